@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The install is a tree of links, so it is redone when a source folder gains or loses a file.
+SOURCE_FOLDERS := $(shell find adt api backends translators -type d -not -name __pycache__)
+
+.PHONY: demo test check bench
+
+demo: .venv/installed
+	$(BIN)/python examples/softmax.py
+
+test: .venv/installed
+	$(BIN)/pytest
+
+check: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict -p loopfold
+	$(BIN)/lint-imports
+
+bench: .venv/installed .venv/peers
+	$(BIN)/python benchmarks/run.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml $(SOURCE_FOLDERS) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[dev]" --config-settings editable_mode=strict
+	touch $@
+
+.venv/peers: pyproject.toml | .venv/installed
+	$(BIN)/pip install --quiet --editable ".[bench]" --config-settings editable_mode=strict
+	touch $@

@@ -1,0 +1,41 @@
+"""The data that programs are made of."""
+
+from loopfold.adt.dtypes import DType
+from loopfold.adt.expressions import Const, Expr, Load, OpCall, Tensor, Var, cast
+from loopfold.adt.operators import OPERATORS, Operator
+from loopfold.adt.program import Param, Program, Step
+from loopfold.adt.refusal import Refusal, Refused, Touch, Witness
+from loopfold.adt.statements import Alloc, Barrier, Body, Call, If, Map, Stmt, Store
+from loopfold.adt.tree import Tree, fold, postorder, transform
+
+__all__ = [
+    "OPERATORS",
+    "Alloc",
+    "Barrier",
+    "Body",
+    "Call",
+    "Const",
+    "DType",
+    "Expr",
+    "If",
+    "Load",
+    "Map",
+    "OpCall",
+    "Operator",
+    "Param",
+    "Program",
+    "Refusal",
+    "Refused",
+    "Step",
+    "Stmt",
+    "Store",
+    "Tensor",
+    "Touch",
+    "Tree",
+    "Var",
+    "Witness",
+    "cast",
+    "fold",
+    "postorder",
+    "transform",
+]

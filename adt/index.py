@@ -1,0 +1,144 @@
+"""Building index expressions that come out tidy: `(i + 1) - 1` is `i`."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, reduce
+
+from loopfold.adt.dtypes import DType
+from loopfold.adt.expressions import Const, Expr, OpCall, as_expr
+from loopfold.adt.tree import fold
+
+Terms = Mapping[Expr, int]
+ONE = Const(1)
+TRUE, FALSE = Const(True, DType.BOOL), Const(False, DType.BOOL)
+
+
+@lru_cache(maxsize=8192)
+def terms(index: Expr) -> Terms:
+    """An i64 expression as a sum: each part with its factor, and the constant as that of `ONE`."""
+
+    def below(node: Expr) -> tuple[Expr, ...]:
+        match node:
+            case OpCall("add" | "subtract" | "negative" | "multiply", args):
+                return args
+        return ()
+
+    def combine(node: Expr, parts: list[Terms]) -> Terms:
+        match node, parts:
+            case Const(value), _:
+                return _sum([({ONE: int(value)}, 1)])
+            case OpCall("add"), [a, b]:
+                return _sum([(a, 1), (b, 1)])
+            case OpCall("subtract"), [a, b]:
+                return _sum([(a, 1), (b, -1)])
+            case OpCall("negative"), [a]:
+                return _sum([(a, -1)])
+            case OpCall("multiply"), [a, b] if a.keys() <= {ONE}:
+                return _sum([(b, a.get(ONE, 0))])
+            case OpCall("multiply"), [a, b] if b.keys() <= {ONE}:
+                return _sum([(a, b.get(ONE, 0))])
+        return {node: 1}
+
+    return fold(index, combine, below=below)
+
+
+def _sum(scaled: Iterable[tuple[Terms, int]]) -> Terms:
+    total: dict[Expr, int] = {}
+    for parts, scale in scaled:
+        for part, factor in parts.items():
+            total[part] = total.get(part, 0) + factor * scale
+    wrapped = {part: (factor + 2**63) % 2**64 - 2**63 for part, factor in total.items()}
+    return {part: factor for part, factor in wrapped.items() if factor}
+
+
+def from_terms(parts: Terms) -> Expr:
+    """The expression for a sum: what is added, then what is subtracted, the constant last."""
+    ordered = sorted(parts.items(), key=lambda term: (term[0] is ONE, term[1] < 0))
+    if ordered and ordered[0][1] < 0 < parts.get(ONE, 0):
+        ordered.insert(0, ordered.pop())  # `7 - k` reads better than `-k + 7`.
+    total: Expr | None = None
+    for part, factor in ordered:
+        if total is None:
+            negated = factor == -1 and part is not ONE
+            total = OpCall("negative", (part,)) if negated else _scaled(part, factor)
+        elif -(2**63) < factor < 0:
+            total = OpCall("subtract", (total, _scaled(part, -factor)))
+        elif factor:
+            total = OpCall("add", (total, _scaled(part, factor)))
+    return Const(0) if total is None else total
+
+
+def _scaled(part: Expr, factor: int) -> Expr:
+    if part is ONE:
+        return Const(factor)
+    return part if factor == 1 else OpCall("multiply", (Const(factor), part))
+
+
+def add(*operands: Expr | int) -> Expr:
+    """The sum."""
+    return from_terms(_sum((terms(as_expr(operand)), 1) for operand in operands))
+
+
+def subtract(a: Expr | int, b: Expr | int) -> Expr:
+    """a - b."""
+    return from_terms(_sum([(terms(as_expr(a)), 1), (terms(as_expr(b)), -1)]))
+
+
+def multiply(a: Expr | int, b: Expr | int) -> Expr:
+    """a * b."""
+    return from_terms(terms(OpCall("multiply", (as_expr(a), as_expr(b)))))
+
+
+def floor_divide(a: Expr | int, divisor: int) -> Expr:
+    """a // divisor, for a positive divisor."""
+    whole, rest = _multiples(a, divisor)
+    if isinstance(rest, Const):
+        return add(whole, int(rest.value) // divisor)
+    return add(whole, OpCall("floor_divide", (rest, Const(divisor))))
+
+
+def ceil_divide(a: Expr | int, divisor: int) -> Expr:
+    """a / divisor rounded up, for a positive divisor."""
+    return floor_divide(add(a, divisor - 1), divisor)
+
+
+def remainder(a: Expr | int, divisor: int) -> Expr:
+    """a % divisor, for a positive divisor."""
+    _, rest = _multiples(a, divisor)
+    if isinstance(rest, Const):
+        return Const(int(rest.value) % divisor)
+    return OpCall("remainder", (rest, Const(divisor)))
+
+
+def _multiples(a: Expr | int, divisor: int) -> tuple[Expr, Expr]:
+    """`whole` and `rest` such that a = divisor * whole + rest."""
+    parts = terms(as_expr(a)).items()
+    whole = {part: factor // divisor for part, factor in parts if factor % divisor == 0}
+    return from_terms(whole), from_terms({p: f for p, f in parts if f % divisor})
+
+
+def minimum(a: Expr | int, b: Expr | int) -> Expr:
+    """The smaller."""
+    gap = constant(subtract(a, b))
+    if gap is None:
+        return OpCall("minimum", (as_expr(a), as_expr(b)))
+    return as_expr(a if gap <= 0 else b)
+
+
+def maximum(a: Expr | int, b: Expr | int) -> Expr:
+    """The larger."""
+    gap = constant(subtract(a, b))
+    if gap is None:
+        return OpCall("maximum", (as_expr(a), as_expr(b)))
+    return as_expr(a if gap >= 0 else b)
+
+
+def constant(index: Expr) -> int | None:
+    """The value of an index that does not vary, or None."""
+    parts = terms(index)
+    return parts.get(ONE, 0) if parts.keys() <= {ONE} else None
+
+
+def all_of(conditions: Iterable[Expr]) -> Expr:
+    """The conditions joined by a lazy `and`."""
+    needed = [condition for condition in conditions if condition is not TRUE]
+    return reduce(lambda a, b: OpCall("and", (a, b)), needed) if needed else TRUE

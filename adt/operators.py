@@ -1,0 +1,134 @@
+"""The operator table: one row an operator."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import scalar_functions
+from loopfold.adt.dtypes import DType, from_numpy
+
+Number = bool | int | float
+Signatures = Mapping[tuple[DType, ...], DType]
+
+
+@dataclass(frozen=True, slots=True)
+class Operator:
+    """What an OpCall's name stands for."""
+
+    name: str
+    function: Callable[..., Any]
+    """Its meaning on NumPy arrays."""
+    signatures: Signatures
+    """The result type for each tuple of operand types that it takes."""
+    symbol: str | None = None
+    """How Python spells it, if not as a call."""
+    identity: Callable[[DType], Number] | None = None
+    """Set where it reduces: the value that leaves any other unchanged."""
+    lazy: bool = False
+    """Whether the first operand decides which of the others is evaluated."""
+
+    @property
+    def arity(self) -> int:
+        """How many operands it takes."""
+        return len(next(iter(self.signatures)))
+
+
+def _ufunc(
+    ufunc: np.ufunc,
+    symbol: str | None = None,
+    identity: Callable[[DType], Number] | None = None,
+    on: str = "biuf",
+) -> Operator:
+    """A row whose types are those of NumPy's own loops over operands of one type."""
+    signatures = {}
+    for loop in ufunc.types:
+        *operands, result = (from_numpy(np.dtype(code)) for code in loop.replace("->", ""))
+        first = operands[0]
+        if first and result and first.kind in on and len(set(operands)) == 1:
+            signatures[(first,) * ufunc.nin] = result
+    return Operator(ufunc.__name__, ufunc, MappingProxyType(signatures), symbol, identity)
+
+
+def _lowest(dtype: DType) -> Number:
+    return -np.inf if dtype.kind == "f" else 0 if dtype.kind == "b" else np.iinfo(dtype.numpy).min
+
+
+def _highest(dtype: DType) -> Number:
+    return np.inf if dtype.kind == "f" else 1 if dtype.kind == "b" else np.iinfo(dtype.numpy).max
+
+
+def _zero(dtype: DType) -> Number:
+    return -0.0 if dtype.kind == "f" else 0  # 0.0 would turn a sum of -0.0 into 0.0.
+
+
+def _all_bits(dtype: DType) -> Number:
+    return -1 if dtype.kind == "i" else _highest(dtype)
+
+
+def _convert(dtype: DType, x: Any) -> Any:
+    return np.asarray(x).astype(dtype.numpy)[()]
+
+
+_BOOL, _FLOATS = DType.BOOL, (DType.F32, DType.F64)
+_CHOICE: Signatures = {(_BOOL, dtype, dtype): dtype for dtype in DType}
+_BITS = {DType.F32: DType.I32, DType.F64: DType.I64}
+_FLOAT_FUNCTIONS = (
+    *(np.sqrt, np.cbrt, np.hypot, np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p),
+    *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2),
+    *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh),
+    *(np.floor, np.ceil, np.trunc, np.rint, np.fmax, np.fmin, np.copysign),
+    *(np.signbit, np.isnan, np.isinf, np.isfinite),
+)
+
+_ROWS = (
+    _ufunc(np.add, "+", _zero),
+    _ufunc(np.subtract, "-"),
+    _ufunc(np.multiply, "*", lambda _: 1),
+    _ufunc(np.divide, "/", on="f"),
+    _ufunc(np.floor_divide, "//"),
+    _ufunc(np.remainder, "%"),
+    _ufunc(np.fmod),
+    _ufunc(np.power),
+    _ufunc(np.negative, "-"),
+    _ufunc(np.absolute),
+    _ufunc(np.sign),
+    _ufunc(np.maximum, identity=_lowest),
+    _ufunc(np.minimum, identity=_highest),
+    *(_ufunc(function, on="f") for function in _FLOAT_FUNCTIONS),
+    _ufunc(np.less, "<"),
+    _ufunc(np.less_equal, "<="),
+    _ufunc(np.greater, ">"),
+    _ufunc(np.greater_equal, ">="),
+    _ufunc(np.equal, "=="),
+    _ufunc(np.not_equal, "!="),
+    _ufunc(np.logical_and, identity=lambda _: True, on="b"),
+    _ufunc(np.logical_or, identity=lambda _: False, on="b"),
+    _ufunc(np.logical_xor, identity=lambda _: False, on="b"),
+    _ufunc(np.logical_not, "not", on="b"),
+    _ufunc(np.bitwise_and, "&", _all_bits),
+    _ufunc(np.bitwise_or, "|", _zero),
+    _ufunc(np.bitwise_xor, "^", _zero),
+    _ufunc(np.invert, "~"),
+    _ufunc(np.left_shift, "<<"),
+    _ufunc(np.right_shift, ">>"),
+    Operator("where", np.where, _CHOICE),
+    Operator("select", np.where, _CHOICE, "if", lazy=True),
+    Operator("and", np.logical_and, {(_BOOL, _BOOL): _BOOL}, "and", lazy=True),
+    Operator("or", np.logical_or, {(_BOOL, _BOOL): _BOOL}, "or", lazy=True),
+    Operator("erf", scalar_functions.erf, {(f,): f for f in _FLOATS}),
+    Operator("fma", scalar_functions.fma, {(f, f, f): f for f in _FLOATS}),
+    Operator("to_bits", scalar_functions.to_bits, {(f,): i for f, i in _BITS.items()}),
+    Operator("from_bits", scalar_functions.from_bits, {(i,): f for f, i in _BITS.items()}),
+    # A cast is named for the type that it gives.
+    *(
+        Operator(to.value, partial(_convert, to), {(of,): to for of in DType if of is not to})
+        for to in DType
+    ),
+)
+
+OPERATORS: Mapping[str, Operator] = MappingProxyType({row.name: row for row in _ROWS})
+CASTS = frozenset(dtype.value for dtype in DType)

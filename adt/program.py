@@ -1,0 +1,86 @@
+"""A whole program, and the record of the steps that made it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from pyrsistent import PVector, pvector
+
+from loopfold.adt.expressions import Expr, Tensor
+from loopfold.adt.statements import Body, Stmt
+
+
+@dataclass(frozen=True, slots=True)
+class Param:
+    """A tensor that the caller supplies: read-only, `Out` or `InOut`."""
+
+    tensor: Tensor
+    mode: Literal["in", "out", "inout"] = "in"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One applied rewrite, as data."""
+
+    name: str
+    args: tuple[Hashable, ...] = ()
+    proved: bool = field(default=True, kw_only=True)
+    """False for a user's rule, which is checked to be well-formed and no more."""
+    tactic: str | None = field(default=None, kw_only=True)
+    """The tactic of the automatic schedule that chose the step, if one did."""
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(repr, self.args))})"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Program:
+    """A function over tensors. `str` gives its text form, which is Python.
+
+    `assumes` holds affine facts about the sizes, checked at each call. `history` takes no part in
+    equality.
+    """
+
+    name: str
+    params: tuple[Param, ...]
+    body: PVector[Stmt]
+    assumes: tuple[Expr, ...] = ()
+    history: tuple[Step, ...] = field(default=(), compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "params", tuple(self.params))
+        object.__setattr__(self, "body", pvector(self.body))
+        object.__setattr__(self, "assumes", tuple(self.assumes))
+
+    def with_body(self, body: Iterable[Stmt]) -> Program:
+        """The same signature and history over other statements."""
+        return replace(self, body=pvector(body))
+
+    def children(self) -> tuple[Body]:
+        return (Body(self.body),)
+
+    def rebuild(self, children: Sequence[Any]) -> Program:
+        return self.with_body(children[0].statements)
+
+    def __str__(self) -> str:
+        from loopfold.adt.printer import show  # The printer imports the nodes.
+
+        return show(self)
+
+    __repr__ = __str__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As one Body, what the statements share is written once.
+        return _unpickle, (self.name, self.params, Body(self.body), self.assumes, self.history)
+
+
+def _unpickle(
+    name: str,
+    params: tuple[Param, ...],
+    body: Body,
+    assumes: tuple[Expr, ...],
+    history: tuple[Step, ...],
+) -> Program:
+    return Program(name, params, body.statements, assumes, history=history)

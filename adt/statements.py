@@ -1,0 +1,141 @@
+"""The six kinds of statement, and the list that holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyrsistent import PVector, pvector
+
+from loopfold.adt.expressions import Expr, Tensor, Var, as_expr, as_exprs
+from loopfold.adt.node import Node
+
+GPU_AXES = tuple(f"{level}.{axis}" for level in ("blockIdx", "threadIdx") for axis in "xyz")
+LOOP_KINDS = ("serial", "parallel", "vector", "unrolled", *GPU_AXES)
+SCOPES = ("auto", "stack", "heap", "shared")
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Store(Node):
+    """`tensor[indices] = value`, where the value has the tensor's type."""
+
+    tensor: Tensor
+    indices: tuple[Expr, ...]
+    value: Expr
+
+    def __post_init__(self) -> None:
+        self._set("indices", as_exprs(self.indices))
+        self._set("value", as_expr(self.value))
+
+    def children(self) -> tuple[Expr, ...]:
+        return (*self.indices, self.value)
+
+    def rebuild(self, children: Sequence[Any]) -> Store:
+        return Store(self.tensor, tuple(children[:-1]), children[-1])
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False, init=False)
+class Map(Node):
+    """`for var in range(start, stop)`. Its kind is a claim about the loop, never its meaning."""
+
+    var: Var
+    start: Expr
+    stop: Expr
+    kind: str
+    body: PVector[Stmt]
+
+    def __init__(
+        self, var: Var, start: Expr | int, stop: Expr | int, kind: str, body: Iterable[Stmt]
+    ) -> None:
+        self._set("var", var)
+        self._set("start", as_expr(start))
+        self._set("stop", as_expr(stop))
+        self._set("kind", kind)
+        self._set("body", pvector(body))
+
+    def children(self) -> tuple[Expr, Expr, Body]:
+        return self.start, self.stop, Body(self.body)
+
+    def rebuild(self, children: Sequence[Any]) -> Map:
+        start, stop, body = children
+        return Map(self.var, start, stop, self.kind, body.statements)
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False, init=False)
+class If(Node):
+    """`if cond: then` and `else: otherwise`."""
+
+    cond: Expr
+    then: PVector[Stmt]
+    otherwise: PVector[Stmt]
+
+    def __init__(self, cond: Expr, then: Iterable[Stmt], otherwise: Iterable[Stmt] = ()) -> None:
+        self._set("cond", cond)
+        self._set("then", pvector(then))
+        self._set("otherwise", pvector(otherwise))
+
+    def children(self) -> tuple[Expr, Body, Body]:
+        return self.cond, Body(self.then), Body(self.otherwise)
+
+    def rebuild(self, children: Sequence[Any]) -> If:
+        cond, then, otherwise = children
+        return If(cond, then.statements, otherwise.statements)
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Alloc(Node):
+    """A fresh, uninitialised tensor that lives to the end of this statement list.
+
+    `scope` names the memory that holds it, and "auto" leaves the choice to lowering.
+    """
+
+    tensor: Tensor
+    scope: str = "auto"
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Call(Node):
+    """A NumPy function, such as "linalg.solve", that reads and writes whole tensors."""
+
+    function: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    attrs: tuple[tuple[str, Hashable], ...] = ()
+    """Keyword arguments, as pairs of a name and a Python literal."""
+
+    def __post_init__(self) -> None:
+        self._set("inputs", tuple(self.inputs))
+        self._set("outputs", tuple(self.outputs))
+        self._set("attrs", tuple(sorted(dict(self.attrs).items())))
+
+    def _identity(self) -> tuple[Hashable, ...]:
+        return self.function, self.inputs, self.outputs, repr(self.attrs)  # 1 is not True here.
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Barrier(Node):
+    """Where the threads of a GPU block wait for each other. Read sequentially, it does nothing."""
+
+
+Stmt = Store | Map | If | Alloc | Call | Barrier
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False, init=False)
+class Body(Node):
+    """A statement list as a tree node: how a Map, an If or a Program shows its lists to a fold.
+
+    A Body among the statements is spliced in, so a fold can replace one statement by any number.
+    """
+
+    statements: PVector[Stmt]
+
+    def __init__(self, statements: Iterable[Stmt | Body] = ()) -> None:
+        groups = (s.statements if isinstance(s, Body) else (s,) for s in statements)
+        self._set("statements", pvector(s for group in groups for s in group))
+
+    def children(self) -> tuple[Stmt, ...]:
+        return tuple(self.statements)
+
+    def rebuild(self, children: Sequence[Any]) -> Body:
+        return Body(children)

@@ -1,0 +1,81 @@
+"""The generic tree and its folds.
+
+Anything with `children` and `rebuild` is a tree. Every function here visits a shared node once and
+keeps its own stack, so neither sharing nor depth is a limit.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar, cast
+
+
+class Tree(Protocol):
+    """A hashable value made of smaller ones."""
+
+    def children(self) -> tuple[Any, ...]:
+        """The trees directly below this one."""
+
+    def rebuild(self, children: Sequence[Any]) -> Any:
+        """This node over other children."""
+
+
+T = TypeVar("T", bound=Tree)
+R = TypeVar("R")
+Below = Callable[[Any], Sequence[Any]]
+
+
+def _children(node: Tree) -> Sequence[Any]:
+    return node.children()
+
+
+def postorder(*roots: Tree, below: Below = _children) -> Iterator[Any]:
+    """Each distinct node once, children first and left to right.
+
+    `below` chooses the children to enter, which lets a caller prune the walk.
+    """
+    seen: set[Tree] = set()
+    stack: list[tuple[Tree | None, Iterator[Tree]]] = [(None, iter(roots))]
+    while stack:
+        for child in stack[-1][1]:
+            if child not in seen:
+                seen.add(child)
+                stack.append((child, iter(below(child))))
+                break
+        else:
+            finished, _ = stack.pop()
+            if finished is not None:
+                yield finished
+
+
+def fold(root: Tree, combine: Callable[[Any, list[R]], R], *, below: Below = _children) -> R:
+    """Compute a value for each node from its children's values, and return the root's.
+
+    >>> from loopfold.adt import OpCall, Var
+    >>> x = Var("i")
+    >>> for _ in range(60):
+    ...     x = OpCall("add", (x, x))
+    >>> fold(x, lambda node, leaves: sum(leaves) or 1) == 2**60
+    True
+    """
+    values: dict[Tree, R] = {}
+    for node in postorder(root, below=below):
+        values[node] = combine(node, [values[child] for child in below(node)])
+    return values[root]
+
+
+def with_children(node: T, children: Sequence[Any]) -> T:
+    """`node.rebuild(children)`, or the node itself where the children are its own."""
+    own = node.children()
+    if len(own) == len(children) and all(a is b for a, b in zip(own, children, strict=True)):
+        return node
+    return cast(T, node.rebuild(children))
+
+
+def transform(root: T, replace: Callable[[Any], Any]) -> T:
+    """Rebuild from the leaves up, passing each node through `replace`, where None keeps it."""
+
+    def step(node: Tree, children: list[Any]) -> Any:
+        rebuilt = with_children(node, children)
+        replacement = replace(rebuilt)
+        return rebuilt if replacement is None else replacement
+
+    return cast(T, fold(root, step))

@@ -1,0 +1,1 @@
+"""All that touches memory, threads, LLVM or a device."""

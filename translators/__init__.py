@@ -1,0 +1,1 @@
+"""Pure functions from programs to programs, and to facts about them."""

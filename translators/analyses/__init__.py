@@ -1,0 +1,1 @@
+"""What is true of a program: its accesses, dependences, regions and graphs."""

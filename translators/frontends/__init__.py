@@ -1,0 +1,1 @@
+"""From NumPy functions and from loop text to a Program."""

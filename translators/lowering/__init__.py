@@ -1,0 +1,1 @@
+"""Program-to-Program passes that leave a code generator nothing to decide."""

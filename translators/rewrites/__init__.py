@@ -1,0 +1,1 @@
+"""The checked steps that a schedule is made of."""

@@ -1,0 +1,1 @@
+"""Ways to combine rewrites, to write new ones, and to store a schedule."""

@@ -1,0 +1,1 @@
+"""The automatic schedule: strategies that choose rewrites from shapes, strides and cost."""
