@@ -1,0 +1,50 @@
+"""Whether an access stays inside its tensor."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from loopfold.adt import Const, Expr, Load, OpCall, Refused
+from loopfold.adt.index import all_of
+from loopfold.translators.analyses.accesses import Access
+from loopfold.translators.analyses.polyhedra import Problem, conditions_of, proves, smallest_example
+from loopfold.translators.analyses.sites import Frames, loops_of, negation
+from loopfold.translators.analyses.variables import free_variables
+
+
+def _limits(indices: Sequence[Expr], shape: Sequence[Expr]) -> list[Expr]:
+    return [
+        limit
+        for index, size in zip(indices, shape, strict=True)
+        for limit in (OpCall("less_equal", (Const(0), index)), OpCall("less", (index, size)))
+    ]
+
+
+@lru_cache(maxsize=16384)
+def unproved_limits(
+    indices: tuple[Expr, ...], shape: tuple[Expr, ...], frames: Frames
+) -> tuple[Expr, ...]:
+    """The conditions `0 <= index` and `index < size` that are left to check at run time."""
+    limits = _limits(indices, shape)
+    if proves(frames, all_of(limits)):
+        return ()
+    return tuple(limit for limit in limits if not proves(frames, limit))
+
+
+def check_bounds(access: Access) -> None:
+    """Refuse an access that leaves its tensor for every size at which it runs at all."""
+    if access.indices is None:
+        return
+    doubtful = unproved_limits(access.indices, access.tensor.shape, access.frames)
+    if not doubtful:
+        return
+    variables = [loop.var for loop in loops_of(access.frames)]
+    runs = list(conditions_of(access.frames))
+    leaves = [*runs, negation(all_of(doubtful))]
+    problem = Problem()
+    always = problem.set((), runs, variables).is_subset(problem.set((), leaves, variables))
+    if always and problem.exact:
+        sizes = sorted(free_variables(all_of(leaves)) - {*variables}, key=lambda var: var.name)
+        values, certain = smallest_example([*sizes, *variables], leaves)
+        place = ", ".join(f"{var.name}={values[var]}" for var in (*variables, *sizes))
+        where = f" at {place}" if place and certain else ""
+        raise Refused(f"{Load(access.tensor, access.indices)} lies outside {access.tensor}{where}")

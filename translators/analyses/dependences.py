@@ -1,0 +1,171 @@
+"""Whether changing the order of statements could change a result.
+
+A rewrite says which pairs of iterations it would swap. They conflict if they touch one element and
+one of them writes it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+
+from loopfold.adt import Expr, Map, OpCall, Refused, Tensor, Touch, Var, Witness
+from loopfold.adt.index import FALSE, TRUE
+from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.polyhedra import conditions_of, is_possible, smallest_example
+from loopfold.translators.analyses.sites import Frames, Site, loops_of
+from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
+
+Indices = tuple[Expr, ...] | None
+
+
+def primed(var: Var) -> Var:
+    """A loop variable's value at the second of two accesses."""
+    return Var(f"{var.name}'")
+
+
+def comes_before(first: Sequence[Expr], second: Sequence[Expr]) -> Expr:
+    """The condition that one iteration runs before another: lexicographic order."""
+    condition: Expr = FALSE
+    for a, b in reversed(list(zip(first, second, strict=True))):
+        tie = OpCall("and", (OpCall("equal", (a, b)), condition))
+        less = OpCall("less", (a, b))
+        condition = less if condition is FALSE else OpCall("or", (less, tie))
+    return condition
+
+
+def find_conflict(
+    first: Iterable[Access],
+    second: Iterable[Access],
+    shared: Frames,
+    swapped: Expr = TRUE,
+    *,
+    regroup: bool = False,
+) -> Witness | None:
+    """Show an element for which it matters that an access of `second` overtakes one of `first`.
+
+    Both run at the same iteration of the loops in `shared`. `swapped` says which iterations of
+    their other loops change places, with `primed` variables for those of `second`. With `regroup`,
+    the updates of a reduction may pass each other.
+    """
+    for a, b in _pairs(first, second):
+        if regroup and a.reduces_by and a.reduces_by == b.reduces_by:
+            continue
+        # Each iteration of the loops around an Alloc has a tensor of its own.
+        same = loops_of(max(shared, a.home.frames if a.home else (), key=len))
+        conditions = _clash(
+            a.indices, a.frames, b.indices, b.frames, frozenset(loop.var for loop in same), swapped
+        )
+        if is_possible(conditions):
+            return _witness(a, b, frozenset(loop.var for loop in same), conditions)
+    return None
+
+
+def _pairs(first: Iterable[Access], second: Iterable[Access]) -> Iterator[tuple[Access, Access]]:
+    """The pairs that share a tensor which one of them writes: all that isl need look at."""
+    candidates: dict[tuple[Tensor, Site | None], list[Access]] = {}
+    for b in _distinct(second):
+        candidates.setdefault((b.tensor, b.home), []).append(b)
+    for a in _distinct(first):
+        yield from ((a, b) for b in candidates.get((a.tensor, a.home), ()) if a.writes or b.writes)
+
+
+def _distinct(group: Iterable[Access]) -> Iterable[Access]:
+    """One of each set of accesses that would put the same question."""
+    kept: dict[object, Access] = {}
+    for a in group:
+        kept.setdefault((a.tensor, a.indices, a.writes, a.frames, a.home, a.reduces_by), a)
+    return kept.values()
+
+
+def _element(rank: int) -> list[Var]:
+    return [Var(f"[{axis}]") for axis in range(rank)]
+
+
+@lru_cache(maxsize=16384)
+def _clash(
+    first: Indices,
+    first_frames: Frames,
+    second: Indices,
+    second_frames: Frames,
+    same: frozenset[Var],
+    swapped: Expr,
+) -> tuple[Expr, ...]:
+    def reaches(indices: Indices, frames: Frames) -> list[Expr]:
+        pairs = zip(_element(len(indices or ())), indices or (), strict=True)
+        return [*conditions_of(frames), *(OpCall("equal", pair) for pair in pairs)]
+
+    primes = {
+        loop.var: primed(loop.var) for loop in loops_of(second_frames) if loop.var not in same
+    }
+    later = [substitute(condition, primes) for condition in reaches(second, second_frames)]
+    swapped = substitute(swapped, {primed(var): var for var in same})
+    return (*reaches(first, first_frames), *later, swapped)
+
+
+def _witness(a: Access, b: Access, same: frozenset[Var], conditions: tuple[Expr, ...]) -> Witness:
+    at_a = {loop.var: loop.var for loop in a.site.loops}
+    at_b = {loop.var: loop.var if loop.var in same else primed(loop.var) for loop in b.site.loops}
+    element = _element(len(a.tensor.shape))
+    named = dict.fromkeys([*at_a.values(), *at_b.values(), *element])
+    others = {var for condition in conditions for var in free_variables(condition)} - {*named}
+    sizes = sorted(others, key=lambda var: var.name)
+    within = [OpCall("less", pair) for pair in zip(element, a.tensor.shape, strict=True)]
+    if is_possible((*conditions, *within)):
+        conditions = (*conditions, *within)
+    values, certain = smallest_example([*sizes, *named], conditions)
+
+    def touch(access: Access, at: Mapping[Var, Var]) -> Touch:
+        iteration = tuple((var.name, values[spelled]) for var, spelled in at.items())
+        return Touch(access.site.statement, access.writes, iteration)
+
+    return Witness(
+        a.tensor.name,
+        tuple(values[axis] for axis in element),
+        touch(a, at_a),
+        touch(b, at_b),
+        tuple((size.name, values[size]) for size in sizes),
+        certain,
+    )
+
+
+def carried_conflict(site: Site, among: Iterable[Access] | None = None) -> Witness | None:
+    """Show two iterations of a loop that cannot run in either order. Reductions count."""
+    loop = site.statement
+    assert isinstance(loop, Map)
+    group = _shared_accesses(site) if among is None else list(among)
+    return find_conflict(group, group, site.frames, comes_before([loop.var], [primed(loop.var)]))
+
+
+def _shared_accesses(site: Site) -> list[Access]:
+    """The accesses in a loop's body to tensors that are not made anew in each iteration."""
+    return [a for a in accesses(site) if a.home is None and a.site.path != site.path]
+
+
+@lru_cache(maxsize=4096)
+def _carried_reductions(loop: Map, frames: Frames) -> tuple[tuple[Tensor, str], ...]:
+    site = Site(loop, (), frames)
+    by_tensor: dict[Tensor, list[Access]] = {}
+    for access in _shared_accesses(site):
+        by_tensor.setdefault(access.tensor, []).append(access)
+    reduced = []
+    for tensor, group in by_tensor.items():
+        op = group[0].reduces_by
+        regroupable = op and all(a.reduces_by == op and _stays_put(a, loop.var) for a in group)
+        if op and regroupable:
+            reduced.append((tensor, op))
+        elif witness := carried_conflict(site, group):
+            raise Refused(f"the iterations of {loop.var.name} depend on each other", witness)
+    return tuple(reduced)
+
+
+def _stays_put(access: Access, var: Var) -> bool:
+    return not any(var in free_variables(i) or loads_in(i) for i in access.indices or ())
+
+
+def carried_reductions(site: Site) -> Mapping[Tensor, str]:
+    """The tensors that a loop's iterations share only by reducing into them, with the operators.
+
+    The indices of such a tensor hold no load and not the loop's variable, and nothing else in the
+    loop touches it. Any other dependence between iterations raises Refused, with a witness.
+    """
+    assert isinstance(site.statement, Map)
+    return dict(_carried_reductions(site.statement, site.frames))

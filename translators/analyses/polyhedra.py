@@ -1,0 +1,205 @@
+"""Conditions as isl sets. Every exact analysis is a question put here.
+
+What is not affine becomes an unknown that may take any value. A set is then too large and never too
+small: an empty one is a proof, and a point in an inexact one is only a possibility.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import islpy as isl
+
+from loopfold.adt import Const, DType, Expr, OpCall, Var, fold
+from loopfold.translators.analyses.sites import Frames, Loop, negation
+from loopfold.translators.analyses.variables import free_variables, loads_in
+
+_RELATIONS = {
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+    "equal": "=",
+    "not_equal": "!=",
+}
+_CONNECTIVES = {
+    **dict.fromkeys(["and", "logical_and", "bitwise_and"], "and"),
+    **dict.fromkeys(["or", "logical_or", "bitwise_or"], "or"),
+}
+_ARITHMETIC = ("add", "subtract", "negative", "multiply", "floor_divide", "remainder")
+# isl's integers never wrap and i64 does, so a term that could come near the limit is an unknown.
+_LARGEST_VARIABLE, _LARGEST_TERM = 2**40, 2**62
+_LONGEST_TERM = 4000
+
+
+class _Term(NamedTuple):
+    code: str
+    magnitude: int = 0
+    constant: int | None = None
+
+
+class Problem:
+    """The names shared by sets that are to be combined."""
+
+    def __init__(self) -> None:
+        self.meanings: dict[str, Expr] = {}
+        """What each of isl's names stands for."""
+        self.exact = True
+        """False once some set had to be made larger than the truth."""
+        self._names: dict[Expr, str] = {}
+
+    def set(
+        self, dimensions: Sequence[Var], conditions: Iterable[Expr], hidden: Iterable[Var] = ()
+    ) -> Any:
+        """The values of `dimensions` for which some values of `hidden` meet all the conditions.
+
+        Every other variable is a parameter of the set, and so is a product or the like of them.
+        """
+        bound = frozenset([*dimensions, *hidden])
+        listed = [self._name(var) for var in dimensions]
+        parameters: dict[str, None] = {}
+        unknowns: dict[str, None] = {}
+        constraints = []
+        for number, condition in enumerate(conditions):
+            # Memory may change between two conditions, so each has its own unknown for a load.
+            translation = _Translation(self, bound, f"c{number}_", parameters, unknowns)
+            constraints.append(fold(condition, translation.term, below=_affine_operands).code)
+        body = " and ".join(constraints) or "true"
+        if existential := [name for name in unknowns if name not in listed]:
+            body = f"exists ({', '.join(existential)} : {body})"
+        return isl.Set(f"[{', '.join(parameters)}] -> {{ [{', '.join(listed)}] : {body} }}")
+
+    def _name(self, meaning: Expr) -> str:
+        name = self._names.setdefault(meaning, f"v{len(self._names)}")
+        self.meanings[name] = meaning
+        return name
+
+
+class _Translation(NamedTuple):
+    problem: Problem
+    bound: frozenset[Var]
+    prefix: str
+    parameters: dict[str, None]
+    unknowns: dict[str, None]
+
+    def term(self, node: Expr, parts: list[_Term]) -> _Term:
+        term = _affine(node, parts)
+        if term and term.magnitude <= _LARGEST_TERM and len(term.code) <= _LONGEST_TERM:
+            return term
+        name, from_memory = self.problem._name(node), bool(loads_in(node))
+        is_parameter = not from_memory and not free_variables(node) & self.bound
+        name = self.prefix + name if from_memory else name
+        (self.parameters if is_parameter else self.unknowns)[name] = None
+        self.problem.exact &= is_parameter or isinstance(node, Var)
+        if node.dtype is DType.BOOL:
+            return _Term(f"({name} > 0)")
+        return _Term(name, _LARGEST_VARIABLE if _is_size_like(node) else 2 * _LARGEST_TERM)
+
+
+def _is_size_like(node: Expr) -> bool:
+    """Whether a term is a variable or a product of two, and so counts elements or iterations."""
+    match node:
+        case Var() | OpCall("multiply", (Var(), Var())):
+            return True
+    return False
+
+
+def _affine_operands(node: Expr) -> tuple[Expr, ...]:
+    if not isinstance(node, OpCall):
+        return ()
+    match node.args[0].dtype:
+        case DType.I64 if node.op in (*_ARITHMETIC, *_RELATIONS, "minimum", "maximum"):
+            return node.args
+        case DType.BOOL if node.op in (*_CONNECTIVES, "logical_not", "invert"):
+            return node.args
+    return ()
+
+
+def _affine(node: Expr, parts: list[_Term]) -> _Term | None:
+    """A node in isl's notation, or None where it is not affine in its operands."""
+    match node, parts:
+        case Const(value, DType.BOOL), _:
+            return _Term("(0 = 0)" if value else "(0 = 1)")
+        case Const(value), _:
+            return _number(int(value))
+        case OpCall("logical_not" | "invert"), [a]:
+            return _Term(f"(not {a.code})")
+        case OpCall(op), [a, b] if op in _RELATIONS or op in _CONNECTIVES:
+            return _Term(f"({a.code} {(_RELATIONS | _CONNECTIVES)[op]} {b.code})")
+        case OpCall("negative"), [a]:
+            return _scaled(-1, a)
+        case OpCall("add" | "subtract" as op), [a, b]:
+            sign = 1 if op == "add" else -1
+            if a.constant is not None and b.constant is not None:
+                return _number(a.constant + sign * b.constant)
+            return _Term(f"({a.code} {'+-'[sign < 0]} {b.code})", a.magnitude + b.magnitude)
+        case (OpCall("multiply"), [_Term(constant=int(factor)), a]) | (
+            OpCall("multiply"),
+            [a, _Term(constant=int(factor))],
+        ):
+            return _scaled(factor, a)
+        case OpCall("floor_divide"), [a, _Term(constant=int(divisor))] if divisor > 0:
+            return _Term(f"floor({a.code}/{divisor})", a.magnitude // divisor + 1)
+        case OpCall("remainder"), [a, _Term(constant=int(divisor))] if divisor > 0:
+            return _Term(f"({a.code} mod {divisor})", divisor)
+        case OpCall("minimum" | "maximum" as op), [a, b]:
+            # The smaller or larger of two i64 values cannot wrap, however large they are.
+            magnitude = min(max(a.magnitude, b.magnitude), _LARGEST_TERM)
+            return _Term(f"{op[:3]}({a.code}, {b.code})", magnitude)
+    return None
+
+
+def _number(value: int) -> _Term:
+    return _Term(f"({value})", abs(value), value)
+
+
+def _scaled(factor: int, term: _Term) -> _Term:
+    if term.constant is not None:
+        return _number(factor * term.constant)
+    return _Term(f"({factor}*{term.code})", abs(factor) * term.magnitude)
+
+
+def conditions_of(frames: Frames) -> Iterator[Expr]:
+    """What the frames say, as conditions."""
+    for frame in frames:
+        if isinstance(frame, Loop):
+            yield OpCall("less_equal", (frame.start, frame.var))
+            yield OpCall("less", (frame.var, frame.stop))
+        else:
+            yield frame
+
+
+@lru_cache(maxsize=16384)
+def is_possible(conditions: tuple[Expr, ...]) -> bool:
+    """False only where no values of the variables meet all the conditions."""
+    return not Problem().set((), conditions).is_empty()
+
+
+def proves(frames: Frames, claim: Expr) -> bool:
+    """Whether a claim is sure to hold wherever the frames do.
+
+    >>> i, n = Var("i"), Var("N")
+    >>> proves((Loop(i, Const(0), n),), OpCall("greater", (n, Const(0))))
+    True
+    """
+    return not is_possible((*conditions_of(frames), negation(claim)))
+
+
+class Example(NamedTuple):
+    """Values that meet some conditions. Unless `certain`, they meet only the affine parts."""
+
+    values: Mapping[Var, int]
+    certain: bool
+
+
+def smallest_example(variables: Sequence[Var], conditions: Sequence[Expr]) -> Example:
+    """Values for conditions that are possible, the earlier variables as near zero as can be."""
+    others = {var for condition in conditions for var in free_variables(condition)} - {*variables}
+    problem = Problem()
+    points = problem.set(variables, conditions, hidden=others)
+    points = points.project_out(isl.dim_type.param, 0, points.dim(isl.dim_type.param))
+    natural = points.intersect(isl.Set.nat_universe(points.get_space()))
+    point = (points if natural.is_empty() else natural.lexmin()).sample_point()
+    coordinates = (point.get_coordinate_val(isl.dim_type.set, d) for d in range(len(variables)))
+    values = {var: value.to_python() for var, value in zip(variables, coordinates, strict=True)}
+    return Example(values, problem.exact)

@@ -1,0 +1,185 @@
+"""Where a statement stands: its path in the tree, and the loops and guards around it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from loopfold.adt import Alloc, Const, Expr, If, Map, OpCall, Program, Refused, Stmt, Store, Var
+
+
+class Loop(NamedTuple):
+    """A Map without its body."""
+
+    var: Var
+    start: Expr
+    stop: Expr
+
+
+# What holds where a statement runs: a loop's range, or a condition that was true on the way in.
+Frame = Loop | Expr
+Frames = tuple[Frame, ...]
+# A position in each statement list from the program's down. An If counts `then`, then `otherwise`.
+Path = tuple[int, ...]
+
+
+class Site(NamedTuple):
+    """A statement in its place. Paths sort in program order."""
+
+    statement: Stmt
+    path: Path
+    frames: Frames
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        """The loops around the statement, outermost first."""
+        return loops_of(self.frames)
+
+    def encloses(self, other: "Site") -> bool:
+        """Whether `other` is this statement or lies inside it."""
+        return other.path[: len(self.path)] == self.path
+
+
+def loops_of(frames: Frames) -> tuple[Loop, ...]:
+    """The loops among some frames."""
+    return tuple(frame for frame in frames if isinstance(frame, Loop))
+
+
+def negation(condition: Expr) -> Expr:
+    """`not condition`."""
+    return OpCall("logical_not", (condition,))
+
+
+def known_facts(program: Program) -> Frames:
+    """What holds throughout a program: its assumptions, and that no parameter's size is negative."""
+    sizes = dict.fromkeys(size for param in program.params for size in param.tensor.shape)
+    symbolic = (size for size in sizes if not isinstance(size, Const))
+    return (*(OpCall("greater_equal", (size, Const(0))) for size in symbolic), *program.assumes)
+
+
+def top_level(program: Program) -> list[Site]:
+    """The sites of the program's own statement list."""
+    facts = known_facts(program)
+    return [Site(statement, (place,), facts) for place, statement in enumerate(program.body)]
+
+
+def inside(site: Site) -> list[Site]:
+    """The sites directly below one."""
+    groups: list[tuple[Iterable[Stmt], Frame]]
+    match site.statement:
+        case Map(var, start, stop, _, body):
+            groups = [(body, Loop(var, start, stop))]
+        case If(cond, then, otherwise):
+            groups = [(then, cond), (otherwise, negation(cond))]
+        case _:
+            return []
+    framed = [(statement, (*site.frames, frame)) for group, frame in groups for statement in group]
+    return [Site(s, (*site.path, place), frames) for place, (s, frames) in enumerate(framed)]
+
+
+def walk(*sites: Site) -> Iterator[Site]:
+    """These sites and all below them, in program order."""
+    stack = list(reversed(sites))
+    while stack:
+        yield (site := stack.pop())
+        stack.extend(reversed(inside(site)))
+
+
+def site_at(program: Program, path: Path) -> Site:
+    """The site that a path leads to."""
+    site = Site(program.body[path[0]], path[:1], known_facts(program))
+    for place in path[1:]:
+        site = inside(site)[place]
+    return site
+
+
+def siblings(program: Program, site: Site) -> list[Site]:
+    """The statement list that holds a site, the site included."""
+    if len(site.path) == 1:
+        return top_level(program)
+    return [s for s in inside(site_at(program, site.path[:-1])) if s.frames == site.frames]
+
+
+def splice(program: Program, path: Path, statements: Iterable[Stmt], count: int = 1) -> Program:
+    """Put `statements` in place of the `count` neighbours that start at `path`."""
+
+    def in_list(old: Sequence[Stmt], path: Path) -> list[Stmt]:
+        place, rest, old = path[0], path[1:], list(old)
+        if not rest:
+            return [*old[:place], *statements, *old[place + count :]]
+        return [*old[:place], in_statement(old[place], rest), *old[place + 1 :]]
+
+    def in_statement(old: Stmt, path: Path) -> Stmt:
+        match old:
+            case Map(var, start, stop, kind, body):
+                return Map(var, start, stop, kind, in_list(body, path))
+            case If(cond, then, otherwise) if path[0] < len(then):
+                return If(cond, in_list(then, path), otherwise)
+            case If(cond, then, otherwise):
+                return If(cond, then, in_list(otherwise, (path[0] - len(then), *path[1:])))
+        raise IndexError(f"a {type(old).__name__} holds no statements")
+
+    return program.with_body(in_list(program.body, path))
+
+
+def find_loop(program: Program, name: str) -> Site:
+    """The loop called `"i"`, or `"i#1"` for the second of that name."""
+    return _find(program, Map, "loop", name)
+
+
+def find_store(program: Program, name: str) -> Site:
+    """The one store to `"T"`, or `"T#1"` for the second."""
+    return _find(program, Store, "store", name)
+
+
+def find_alloc(program: Program, name: str) -> Site:
+    """The Alloc of the temporary `"T"`, or `"T#1"` for the second of that name."""
+    return _find(program, Alloc, "temporary", name)
+
+
+def name_of(program: Program, site: Site) -> str:
+    """The shortest name that finds a loop, a store or an Alloc."""
+    name = _plain_name(site.statement)
+    paths = _paths_by_name(program, type(site.statement))[name]
+    return name if len(paths) == 1 else f"{name}#{paths.index(site.path)}"
+
+
+def _find(program: Program, kind: type, noun: str, name: str) -> Site:
+    paths = _paths_by_name(program, kind)
+    plain, numbered, number = (part.strip() for part in name.partition("#"))
+    found = paths.get(plain, [])
+    if not numbered and len(found) == 1:
+        return site_at(program, found[0])
+    if number in map(str, range(len(found))):
+        return site_at(program, found[int(number)])
+    choices = [
+        f"{each}#{place}" if len(paths[each]) > 1 else each
+        for each in ([plain] if found else paths)
+        for place in range(len(paths[each]))
+    ]
+    listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
+    problem = f"{name!r} names more than one {noun}" if found and not numbered else ""
+    hint = f"choose from {listed}" if choices else "the program has none"
+    raise Refused(f"{problem or f'there is no {noun} {name!r}'}; {hint}")
+
+
+def _paths_by_name(program: Program, kind: type) -> dict[str, list[Path]]:
+    paths: dict[str, list[Path]] = {}
+    for place, statement in enumerate(program.body):
+        for name, path in _named_within(statement, kind):
+            paths.setdefault(name, []).append((place, *path))
+    return paths
+
+
+@lru_cache(maxsize=16384)
+def _named_within(statement: Stmt, kind: type) -> tuple[tuple[str, Path], ...]:
+    sites = walk(Site(statement, (), ()))
+    return tuple((_plain_name(s.statement), s.path) for s in sites if isinstance(s.statement, kind))
+
+
+def _plain_name(statement: Stmt) -> str:
+    match statement:
+        case Map(var):
+            return var.name
+        case Store(tensor) | Alloc(tensor):
+            return tensor.name
+    raise TypeError(f"a {type(statement).__name__} has no name")

@@ -1,0 +1,90 @@
+"""What a rewrite is: a value that takes a program to a Result."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import update_wrapper
+from typing import Any, Concatenate, Generic, ParamSpec
+
+from returns.result import Result
+
+from loopfold.adt import Program, Refusal, Refused, Step
+from loopfold.adt.refusal import accepted, refusing
+from loopfold.translators.analyses.verify import verify
+
+P = ParamSpec("P")
+
+
+class Rewrite(ABC):
+    """A function from a Program to a new one, or to the reason why there is none."""
+
+    @abstractmethod
+    def __call__(self, program: Program) -> Result[Program, Refusal]:
+        """Apply the rewrite. The program given is never changed."""
+
+
+def checked(
+    step: Step, change: Callable[[Program], Program], program: Program
+) -> Result[Program, Refusal]:
+    """Make a change between two runs of `verify`, and record it or sign its refusal."""
+
+    @refusing
+    def run() -> Program:
+        changed = accepted(verify(change(accepted(verify(program)))))
+        return replace(changed, history=(*program.history, step))
+
+    return run().alt(lambda refusal: replace(refusal, step=str(step)))
+
+
+class Primitive(Generic[P]):
+    """A built-in kind of rewrite. Called with its arguments, it gives the Rewrite."""
+
+    __name__: str
+
+    def __init__(self, change: Callable[Concatenate[Program, P], Program]) -> None:
+        update_wrapper(self, change)
+        self.change: Callable[..., Program] = change
+        _, *parameters = inspect.signature(change, eval_str=True).parameters.values()
+        self.__signature__ = inspect.Signature(parameters, return_annotation=Rewrite)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Rewrite:
+        bound = self.__signature__.bind(*args, **kwargs)
+        return Applied(self, bound.args)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+def primitive(change: Callable[Concatenate[Program, P], Program]) -> Primitive[P]:
+    """Make a rewrite of a function that takes a verified program and may raise Refused."""
+    return Primitive(change)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Applied(Rewrite):
+    """A built-in rewrite as data: which one, and its arguments."""
+
+    primitive: Primitive[Any]
+    args: tuple[Hashable, ...]
+
+    @property
+    def step(self) -> Step:
+        """How a history records it."""
+        return Step(self.primitive.__name__, self.args)
+
+    def __call__(self, program: Program) -> Result[Program, Refusal]:
+        return checked(self.step, self._change, program)
+
+    def __repr__(self) -> str:
+        return str(self.step)
+
+    def _change(self, program: Program) -> Program:
+        signature = self.primitive.__signature__
+        for name, given in signature.bind(*self.args).arguments.items():
+            parameter = signature.parameters[name]
+            for value in given if parameter.kind is parameter.VAR_POSITIONAL else [given]:
+                if not isinstance(value, parameter.annotation) or isinstance(value, bool):
+                    wanted = inspect.formatannotation(parameter.annotation)
+                    raise Refused(f"{name} must be {wanted}, not {value!r}")
+        return self.primitive.change(program, *self.args)
