@@ -1,0 +1,56 @@
+"""The pass that puts each elementary function's definition in its place."""
+
+from collections.abc import Callable, Mapping
+
+from loopfold.adt.expressions import Expr, OpCall
+from loopfold.adt.tree import T, transform
+from loopfold.translators.lowering.elementary.error_function import erf
+from loopfold.translators.lowering.elementary.exponential import cosh, exp, exp2, expm1, sinh, tanh
+from loopfold.translators.lowering.elementary.inverse_trigonometric import (
+    arccos,
+    arcsin,
+    arctan,
+    arctan2,
+)
+from loopfold.translators.lowering.elementary.logarithm import (
+    arccosh,
+    arcsinh,
+    arctanh,
+    log,
+    log1p,
+    log2,
+)
+from loopfold.translators.lowering.elementary.notation import Term
+from loopfold.translators.lowering.elementary.power import power
+from loopfold.translators.lowering.elementary.trigonometric import cos, sin
+
+_FUNCTIONS: tuple[Callable[..., Term], ...] = (
+    *(exp, exp2, expm1, log, log2, log1p, power, erf),
+    *(sin, cos, arcsin, arccos, arctan, arctan2),
+    *(sinh, cosh, tanh, arcsinh, arccosh, arctanh),
+)
+_DEFINITIONS: Mapping[str, Callable[..., Term]] = {f.__name__: f for f in _FUNCTIONS}
+
+EXPANDED = frozenset(_DEFINITIONS)
+"""The operators that `expand_elementary` replaces, where their operands are floats."""
+
+
+def expand_elementary(node: T) -> T:
+    """Replace the elementary functions in any tree by arithmetic that vectorises.
+
+    A sine or cosine stays in the rare arm of a lazy `select`, for huge angles. Run the pass once:
+    a second run would expand that arm again.
+
+    >>> from loopfold.adt import Load, OpCall, Tensor, Const
+    >>> x = Load(Tensor("x", "f32"))
+    >>> print(expand_elementary(OpCall("power", (x, Const(3, "f32")))))
+    x[()] * x[()] * x[()]
+    """
+    return transform(node, _expand)
+
+
+def _expand(node: object) -> Expr | None:
+    match node:
+        case OpCall(op, operands) if op in EXPANDED and node.dtype.kind == "f":
+            return _DEFINITIONS[op](*map(Term, operands)).expr
+    return None
