@@ -26,7 +26,8 @@ _CONNECTIVES = {
     **dict.fromkeys(["and", "logical_and", "bitwise_and"], "and"),
     **dict.fromkeys(["or", "logical_or", "bitwise_or"], "or"),
 }
-_ARITHMETIC = ("add", "subtract", "negative", "multiply", "floor_divide", "remainder")
+_CAN_WRAP = ("add", "subtract", "negative", "multiply")
+_ARITHMETIC = (*_CAN_WRAP, "floor_divide", "remainder", "minimum", "maximum")
 # isl's integers never wrap and i64 does, so a term that could come near the limit is an unknown.
 _LARGEST_VARIABLE, _LARGEST_TERM = 2**40, 2**62
 _LONGEST_TERM = 4000
@@ -84,7 +85,9 @@ class _Translation(NamedTuple):
 
     def term(self, node: Expr, parts: list[_Term]) -> _Term:
         term = _affine(node, parts)
-        if term and term.magnitude <= _LARGEST_TERM and len(term.code) <= _LONGEST_TERM:
+        adds_up = isinstance(node, OpCall) and node.op in _CAN_WRAP
+        could_wrap = term and adds_up and term.magnitude > _LARGEST_TERM
+        if term and not could_wrap and len(term.code) <= _LONGEST_TERM:
             return term
         name, from_memory = self.problem._name(node), bool(loads_in(node))
         is_parameter = not from_memory and not free_variables(node) & self.bound
@@ -108,7 +111,7 @@ def _affine_operands(node: Expr) -> tuple[Expr, ...]:
     if not isinstance(node, OpCall):
         return ()
     match node.args[0].dtype:
-        case DType.I64 if node.op in (*_ARITHMETIC, *_RELATIONS, "minimum", "maximum"):
+        case DType.I64 if node.op in (*_ARITHMETIC, *_RELATIONS):
             return node.args
         case DType.BOOL if node.op in (*_CONNECTIVES, "logical_not", "invert"):
             return node.args
@@ -143,9 +146,7 @@ def _affine(node: Expr, parts: list[_Term]) -> _Term | None:
         case OpCall("remainder"), [a, _Term(constant=int(divisor))] if divisor > 0:
             return _Term(f"({a.code} mod {divisor})", divisor)
         case OpCall("minimum" | "maximum" as op), [a, b]:
-            # The smaller or larger of two i64 values cannot wrap, however large they are.
-            magnitude = min(max(a.magnitude, b.magnitude), _LARGEST_TERM)
-            return _Term(f"{op[:3]}({a.code}, {b.code})", magnitude)
+            return _Term(f"{op[:3]}({a.code}, {b.code})", max(a.magnitude, b.magnitude))
     return None
 
 

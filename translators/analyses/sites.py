@@ -50,7 +50,7 @@ def negation(condition: Expr) -> Expr:
 
 
 def known_facts(program: Program) -> Frames:
-    """What holds throughout a program: its assumptions, and that no parameter's size is negative."""
+    """What holds throughout a program: its assumptions, and that no size is negative."""
     sizes = dict.fromkeys(size for param in program.params for size in param.tensor.shape)
     symbolic = (size for size in sizes if not isinstance(size, Const))
     return (*(OpCall("greater_equal", (size, Const(0))) for size in symbolic), *program.assumes)

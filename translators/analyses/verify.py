@@ -41,7 +41,7 @@ Scope = Mapping[str, Tensor | Var]
 def verify(program: Program) -> Program:
     """The program itself if it is well-formed, or the first fault.
 
-    Each top-level nest is checked once and remembered, so a second check pays only for what changed.
+    Each top-level nest is checked once and remembered, so checking again pays only for changes.
     """
     if not isinstance(program, Program):
         raise Refused(f"expected a Program, not {type(program).__name__}")
