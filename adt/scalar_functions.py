@@ -1,6 +1,7 @@
 """The meaning, on NumPy arrays, of the operators that NumPy has no function for."""
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -25,17 +26,62 @@ def from_bits(x: Any) -> Any:
 
 
 def fma(a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, with the product kept exact."""
+    """a * b + c, rounded once: the bits that a processor's fused multiply-add gives.
+
+    >>> float(fma(0.1, 10.0, -1.0)), 0.1 * 10.0 - 1.0
+    (5.551115123125783e-17, 0.0)
+    """
     dtype = np.result_type(a, b, c)
     a, b, c = (np.asarray(x, dtype).astype(np.float64) for x in (a, b, c))
     with np.errstate(all="ignore"):
-        product = a * b
-        (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
-        lost = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
-        total = product + c
-        part = total - product
-        lost += (product - (total - part)) + (c - part)
-        return np.where(np.isfinite(lost) & (lost != 0), total + lost, total).astype(dtype)[()]
+        if dtype == np.float32:  # The product of two f32 is exact in f64.
+            return _sum_rounded_to_odd(a * b, c).astype(dtype)[()]
+        return _fma_f64(*np.broadcast_arrays(a, b, c))[()]
+
+
+def _fma_f64(a: Any, b: Any, c: Any) -> Any:
+    product, product_error = _exact_product(a, b)
+    total, total_error = _exact_sum(product, c)
+    lost = _sum_rounded_to_odd(product_error, total_error)
+    result = np.where(np.isfinite(lost) & (lost != 0), total + lost, total)
+    finite_factors = np.isfinite(a) & np.isfinite(b)
+    result = np.where(finite_factors & np.isinf(c), c, result)
+    # At the two ends of the range the errors above are not floats, so work with fractions there.
+    underflows = (abs(product) < 2.0**-960) & (abs(c) < 2.0**-800)
+    extreme = (underflows | ~np.isfinite(lost)) & (a != 0) & (b != 0)
+    extreme &= finite_factors & np.isfinite(c)
+    result[extreme] = list(map(_rational_fma, a[extreme], b[extreme], c[extreme]))
+    return result
+
+
+def _rational_fma(a: float, b: float, c: float) -> float:
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+
+
+def _sum_rounded_to_odd(a: Any, b: Any) -> Any:
+    """a + b with its last bit set if it is inexact, so that a later rounding sees no false tie."""
+    total, error = _exact_sum(a, b)
+    inexact = np.isfinite(error) & (error != 0)
+    toward_zero = to_bits(total) - (inexact & ((error < 0) != (total < 0)))
+    return np.asarray(from_bits(toward_zero | inexact))
+
+
+def _exact_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """The rounded sum and its rounding error."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def _exact_product(a: Any, b: Any) -> tuple[Any, Any]:
+    """The rounded product and its rounding error."""
+    product = a * b
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
 def _halves(x: Any) -> tuple[Any, Any]:
