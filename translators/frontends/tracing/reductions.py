@@ -1,0 +1,216 @@
+"""Sums, extrema and the statistics made of them."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused, cast, index
+from loopfold.translators.frontends.tracing.elementwise import (
+    call_ufunc,
+    converted,
+    elementwise,
+)
+from loopfold.translators.frontends.tracing.numbers import pinned
+from loopfold.translators.frontends.tracing.recording import Recording, Reduce, element_type
+from loopfold.translators.frontends.tracing.rules import RULES, as_view, scalar_if_0d, traces
+from loopfold.translators.frontends.tracing.sizes import ONE, product
+from loopfold.translators.frontends.tracing.views import Indices, View
+from loopfold.translators.frontends.tracing.views import axis as own_axis
+
+_ON_BOOLEANS = {
+    "add": "logical_or",
+    "maximum": "logical_or",
+    "multiply": "logical_and",
+    "minimum": "logical_and",
+}
+
+
+def _reduced_axes(view: View, axis: Any) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(view.ndim))
+    if type(axis) is list or isinstance(axis, bool):
+        raise TypeError("an axis is an integer or a tuple of them")
+    return tuple(sorted(normalize_axis_tuple(pinned(axis), view.ndim)))
+
+
+def reduce_ufunc(
+    recording: Recording,
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> View:
+    """`ufunc.reduce(array)`."""
+    row = OPERATORS.get(ufunc.__name__)
+    if row is None or row.function is not ufunc or row.identity is None:
+        raise Refused(f"{ufunc.__name__}.reduce is not traced")
+    if out is not None:
+        raise Refused("out= of a reduction is not traced")
+    view = as_view(recording, array)
+    reduced = _reduced_axes(view, axis)
+    start = {} if initial is None else {"initial": pinned(initial)}
+    if ufunc.identity is None and not start:
+        if not all(recording.symbols.at_least(view.shape[a], 1) for a in reduced):
+            raise ValueError(f"zero-size array to reduction operation {row.name}")
+        result = element_type(ufunc.reduce(np.zeros(1, view.dtype.numpy), dtype=dtype).dtype)
+        first = Const(row.identity(result), result)
+    else:
+        nothing = ufunc.reduce(np.zeros(0, view.dtype.numpy), dtype=dtype, **start)
+        result = element_type(nothing.dtype)
+        first = Const(nothing.item(), result)
+
+    kept = [a for a in range(view.ndim) if a not in reduced]
+    order = recording.order_like(view.shape, [view])
+    unit_shape = tuple(ONE if a in reduced else size for a, size in enumerate(view.shape))
+    if keepdims:
+        total = target = recording.empty(result, unit_shape, order)
+    else:
+        kept_order = tuple(kept.index(a) for a in order if a in kept)
+        total = recording.empty(result, tuple(view.shape[a] for a in kept), kept_order)
+        target = total.through(unit_shape, [0] * view.ndim, tuple(map(own_axis, kept)))
+    op = _ON_BOOLEANS.get(row.name, row.name) if result == DType.BOOL else row.name
+
+    def element(at: Indices) -> Expr:
+        return cast(view.at(at), result)
+
+    recording.record(Reduce(target, (view,), element, view.shape, order, reduced, op, first))
+    return scalar_if_0d(total)
+
+
+def _total(
+    ufunc: np.ufunc, recording: Recording, a: Any, axis: Any = None, *rest: Any, **options: Any
+) -> View:
+    return reduce_ufunc(recording, ufunc, a, axis, *rest, **options)
+
+
+def _extreme(
+    ufunc: np.ufunc, recording: Recording, a: Any, axis: Any = None, *rest: Any, **options: Any
+) -> View:
+    return reduce_ufunc(recording, ufunc, a, axis, None, *rest, **options)
+
+
+def _skipping_nan(
+    ufunc: np.ufunc, recording: Recording, a: Any, *rest: Any, **options: Any
+) -> View:
+    view = as_view(recording, a)
+    if view.dtype.kind == "f":
+        neutral = Const(ufunc.identity, view.dtype)
+        view = elementwise(
+            recording, lambda x: OpCall("where", (OpCall("isnan", (x,)), neutral, x)), view
+        )
+    return _total(ufunc, recording, view, *rest, **options)
+
+
+RULES[np.sum], RULES[np.prod] = partial(_total, np.add), partial(_total, np.multiply)
+RULES[np.max] = RULES[np.amax] = partial(_extreme, np.maximum)
+RULES[np.min] = RULES[np.amin] = partial(_extreme, np.minimum)
+RULES[np.any], RULES[np.all] = partial(_extreme, np.logical_or), partial(_extreme, np.logical_and)
+RULES[np.nansum] = partial(_skipping_nan, np.add)
+RULES[np.nanprod] = partial(_skipping_nan, np.multiply)
+
+
+def _count(view: View, axis: Any) -> Expr:
+    return product(view.shape[a] for a in _reduced_axes(view, axis))
+
+
+def _divided(recording: Recording, total: View, count: Expr) -> View:
+    """NumPy divides in f64. By a count that f32 holds exactly, f32 gives the same bits."""
+    exact = isinstance(count, Const) and count.value <= 2**24 and total.dtype.kind == "f"
+    dtype = total.dtype if exact else DType.F64
+    divisor = Const(count.value, dtype) if isinstance(count, Const) else cast(count, dtype)
+
+    def quotient(x: Expr) -> Expr:
+        return cast(OpCall("divide", (cast(x, dtype), divisor)), total.dtype)
+
+    return scalar_if_0d(elementwise(recording, quotient, total))
+
+
+@traces(np.mean)
+def _mean(
+    recording: Recording,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+) -> View:
+    view = as_view(recording, a)
+    if dtype is None and view.dtype.kind != "f":
+        dtype = np.float64
+    total = reduce_ufunc(recording, np.add, view, axis, dtype, out, keepdims)
+    return _divided(recording, total, _count(view, axis))
+
+
+@traces(np.var)
+def _var(
+    recording: Recording, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False
+) -> View:
+    view = as_view(recording, a)
+    centred = call_ufunc(recording, np.subtract, view, _mean(recording, view, axis, keepdims=True))
+    squares = call_ufunc(recording, np.square, centred)
+    total = reduce_ufunc(recording, np.add, squares, axis, keepdims=keepdims)
+    return _divided(
+        recording, total, index.maximum(index.subtract(_count(view, axis), pinned(ddof)), 0)
+    )
+
+
+@traces(np.std)
+def _std(recording: Recording, *args: Any, **options: Any) -> View:
+    return call_ufunc(recording, np.sqrt, _var(recording, *args, **options))
+
+
+@traces(np.ptp)
+def _ptp(recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False) -> View:
+    ends = (
+        reduce_ufunc(recording, u, a, axis, keepdims=keepdims) for u in (np.maximum, np.minimum)
+    )
+    return call_ufunc(recording, np.subtract, *ends)
+
+
+@traces(np.linalg.norm)
+def _norm(
+    recording: Recording, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False
+) -> View:
+    view, ord = as_view(recording, x), pinned(ord)
+    if view.dtype.kind != "f":
+        view = converted(recording, view, DType.F64)
+    rank = len(_reduced_axes(view, axis))
+    over = partial(reduce_ufunc, recording, axis=axis, keepdims=keepdims)
+    if (ord is None and (axis is None or rank in (1, 2))) or (ord, rank) in ((2, 1), ("fro", 2)):
+        return call_ufunc(recording, np.sqrt, over(np.add, call_ufunc(recording, np.square, view)))
+    if rank == 1 and ord in (1, np.inf):
+        sizes = call_ufunc(recording, np.absolute, view)
+        return over(np.add if ord == 1 else np.maximum, sizes, initial=0)
+    raise Refused(f"the norm of order {ord!r} over {rank} axes is not traced")
+
+
+def _place_of(
+    ufunc: np.ufunc, recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False
+) -> View:
+    """The first place that holds the extreme value or a NaN."""
+    view = as_view(recording, a)
+    if axis is not None:
+        axis = normalize_axis_index(pinned(axis), view.ndim)
+    extreme = reduce_ufunc(recording, ufunc, view, axis, keepdims=True)
+
+    def candidate(at: Indices) -> Expr:
+        x, place = view.at(at), index.add()
+        for a in _reduced_axes(view, axis):
+            place = index.add(index.multiply(place, view.shape[a]), at[a])
+        found = OpCall("equal", (x, extreme.at(at)))
+        if view.dtype.kind == "f":
+            found = OpCall("logical_or", (found, OpCall("isnan", (x,))))
+        return OpCall("where", (found, place, _count(view, axis)))
+
+    places = recording.compute(DType.I64, view.shape, [view, extreme], candidate)
+    first = reduce_ufunc(recording, np.minimum, places, axis, keepdims=keepdims)
+    row_major = tuple(range(first.ndim))
+    return first if first.buffer.order == row_major else recording.copy(first, row_major)
+
+
+RULES[np.argmax], RULES[np.argmin] = partial(_place_of, np.maximum), partial(_place_of, np.minimum)

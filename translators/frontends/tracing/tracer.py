@@ -1,0 +1,199 @@
+"""The object that stands in for an array, and hands all that is done to it to a rule."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from loopfold.adt import Refused
+from loopfold.translators.frontends.tracing import elementwise, indexing, reductions, shapes
+from loopfold.translators.frontends.tracing.numbers import number
+from loopfold.translators.frontends.tracing.recording import Recording
+from loopfold.translators.frontends.tracing.rules import RULES, Rule
+from loopfold.translators.frontends.tracing.sizes import product
+from loopfold.translators.frontends.tracing.views import View
+
+_METHODS = """sum prod mean var std max min any all argmax argmin clip round squeeze swapaxes ravel
+    dot cumsum cumprod argsort"""
+_AS_FUNCTION = {name: getattr(np, name) for name in _METHODS.split()}
+
+
+def apply(recording: Recording, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
+    """Run a rule on what the user's code passed, and give that code the result."""
+    try:
+        options = {name: _lowered(value) for name, value in kwargs.items()}
+        return _raised(recording, rule(recording, *map(_lowered, args), **options))
+    except Exception as error:
+        recording.failure = recording.failure or error
+        raise
+
+
+def refuse(recording: Recording, reason: str) -> NoReturn:
+    """End the trace, whatever the user's code does about the exception."""
+    error = Refused(reason)
+    recording.failure = recording.failure or error
+    raise error
+
+
+def _lowered(value: Any) -> Any:
+    if type(value) is Tracer:
+        return value._view
+    return type(value)(map(_lowered, value)) if type(value) in (tuple, list) else value
+
+
+def _raised(recording: Recording, value: Any) -> Any:
+    if type(value) is View:
+        return Tracer(recording, value)
+    if type(value) in (tuple, list):
+        return type(value)(_raised(recording, item) for item in value)
+    return value
+
+
+def view_of(tracer: Tracer) -> View:
+    """What a Tracer stands for."""
+    return tracer._view
+
+
+class Tracer:
+    """An array or a NumPy scalar with a shape and a type, and no values."""
+
+    __slots__ = ("_recording", "_view")
+    is_tracer = True
+
+    def __init__(self, recording: Recording, view: View) -> None:
+        self._recording, self._view = recording, view
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._view.dtype.numpy.type if self._view.scalar else np.ndarray
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._view.dtype.numpy
+
+    @property
+    def ndim(self) -> int:
+        return self._view.ndim
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(number(self._recording.symbols, size) for size in self._view.shape)
+
+    @property
+    def size(self) -> Any:
+        return number(self._recording.symbols, product(self._view.shape))
+
+    @property
+    def itemsize(self) -> int:
+        return self._view.dtype.itemsize
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> Any:
+        return apply(self._recording, shapes.transpose, self, _packed(axes) if axes else None)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _AS_FUNCTION:
+            return lambda *args, **kwargs: call(
+                self._recording, _AS_FUNCTION[name], self, *args, **kwargs
+            )
+        if hasattr(self.__class__, name):
+            refuse(self._recording, f"the array attribute .{name} is not traced")
+        raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return apply(self._recording, indexing.get_item, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        apply(self._recording, indexing.set_item, self, key, value)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return call_ufunc(self._recording, ufunc, method, *inputs, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call(self._recording, function, *args, **kwargs)
+
+
+def _packed(args: tuple[Any, ...]) -> Any:
+    """`f(2, 3)` and `f((2, 3))` alike."""
+    return args[0] if len(args) == 1 else args
+
+
+def call(recording: Recording, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Trace a call of a NumPy function."""
+    if function not in RULES:
+        refuse(recording, f"numpy.{function.__name__} is not traced")
+    return apply(recording, RULES[function], *args, **kwargs)
+
+
+def call_ufunc(
+    recording: Recording, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Trace a call of a ufunc or of one of its methods."""
+    if method == "__call__" and ufunc in RULES:
+        return call(recording, ufunc, *args, **kwargs)
+    if method not in _UFUNC_METHODS:
+        refuse(recording, f"{ufunc.__name__}.{method} is not traced")
+    return apply(recording, _UFUNC_METHODS[method], ufunc, *args, **kwargs)
+
+
+_UFUNC_METHODS: dict[str, Rule] = {
+    "__call__": elementwise.call_ufunc,
+    "reduce": reductions.reduce_ufunc,
+}
+
+
+def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
+    def method(self: Tracer, *others: Any) -> Any:
+        operands = (*others, self) if form == "r" else (self, *others)
+        if self._view.scalar and any(type(other) in (list, tuple) for other in others):
+            refuse(self._recording, "a NumPy scalar meets a list")  # `*` may repeat the list.
+        options = {"out": self} if form == "i" and not self._view.scalar else {}
+        if ufunc is np.power:
+            return apply(self._recording, elementwise.power_operator, *operands, **options)
+        return call_ufunc(self._recording, ufunc, "__call__", *operands, **options)
+
+    return method
+
+
+def _escape(use: str) -> Callable[..., Any]:
+    return lambda self, *_, **__: refuse(self._recording, f"{use} needs the values of an array")
+
+
+_ARITHMETIC = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
+    "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+    "lshift": np.left_shift, "rshift": np.right_shift,
+}  # fmt: skip
+_ONE_FORM = {
+    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
+    "eq": np.equal, "ne": np.not_equal,
+    "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
+}  # fmt: skip
+_ESCAPES = {
+    "bool": "a Python branch", "int": "int()", "float": "float()", "complex": "complex()",
+    "index": "a Python integer", "round": "round()", "hash": "hash()", "contains": "`in`",
+    "str": "str()", "repr": "repr()", "format": "formatting", "array": "NumPy itself",
+}  # fmt: skip
+
+for _name, _ufunc in _ARITHMETIC.items():
+    for _form in ("", "r", "i"):
+        setattr(Tracer, f"__{_form}{_name}__", _operator(_ufunc, _form))
+for _name, _ufunc in _ONE_FORM.items():
+    setattr(Tracer, f"__{_name}__", _operator(_ufunc))
+for _name, _use in _ESCAPES.items():
+    setattr(Tracer, f"__{_name}__", _escape(_use))
