@@ -19,6 +19,7 @@ _COMPARISON, _UNARY, _ATOM = _PRECEDENCE["<"], len(_LEVELS), len(_LEVELS) + 1
 _SAME_IN_PYTHON = frozenset(["+", "-", "*", "//", "%", "<", "<=", ">", ">=", "==", "!="])
 _LONGEST_PART = 72
 _LONGEST_REPEATED_INDEX = 48
+FARTHEST_REACH = 2**40
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +28,31 @@ class _Text:
     precedence: int = _ATOM
     weak: bool = False
     """Whether Python would give a plain int or bool here, and not a NumPy scalar."""
+    reach: int = 1
 
     def at(self, precedence: int) -> str:
         return self.code if self.precedence >= precedence else f"({self.code})"
+
+
+def reach(op: str, operands: Sequence[int]) -> int:
+    """How large an integer operation's result gets from its constants, a variable counting as 1.
+
+    Python's ints never wrap, so past `FARTHEST_REACH` they cannot stand for an i64.
+    """
+    match op, operands:
+        case "add" | "subtract", [a, b]:
+            return a + b
+        case "multiply", [a, b]:
+            return a * b
+        case "left_shift", [a, b]:
+            return a << min(b, 64)
+        case "power", [a, b]:
+            return int(max(a, 2) ** min(b, 64))
+        case "floor_divide" | "right_shift", [a, _]:
+            return a
+        case "remainder", [_, b]:
+            return b
+    return max(operands)
 
 
 def literal(constant: Const) -> str:
@@ -41,7 +64,8 @@ def literal(constant: Const) -> str:
         return "nan" if math.copysign(1.0, value) > 0 else "-nan"
     short = float(str(constant.dtype.numpy.type(value)))
     # Python reads a literal as f64 first, and rounding twice can land on a neighbour.
-    return repr(short if np.array(short, constant.dtype.numpy) == value else value)
+    with np.errstate(over="ignore"):
+        return repr(short if np.array(short, constant.dtype.numpy).item() == value else value)
 
 
 class ExpressionPrinter:
@@ -76,7 +100,12 @@ class ExpressionPrinter:
 
     def element(self, tensor: Tensor, indices: Sequence[Expr]) -> str:
         """`tensor[indices]`."""
-        return f"{tensor.name}[{', '.join(map(self.code, indices)) or '()'}]"
+        # A negative index may sit where it is never reached. `A[-1]` would say something else.
+        texts = (
+            _typed(i).code if isinstance(i, Const) and i.value < 0 else self.code(i)
+            for i in indices
+        )
+        return f"{tensor.name}[{', '.join(texts) or '()'}]"
 
     def _define(self, name: str, text: _Text, unconditional: bool) -> _Text:
         if unconditional:
@@ -105,8 +134,10 @@ class ExpressionPrinter:
         weak = all(operand.weak for operand in operands)
         if symbol == "if":
             cond, then, otherwise = operands
+            if node.dtype == DType.I64 and then.weak != otherwise.weak:
+                then, otherwise = _as_i64(then), _as_i64(otherwise)
             code = f"{then.at(1)} if {cond.at(1)} else {otherwise.code}"
-            return _Text(code, 0, then.weak or otherwise.weak)
+            return _Text(code, 0, then.weak or otherwise.weak, max(then.reach, otherwise.reach))
         if symbol == "not":
             return _Text(f"not {operands[0].at(_PRECEDENCE[symbol])}", _PRECEDENCE[symbol], True)
         if symbol in ("and", "or"):
@@ -116,11 +147,18 @@ class ExpressionPrinter:
         if symbol is None:
             function = f"ops.{node.op}" if node.op in self._taken else node.op
             return _Text(f"{function}({', '.join(operand.code for operand in operands)})")
+        farthest = 1
+        if weak and node.dtype == DType.I64:
+            farthest = reach(node.op, [operand.reach for operand in operands])
+        # Python would work out two literals, and would not wrap a large result.
+        literals = all(isinstance(arg, Const) and arg.dtype == DType.I64 for arg in node.args)
+        if literals or farthest > FARTHEST_REACH:
+            operands[0], weak = _as_i64(operands[0]), False
         if len(operands) == 1:
-            return _Text(f"{symbol}{operands[0].at(_ATOM)}", _UNARY, weak)
+            return _Text(f"{symbol}{operands[0].at(_ATOM)}", _UNARY, weak, farthest)
         level = _PRECEDENCE[symbol]
         left = operands[0].at(level + (level == _COMPARISON))
-        return _Text(f"{left} {symbol} {operands[1].at(level + 1)}", level, weak)
+        return _Text(f"{left} {symbol} {operands[1].at(level + 1)}", level, weak, farthest)
 
     def _operands(self, node: OpCall) -> list[_Text]:
         """The operands, with a constant bare only where its neighbour gives it its type."""
@@ -141,7 +179,12 @@ class ExpressionPrinter:
 
 def _bare(constant: Const) -> _Text:
     code = literal(constant)
-    return _Text(code, _UNARY if code.startswith("-") else _ATOM, weak=True)
+    size = abs(constant.value) if isinstance(constant.value, int) else 1
+    return _Text(code, _UNARY if code.startswith("-") else _ATOM, weak=True, reach=size)
+
+
+def _as_i64(text: _Text) -> _Text:
+    return _Text(f"i64({text.code})") if text.weak else text
 
 
 def _typed(constant: Const) -> _Text:
