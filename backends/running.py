@@ -1,0 +1,132 @@
+"""`build` and `run`: from a program to a kernel, and to its results."""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from loopfold.adt import Param, Program, Refused, Tensor
+from loopfold.adt.refusal import accepted, refusing
+from loopfold.backends import binder
+from loopfold.backends.binder import Binder, Layout
+from loopfold.backends.calls import check_calls
+from loopfold.backends.kernel import Kernel
+from loopfold.backends.sizes import Equation, Solution, is_known, value_of, values_of
+from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.analyses.verify import verify
+
+# Each module has a `compile_program`, and is imported on first use.
+BACKENDS = {"numpy": "loopfold.backends.evaluator", "llvm": "loopfold.backends.llvm"}
+
+
+@refusing
+def build(program: Program, backend: str) -> Kernel:
+    """Verify a program and make it a kernel, which writes its outputs in place."""
+    return _compiler(program, backend)(program)
+
+
+def _compiler(program: Program, backend: str) -> Callable[[Program], Kernel]:
+    if not isinstance(backend, str) or backend not in BACKENDS:
+        raise Refused(f"there is no backend {backend!r}; choose from {', '.join(BACKENDS)}")
+    check_calls(accepted(verify(program)))
+    compile_program: Callable[[Program], Kernel] = import_module(BACKENDS[backend]).compile_program
+    return compile_program
+
+
+@refusing
+def run(
+    program: Program, arguments: Mapping[str, Any], backend: str = "numpy"
+) -> Mapping[str, Any]:
+    """Run a program on arguments given by name, and return its Out and InOut arrays, all new.
+
+    The arguments may have any strides and are left as they are. A size that only an Out parameter
+    has is given by name among them.
+    """
+    compile_program = _compiler(program, backend)
+    bind = Binder(program)
+    arrays, sizes = bind(*_prepare(bind, arguments))
+    try:
+        compile_program(program).unchecked(arrays, sizes)
+    except (IndexError, np.linalg.LinAlgError) as error:
+        raise Refused(str(error)) from error
+    pairs = zip(program.params, arrays, strict=True)
+    return {param.tensor.name: array for param, array in pairs if param.mode != "in"}
+
+
+def _prepare(bind: Binder, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, int]]:
+    """An array in the declared layout for each parameter, and every size by name."""
+    program = bind.program
+    _check_names(bind, arguments)
+    given = {
+        param: binder.as_array(param, arguments[param.tensor.name])
+        for param in program.params
+        if param.tensor.name in arguments
+    }
+    named = {size.name: arguments[size.name] for size in bind.sizes if size.name in arguments}
+    solution = Solution(bind.named_sizes(named))
+    solution.solve(
+        [e for p, array in given.items() for e in binder.shape_equations(p.tensor, array.shape)]
+    )
+    strides = binder.stride_symbols(program)
+    binder.require_known([size for size in bind.sizes if size not in strides], solution)
+    for param, array in given.items():
+        binder.check_shape(param.tensor, array.shape, solution)
+    arrays = [_laid_out(param, given.get(param), solution) for param in program.params]
+    return arrays, {size.name: value for size, value in solution.sizes.items()}
+
+
+def _check_names(bind: Binder, arguments: Mapping[str, Any]) -> None:
+    program = bind.program
+    if not isinstance(arguments, Mapping):
+        raise Refused(f"the arguments must be a dict by name, not {type(arguments).__name__}")
+    names = [param.tensor.name for param in program.params]
+    for name in arguments:
+        if name not in names and name not in [size.name for size in bind.sizes]:
+            raise Refused(f"{program.name}({', '.join(names)}) has no parameter {name!r}")
+    for param in program.params:
+        if param.mode != "out" and param.tensor.name not in arguments:
+            raise Refused(f"{program.name} needs an argument for {param.tensor}")
+
+
+def _laid_out(param: Param, array: Any, solution: Solution) -> Any:
+    """The argument itself where it can be read as it lies, and otherwise a new array."""
+    tensor = param.tensor
+    shape = values_of(tensor.shape, solution.sizes)
+    if min(shape, default=0) < 0:
+        raise Refused(f"{tensor} would have the shape {shape}{solution.explain(tensor.shape)}")
+    layout = Layout(shape, _strides(tensor, shape, solution))
+    usable = param.mode == "in" and array.dtype.isnative and array.flags.aligned
+    if usable and Layout.of(array).fits(layout.strides):
+        return array
+    if layout.may_overlap_itself():
+        raise Refused(f"{tensor} cannot be filled, since its strides make elements overlap")
+    fresh = _zeros(tensor, layout)
+    if array is not None:
+        fresh[...] = array
+    return fresh
+
+
+def _strides(tensor: Tensor, shape: tuple[int, ...], solution: Solution) -> tuple[int, ...]:
+    """The declared strides, with each free symbol chosen to step over what the others cover."""
+    if tensor.strides is None:
+        return Layout.row_major(shape).strides
+    axes = list(zip(tensor.strides, shape, strict=True))
+    for stride, _ in reversed(axes):
+        known = [(value_of(s, solution.sizes), n) for s, n in axes if is_known(s, solution.sizes)]
+        covered = sum(abs(step) * max(extent - 1, 0) for step, extent in known)
+        solution.solve([Equation(stride, covered + 1, f"the strides of {tensor.name}")])
+    symbols = {var for stride in tensor.strides for var in free_variables(stride)}
+    binder.require_known(sorted(symbols, key=str), solution)
+    return values_of(tensor.strides, solution.sizes)
+
+
+def _zeros(tensor: Tensor, layout: Layout) -> Any:
+    dtype = tensor.dtype.numpy
+    if layout.fits(Layout.row_major(layout.shape).strides):
+        return np.zeros(layout.shape, dtype)
+    reaches = [stride * (extent - 1) for extent, stride in zip(*layout, strict=True)]
+    memory = np.zeros(sum(map(abs, reaches)) + 1, dtype)
+    first = -sum(reach for reach in reaches if reach < 0)
+    return as_strided(memory[first:], layout.shape, [s * dtype.itemsize for s in layout.strides])

@@ -1,0 +1,83 @@
+"""Finding the values of a program's symbolic sizes from what is known of its arguments."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopfold.adt import OPERATORS, Const, Expr, OpCall, Var, fold
+from loopfold.adt.index import ONE, terms
+from loopfold.translators.analyses.variables import free_variables, substitute
+
+
+class Equation(NamedTuple):
+    """A declared size or stride, and what an argument has there."""
+
+    declared: Expr
+    found: int
+    source: str
+
+
+def value_of(expression: Expr, sizes: Mapping[Var, int]) -> Any:
+    """The value, as a Python number, of an expression that reads no memory."""
+
+    def combine(node: Expr, operands: list[Any]) -> Any:
+        if isinstance(node, OpCall):
+            return OPERATORS[node.op].function(*operands)
+        assert isinstance(node, Const | Var)
+        return node.dtype.numpy.type(sizes[node] if isinstance(node, Var) else node.value)
+
+    match expression:
+        case Const(value):
+            return value
+        case Var():
+            return sizes[expression]
+    with np.errstate(all="ignore"):
+        return fold(expression, combine).item()
+
+
+def values_of(expressions: Iterable[Expr], sizes: Mapping[Var, int]) -> tuple[int, ...]:
+    """`value_of` each."""
+    return tuple(value_of(expression, sizes) for expression in expressions)
+
+
+def is_known(expression: Expr, sizes: Mapping[Var, int]) -> bool:
+    """Whether every symbol of an expression has a value."""
+    return all(var in sizes for var in free_variables(expression))
+
+
+class Solution:
+    """The sizes found so far, and where each came from."""
+
+    def __init__(self, given: Iterable[tuple[Var, int]] = ()) -> None:
+        self.sizes = dict(given)
+        self.sources = dict.fromkeys(self.sizes, "as given")
+
+    def solve(self, equations: Sequence[Equation]) -> None:
+        """Take a size from each equation that is linear in the one symbol that it lacks.
+
+        Bare symbols go first. Nothing is checked: the caller compares whole shapes afterwards.
+        """
+        pending = sorted(equations, key=lambda equation: not isinstance(equation.declared, Var))
+        while (left := [e for e in pending if not self._settles(e)]) != pending:
+            pending = left
+
+    def _settles(self, equation: Equation) -> bool:
+        if is_known(equation.declared, self.sizes):
+            return True
+        parts = dict(terms(substitute(equation.declared, self.sizes)))
+        for part in [part for part in parts if part is not ONE and is_known(part, {})]:
+            parts[ONE] = parts.get(ONE, 0) + parts.pop(part) * value_of(part, {})
+        rest = equation.found - parts.pop(ONE, 0)
+        match list(parts.items()):
+            case [(Var() as var, factor)]:
+                self.sizes[var] = rest // factor
+                self.sources[var] = f"from {equation.source}"
+                return True
+        return False
+
+    def explain(self, expressions: Iterable[Expr]) -> str:
+        """The symbols of some expressions with their values, such as ` (N=3 from A)`."""
+        used = {var for expression in expressions for var in free_variables(expression)}
+        known = [f"{v.name}={n} {self.sources[v]}" for v, n in self.sizes.items() if v in used]
+        return f" ({', '.join(known)})" if known else ""
