@@ -60,13 +60,14 @@ FITS = (
     ),
     series(
         "LONG_LOG", "log((1 + x) / (1 - x)) = 2 x + 2/3 x^3 + x^5 P(x^2)",
-        (3, 8), (0, 0.1716), log_ratio, lambda x: 2 * x + 2 * x**3 / 3, 5, 2,
+        (3, 7), (0, 0.1716), log_ratio, lambda x: 2 * x + 2 * x**3 / 3, 5, 2,
     ),
     odd("TANH", "tanh", (2, 6), 0.1733, mp.tanh),
     odd("SINH", "sinh", (3, 7), 1, mp.sinh),
-    odd("SIN", "sin", (4, 7), 1.575, mp.sin),
+    odd("SIN", "sin", (4, 8), 1.575, mp.sin),
+    odd("TAN", "tan", (6, 14), 0.789, mp.tan),
     odd("ARCSIN", "arcsin", (5, 12), 0.5, mp.asin),
-    odd("ARCTAN", "arctan", (5, 12), 0.5, mp.atan),
+    odd("ARCTAN", "arctan", (5, 11), 0.5, mp.atan),
     series("ERF", "erf(x) = x + x P(x^2)", (6, 12), (0, 1), mp.erf, lambda x: x, 1, 2),
     Fit(
         "ERF_TAIL", "erf(x) = 1 - exp(-x^2) P((x - 1) / (x + 2))", (5, 12), (1, 6),
@@ -74,7 +75,12 @@ FITS = (
     ),
 )  # fmt: skip
 
-CONSTANTS = (("LN2", mp.ln2, 2), ("PI", mp.pi, 3), ("TWO_THIRDS", mp.fraction(2, 3), 2))
+CONSTANTS = (
+    ("LN2", lambda: mp.log(2), 2),
+    ("LOG10_2", lambda: mp.log10(2), 2),
+    ("PI", lambda: +mp.pi, 3),
+    ("TWO_THIRDS", lambda: mpf(2) / 3, 2),
+)
 
 
 @dataclass(frozen=True)
@@ -159,7 +165,7 @@ def module_text() -> str:
     for name, constant, count in CONSTANTS:
         lines += ["", f"{name} = {{"]
         for width, bits in PRECISION.items():
-            lines += row(width, list(pieces(+constant, count, bits)))
+            lines += row(width, list(pieces(constant(), count, bits)))
         lines.append("}")
     for fit in FITS:
         samples = list(sample(fit))

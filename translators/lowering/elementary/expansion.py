@@ -6,6 +6,7 @@ from loopfold.adt.expressions import Expr, OpCall
 from loopfold.adt.tree import T, transform
 from loopfold.translators.lowering.elementary.error_function import erf
 from loopfold.translators.lowering.elementary.exponential import cosh, exp, exp2, expm1, sinh, tanh
+from loopfold.translators.lowering.elementary.hypotenuse import hypot
 from loopfold.translators.lowering.elementary.inverse_trigonometric import (
     arccos,
     arcsin,
@@ -19,14 +20,15 @@ from loopfold.translators.lowering.elementary.logarithm import (
     log,
     log1p,
     log2,
+    log10,
 )
 from loopfold.translators.lowering.elementary.notation import Term
 from loopfold.translators.lowering.elementary.power import power
-from loopfold.translators.lowering.elementary.trigonometric import cos, sin
+from loopfold.translators.lowering.elementary.trigonometric import cos, sin, tan
 
 _FUNCTIONS: tuple[Callable[..., Term], ...] = (
-    *(exp, exp2, expm1, log, log2, log1p, power, erf),
-    *(sin, cos, arcsin, arccos, arctan, arctan2),
+    *(exp, exp2, expm1, log, log2, log10, log1p, power, hypot, erf),
+    *(sin, cos, tan, arcsin, arccos, arctan, arctan2),
     *(sinh, cosh, tanh, arcsinh, arccosh, arctanh),
 )
 _DEFINITIONS: Mapping[str, Callable[..., Term]] = {f.__name__: f for f in _FUNCTIONS}
@@ -38,7 +40,7 @@ EXPANDED = frozenset(_DEFINITIONS)
 def expand_elementary(node: T) -> T:
     """Replace the elementary functions in any tree by arithmetic that vectorises.
 
-    A sine or cosine stays in the rare arm of a lazy `select`, for huge angles. Run the pass once:
+    A sin, cos or tan stays in the rare arm of a lazy `select`, for huge angles. Run the pass once:
     a second run would expand that arm again.
 
     >>> from loopfold.adt import Load, OpCall, Tensor, Const

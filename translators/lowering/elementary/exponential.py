@@ -41,12 +41,16 @@ def exp_of_normal_result(x: Term) -> Term:
 
 
 def precise_exp(x: Term, correction: Term | None = None, doublings: int = 0) -> Term:
-    """2^doublings e^(x + correction) to about one ulp, for formulas that add their own errors."""
+    """2^doublings e^(x + correction), with little error but that of the last rounding."""
     limit = _widest_k(x) * _LN2
-    r, exponent = _reduce(clamp(x, limit), 2 * x.bias + doublings)
-    if correction is not None:
-        r += where(abs(x) < limit, correction, 0)
-    return _scale(1 + _small_expm1(r), exponent)
+    in_range, x = abs(x) < limit, clamp(x, limit)
+    k, exponent = nearest_integer(x, 1 / _LN2, 2 * x.bias + doublings)
+    ln2_high, ln2_low = x.pick(LN2)
+    high = fma(k, -ln2_high, x)
+    low = k * -ln2_low if correction is None else fma(k, -ln2_low, where(in_range, correction, 0))
+    r, head = high + low, 1 + high
+    tail = fma(polynomial(r, EXPM1), r * r, ((1 - head) + high) + low)
+    return _scale(head + tail, exponent)
 
 
 def expm1(x: Term) -> Term:
@@ -54,7 +58,7 @@ def expm1(x: Term) -> Term:
     rounds_to_minus_one, overflows = -(x.fraction_bits + 4) * _LN2, (x.bias + 1.25) * _LN2
     r, exponent = _reduce(at_most(at_least(x, rounds_to_minus_one), overflows), x.bias - 1)
     half_scale = from_bits(exponent << x.fraction_bits)
-    half = fma(half_scale, _small_expm1(r), half_scale - 0.5)
+    half = fma(half_scale, fma(polynomial(r, EXPM1), r * r, r), half_scale - 0.5)
     # Halving would cost a subnormal its last bit, and the sum would cost -0 its sign.
     return where(abs(x) < 2.0 ** -(x.fraction_bits + 2), x, half + half)
 
@@ -89,10 +93,6 @@ def _reduce(x: Term, offset: int) -> tuple[Term, Term]:
     """r, and an integer whose low bits are those of k + offset."""
     k, exponent = nearest_integer(x, 1 / _LN2, offset)
     return minus_multiple(x, k, x.pick(LN2)), exponent
-
-
-def _small_expm1(r: Term) -> Term:
-    return fma(polynomial(r, EXPM1), r * r, r)
 
 
 def _widest_k(x: Term) -> int:

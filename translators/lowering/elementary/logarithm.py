@@ -2,7 +2,7 @@
 
 import math
 
-from loopfold.translators.lowering.elementary.coefficients import LOG
+from loopfold.translators.lowering.elementary.coefficients import LOG, LOG10_2
 from loopfold.translators.lowering.elementary.notation import (
     Term,
     copysign,
@@ -27,6 +27,13 @@ def log2(x: Term) -> Term:
     """k + log(1 + f) / ln 2, which is exact at the powers of two."""
     k, f = decompose(x)
     return with_log_limits(x, fma(_small_log1p(f), 1 / _LN2, k))
+
+
+def log10(x: Term) -> Term:
+    """k log10(2) + log(1 + f) / ln 10, the first term so precise that powers of ten are exact."""
+    k, f = decompose(x)
+    high, low = x.pick(LOG10_2)
+    return with_log_limits(x, fma(k, high, fma(_small_log1p(f), 1 / math.log(10), k * low)))
 
 
 def log1p(x: Term) -> Term:
