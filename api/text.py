@@ -213,7 +213,10 @@ def empty(tensor_type: Any, scope: str = "auto") -> Any:
 def call(function: str, inputs: Sequence[Any], outputs: Sequence[Any], /, **keywords: Any) -> None:
     """Run the NumPy function of that name on whole tensors."""
     numpy_function: Any = reduce(getattr, function.split("."), np)
-    results = numpy_function(*inputs, **keywords)
+    operands: list[Any] = [inputs] if function in ("concatenate", "stack") else list(inputs)
+    if function == "einsum":
+        operands.insert(0, keywords.pop("subscripts"))
+    results = numpy_function(*operands, **keywords)
     for output, result in zip(
         outputs, results if isinstance(results, tuple) else [results], strict=True
     ):

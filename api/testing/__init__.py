@@ -1,5 +1,17 @@
-"""Tools for testing programs and rewrites."""
+"""Tools for testing programs and rewrites. Only `programs` and `arguments_for` need Hypothesis."""
 
-from loopfold.testing.oracle import run_as_python
+from loopfold.testing.argument_generator import random_arguments
+from loopfold.testing.equivalence import assert_equivalent
+from loopfold.testing.oracle import UninitialisedRead, run_as_python
+from loopfold.testing.program_generator import random_program
+from loopfold.testing.strategies import arguments_for, programs
 
-__all__ = ["run_as_python"]
+__all__ = [
+    "UninitialisedRead",
+    "arguments_for",
+    "assert_equivalent",
+    "programs",
+    "random_arguments",
+    "random_program",
+    "run_as_python",
+]

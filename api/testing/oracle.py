@@ -4,17 +4,15 @@ Nothing here calls the parser, the binder or any analysis, so a fault in them ca
 """
 
 import ast
-import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from loopfold import text as form
 from loopfold.adt import Program
+from loopfold.testing.signature import FORM, Parameter, Signature, evaluate, sizes_from
 
-_FORM = {name: getattr(form, name) for name in form.__all__}
 _DEEPEST_PYTHON_LOOPS = 16  # Python compiles at most 20 nested loops in one function.
 _DEEPEST_LAZY_PARTS = 50
 
@@ -39,112 +37,59 @@ def run_as_python(
     ... ''', {"A": np.arange(3, dtype=np.int32)})
     {'C': array([0, 2, 4], dtype=int32)}
     """
-    function = _definition(str(program))
-    parameters = [_parameter(arg) for arg in (*function.args.posonlyargs, *function.args.args)]
-    _check_names(parameters, arguments)
-    given = {p.name: _array(p, arguments[p.name]) for p in parameters if p.name in arguments}
-    sizes = _sizes(parameters, given)
-    values: dict[str, Any] = {}
-    for p in parameters:
-        if p.mode == "Out":
-            shape = tuple(_evaluate(size, sizes) for size in p.shape)
-            values[p.name] = _Tensor.poisoned(p.name, shape, p.dtype, strict)
-        elif p.mode == "in" and not p.shape:
-            values[p.name] = given[p.name][()]
-        else:
-            values[p.name] = _Tensor(p.name, given[p.name])
-            given[p.name].flags.writeable = p.mode == "InOut"
-
-    def empty(tensor_type: Any, scope: str = "auto") -> _Tensor:
-        shape = tuple(max(size, 0) for size in tensor_type.shape)
-        return _Tensor.poisoned("a temporary", shape, tensor_type.dtype, strict)
-
-    names = _FORM | {"empty": empty, "call": _call, "lazy": _Parts().lazy} | sizes | values
-    with np.errstate(all="ignore"):
-        exec(_compiled(function), names)
-    return {p.name: values[p.name].array for p in parameters if p.mode != "in"}
+    return PythonProgram(program).run(arguments, strict)
 
 
-@dataclass(frozen=True)
-class _Parameter:
-    name: str
-    mode: str
-    dtype: np.dtype[Any]
-    shape: list[ast.expr]
-    strides: list[ast.expr]
+class PythonProgram:
+    """A text that Python has compiled, to be run many times."""
+
+    def __init__(self, program: Program | str) -> None:
+        if not isinstance(program, Program | str):
+            raise TypeError(f"expected a Program or its text, not {type(program).__name__}")
+        self.signature = Signature.of(str(program))
+        self._code = _compiled(self.signature.function)
+
+    def run(self, arguments: Mapping[str, Any], strict: bool = False) -> dict[str, Any]:
+        """See `run_as_python`."""
+        parameters = self.signature.parameters
+        _check_names(parameters, arguments)
+        given = {p.name: _array(p, arguments[p.name]) for p in parameters if p.name in arguments}
+        sizes = sizes_from(parameters, given)
+        values: dict[str, Any] = {}
+        for p in parameters:
+            if p.mode == "Out":
+                shape = tuple(evaluate(size, sizes) for size in p.shape)
+                values[p.name] = _Tensor.poisoned(p.name, shape, p.dtype, strict)
+            elif p.mode == "in" and not p.shape:
+                values[p.name] = given[p.name][()]
+            else:
+                values[p.name] = _Tensor(p.name, given[p.name])
+                given[p.name].flags.writeable = p.mode == "InOut"
+
+        def empty(tensor_type: Any, scope: str = "auto") -> _Tensor:
+            shape = tuple(max(size, 0) for size in tensor_type.shape)
+            return _Tensor.poisoned("a temporary", shape, tensor_type.dtype, strict)
+
+        names = FORM | {"empty": empty, "call": _call, "lazy": _Parts().lazy} | sizes | values
+        with np.errstate(all="ignore"):
+            exec(self._code, names)
+        return {p.name: values[p.name].array for p in parameters if p.mode != "in"}
 
 
-def _definition(text: str) -> ast.FunctionDef:
-    text = text.removeprefix("\ufeff")
-    indented = re.search(r"^[ \t]+def ", text, re.MULTILINE)
-    tree = ast.parse(f"if True:\n{text}" if indented else text)
-    return next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-
-
-def _parameter(arg: ast.arg) -> _Parameter:
-    node: Any = arg.annotation
-    mode, shape, strides = "in", [], []
-    while isinstance(node, ast.Subscript):
-        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        match node.value:
-            case ast.Name("Out" | "InOut" as mode):
-                node = node.slice
-            case ast.Name("Strided"):
-                node, *strides = items
-            case _:
-                node, shape = node.value, items
-    return _Parameter(arg.arg, mode, _FORM[node.id].dtype, shape, strides)
-
-
-def _check_names(parameters: Sequence[_Parameter], arguments: Mapping[str, Any]) -> None:
+def _check_names(parameters: Sequence[Parameter], arguments: Mapping[str, Any]) -> None:
     if missing := [p.name for p in parameters if p.mode != "Out" and p.name not in arguments]:
         raise TypeError(f"no argument for {', '.join(missing)}")
     if extra := sorted(set(arguments) - {p.name for p in parameters}):
         raise TypeError(f"no parameter named {', '.join(extra)}")
 
 
-def _array(parameter: _Parameter, argument: Any) -> Any:
+def _array(parameter: Parameter, argument: Any) -> Any:
     """The argument itself where it is only read, since its strides may bind symbols."""
     name, dtype, rank = parameter.name, parameter.dtype, len(parameter.shape)
     array = np.asarray(argument, dtype if type(argument) in (bool, int, float) else None)
     if array.dtype != dtype or array.ndim != rank:
         raise TypeError(f"{name} is {dtype} of rank {rank}, not {array.dtype} of rank {array.ndim}")
     return array.copy(order="K") if parameter.mode == "InOut" else array.view()
-
-
-def _sizes(parameters: Sequence[_Parameter], given: Mapping[str, Any]) -> dict[str, int]:
-    """The value of each symbol, found from whichever extent has no other unknown."""
-    extents, strides = [], []
-    for p in parameters:
-        if (array := given.get(p.name)) is not None:
-            extents += [(p.name, *pair) for pair in zip(p.shape, array.shape, strict=True)]
-            steps = [stride // array.itemsize for stride in array.strides]
-            strides += [(p.name, *pair) for pair in zip(p.strides, steps, strict=False)]
-    sizes: dict[str, int] = {}
-    bare_first = sorted(extents, key=lambda equation: not isinstance(equation[1], ast.Name))
-    while solvable := [e for e in bare_first + strides if len(_unknowns(e[1], sizes)) == 1]:
-        _, size, extent = solvable[0]
-        (symbol,) = _unknowns(size, sizes)
-        # A bare symbol is its extent. For any other expression, try each size in turn.
-        tried = [extent] if isinstance(size, ast.Name) else range(64 * abs(extent) + 1024)
-        fitting = (n for n in tried if _evaluate(size, sizes | {symbol: n}) == extent)
-        sizes[symbol] = next(fitting, 0)
-    for name, size, extent in extents:
-        if (expected := _evaluate(size, sizes)) != extent:
-            raise ValueError(f"{name} has {extent} where {ast.unparse(size)} is {expected}")
-    return sizes
-
-
-def _unknowns(size: ast.expr, sizes: Mapping[str, int]) -> set[str]:
-    nodes = list(ast.walk(size))
-    called = {n for call in nodes if isinstance(call, ast.Call) for n in ast.walk(call.func)}
-    return {n.id for n in nodes if isinstance(n, ast.Name) and n not in called} - set(sizes)
-
-
-def _evaluate(size: ast.expr, sizes: Mapping[str, int]) -> int:
-    if unknowns := _unknowns(size, sizes):
-        raise ValueError(f"no argument gives the size {', '.join(sorted(unknowns))}")
-    return int(eval(compile(ast.Expression(size), "<size>", "eval"), _FORM | dict(sizes)))
 
 
 def _compiled(function: ast.FunctionDef) -> Any:
