@@ -1,0 +1,105 @@
+"""The smallest dense buffer that can stand in for a tensor in some accesses."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from loopfold.adt import Const, Expr, OpCall, Tensor, Var, index
+from loopfold.translators.analyses.accesses import Access
+from loopfold.translators.analyses.bounds import unproved_limits
+from loopfold.translators.analyses.polyhedra import proves
+from loopfold.translators.analyses.regions import union, variables_of, where, within
+from loopfold.translators.analyses.sites import Frames, Loop
+from loopfold.translators.analyses.variables import free_variables, loads_in
+
+
+class Span(NamedTuple):
+    """A stretch of one axis. Without an extent it is one element, and needs no axis."""
+
+    start: Expr
+    extent: Expr | None
+
+
+class Box(NamedTuple):
+    """A stretch of each axis of a tensor."""
+
+    spans: tuple[Span, ...]
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        """The shape of a buffer that holds just the box."""
+        return tuple(span.extent for span in self.spans if span.extent is not None)
+
+    def locate(self, indices: Sequence[Expr]) -> tuple[Expr, ...]:
+        """Where in that buffer an element of the tensor lies."""
+        return tuple(
+            position if start is Const(0) else index.subtract(position, start)
+            for position, (start, extent) in zip(indices, self.spans, strict=True)
+            if extent is not None
+        )
+
+
+def box_around(tensor: Tensor, group: Sequence[Access], outer: Frames) -> Box:
+    """A box that holds all that the accesses touch in any one iteration of the outer frames.
+
+    Its shape is the same in every iteration. An axis with an index that is checked at run time stays
+    whole, so that the check stays too.
+    """
+    uses = [(a.indices, a.frames) for a in group if a.indices is not None]
+    if len(uses) < len(group):
+        return Box(tuple(Span(Const(0), size) for size in tensor.shape))
+    return _box(tensor.shape, tuple(dict.fromkeys(uses)), outer)
+
+
+@lru_cache(maxsize=4096)
+def _box(
+    shape: tuple[Expr, ...], uses: tuple[tuple[tuple[Expr, ...], Frames], ...], outer: Frames
+) -> Box:
+    doubtful = [limit for at, frames in uses for limit in unproved_limits(at, shape, frames)]
+    checked = {side for limit in doubtful for side in limit.children()}
+    spans = []
+    for axis, size in enumerate(shape):
+        along = tuple(dict.fromkeys((at[axis], frames[len(outer) :]) for at, frames in uses))
+        is_checked = any(position in checked for position, _ in along)
+        spans.append(Span(Const(0), size) if is_checked else _span(size, along, outer))
+    return Box(tuple(spans))
+
+
+def _span(size: Expr, along: tuple[tuple[Expr, Frames], ...], outer: Frames) -> Span:
+    whole = Span(Const(0), None if size is Const(1) else size)
+    if not along or any(_sweeps(position, inner, size) for position, inner in along):
+        return whole
+    first = along[0][0]
+    if not loads_in(first) and all(
+        position is first and free_variables(first).isdisjoint(variables_of(inner))
+        for position, inner in along
+    ):
+        return Span(first, None)
+    var, context = Var("[]"), within(outer)
+    values = union(
+        (within(inner) & where(OpCall("equal", (var, position)))).without(variables_of(inner))
+        & context
+        for position, inner in along
+    )
+    if not values:
+        return whole
+    if window := values.window(var):
+        start, length = window
+        if isinstance(size, Const) and length >= size.value:
+            return whole
+        return Span(start, Const(length) if length > 1 else None)
+    for start, stop in product(*values.bounds(var, context)):
+        extent = index.subtract(stop, start)
+        is_fixed = free_variables(extent).isdisjoint(variables_of(outer))
+        if is_fixed and index.constant(index.subtract(size, extent)) is None:
+            fits = [OpCall("less_equal", pair) for pair in ((Const(0), extent), (extent, size))]
+            if proves(outer, index.all_of(fits)):
+                return Span(start, extent)
+    return whole
+
+
+def _sweeps(position: Expr, inner: Frames, size: Expr) -> bool:
+    """Whether an index is the variable of an unguarded loop over its whole axis."""
+    loops = [frame for frame in inner if isinstance(frame, Loop)]
+    return len(loops) == len(inner) and (position, Const(0), size) in loops

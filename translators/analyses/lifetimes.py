@@ -1,0 +1,93 @@
+"""Each tensor with its declaration and all of its accesses."""
+
+from typing import NamedTuple
+
+from loopfold.adt import Alloc, Program, Refused, Tensor
+from loopfold.translators.analyses.accesses import Access, accesses, touches
+from loopfold.translators.analyses.sites import (
+    Path,
+    Site,
+    find_alloc,
+    find_store,
+    siblings,
+    site_at,
+    top_level,
+    walk,
+)
+
+
+class Lifetime(NamedTuple):
+    """One tensor. Two temporaries of the same name, in different scopes, are two."""
+
+    tensor: Tensor
+    alloc: Site | None
+    """None for a parameter."""
+    uses: list[Access]
+
+    @property
+    def reads(self) -> list[Access]:
+        """The uses that read."""
+        return [access for access in self.uses if not access.writes]
+
+    @property
+    def writes(self) -> list[Access]:
+        """The uses that write."""
+        return [access for access in self.uses if access.writes]
+
+
+def temporaries(program: Program) -> list[Lifetime]:
+    """Every temporary, in program order."""
+    sites = top_level(program)
+    allocs = [(s, s.statement) for s in walk(*sites) if isinstance(s.statement, Alloc)]
+    found = {site.path: Lifetime(alloc.tensor, site, []) for site, alloc in allocs}
+    outermost = {life.tensor: path for path, life in found.items() if len(path) == 1}
+    for access in accesses(*sites) if found else ():
+        if path := access.home.path if access.home else outermost.get(access.tensor):
+            found[path].uses.append(access)
+    return list(found.values())
+
+
+def lifetime(program: Program, tensor: Tensor, at: Site) -> Lifetime:
+    """The tensor that is in sight at a site."""
+    alloc = _declaration(program, tensor, at.path)
+    scope = top_level(program)
+    if alloc:
+        scope = [site for site in siblings(program, alloc) if site.path > alloc.path]
+    users = (site for site in scope if tensor in touches(site.statement))
+    return Lifetime(tensor, alloc, [a for a in accesses(*users) if a.tensor is tensor])
+
+
+def _declaration(program: Program, tensor: Tensor, path: Path) -> Site | None:
+    if any(param.tensor is tensor for param in program.params):
+        return None
+    lists = (siblings(program, site_at(program, path[:n])) for n in range(1, len(path) + 1))
+    return next(
+        site
+        for sites in lists
+        for site in sites
+        if site.path <= path
+        and isinstance(site.statement, Alloc)
+        and site.statement.tensor is tensor
+    )
+
+
+def find_tensor(program: Program, name: str) -> Lifetime:
+    """The parameter or temporary `"T"`, or with `"T#1"` the tensor of the second store to a `T`."""
+    for param in program.params:
+        if param.tensor.name == name.strip():
+            return lifetime(program, param.tensor, Site(Alloc(param.tensor), (), ()))
+    try:
+        site = find_store(program, name) if "#" in name else find_alloc(program, name)
+    except Refused:
+        names = [p.tensor.name for p in program.params] + [
+            t.tensor.name for t in temporaries(program)
+        ]
+        if "#" in name or name.strip() in names:
+            site = find_store(program, name)
+        else:
+            listed = ", ".join(list(dict.fromkeys(names))[:20]) + (
+                ", ..." if len(names) > 20 else ""
+            )
+            raise Refused(f"there is no tensor {name!r}; choose from {listed}") from None
+    tensor: Tensor = getattr(site.statement, "tensor")  # noqa: B009
+    return lifetime(program, tensor, site)

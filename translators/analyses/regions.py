@@ -1,0 +1,264 @@
+"""Sets of iterations and of elements, as values: conditions go in, isl works, expressions come out.
+
+A Region constrains named variables: sizes, loop variables, and `element(rank)` for the coordinates
+of a tensor's element. What a statement requires or provides is the Region that `touched` gives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import Any
+
+import islpy as isl
+
+from loopfold.adt import Const, DType, Expr, OpCall, Var, cast, index
+from loopfold.translators.analyses.accesses import Access
+from loopfold.translators.analyses.polyhedra import Problem, conditions_of
+from loopfold.translators.analyses.sites import Frames, loops_of
+from loopfold.translators.analyses.variables import free_variables
+
+_PARAM, _SET, _DIV = isl.dim_type.param, isl.dim_type.set, isl.dim_type.div
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Region:
+    """The values of some variables that meet a condition. Unless `exact`, it may hold more.
+
+    >>> i, j = Var("i"), Var("j")
+    >>> below = where(OpCall("less", (i, j)), OpCall("less", (j, Const(8))))
+    >>> print(*below.without([j]).conditions())
+    i < 7
+    """
+
+    points: Any
+    """An isl set with no dimensions, whose parameters stand for the `meanings`."""
+    meanings: Mapping[str, Expr]
+    exact: bool = True
+
+    def __and__(self, other: Region) -> Region:
+        return self._joined(other, self.points.intersect(other.points))
+
+    def __or__(self, other: Region) -> Region:
+        return self._joined(other, self.points.union(other.points).coalesce())
+
+    def __sub__(self, other: Region) -> Region:
+        """What is left once all that is sure to be in `other` is taken away."""
+        if not other.exact:
+            return Region(self.points, self.meanings, exact=False)
+        return self._joined(other, self.points.subtract(other.points).coalesce())
+
+    def __le__(self, other: Region) -> bool:
+        """Whether every point is sure to be in `other`."""
+        return bool(self.points.is_subset(other.points)) if other.exact else not self
+
+    def __bool__(self) -> bool:
+        return not self.points.is_empty()
+
+    def without(self, variables: Iterable[Var]) -> Region:
+        """The values of the other variables for which some values of these are in the region."""
+        gone = frozenset(variables)
+        points, exact = self.points, self.exact
+        for place, meaning in reversed(list(enumerate(self._parameters()))):
+            if free_variables(meaning) & gone:
+                exact &= meaning in gone or not points.involves_dims(_PARAM, place, 1)
+                points = points.project_out(_PARAM, place, 1)
+        return Region(points, self.meanings, exact)
+
+    def renamed(self, names: Mapping[Var, Var]) -> Region:
+        """The same region over new variables, which it must not have yet."""
+        region = self._affine_in(names)
+        points = region.points
+        for place, meaning in enumerate(region._parameters()):
+            if isinstance(meaning, Var) and meaning in names:
+                points = points.set_dim_name(_PARAM, place, _name(names[meaning]))
+        return Region(
+            points, {**self.meanings, **{_name(v): v for v in names.values()}}, region.exact
+        )
+
+    def hull(self) -> Region:
+        """A convex region around this one, bounded by its own kinds of constraint."""
+        return Region(self.points.remove_divs().simple_hull().to_set(), self.meanings)
+
+    def as_chosen(self) -> Region:
+        """These very points, taken as a choice and no longer as an estimate of something else."""
+        return Region(self.points, self.meanings)
+
+    def given(self, context: Region) -> Region:
+        """A simpler region that agrees with this one inside `context`."""
+        points = self.points.gist(context.points).coalesce()
+        return Region(points, {**self.meanings, **context.meanings}, self.exact)
+
+    def for_any_size(self, variables: Iterable[Var]) -> Region:
+        """A region around this one, without its conditions that involve none of `variables`."""
+        return self.given(self.without(variables)) if self else self
+
+    def greatest(self, variables: Sequence[Var]) -> Region:
+        """For each value of the others, the last values of `variables` in lexicographic order."""
+        points = self._affine_in(variables)._over(variables).lexmax()
+        points = points.move_dims(_PARAM, points.dim(_PARAM), _SET, 0, len(variables))
+        return Region(points.coalesce(), {**self.meanings, **{_name(v): v for v in variables}})
+
+    def window(self, var: Var) -> tuple[Expr, int] | None:
+        """A start and a constant length that hold every value of `var`, if there are such."""
+        box = self._affine_in([var])._over([var]).get_simple_fixed_box_hull()
+        if not box.is_valid():
+            return None
+        return self._expression(box.get_offset().get_at(0)), box.get_size().get_at(0).to_python()
+
+    def bounds(self, var: Var, context: Region) -> tuple[list[Expr], list[Expr]]:
+        """Starts and stops that `var` keeps to, inside a context that does not constrain it."""
+        points = self._affine_in([var])._over([var]).intersect_params(context.points.params())
+        hull = points.remove_unknown_divs().remove_divs_involving_dims(_SET, 0, 1).simple_hull()
+        hull = hull.to_set().gist_params(context.points.params())
+        both = self._joined(context, hull.remove_divs_involving_dims(_SET, 0, 1))
+        starts, stops = [], []
+        for constraint in (
+            c for part in both.points.get_basic_sets() for c in part.get_constraints()
+        ):
+            factor = constraint.get_coefficient_val(_SET, 0).to_python()
+            if not factor:
+                continue
+            rest = both._expression(constraint.get_aff())
+            limit = rest if factor < 0 else index.multiply(rest, -1)
+            last = index.floor_divide(limit, abs(factor))
+            if constraint.is_equality():
+                return [last], [index.add(last, 1)]
+            if factor > 0:
+                starts.append(index.ceil_divide(limit, factor))
+            else:
+                stops.append(index.add(last, 1))
+        return starts, stops
+
+    def conditions(self) -> tuple[Expr, ...]:
+        """Conditions that all hold at these points and nowhere else."""
+        parts = self.points.compute_divs().coalesce().get_basic_sets()
+        each = [tuple(map(self._comparison, part.get_constraints())) for part in parts]
+        if len(each) == 1:
+            return each[0]
+        either = [index.all_of(conditions) for conditions in each]
+        return (reduce(lambda a, b: OpCall("or", (a, b)), either) if either else index.FALSE,)
+
+    def _joined(self, other: Region, points: Any) -> Region:
+        return Region(points, {**self.meanings, **other.meanings}, self.exact and other.exact)
+
+    def _parameters(self) -> list[Expr]:
+        places = range(self.points.dim(_PARAM))
+        return [self.meanings[self.points.get_dim_name(_PARAM, place)] for place in places]
+
+    def _affine_in(self, variables: Iterable[Var]) -> Region:
+        """Without the products and the like in which these variables take part."""
+        chosen, points, exact = frozenset(variables), self.points, self.exact
+        for place, meaning in reversed(list(enumerate(self._parameters()))):
+            if meaning not in chosen and free_variables(meaning) & chosen:
+                exact &= not points.involves_dims(_PARAM, place, 1)
+                points = points.project_out(_PARAM, place, 1)
+        return Region(points, self.meanings, exact)
+
+    def _over(self, variables: Sequence[Var]) -> Any:
+        """The points as a set whose dimensions are these variables."""
+        points = self.points
+        for axis, var in enumerate(variables):
+            place = points.find_dim_by_name(_PARAM, _name(var))
+            if place < 0:
+                points = points.add_dims(_SET, 1).set_dim_name(_SET, axis, _name(var))
+            else:
+                points = points.move_dims(_SET, axis, _PARAM, place, 1)
+        return points
+
+    def _expression(self, affine: Any) -> Expr:
+        """An affine function's part in the parameters, rounded down."""
+        denominator = affine.get_denominator_val()
+        scaled = affine.scale_val(denominator)
+        parts: list[Expr | int] = []
+        for kind in (_PARAM, _DIV):
+            for place in range(scaled.dim(kind)):
+                if factor := scaled.get_coefficient_val(kind, place).to_python():
+                    if kind == _DIV:
+                        part = self._expression(scaled.get_div(place))
+                    else:
+                        part = cast(self.meanings[scaled.get_dim_name(kind, place)], DType.I64)
+                    parts.append(index.multiply(part, factor))
+        total = index.add(*parts, scaled.get_constant_val().to_python())
+        return index.floor_divide(total, denominator.to_python())
+
+    def _comparison(self, constraint: Any) -> Expr:
+        parts = index.terms(self._expression(constraint.get_aff()))
+        constant = parts.get(index.ONE, 0)
+        above = index.from_terms({p: f for p, f in parts.items() if f > 0 and p is not index.ONE})
+        below = index.from_terms({p: -f for p, f in parts.items() if f < 0 and p is not index.ONE})
+        if isinstance(below, Const):
+            op = "equal" if constraint.is_equality() else "greater_equal"
+            return OpCall(op, (above, Const(-constant)))
+        if constraint.is_equality():
+            return OpCall("equal", (below, index.add(above, constant)))
+        if constant == 0 and not isinstance(above, Const):
+            return OpCall("less_equal", (below, above))
+        return OpCall("less", (below, index.add(above, constant + 1)))
+
+
+def _name(meaning: Expr) -> str:
+    # Nodes are interned and a region keeps its meanings alive, so an address names a node.
+    return meaning.name if isinstance(meaning, Var) else f"#{id(meaning)}"
+
+
+@lru_cache(maxsize=4096)
+def where(*conditions: Expr) -> Region:
+    """The region in which all the conditions hold."""
+    problem = Problem()
+    points = problem.set((), conditions)
+    meanings = [problem.meanings[name] for name in points.get_var_names(_PARAM)]
+    for place, meaning in enumerate(meanings):
+        points = points.set_dim_name(_PARAM, place, _name(meaning))
+    return Region(points, {_name(meaning): meaning for meaning in meanings}, problem.exact)
+
+
+def within(frames: Frames) -> Region:
+    """The iterations that some frames describe."""
+    return where(*conditions_of(frames))
+
+
+def union(regions: Iterable[Region]) -> Region:
+    """The points that are in any of the regions."""
+    listed = list(dict.fromkeys(regions))
+    return reduce(Region.__or__, listed) if listed else where(index.FALSE)
+
+
+def element(rank: int) -> list[Var]:
+    """The variables that stand for the coordinates of an element."""
+    return [Var(f"[{axis}]") for axis in range(rank)]
+
+
+def is_at(indices: Sequence[Expr] | None, coordinates: Sequence[Expr]) -> list[Expr]:
+    """The conditions under which indices name an element. A Call's, which are None, name all."""
+    return (
+        []
+        if indices is None
+        else [OpCall("equal", p) for p in zip(coordinates, indices, strict=True)]
+    )
+
+
+def in_shape(shape: Sequence[Expr]) -> Region:
+    """The elements of a tensor."""
+    pairs = list(zip(element(len(shape)), shape, strict=True))
+    return where(
+        *(OpCall("less_equal", (Const(0), coordinate)) for coordinate, _ in pairs),
+        *(OpCall("less", pair) for pair in pairs),
+    )
+
+
+def variables_of(frames: Frames) -> list[Var]:
+    """The variables of the loops among some frames."""
+    return [loop.var for loop in loops_of(frames)]
+
+
+def touched(group: Iterable[Access], outer: Frames) -> Region:
+    """The elements of one tensor that some accesses touch in one iteration of the outer frames."""
+    return union(_touched(a.indices, a.tensor.shape, a.frames[len(outer) :]) for a in group)
+
+
+@lru_cache(maxsize=4096)
+def _touched(indices: tuple[Expr, ...] | None, shape: tuple[Expr, ...], inner: Frames) -> Region:
+    reached = within(inner) & where(*is_at(indices, element(len(shape))))
+    return reached.without(variables_of(inner)) & in_shape(shape)
