@@ -1,1 +1,31 @@
 """The checked steps that a schedule is made of."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from loopfold.translators.rewrites.distribution import fission
+from loopfold.translators.rewrites.interchange import reorder
+from loopfold.translators.rewrites.kinds import parallel, unroll, vectorize
+from loopfold.translators.rewrites.merging import merge_loops
+from loopfold.translators.rewrites.rewrite import Primitive, Rewrite
+from loopfold.translators.rewrites.tiling import fuse, split, tile
+
+__all__ = [
+    "REWRITES",
+    "Rewrite",
+    "fission",
+    "fuse",
+    "merge_loops",
+    "parallel",
+    "reorder",
+    "split",
+    "tile",
+    "unroll",
+    "vectorize",
+]
+
+REWRITES: Mapping[str, Primitive[Any]] = MappingProxyType(
+    {name: found for name in __all__ if isinstance(found := globals().get(name), Primitive)}
+)
+"""Every built-in rewrite by name: what schedule files, the reference and the property tests use."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import update_wrapper
 from typing import Any, Concatenate, Generic, ParamSpec
 
+import numpy as np
 from returns.result import Result
 
 from loopfold.adt import Program, Refusal, Refused, Step
@@ -14,6 +15,7 @@ from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.verify import verify
 
 P = ParamSpec("P")
+_NONE = inspect.Signature.empty
 
 
 class Rewrite(ABC):
@@ -50,7 +52,16 @@ class Primitive(Generic[P]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Rewrite:
         bound = self.__signature__.bind(*args, **kwargs)
-        return Applied(self, bound.args)
+        bound.apply_defaults()
+        given = [int(arg) if isinstance(arg, np.integer) else arg for arg in bound.args]
+        # Equal rewrites are equal data, whether or not a last default was spelled out.
+        defaults = [parameter.default for parameter in self.__signature__.parameters.values()]
+        while given and len(given) <= len(defaults) and given[-1] is defaults[len(given) - 1]:
+            given.pop()
+        return Applied(self, tuple(given))
+
+    def __repr__(self) -> str:
+        return f"<rewrite {self.__name__}{self.__signature__.replace(return_annotation=_NONE)}>"
 
     def __reduce__(self) -> str:
         return self.__name__

@@ -1,0 +1,46 @@
+"""When a loop's bounds or an If's condition may be evaluated again, or somewhere else."""
+
+from collections.abc import Iterable
+
+from loopfold.adt import Body, Const, Expr, If, Map, OpCall, Refused, Stmt, Tensor, postorder
+from loopfold.translators.analyses.accesses import guarded_loads, own_expressions, reads, writes
+from loopfold.translators.analyses.bounds import unproved_limits
+from loopfold.translators.analyses.sites import Frames
+
+
+def header_reads(statement: Stmt) -> frozenset[Tensor]:
+    """The tensors in a loop's bounds or an If's condition."""
+    return frozenset().union(*map(reads, own_expressions(statement)))
+
+
+def describe(statement: Stmt) -> str:
+    """How a refusal names a statement."""
+    match statement:
+        case Map(var):
+            return f"loop {var.name}"
+        case If(cond):
+            return f"`if {str(cond).splitlines()[-1]}`"
+    return f"`{str(statement).splitlines()[-1]}`"
+
+
+def require_steady(statement: Stmt, during: Iterable[Stmt]) -> None:
+    """Refuse unless a header would give the same values if evaluated again after `during`."""
+    if (read := header_reads(statement)) and (changed := read & writes(Body(during))):
+        name = min(tensor.name for tensor in changed)
+        raise Refused(
+            f"{describe(statement)} reads {name} once, on the way in, "
+            f"and would now read it again after {name} is written"
+        )
+
+
+def can_evaluate(expression: Expr, frames: Frames) -> bool:
+    """Whether an expression is harmless wherever the frames hold, with no other guard around it."""
+    for node in postorder(expression):
+        match node:
+            case OpCall("floor_divide" | "remainder" | "power", (_, b)) if b.dtype.kind != "f":
+                if not (isinstance(b, Const) and b.value > 0):
+                    return False
+    return not any(
+        unproved_limits(load.indices, load.tensor.shape, frames + guards)
+        for load, guards in guarded_loads((expression,))
+    )

@@ -1,0 +1,100 @@
+"""Saying how a loop should run. A kind is a claim about the loop, and `verify` is its judge."""
+
+from loopfold.adt import Map, Program, Refused, index
+from loopfold.translators.analyses.sites import Site, find_loop, splice
+from loopfold.translators.rewrites.rewrite import primitive
+
+
+def loop_at(site: Site) -> Map:
+    """The loop that `find_loop` found."""
+    assert isinstance(site.statement, Map)
+    return site.statement
+
+
+def extent_of(loop: Map) -> int | None:
+    """`stop - start`, if that is a constant."""
+    return index.constant(index.subtract(loop.stop, loop.start))
+
+
+def joint_kind(a: Map, b: Map) -> str:
+    """The kind of the one loop that two become."""
+    if a.kind != b.kind and "serial" not in (a.kind, b.kind):
+        raise Refused(
+            f"{a.var.name} is {a.kind} and {b.var.name} is {b.kind}; one loop has one kind"
+        )
+    return b.kind if a.kind == "serial" else a.kind
+
+
+def _with_kind(program: Program, site: Site, kind: str) -> Program:
+    loop = loop_at(site)
+    return splice(program, site.path, [Map(loop.var, loop.start, loop.stop, kind, loop.body)])
+
+
+@primitive
+def parallel(program: Program, loop: str) -> Program:
+    """Share a loop's iterations among threads.
+
+    Iterations that touch no common element, or only reduce into one, may run in any order. A
+    temporary made inside the loop is private to its iteration. A float reduction is regrouped.
+
+    >>> p = lf.parse('''
+    ... def total(A: f32[N], S: InOut[f32[1]]):
+    ...     for i in range(N):
+    ...         S[0] += A[i]
+    ... ''').unwrap()
+    >>> print(lf.parallel("i")(p).unwrap())
+    def total(A: f32[N], S: InOut[f32[1]]):
+        for i in parallel(N):
+            S[0] += A[i]
+
+    Refuses, with a witness, when one iteration writes what another reads or writes. An index that
+    comes from data may collide with any other.
+    """
+    return _with_kind(program, find_loop(program, loop), "parallel")
+
+
+@primitive
+def vectorize(program: Program, loop: str) -> Program:
+    """Run a loop's iterations in the lanes of vector instructions.
+
+    The law is that of `parallel`. The extent may be anything, and the body may hold guards and
+    loops.
+
+    >>> p = lf.parse('''
+    ... def double(A: f32[N], C: Out[f32[N]]):
+    ...     for i in range(N):
+    ...         C[i] = A[i] * 2.0
+    ... ''').unwrap()
+    >>> print(lf.vectorize("i")(p).unwrap())
+    def double(A: f32[N], C: Out[f32[N]]):
+        for i in vector(N):
+            C[i] = A[i] * 2.0
+
+    Refuses, with a witness, when one iteration writes what another reads or writes, other than by
+    reducing into it.
+    """
+    return _with_kind(program, find_loop(program, loop), "vector")
+
+
+@primitive
+def unroll(program: Program, loop: str) -> Program:
+    """Have the code generator repeat a loop's body once for each iteration.
+
+    The iterations keep their order, so dependences do not matter.
+
+    >>> p = lf.parse('''
+    ... def running(A: InOut[i32[4]]):
+    ...     for i in range(1, 4):
+    ...         A[i] += A[i - 1]
+    ... ''').unwrap()
+    >>> print(lf.unroll("i")(p).unwrap())
+    def running(A: InOut[i32[4]]):
+        for i in unrolled(1, 4):
+            A[i] += A[i - 1]
+
+    Refuses when the number of iterations is not a constant.
+    """
+    site = find_loop(program, loop)
+    if extent_of(loop_at(site)) is None:
+        raise Refused(f"the extent of {loop} is not a constant; split it and unroll the inner loop")
+    return _with_kind(program, site, "unrolled")

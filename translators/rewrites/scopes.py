@@ -1,0 +1,151 @@
+"""Keeping names apart when statements change scope, and respelling a loop's variable."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+from loopfold.adt import (
+    Alloc,
+    Body,
+    Call,
+    Expr,
+    If,
+    Load,
+    Map,
+    Program,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+    fold,
+    index,
+)
+from loopfold.adt.tree import with_children
+from loopfold.translators.analyses.accesses import touches
+from loopfold.translators.analyses.sites import Site
+from loopfold.translators.analyses.variables import (
+    fresh_name,
+    loads_in,
+    sizes_of,
+    substitute,
+)
+
+
+@lru_cache(maxsize=65536)
+def defined_in(statement: Stmt) -> tuple[Tensor | Var, ...]:
+    """The temporaries and loop variables that a statement defines, once for each definition."""
+    match statement:
+        case Alloc(tensor):
+            return (tensor,)
+        case Map(var, _, _, _, body):
+            return (var, *(named for inner in body for named in defined_in(inner)))
+        case If(_, then, otherwise):
+            return tuple(named for inner in (*then, *otherwise) for named in defined_in(inner))
+    return ()
+
+
+def _signature_names(program: Program) -> list[str]:
+    return [*(p.tensor.name for p in program.params), *(size.name for size in sizes_of(program))]
+
+
+def new_variable(hint: str, program: Program, site: Site) -> Var:
+    """A variable for a loop that takes a site's place. Loops elsewhere may have the same name."""
+    defined = [named for statement in program.body for named in defined_in(statement)]
+    taken = [named for named in defined if isinstance(named, Tensor)]
+    near = [*taken, *defined_in(site.statement), *(loop.var for loop in site.loops)]
+    return Var(fresh_name(hint, {*_signature_names(program), *(named.name for named in near)}))
+
+
+class Names:
+    """The names of one program, for the length of one rewrite."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._suffixes: Counter[str] = Counter()
+
+    @cached_property
+    def _definitions(self) -> Counter[str]:
+        inner = (named.name for s in self._program.body for named in defined_in(s))
+        return Counter([*_signature_names(self._program), *inner])
+
+    def fresh(self, tensor: Tensor) -> Tensor:
+        """The tensor under a name that nothing else has."""
+        name = tensor.name
+        while name in self._definitions:
+            self._suffixes[tensor.name] += 1
+            name = fresh_name(f"{tensor.name}_{self._suffixes[tensor.name]}", ())
+        self._definitions[name] = 1
+        return Tensor(name, tensor.dtype, tensor.shape)
+
+    def unique(self, tensor: Tensor) -> Tensor:
+        """A temporary under a name that is safe in any scope: its own, if nothing else has it."""
+        return tensor if self._definitions[tensor.name] == 1 else self.fresh(tensor)
+
+    def apart(self, lists: Iterable[Iterable[Stmt]]) -> list[Stmt]:
+        """Statement lists as one, in which no Alloc has the name of anything else defined there."""
+        groups = [list(statements) for statements in lists]
+        counts = Counter(n.name for group in groups for s in group for n in defined_in(s))
+        joined: list[Stmt] = []
+        for group in groups:
+            renamed: dict[Tensor, Tensor] = {}
+            for statement in group:
+                if isinstance(statement, Alloc) and counts[statement.tensor.name] > 1:
+                    counts[statement.tensor.name] -= 1
+                    renamed[statement.tensor] = self.fresh(statement.tensor)
+                used = {statement.tensor} if isinstance(statement, Alloc) else touches(statement)
+                table = {old: renamed[old] for old in used if old in renamed}
+                joined += respell([statement], tensors=table) if table else [statement]
+        return joined
+
+    def body_over(self, loop: Map, var: Var, value: Expr) -> list[Stmt]:
+        """A loop's body for a loop over `var`, in which its own variable stands for `value`."""
+        if loop.var is var and value is var:
+            return list(loop.body)
+        clashing = [named for named in defined_in(loop)[1:] if named.name == var.name]
+        tensors = {named: self.fresh(named) for named in clashing if isinstance(named, Tensor)}
+        # An inner loop over `var` takes the name that has just come free.
+        return respell(loop.body, {var: loop.var, loop.var: value}, tensors)
+
+
+def respell(
+    statements: Iterable[Stmt],
+    variables: Mapping[Var, Expr] = {},
+    tensors: Mapping[Tensor, Tensor] = {},
+) -> list[Stmt]:
+    """Replace variables and tensors all at once, in the shapes of temporaries too.
+
+    No name hides another in a verified program, so a loop's own variable is renamed like any other.
+    """
+    body = Body(statements)
+    table = dict(tensors)
+    for named in (named for statement in body.statements for named in defined_in(statement)):
+        if isinstance(named, Tensor) and variables:
+            shape = tuple(_tidy(size, substitute(size, variables)) for size in named.shape)
+            table[named] = Tensor(tensors.get(named, named).name, named.dtype, shape)
+
+    def combine(node: Any, new: list[Any]) -> Any:
+        match node:
+            case Var():
+                return variables.get(node, node)
+            case Load(tensor, indices):
+                return Load(table.get(tensor, tensor), tuple(map(_tidy, indices, new)))
+            case Store(tensor, indices):
+                return Store(table.get(tensor, tensor), tuple(map(_tidy, indices, new)), new[-1])
+            case Alloc(tensor, scope):
+                return Alloc(table.get(tensor, tensor), scope)
+            case Call(function, inputs, outputs, attrs):
+                ins, outs = (tuple(table.get(t, t) for t in group) for group in (inputs, outputs))
+                return Call(function, ins, outs, attrs)
+            case Map(var, start, stop, kind):
+                renamed = variables.get(var, var)
+                assert isinstance(renamed, Var)
+                start, stop = _tidy(start, new[0]), _tidy(stop, new[1])
+                return Map(renamed, start, stop, kind, new[2].statements)
+        return with_children(node, new)
+
+    return list(fold(body, combine).statements)
+
+
+def _tidy(old: Expr, new: Expr) -> Expr:
+    return new if new is old or loads_in(new) else index.from_terms(index.terms(new))
