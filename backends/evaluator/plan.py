@@ -1,0 +1,121 @@
+"""What is decided once for a program: which loops are axes, and how long each temporary lives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from loopfold.adt import Alloc, Call, Const, Expr, If, Map, OpCall, Store, Tensor, Var, postorder
+from loopfold.translators.analyses.accesses import Access, accesses, touches
+from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
+from loopfold.translators.analyses.sites import Frames, Site, inside
+
+
+class Block(NamedTuple):
+    """A statement list."""
+
+    steps: tuple[Step, ...] = ()
+    temporaries: tuple[Tensor, ...] = ()
+
+
+class Step(NamedTuple):
+    """A statement, with the temporaries that it is the first and the last to use."""
+
+    action: Store | Call | Branch | Sweep
+    opens: Sequence[Tensor] = ()
+    closes: Sequence[Tensor] = ()
+
+
+class Branch(NamedTuple):
+    """An If."""
+
+    cond: Expr
+    then: Block
+    otherwise: Block = Block()
+
+
+class Sweep(NamedTuple):
+    """A Map."""
+
+    loop: Map
+    body: Block
+    reduced: frozenset[Tensor] | None
+    """What its iterations share by reducing into it, or None if they must run one by one."""
+    periods: tuple[int, ...]
+    """What its variable is divided by, as that of a fused loop is."""
+
+
+def plan(sites: Sequence[Site]) -> Block:
+    """The plan for a statement list."""
+    declared = dict.fromkeys(s.statement.tensor for s in sites if isinstance(s.statement, Alloc))
+    steps: list[Step] = []
+    first: dict[Tensor, int] = {}
+    last: dict[Tensor, int] = {}
+    for site in sites:
+        if action := _action(site):
+            for tensor in touches(site.statement):
+                if tensor in declared:
+                    first.setdefault(tensor, len(steps))
+                    last[tensor] = len(steps)
+            steps.append(Step(action))
+    used = tuple(tensor for tensor in declared if tensor in first)
+    for tensor in used:
+        opener = steps[first[tensor]]
+        steps[first[tensor]] = opener._replace(opens=(*opener.opens, tensor))
+        closer = steps[last[tensor]]
+        steps[last[tensor]] = closer._replace(closes=(*closer.closes, tensor))
+    return Block(tuple(steps), used)
+
+
+def _action(site: Site) -> Store | Call | Branch | Sweep | None:
+    match site.statement:
+        case Store() | Call():
+            return site.statement
+        case If(cond, then):
+            arms = inside(site)
+            return Branch(cond, plan(arms[: len(then)]), plan(arms[len(then) :]))
+        case Map():
+            return _sweep(site.statement, site.frames)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _sweep(loop: Map, frames: Frames) -> Sweep:
+    site = Site(loop, (), frames)
+    return Sweep(loop, plan(inside(site)), _reduced(site, loop.var), _periods(loop))
+
+
+def _reduced(site: Site, var: Var) -> frozenset[Tensor] | None:
+    groups: dict[Tensor, list[Access]] = {}
+    for access in accesses(site):
+        if access.indices is None:
+            return None  # A Call takes one lane's tensors.
+        if access.home is None and access.site is not site:
+            groups.setdefault(access.tensor, []).append(access)
+    reduced, swapped = set(), comes_before([var], [primed(var)])
+    for tensor, group in groups.items():
+        if not any(access.writes for access in group):
+            continue
+        columns = zip(*(access.indices or () for access in group), strict=True)
+        if any(all(index is var for index in column) for column in columns):
+            continue  # Each iteration keeps to its own slice.
+        if find_conflict(group, group, site.frames, swapped, regroup=True):
+            return None
+        if any(access.reduces_by for access in group):
+            reduced.add(tensor)
+    return frozenset(reduced)
+
+
+def _periods(loop: Map) -> tuple[int, ...]:
+    pace: dict[Expr, int] = {loop.var: 1}  # How many iterations pass before a node changes.
+    periods = set()
+    for node in postorder(loop):
+        match node:
+            case OpCall("add" | "subtract", (a, b)) if (a in pace) != (b in pace):
+                pace[node] = pace[a if a in pace else b]
+            case OpCall("floor_divide" | "remainder" as op, (a, Const(int(n)))) if a in pace:
+                if 1 < pace[a] * n < 2**62:
+                    periods.add(pace[a] * n)
+                    pace[node] = pace[a] * (n if op == "floor_divide" else 1)
+    return tuple(sorted(periods))
