@@ -46,17 +46,34 @@ def find_conflict(
     their other loops change places, with `primed` variables for those of `second`. With `regroup`,
     the updates of a reduction may pass each other.
     """
+    clashes = _clashes(first, second, shared, swapped, regroup)
+    return next((_witness(*clash) for clash in clashes), None)
+
+
+def may_conflict(
+    first: Iterable[Access],
+    second: Iterable[Access],
+    shared: Frames,
+    swapped: Expr = TRUE,
+    *,
+    regroup: bool = False,
+) -> bool:
+    """Whether `find_conflict` would find a witness, without the cost of making one."""
+    return any(_clashes(first, second, shared, swapped, regroup))
+
+
+def _clashes(
+    first: Iterable[Access], second: Iterable[Access], shared: Frames, swapped: Expr, regroup: bool
+) -> Iterator[tuple[Access, Access, frozenset[Var], tuple[Expr, ...]]]:
     for a, b in _pairs(first, second):
         if regroup and a.reduces_by and a.reduces_by == b.reduces_by:
             continue
         # Each iteration of the loops around an Alloc has a tensor of its own.
-        same = loops_of(max(shared, a.home.frames if a.home else (), key=len))
-        conditions = _clash(
-            a.indices, a.frames, b.indices, b.frames, frozenset(loop.var for loop in same), swapped
-        )
+        common = loops_of(max(shared, a.home.frames if a.home else (), key=len))
+        same = frozenset(loop.var for loop in common)
+        conditions = _clash(a.indices, a.frames, b.indices, b.frames, same, swapped)
         if is_possible(conditions):
-            return _witness(a, b, frozenset(loop.var for loop in same), conditions)
-    return None
+            yield a, b, same, conditions
 
 
 def _pairs(first: Iterable[Access], second: Iterable[Access]) -> Iterator[tuple[Access, Access]]:

@@ -1,11 +1,11 @@
 """Names and types: what an expression mentions, and how to replace it."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import lru_cache
 from itertools import count
 from typing import Any, TypeVar
 
-from loopfold.adt import Alloc, DType, Expr, Load, Map, Program, Tree, Var, fold, postorder
+from loopfold.adt import Alloc, Body, DType, Expr, Load, Map, Program, Tree, Var, fold, postorder
 from loopfold.adt.expressions import Tensor, as_expr
 from loopfold.adt.printer import is_usable_name, names_in
 from loopfold.adt.statements import Call, Store
@@ -82,16 +82,25 @@ def substitute(node: T, replacements: Mapping[Any, Expr | int]) -> T:
             return table[part]
         if isinstance(part, Map) and part.var in mentioned:
             return _substitute_in_loop(part, table)
+        if isinstance(part, Body):
+            return _resize_temporaries(with_children(part, children), table)
         return with_children(part, children)
 
     replaced: T = fold(node, combine, below=below) if table else node
     return replaced
 
 
+def _resize_temporaries(body: Body, table: Mapping[Expr, Expr]) -> Body:
+    for old in [s.tensor for s in body.statements if isinstance(s, Alloc)]:
+        new = Tensor(old.name, old.dtype, tuple(substitute(size, table) for size in old.shape))
+        body = body if new is old else replace_tensor(body, old, new)
+    return body
+
+
 def _substitute_in_loop(loop: Map, table: Mapping[Expr, Expr]) -> Map:
     start, stop, body = loop.children()
     inside = {old: new for old, new in table.items() if loop.var not in free_variables(old)}
-    parts = set(postorder(body))
+    parts = {*postorder(body), *free_variables(body)}
     inside = {old: new for old, new in inside.items() if old in parts}
     incoming = frozenset().union(*map(free_variables, inside.values()))
     var = loop.var
@@ -104,7 +113,12 @@ def _substitute_in_loop(loop: Map, table: Mapping[Expr, Expr]) -> Map:
     return Map(var, start, stop, loop.kind, substitute(body, inside).statements)
 
 
-def replace_tensor(node: T, old: Tensor, new: Tensor, reindex: Any = tuple) -> T:
+def replace_tensor(
+    node: T,
+    old: Tensor,
+    new: Tensor,
+    reindex: Callable[[tuple[Expr, ...]], tuple[Expr, ...]] = tuple,
+) -> T:
     """Point every use of `old` at `new`, passing each access's indices through `reindex`."""
 
     def redirect(part: Tree) -> Tree | None:
