@@ -52,6 +52,8 @@ def reach(op: str, operands: Sequence[int]) -> int:
             return a
         case "remainder", [_, b]:
             return b
+        case "bitwise_and", [a, b]:
+            return min(a, b)
     return max(operands)
 
 

@@ -122,7 +122,8 @@ class _StatementPrinter:
             case Call(function, inputs, outputs, attrs):
                 lists = [f"[{', '.join(t.name for t in group)}]" for group in (inputs, outputs)]
                 keywords = [f"{name}={value!r}" for name, value in attrs]
-                return [f"call({', '.join([repr(function), *lists, *keywords])})"]
+                quoted = f'"{function}"' if re.fullmatch(r"[\w.]+", function) else repr(function)
+                return [f"call({', '.join([quoted, *lists, *keywords])})"]
             case Barrier():
                 return ["barrier()"]
 

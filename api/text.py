@@ -9,7 +9,7 @@ np.float32(2.0)
 """
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from math import inf, nan
@@ -140,6 +140,9 @@ class _Symbol:
     def __repr__(self) -> str:
         return self._name
 
+    def __iter__(self) -> Iterator["_Symbol"]:
+        yield self  # So that `(N,) = symbols("N")` works as well as `N = symbols("N")`.
+
     def _derived(self, *_: object, **__: object) -> "_Symbol":
         return _Symbol("<size>")
 
@@ -213,7 +216,8 @@ def empty(tensor_type: Any, scope: str = "auto") -> Any:
 def call(function: str, inputs: Sequence[Any], outputs: Sequence[Any], /, **keywords: Any) -> None:
     """Run the NumPy function of that name on whole tensors."""
     numpy_function: Any = reduce(getattr, function.split("."), np)
-    operands: list[Any] = [inputs] if function in ("concatenate", "stack") else list(inputs)
+    joins = function == "concatenate" or function.endswith("stack")
+    operands: list[Any] = [inputs] if joins else list(inputs)
     if function == "einsum":
         operands.insert(0, keywords.pop("subscripts"))
     results = numpy_function(*operands, **keywords)

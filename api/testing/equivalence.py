@@ -74,7 +74,7 @@ class _Pair:
 
     def difference(self, arguments: Mapping[str, Any], values: Values) -> str | None:
         """How `after` departs from `before`. Raises what `before` raises."""
-        expected = self.before.run(arguments)
+        expected = self.before.run(arguments, strict=True)
         try:
             actual = self.after.run(arguments)
         except (*_NO_MEANING, NameError, TypeError) as error:

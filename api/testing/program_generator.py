@@ -65,7 +65,8 @@ class _ProgramWriter:
         stages = [self._map, self._map, self._map, self._reduction, self._reduction, self._update]
         reuse_names = self._choose.one_in(6)
         for number in range(self._choose.among([*range(1, max_stages + 1), max_stages])):
-            self._suffix = "" if reuse_names else str(number)
+            # From the ninth stage on, `i8` and `i16` would be types.
+            self._suffix = "" if reuse_names else str(number) if number < 8 else f"_{number}"
             body += self._sort() if self._choose.one_in(40) else self._choose.among(stages)()
         for array in self._made:
             if array is self._made[-1] or self._choose.one_in(8) == array.is_read:

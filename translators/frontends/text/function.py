@@ -61,9 +61,10 @@ def read_function(function: ast.FunctionDef, constants: Mapping[str, Number]) ->
             if local_variables.doubts:
                 raise local_variables.doubts[0]
             return program
-        findings = local_variables.found
+        findings, unsettled = local_variables.found, local_variables.found.unsettled(findings)
+    place, name = unsettled or (function, min(local_names))
     raise Mistake(
-        function, "the types of the locals do not settle: give each one, as in s = f32(0.0)"
+        place, f"the type of {name} does not settle: give it one from the start, as in f32(0.0)"
     )
 
 

@@ -6,9 +6,22 @@ later line teaches is used on the next reading of the text, until a reading lear
 """
 
 import ast
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from loopfold.adt import Const, DType, Expr, Load, Refused, Store, Tensor, postorder
+from loopfold.adt import (
+    Const,
+    DType,
+    Expr,
+    Load,
+    OpCall,
+    Refused,
+    Store,
+    Tensor,
+    Var,
+    fold,
+    postorder,
+)
+from loopfold.adt.expression_printer import reach
 from loopfold.adt.operators import Number
 from loopfold.translators.frontends.promotion import Weak
 from loopfold.translators.frontends.text.scope import expressions_in
@@ -18,6 +31,7 @@ from loopfold.translators.frontends.text.values import (
     EitherBool,
     Plain,
     Value,
+    WeakInt,
     as_type,
     cases_of,
     describe,
@@ -49,6 +63,14 @@ class Findings:
     homes: dict[str, set[Block]] = field(default_factory=dict)
     loop_ends: dict[ast.For, State] = field(default_factory=dict)
 
+    def unsettled(self, earlier: "Findings") -> tuple[ast.For, str] | None:
+        """A loop after which some local is not what it was on the earlier reading."""
+        for loop, state in self.loop_ends.items():
+            for name, held in state.items():
+                if earlier.loop_ends.get(loop, {}).get(name) != held:
+                    return loop, name
+        return None
+
 
 class Locals:
     """The locals of one reading."""
@@ -57,6 +79,7 @@ class Locals:
         self.names, self.earlier, self.found = names, earlier, Findings()
         self.state: State = {}
         self.block: Block = ()
+        self.loops: list[Var] = []
         self.facts: tuple[Expr, ...] = ()
         """Conditions known to hold here."""
         self.doubts: list[Mistake] = []
@@ -81,6 +104,10 @@ class Locals:
             value = Weak(as_type(value, dtype_of(value)))  # Or `n += 1` would never settle.
         for case in cases_of(value):
             self._propose(name, case, in_choice=isinstance(value, Choice))
+            own = Load(Tensor(name, DType.I64))
+            if self.loops and isinstance(case, WeakInt) and _grows_by_a_factor(case, own):
+                reason = f"{name} is a Python int that may outgrow 64 bits: start it as i64(...)"
+                self.doubts.append(Mistake(target, reason))
         tensor = self.tensor(name)
         self.state[name] = Held(self._kept(target, value), self.block)
         self.found.homes.setdefault(name, set()).add(self.block)
@@ -102,7 +129,9 @@ class Locals:
     def join(self, then: State, otherwise: State, cond: Expr | None = None) -> State:
         """The state where two paths meet. `cond`, if known, says that the first was taken."""
         return {
-            name: self._either(name, held, otherwise[name], cond)
+            name: held
+            if held is otherwise[name]
+            else self._either(name, held, otherwise[name], cond)
             for name, held in then.items()
             if name in otherwise
         }
@@ -118,10 +147,15 @@ class Locals:
                 )
                 self.doubts.append(Mistake(node, reason))
 
+    def of_sizes(self, value: Value) -> bool:
+        """Whether the sizes alone decide the value, so that it is the same all through the call."""
+        nodes = postorder(*expressions_in(value))
+        return not any(isinstance(node, Load) or node in self.loops for node in nodes)
+
     def _propose(self, name: str, value: Plain, in_choice: bool) -> None:
         """A NumPy type outranks a Python number's, and a float outranks an int."""
         dtype = dtype_of(value)
-        typed = not is_python(value) and not (in_choice and _is_fixed(value))
+        typed = not is_python(value) and not (in_choice and self.of_sizes(value))
         rank = (2, 0) if typed else (not isinstance(value, Number), "biuf".index(dtype.kind))
         if name not in self._ranks or rank > self._ranks[name]:
             self._ranks[name], self.found.types[name] = rank, dtype
@@ -130,7 +164,7 @@ class Locals:
         """What a read will give after `value` is stored."""
         if not isinstance(value, Choice):
             return self._stored(target, value)
-        if value.holding and _is_fixed(value.cond) and _is_fixed(value.otherwise):
+        if value.holding and self.of_sizes(value.cond) and self.of_sizes(value.otherwise):
             # The sizes say which it is, so the rare case needs no place in the tensor.
             kept = self._kept(target, value.then)
             return self._choice(target.id, value.cond, kept, value.otherwise)
@@ -146,7 +180,9 @@ class Locals:
                 f"one type: cast with {dtype}(...), or use a second name"
             )
             self.doubts.append(Mistake(target, reason))
-        return load if isinstance(value, Expr) else replace(value, value=load)
+        if isinstance(value, Weak):
+            return Weak(load)
+        return EitherBool(load) if isinstance(value, EitherBool) else load
 
     def _either(self, name: str, a: Held, b: Held, cond: Expr | None) -> Held:
         home = _around(a.home, b.home)
@@ -168,8 +204,8 @@ class Locals:
                 return Weak(load)
             if load.dtype == DType.BOOL:
                 return EitherBool(load)
-        distinct.sort(key=lambda case: (_is_fixed(case), is_python(case), repr(case)))
-        if _is_fixed(distinct[0]):  # Each case is compared with what the tensor gives.
+        distinct.sort(key=lambda case: (self.of_sizes(case), is_python(case), repr(case)))
+        if self.of_sizes(distinct[0]):  # Each case is compared with what the tensor gives.
             distinct.insert(0, Weak(load) if load.dtype in ("i64", "f64") else load)
         value: Value = distinct[0]
         for number, case in enumerate(distinct[1:]):
@@ -186,9 +222,17 @@ class Locals:
         return Choice(cond, then, otherwise, (load, content))
 
 
-def _is_fixed(value: Value) -> bool:
-    """Whether the value reads no memory."""
-    return not any(isinstance(node, Load) for node in postorder(*expressions_in(value)))
+def _grows_by_a_factor(value: Weak, own: Load) -> bool:
+    """Whether a Python int is a multiple of its own last value, and so soon passes 64 bits."""
+
+    def scaled(node: Expr, operands: list[int]) -> int:
+        if isinstance(node, OpCall) and node.dtype == DType.I64:
+            return min(reach(node.op, operands), 2**256)
+        if isinstance(node, Const) and isinstance(node.value, int):
+            return abs(node.value)
+        return 2**128 if node is own else 1
+
+    return fold(value.value, scaled) >= 2**129
 
 
 def _around(a: Block, b: Block) -> Block:

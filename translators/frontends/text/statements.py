@@ -21,12 +21,12 @@ from loopfold.adt import (
     Tensor,
     Var,
     index,
-    postorder,
 )
 from loopfold.adt.statements import LOOP_KINDS, SCOPES
 from loopfold.translators.frontends.promotion import Weak
 from loopfold.translators.frontends.text.arithmetic import apply_sign
 from loopfold.translators.frontends.text.expressions import ExpressionReader
+from loopfold.translators.frontends.text.flow import surely_runs, written_in
 from loopfold.translators.frontends.text.local_variables import Locals
 from loopfold.translators.frontends.text.scope import (
     Alias,
@@ -60,7 +60,7 @@ class StatementReader:
     def __init__(self, scope: Scope, local_variables: Locals, assumes: Sequence[Expr]) -> None:
         self._scope, self._locals, self._assumes = scope, local_variables, assumes
         self._reader = ExpressionReader(scope, local_variables)
-        self._numbers, self._loops = count(), list[Var]()
+        self._numbers = count()
 
     def block(self, nodes: Sequence[ast.stmt]) -> list[Stmt]:
         """A statement list, with an Alloc for each local that lives in it."""
@@ -69,12 +69,12 @@ class StatementReader:
         here = self._locals.block = (*outer, next(self._numbers))
         if nodes and len(here) > _DEEPEST_BLOCKS:
             raise Mistake(nodes[0], f"`for`, `if` and `elif` may nest {_DEEPEST_BLOCKS} deep")
-        waiting = {name for name in self._locals.names if self._locals.lives_in(name, here)}
+        allocated: set[str] = set()
         with self._scope.block():
             for node in nodes:
-                for name in _written_in(node) if waiting else ():
-                    if name in waiting:
-                        waiting.remove(name)
+                for name in written_in(node) if self._locals.names else ():
+                    if name not in allocated and self._locals.lives_in(name, here):
+                        allocated.add(name)
                         statements.append(Alloc(self._locals.tensor(name)))
                 with blaming(node):
                     statements += self._statement(node)
@@ -190,7 +190,7 @@ class StatementReader:
             raise Mistake(node.target, "a loop has one variable: nest the loops")
         if node.orelse:
             raise Mistake(node.orelse[0], "a loop has no `else` in the text form")
-        if len(self._loops) == DEEPEST_LOOPS:
+        if len(self._locals.loops) == DEEPEST_LOOPS:
             raise Refused(f"the program is nested too deeply: loops may go {DEEPEST_LOOPS} deep")
         var = Var(node.target.id)
         kind, start, stop, step = self._range(node.iter)
@@ -202,13 +202,13 @@ class StatementReader:
             start, stop = Const(0), index.ceil_divide(span, abs(step))
         alias = Alias(Weak(value), "a loop variable", len(self._scope.writes))
         # A write anywhere in the body comes before the next trip's reads.
-        self._scope.writes += _written_in(node)
+        self._scope.writes += written_in(node)
         with self._scope.block(), self._repeating(node, start, stop):
             with blaming(node.target):
                 self._define(var.name, alias)
-            self._loops.append(var)
+            self._locals.loops.append(var)
             body = self.block(node.body)
-            self._loops.pop()
+            self._locals.loops.pop()
         return Map(var, start, stop, kind, body)
 
     def _range(self, node: ast.expr) -> tuple[str, Expr, Expr, int]:
@@ -235,15 +235,16 @@ class StatementReader:
         variables = self._locals
         before, facts = variables.state, variables.facts
         runs = OpCall("less", (start, stop))
-        of_sizes = not any(isinstance(n, Load) or n in self._loops for n in postorder(runs))
         variables.state = before | variables.join(variables.earlier.loop_ends.get(node, {}), before)
         variables.facts = (*facts, runs)
         yield
         end = variables.state
         variables.facts = facts
         variables.found.loop_ends[node] = {n: v for n, v in end.items() if v is not before.get(n)}
-        if runs not in facts and not _surely_runs(start, stop, self._assumes):
-            variables.state = variables.join(end, before, runs if of_sizes else None)
+        if runs not in facts and not surely_runs(start, stop, self._assumes):
+            variables.state = variables.join(
+                end, before, runs if variables.of_sizes(runs) else None
+            )
         else:
             variables.state = dict(end)
 
@@ -271,47 +272,3 @@ class StatementReader:
         if not isinstance(number, int | float):
             raise Mistake(node, "a keyword's value is a number, a string, None or a tuple of them")
         return number
-
-
-def _written_in(statement: ast.stmt) -> list[str]:
-    """The name of each tensor and local that a statement writes."""
-    match statement:
-        case ast.For(body=body, orelse=orelse) | ast.If(body=body, orelse=orelse):
-            names, pending = list[str](), [*body, *orelse][::-1]
-            while pending:
-                inner = pending.pop()
-                if isinstance(inner, ast.For | ast.If):
-                    pending += [*inner.body, *inner.orelse][::-1]
-                else:
-                    names += _written_in(inner)
-            return names
-        case ast.Assign([target]) | ast.AugAssign(target):
-            targets = [target]
-        case ast.Expr(ast.Call(args=[_, _, ast.List(targets)])):
-            pass
-        case _:
-            return []
-    names = []
-    for target in targets:
-        while isinstance(target, ast.Subscript):
-            target = target.value
-        names += [target.id] if isinstance(target, ast.Name) else []
-    return names
-
-
-def _surely_runs(start: Expr, stop: Expr, assumes: Sequence[Expr]) -> bool:
-    """Whether one assumption, or none, plainly gives the loop a first trip."""
-    spare = index.subtract(stop, index.add(start, 1))
-    at_least_zero: list[Expr] = [Const(0)]
-    for fact in postorder(*assumes, below=_conjuncts):
-        match fact:
-            case OpCall("greater_equal", (a, b)) | OpCall("less_equal", (b, a)):
-                at_least_zero += [index.subtract(a, b)] if a.dtype == "i64" else []
-            case OpCall("greater", (a, b)) | OpCall("less", (b, a)):
-                at_least_zero += [index.subtract(a, index.add(b, 1))] if a.dtype == "i64" else []
-    gaps = (index.constant(index.subtract(spare, known)) for known in at_least_zero)
-    return any(gap is not None and gap >= 0 for gap in gaps)
-
-
-def _conjuncts(fact: Expr) -> tuple[Expr, ...]:
-    return fact.args if isinstance(fact, OpCall) and fact.op == "and" else ()
