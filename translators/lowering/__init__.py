@@ -1,1 +1,4 @@
-"""Program-to-Program passes that leave a code generator nothing to decide."""
+"""Program-to-Program passes that spell out what a code generator would otherwise have to work out.
+
+The output of every pass still prints, verifies and runs on the "numpy" backend.
+"""

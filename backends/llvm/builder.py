@@ -1,0 +1,201 @@
+"""Writing LLVM IR as text: values, functions and control flow."""
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+from loopfold.adt import DType
+from loopfold.adt.operators import Number
+
+_TYPES = {dtype: f"i{8 * dtype.itemsize}" for dtype in DType}
+_TYPES |= {DType.BOOL: "i1", DType.F32: "float", DType.F64: "double"}
+
+
+class Value(NamedTuple):
+    """An operand: a scalar if it has one lane, and otherwise a vector."""
+
+    code: str
+    dtype: DType
+    lanes: int = 1
+    constant: Number | None = None
+    """The value of every lane, where it is known."""
+
+    @property
+    def type(self) -> str:
+        """Its type in the IR."""
+        return type_name(self.dtype, self.lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.code}"
+
+
+@lru_cache(maxsize=256)
+def type_name(dtype: DType, lanes: int = 1) -> str:
+    """Such as `float` or `<16 x float>`."""
+    return _TYPES[dtype] if lanes == 1 else f"<{lanes} x {_TYPES[dtype]}>"
+
+
+def suffix(dtype: DType, lanes: int) -> str:
+    """How an intrinsic's name spells a type: `f32` or `v16f32`."""
+    scalar = dtype.value if dtype.kind == "f" else _TYPES[dtype]
+    return scalar if lanes == 1 else f"v{lanes}{scalar}"
+
+
+def constant(value: Number, dtype: DType, lanes: int = 1) -> Value:
+    """A number in every lane."""
+    if dtype.kind == "f":
+        code = f"0x{struct.pack('>d', value).hex()}"
+    elif dtype is DType.BOOL:
+        code = "true" if value else "false"
+    else:
+        half = 1 << (8 * dtype.itemsize - 1)
+        code = str((int(value) + half) % (2 * half) - half)
+    return Value(code if lanes == 1 else f"splat ({_TYPES[dtype]} {code})", dtype, lanes, value)
+
+
+def constants(values: Sequence[Number], dtype: DType) -> Value:
+    """One number a lane."""
+    return Value(f"<{', '.join(str(constant(v, dtype)) for v in values)}>", dtype, len(values))
+
+
+class Module:
+    """The declarations and definitions of one compilation unit."""
+
+    def __init__(self) -> None:
+        self.declarations: dict[str, str] = {}
+        self.definitions: dict[str, str] = {}
+
+    def text(self) -> str:
+        """The whole unit."""
+        return "\n\n".join([*self.definitions.values(), "\n".join(self.declarations.values())])
+
+
+class Function:
+    """A function that is being written, one instruction at a time."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.block = "start"
+        self._entry: list[str] = []
+        self._lines = ["start:"]
+        self._count = 0
+
+    def name(self, hint: str = "") -> str:
+        """A fresh name. Only the ASCII letters and digits of a hint reach the IR."""
+        self._count += 1
+        stem = "".join(c for c in hint if c.isascii() and (c.isalnum() or c == "_"))
+        return f"{stem[:40].lstrip('0123456789') or 'v'}.{self._count}"
+
+    def do(self, instruction: str) -> None:
+        """Add an instruction that has no result."""
+        self._lines.append(f"  {instruction}")
+
+    def emit(self, instruction: str) -> str:
+        """Add an instruction and name its result."""
+        self._count += 1
+        self._lines.append(f"  %t{self._count} = {instruction}")
+        return f"%t{self._count}"
+
+    def value(self, instruction: str, dtype: DType, lanes: int = 1) -> Value:
+        """`emit`, for a result that is a number or a vector."""
+        return Value(self.emit(instruction), dtype, lanes)
+
+    def at_entry(self, instruction: str) -> None:
+        """Add an instruction that runs once, before all others."""
+        self._entry.append(f"  {instruction}")
+
+    def local(self, type_: str, hint: str = "", align: int = 8) -> str:
+        """The address of some memory in this function's frame."""
+        pointer = f"%{self.name(hint)}"
+        self.at_entry(f"{pointer} = alloca {type_}, align {align}")
+        return pointer
+
+    def call(self, returns: str, function: str, *arguments: Value | str) -> str:
+        """Call a function, which is declared unless the module defines it."""
+        if function not in self.module.declarations and function not in self.module.definitions:
+            types = (a.type if isinstance(a, Value) else a.rpartition(" ")[0] for a in arguments)
+            declaration = f"declare {returns} @{function}({', '.join(types)}) nounwind"
+            self.module.declarations[function] = declaration
+        instruction = f"call {returns} @{function}({', '.join(map(str, arguments))})"
+        if returns == "void":
+            self.do(instruction)
+            return ""
+        return self.emit(instruction)
+
+    def spread(self, value: Value, lanes: int) -> Value:
+        """A value with this many lanes, a scalar being copied to each."""
+        if value.lanes == lanes:
+            return value
+        if value.constant is not None:
+            return constant(value.constant, value.dtype, lanes)
+        vector = type_name(value.dtype, lanes)
+        first = self.emit(f"insertelement {vector} poison, {value}, i64 0")
+        order = f"<{lanes} x i32> zeroinitializer"
+        return self.value(
+            f"shufflevector {vector} {first}, {vector} poison, {order}", value.dtype, lanes
+        )
+
+    def shuffle(self, a: Value, order: Sequence[int], b: Value | None = None) -> Value:
+        """The lanes of `a`, then `b`, that `order` lists."""
+        second = b or f"{a.type} zeroinitializer"
+        picks = constants(order, DType.I32)
+        return self.value(f"shufflevector {a}, {second}, {picks}", a.dtype, len(order))
+
+    def any(self, mask: Value) -> Value:
+        """Whether some lane is true."""
+        if mask.lanes == 1:
+            return mask
+        return Value(self.call("i1", f"llvm.vector.reduce.or.v{mask.lanes}i1", mask), DType.BOOL)
+
+    def begin(self, block: str) -> None:
+        """Start a block. The one before must have ended in a branch."""
+        self._lines.append(f"{block}:")
+        self.block = block
+
+    @contextmanager
+    def when(self, condition: Value, *, rarely: bool = False) -> Iterator[None]:
+        """Run what is written inside only if a scalar condition holds."""
+        then, after = self.name("then"), self.name("after")
+        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
+        self.do(f"br {condition}, label %{then}, label %{after}{weights}")
+        self.begin(then)
+        yield
+        self.do(f"br label %{after}")
+        self.begin(after)
+
+    def value_when(
+        self, condition: Value, compute: Callable[[], Value], *, rarely: bool = False
+    ) -> Value:
+        """A value that is computed only if a scalar condition holds, and is otherwise zero."""
+        before = self.block
+        with self.when(condition, rarely=rarely):
+            value = compute()
+            inside = self.block
+        choices = f"[{value.code}, %{inside}], [zeroinitializer, %{before}]"
+        return self.value(f"phi {value.type} {choices}", value.dtype, value.lanes)
+
+    @contextmanager
+    def loop(self, hint: str, start: str, stop: str) -> Iterator[str]:
+        """Repeat what is written inside for each i64 from `start` up to `stop`."""
+        counter = self.name(hint)
+        body, latch, after = (f"{counter}.{part}" for part in ("body", "latch", "after"))
+        before = self.block
+        self.do(
+            f"br i1 {self.emit(f'icmp slt i64 {start}, {stop}')}, label %{body}, label %{after}"
+        )
+        self.begin(body)
+        self.do(f"%{counter} = phi i64 [{start}, %{before}], [%{counter}.next, %{latch}]")
+        yield f"%{counter}"
+        self.do(f"br label %{latch}")
+        self.begin(latch)
+        self.do(f"%{counter}.next = add nsw i64 %{counter}, 1")
+        again = self.emit(f"icmp slt i64 %{counter}.next, {stop}")
+        self.do(f"br i1 {again}, label %{body}, label %{after}")
+        self.begin(after)
+
+    def define(self, name: str, header: str) -> None:
+        """Put the finished function in the module. `header` is what follows `define`."""
+        lines = [f"define {header} nounwind {{", "entry:", *self._entry, "  br label %start"]
+        self.module.definitions[name] = "\n".join([*lines, *self._lines, "}"])

@@ -1,0 +1,80 @@
+"""From LLVM IR to machine code in this process."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import count
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from loopfold.backends.llvm.targets import Target, host
+
+# LLVM's optimisers take more than linear time, so a very long source gets only a quick translation.
+_LONGEST_OPTIMISED = 12_000
+
+_library_numbers = count()
+_lock = threading.RLock()
+# A child must not inherit the lock, or LLVM's own, from a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+@cache
+def _target_machine(target: Target, level: int) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, level, reloc="pic", codemodel="small"
+    )
+
+
+def _optimised(source: str, target: Target, quickly: bool) -> tuple[Any, Any]:
+    quickly = quickly or source.count("\n") > _LONGEST_OPTIMISED
+    machine = _target_machine(target, 0 if quickly else 2)
+    header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    module = llvm.parse_assembly(header + source, llvm.create_context())
+    module.verify()
+    if not quickly:
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        options.loop_vectorization = options.slp_vectorization = False
+        options.loop_unrolling = options.loop_interleaving = False
+        builder = llvm.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+    return module, machine
+
+
+def object_code(source: str, target: Target, *, quickly: bool = False) -> bytes:
+    """An object file for any target."""
+    with _lock:
+        module, machine = _optimised(source, target, quickly)
+        return bytes(machine.emit_object(module))
+
+
+def assembly(source: str, target: Target) -> str:
+    """The same code as text."""
+    with _lock:
+        module, machine = _optimised(source, target, quickly=False)
+        return str(machine.emit_assembly(module))
+
+
+@cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler(_target_machine(host(), 1), use_jit_link=True)
+
+
+def link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any:
+    """Load an object file. The result maps exported names to addresses, and owns the code.
+
+    Other symbols come from the process. One that is nowhere raises RuntimeError here, before
+    anything runs.
+    """
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    for name in exports:
+        library.export_symbol(name)
+    with _lock:
+        return library.link(_linker(), f"loopfold.{next(_library_numbers)}")

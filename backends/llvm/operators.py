@@ -1,0 +1,196 @@
+"""Each operator as instructions, on scalars and vectors alike.
+
+Every one is total: whatever its operands, it neither traps nor gives LLVM's `poison`. So a lane
+that is switched off, or an arm that is not chosen, may be computed all the same.
+"""
+
+from collections.abc import Callable, Sequence
+
+from loopfold.adt import DType
+from loopfold.adt.operators import CASTS, Number
+from loopfold.backends.llvm.builder import Function, Value, constant, suffix, type_name
+from loopfold.backends.llvm.library import call_library
+
+_BOOL = DType.BOOL
+# The instruction for booleans, signed integers, unsigned integers and floats.
+_INSTRUCTIONS = {
+    "add": ("or", "add", "add", "fadd"),
+    "subtract": ("", "sub", "sub", "fsub"),
+    "multiply": ("and", "mul", "mul", "fmul"),
+    "divide": ("", "", "", "fdiv"),
+    "maximum": ("or", "", "", ""),
+    "minimum": ("and", "", "", ""),
+    **dict.fromkeys(["and", "logical_and", "bitwise_and"], ("and", "and", "and", "")),
+    **dict.fromkeys(["or", "logical_or", "bitwise_or"], ("or", "or", "or", "")),
+    **dict.fromkeys(["logical_xor", "bitwise_xor"], ("xor", "xor", "xor", "")),
+}
+_COMPARISONS = {
+    "less": ("icmp ult", "icmp slt", "icmp ult", "fcmp olt"),
+    "less_equal": ("icmp ule", "icmp sle", "icmp ule", "fcmp ole"),
+    "greater": ("icmp ugt", "icmp sgt", "icmp ugt", "fcmp ogt"),
+    "greater_equal": ("icmp uge", "icmp sge", "icmp uge", "fcmp oge"),
+    "equal": ("icmp eq", "icmp eq", "icmp eq", "fcmp oeq"),
+    "not_equal": ("icmp ne", "icmp ne", "icmp ne", "fcmp une"),
+}
+_INTRINSICS = {
+    "maximum": ("", "smax", "umax", ""),
+    "minimum": ("", "smin", "umin", ""),
+    "absolute": ("", "", "", "fabs"),
+    **{
+        op: ("", "", "", op) for op in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")
+    },
+}
+_NONE = ("", "", "", "")
+
+
+def apply(f: Function, op: str, operands: Sequence[Value]) -> Value:
+    """The result of an operator, which is a vector if any operand is."""
+    lanes = max(operand.lanes for operand in operands)
+    if op in ("where", "select"):
+        cond, then, otherwise = operands[0], *(f.spread(x, lanes) for x in operands[1:])
+        return f.value(f"select {cond}, {then}, {otherwise}", then.dtype, lanes)
+    args = [f.spread(operand, lanes) for operand in operands]
+    a, b = args[0], args[-1]
+    column = "biuf".index(a.dtype.kind)
+    if instruction := _INSTRUCTIONS.get(op, _NONE)[column]:
+        return _binary(f, instruction, a, b)
+    if instruction := _COMPARISONS.get(op, _NONE)[column]:
+        return f.value(f"{instruction} {a}, {b.code}", _BOOL, lanes)
+    if intrinsic := _INTRINSICS.get(op, _NONE)[column]:
+        name = f"llvm.{intrinsic}.{suffix(a.dtype, lanes)}"
+        return Value(f.call(a.type, name, *args), a.dtype, lanes)
+    if op in CASTS:
+        return convert(f, a, DType(op))
+    match op, a.dtype.kind:
+        case "negative", "f":
+            return f.value(f"fneg {a}", a.dtype, lanes)
+        case "negative", _:
+            return _binary(f, "sub", _like(a, 0), a)
+        case "absolute", "i":
+            name = f"llvm.abs.{suffix(a.dtype, lanes)}"
+            return Value(f.call(a.type, name, a, "i1 false"), a.dtype, lanes)
+        case "absolute", _:
+            return a
+        case "invert" | "logical_not", _:
+            return _binary(f, "xor", a, _like(a, -1))
+        case "maximum" | "minimum", _:
+            return _extreme(f, op, a, b)
+        case "to_bits" | "from_bits", kind:
+            return _cast(f, "bitcast", a, DType(("i" if kind == "f" else "f") + a.dtype[1:]))
+        case "left_shift" | "right_shift", _:
+            return _shift(f, op, a, b)
+        case "floor_divide" | "remainder" | "fmod", "i" | "u":
+            return _divide(f, op, a, b)
+    return call_library(f, op, args)
+
+
+def across_lanes(f: Function, op: str, value: Value) -> Value:
+    """Reduce a vector to a scalar, half against half."""
+    while value.lanes > 2:
+        half = value.lanes // 2
+        value = apply(f, op, [f.shuffle(value, range(at, at + half)) for at in (0, half)])
+    return apply(
+        f, op, [f.value(f"extractelement {value}, i64 {at}", value.dtype) for at in (0, 1)]
+    )
+
+
+def convert(f: Function, value: Value, to: DType) -> Value:
+    """NumPy's `astype`."""
+    source, signed = value.dtype, value.dtype.kind == "i"
+    if to is _BOOL:
+        return apply(f, "not_equal", [value, _like(value, 0)])
+    match source.kind == "f", to.kind == "f":
+        case True, True:
+            return _cast(f, "fpext" if to is DType.F64 else "fptrunc", value, to)
+        case False, True:
+            return _cast(f, "sitofp" if signed else "uitofp", value, to)
+        case True, False:
+            return _float_to_integer(f, value, to)
+    if source is _BOOL or source.itemsize < to.itemsize:
+        return _cast(f, "sext" if signed else "zext", value, to)
+    if source.itemsize > to.itemsize:
+        return _cast(f, "trunc", value, to)
+    return Value(value.code, to, value.lanes)
+
+
+def _float_to_integer(f: Function, x: Value, to: DType) -> Value:
+    """What does not fit gives the lowest signed integer, as the x86 instructions do."""
+    through = DType.I64 if to.itemsize == 8 or to is DType.U32 else DType.I32
+    limit = 2.0 ** (8 * through.itemsize - 1)
+    fits = apply(f, "less", [apply(f, "absolute", [x]), _like(x, limit)])
+    whole = _cast(f, "fptosi", apply(f, "where", [fits, x, _like(x, -limit)]), through)
+    if to is DType.U64:
+        high = [
+            apply(f, "greater_equal", [x, _like(x, limit)]),
+            apply(f, "less", [x, _like(x, 2 * limit)]),
+        ]
+        unsigned = _cast(f, "fptoui", x, through)
+        whole = apply(f, "where", [apply(f, "and", high), unsigned, whole])
+    return convert(f, whole, to)
+
+
+def _extreme(f: Function, op: str, a: Value, b: Value) -> Value:
+    """The larger or smaller float, and NaN if either is.
+
+    The first select is one instruction, which gives `a` if either is NaN. In a reduction `a` is
+    the running value, so the test of `b` stays off the critical path.
+    """
+    if a.constant is not None and a.constant == a.constant:
+        a, b = b, a
+    beats = apply(f, "greater" if op == "maximum" else "less", [b, a])
+    best = apply(f, "where", [beats, b, a])
+    if b.constant is not None and b.constant == b.constant:
+        return best
+    return apply(f, "where", [apply(f, "not_equal", [b, b]), b, best])
+
+
+def _shift(f: Function, op: str, a: Value, count: Value) -> Value:
+    """A count that is negative or too large shifts every bit out."""
+    bits = 8 * a.dtype.itemsize
+    instruction = "shl" if op == "left_shift" else "ashr" if a.dtype.kind == "i" else "lshr"
+    if count.constant is not None and 0 <= count.constant < bits:
+        return _binary(f, instruction, a, count)
+    fits = f.value(f"icmp ult {count}, {_like(a, bits).code}", _BOOL, a.lanes)
+    if instruction == "ashr":
+        return _binary(f, instruction, a, apply(f, "where", [fits, count, _like(a, bits - 1)]))
+    return apply(f, "where", [fits, _binary(f, instruction, a, count), _like(a, 0)])
+
+
+def _divide(f: Function, op: str, a: Value, b: Value) -> Value:
+    """Integer division. Dividing by zero gives zero, and the lowest integer over -1 wraps."""
+    run: Callable[..., Value] = lambda name, *operands: apply(f, name, operands)  # noqa: E731
+    signed, zero, known = a.dtype.kind == "i", _like(a, 0), int(b.constant or 0)
+    if known > 0 and known.bit_count() == 1 and op != "fmod":
+        if op == "remainder":
+            return run("bitwise_and", a, _like(a, known - 1))
+        return run("right_shift", a, _like(a, known.bit_length() - 1))
+    divisor = b
+    if known <= 0:
+        by_zero, by_minus_one = run("equal", b, zero), run("equal", b, _like(a, -1))
+        traps = run("or", by_zero, by_minus_one) if signed else by_zero
+        divisor = run("where", traps, _like(a, 1), b)
+    if op == "floor_divide":
+        result = _binary(f, "sdiv" if signed else "udiv", a, divisor)
+        left = run("subtract", a, run("multiply", result, divisor))
+    else:
+        result = left = _binary(f, "srem" if signed else "urem", a, divisor)
+    if signed and op != "fmod":
+        opposite = run("less", run("bitwise_xor", left, divisor), zero)
+        overshoots = run("and", run("not_equal", left, zero), opposite)
+        step = _like(a, -1) if op == "floor_divide" else divisor
+        result = run("where", overshoots, run("add", result, step), result)
+    if known <= 0 and op == "floor_divide":
+        result = run("where", traps, run("multiply", a, b), result)
+    return result
+
+
+def _like(value: Value, number: Number) -> Value:
+    return constant(number, value.dtype, value.lanes)
+
+
+def _binary(f: Function, instruction: str, a: Value, b: Value) -> Value:
+    return f.value(f"{instruction} {a}, {b.code}", a.dtype, a.lanes)
+
+
+def _cast(f: Function, instruction: str, value: Value, to: DType) -> Value:
+    return f.value(f"{instruction} {value} to {type_name(to, value.lanes)}", to, value.lanes)

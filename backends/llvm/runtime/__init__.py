@@ -1,0 +1,49 @@
+"""The native code that all kernels share, compiled once a process."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from loopfold.backends.llvm.native import link, object_code
+from loopfold.backends.llvm.runtime import entry, pool, scratch
+from loopfold.backends.llvm.runtime.entry import NO_MEMORY, PYTHON_ERROR
+from loopfold.backends.llvm.targets import host
+
+__all__ = ["NO_MEMORY", "PYTHON_ERROR", "Runtime", "runtime"]
+
+_EXPORTS = (*entry.EXPORTS, *pool.EXPORTS, *scratch.EXPORTS)
+_first_use = threading.Lock()
+
+
+class Runtime(NamedTuple):
+    """The loaded code."""
+
+    symbols: Mapping[str, int]
+    library: Any
+
+
+def runtime() -> Runtime:
+    """The one runtime of this process."""
+    with _first_use:
+        return _load()
+
+
+@cache
+def _load() -> Runtime:
+    source = "\n".join([entry.SOURCE, pool.SOURCE, scratch.SOURCE])
+    imports = {"loopfold_threads": ctypes.addressof(pool.threads), "Py_None": id(None)}
+    library = link(object_code(source, host(), quickly=True), imports, _EXPORTS)
+    symbols = {name: library[name] for name in _EXPORTS}
+    for name in ("loopfold_reset_pool", "loopfold_reset_scratch"):
+        reset = ctypes.PYFUNCTYPE(None)(symbols[name])
+        reset()
+        os.register_at_fork(after_in_child=reset)
+    return Runtime(symbols, library)
+
+
+os.register_at_fork(
+    before=_first_use.acquire, after_in_parent=_first_use.release, after_in_child=_first_use.release
+)

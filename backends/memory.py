@@ -1,0 +1,70 @@
+"""Memory for results.
+
+A large `np.empty` comes fresh from the operating system, and the first write to each page then
+costs more than most kernels do. So the memory of large results is used again once they are gone.
+"""
+
+import weakref
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+
+_ALIGNMENT = 64
+_SMALLEST_KEPT = 2**17
+_MOST_SPARE_BYTES, _MOST_SPARES = 2**30, 16
+
+Block = tuple[np.ndarray[Any, Any], int]
+"""Some bytes, and where among them the first aligned one lies."""
+
+# No lock, since the collector may return a block in the middle of any line. Each change is one
+# atomic call, and a block belongs to whoever removed it.
+_spares: dict[int, Block] = {}
+_loans: dict[int, tuple[Any, Block]] = {}
+
+
+def empty(
+    shape: tuple[int, ...], dtype: Any, order: Literal["C", "F"] = "C"
+) -> np.ndarray[Any, Any]:
+    """Like `np.empty`. A large array is aligned to a cache line, and its pages are often warm."""
+    dtype = np.dtype(dtype)
+    count = prod(shape)
+    size = count * dtype.itemsize
+    if size < _SMALLEST_KEPT or dtype.hasobject:
+        return np.empty(shape, dtype, order)
+    block = _spare(size) or _fresh(size)
+    # Through a memoryview, every view of the result has `flat` as its base, not the block.
+    flat = np.frombuffer(block[0].data, dtype, count, block[1])
+    watcher = weakref.ref(flat, _take_back)
+    _loans[id(watcher)] = watcher, block
+    return flat.reshape(shape, order=order)
+
+
+def _fresh(size: int) -> Block:
+    try:
+        memory = np.empty(size + _ALIGNMENT, np.uint8)
+    except MemoryError:
+        _spares.clear()
+        memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory, -memory.ctypes.data % _ALIGNMENT
+
+
+def _spare(size: int) -> Block | None:
+    """The block most recently returned that is large enough and not much larger."""
+    for key, (memory, _) in reversed(_spares.copy().items()):
+        if size <= memory.size - _ALIGNMENT <= size + size // 8 and (
+            block := _spares.pop(key, None)
+        ):
+            return block
+    return None
+
+
+def _take_back(watcher: Any, loans: Any = _loans, spares: Any = _spares) -> None:
+    _, block = loans.pop(id(watcher))
+    spares[id(block)] = block
+    total = 0
+    for count, (key, (memory, _)) in enumerate(reversed(spares.copy().items())):
+        if count >= _MOST_SPARES or total + memory.size > _MOST_SPARE_BYTES:
+            spares.pop(key, None)
+        else:
+            total += memory.size

@@ -1,0 +1,155 @@
+"""What a loop's iterations reduce into, and the statements that private copies of it need."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store, Tensor, Var
+from loopfold.adt.index import add, maximum, subtract
+from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.reductions import as_reduction
+from loopfold.translators.analyses.sites import Loop, Site
+from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.lowering.names import Names
+from loopfold.translators.lowering.nests import statements_in, trip_count, with_bodies
+
+Indices = tuple[Expr, ...]
+
+
+class Window(NamedTuple):
+    """A box of a tensor that a loop only reduces into."""
+
+    tensor: Tensor
+    op: str
+    identity: Const
+    corner: Indices
+    extents: tuple[Expr | None, ...]
+    """None for an axis along which the loop does not move."""
+    certain: bool
+    """Whether every element is sure to be updated."""
+
+    @property
+    def shape(self) -> Indices:
+        """The shape of a private copy."""
+        return tuple(extent for extent in self.extents if extent is not None)
+
+    def position(self, indices: Indices) -> Indices:
+        """Where an element of the tensor lies in a private copy."""
+        axes = zip(indices, self.corner, self.extents, strict=True)
+        return tuple(subtract(index, first) for index, first, extent in axes if extent is not None)
+
+    def element(self, position: Indices) -> Indices:
+        """The inverse of `position`."""
+        offsets = iter(position)
+        axes = zip(self.corner, self.extents, strict=True)
+        return tuple(first if n is None else add(first, next(offsets)) for first, n in axes)
+
+    def update(self, tensor: Tensor, indices: Indices, term: Expr) -> Store:
+        """The statement that folds a term into an element."""
+        return Store(tensor, indices, OpCall(self.op, (Load(tensor, indices), term)))
+
+    def merge(self, position: Indices, total: Expr) -> Stmt:
+        """Fold a private total into the tensor.
+
+        An element that the loop never updated may lie outside the tensor or belong to another
+        thread. Its total is still the identity, and it is left alone.
+        """
+        update = self.update(self.tensor, self.element(position), total)
+        if self.certain:
+            return update
+        pair: Indices = (total, self.identity)
+        if total.dtype.kind == "f":
+            pair = tuple(OpCall("to_bits", (side,)) for side in pair)
+        return If(OpCall("not_equal", pair), [update])
+
+    def each_position(
+        self, names: Names, body: Callable[[Indices], list[Stmt]], innermost: str = "serial"
+    ) -> list[Stmt]:
+        """Loops over a private copy."""
+        variables = tuple(names.var(f"{self.tensor.name}_i") for _ in self.shape)
+        nest, kind = body(variables), innermost
+        for var, extent in reversed(list(zip(variables, self.shape, strict=True))):
+            nest, kind = [Map(var, 0, extent, kind, nest)], "serial"
+        return nest
+
+
+def reduction_windows(loop: Map) -> Mapping[Stmt, Window]:
+    """The stores through which a verified loop's iterations share a tensor, and what they reach."""
+    if not any(_stays_put(statement, loop.var) for statement in statements_in(loop.body)):
+        return {}
+    return {
+        access.site.statement: window
+        for group in _only_reduced(loop)
+        for access, window in _windows(loop, [access for access in group if access.writes])
+    }
+
+
+def only_reduced(loop: Map) -> frozenset[Tensor]:
+    """The tensors that a loop uses only to reduce into elements that its variable does not move."""
+    return frozenset(group[0].tensor for group in _only_reduced(loop))
+
+
+def _only_reduced(loop: Map) -> Iterator[list[Access]]:
+    groups: dict[Tensor, list[Access]] = {}
+    for access in accesses(Site(loop, (), ())):
+        if access.home is None and access.site.path:
+            groups.setdefault(access.tensor, []).append(access)
+    for group in groups.values():
+        op = group[0].reduces_by
+        if op and all(a.reduces_by == op and _stays_put(a.site.statement, loop.var) for a in group):
+            yield group
+
+
+def _stays_put(statement: Stmt, var: Var) -> bool:
+    return (
+        isinstance(statement, Store)
+        and not any(var in free_variables(index) or loads_in(index) for index in statement.indices)
+        and as_reduction(statement) is not None
+    )
+
+
+def _windows(loop: Map, stores: list[Access]) -> Iterator[tuple[Access, Window]]:
+    for access in stores:
+        reduction = as_reduction(access.site.statement)
+        assert reduction is not None and access.indices is not None
+        # One statement may stand in several places, and then needs a window that suits them all.
+        places = [a for a in stores if a.site.statement is access.site.statement]
+        spans = []
+        for index, size in zip(access.indices, access.tensor.shape, strict=True):
+            options = {_span(index, size, place.site.loops) for place in places}
+            spans.append(options.pop() if len(options) == 1 else (Const(0), size))
+        corner, extents = tuple(first for first, _ in spans), tuple(n for _, n in spans)
+        certain = bool(trip_count(loop)) and len(access.frames) == 1
+        window = Window(access.tensor, reduction.op, reduction.identity, corner, extents, certain)
+        yield access, window
+
+
+def _span(index: Expr, size: Expr, loops: tuple[Loop, ...]) -> tuple[Expr, Expr | None]:
+    """The first value that an index takes in these loops, and how many follow from there."""
+    variables = {loop.var for loop in loops}
+    if not free_variables(index) & variables:
+        return index, None
+    for var, start, stop in loops:
+        first, extent = add(subtract(index, var), start), subtract(stop, start)
+        if not any(free_variables(e) & variables or loads_in(e) for e in (first, extent)):
+            return first, maximum(extent, 0)
+    return Const(0), size
+
+
+def redirected(
+    statements: Iterable[Stmt],
+    windows: Mapping[Stmt, Window],
+    copies: Mapping[Window, Tensor],
+    lane: Indices = (),
+) -> list[Stmt]:
+    """The statements, with each reduction that has a private copy going there."""
+
+    def redirect(statement: Stmt) -> Stmt:
+        window = windows.get(statement)
+        if window is None or window not in copies:
+            return with_bodies(statement, lambda body: map(redirect, body))
+        reduction = as_reduction(statement)
+        assert isinstance(statement, Store) and reduction is not None
+        position = (*window.position(statement.indices), *lane)
+        return window.update(copies[window], position, reduction.term)
+
+    return [redirect(statement) for statement in statements]

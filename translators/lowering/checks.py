@@ -1,0 +1,189 @@
+"""Run-time checks for what could not be proved.
+
+Afterwards no access leaves its tensor, even if every arm of every lazy operator is evaluated. A
+doubtful load becomes `T[i] if 0 <= i and i < N else 0`, a doubtful store goes under an `if`, and
+the number of the first check that fails is reduced into one more output.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+from loopfold.adt import (
+    Const,
+    DType,
+    Expr,
+    If,
+    Load,
+    Map,
+    OpCall,
+    Param,
+    Program,
+    Refused,
+    Stmt,
+    Store,
+    Tensor,
+    postorder,
+)
+from loopfold.adt.index import all_of
+from loopfold.adt.tree import with_children
+from loopfold.translators.analyses.accesses import guarded_loads, own_expressions
+from loopfold.translators.analyses.bounds import unproved_limits
+from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
+from loopfold.translators.lowering.names import Names
+
+NO_FAULT = Const(2**31 - 1, DType.I32)
+_LONGEST_QUOTE = 200
+
+
+class Fault(NamedTuple):
+    """What a failed check raises."""
+
+    error: type[Exception]
+    message: str
+
+
+class Checked(NamedTuple):
+    """A program with its checks.
+
+    Where there are `faults`, its last parameter receives the position of one, or `NO_FAULT`.
+    """
+
+    program: Program
+    faults: tuple[Fault, ...]
+
+
+def insert_checks(program: Program) -> Checked:
+    """Guard each index that is not proved to be in range, and each integer power's exponent."""
+    checker = _Checker(program)
+    body = checker.block(program.body, known_facts(program))
+    if not checker.numbers:
+        return Checked(program.with_body(body), ())
+    reporting = replace(program, params=(*program.params, Param(checker.report, "out")))
+    body = [Store(checker.report, (), NO_FAULT), *body]
+    return Checked(reporting.with_body(body), tuple(checker.numbers))
+
+
+class _Checker:
+    def __init__(self, program: Program) -> None:
+        self._names = Names(program)
+        self._report: Tensor | None = None
+        self.numbers: dict[Fault, int] = {}
+
+    @property
+    def report(self) -> Tensor:
+        self._report = self._report or Tensor(self._names.fresh("fault"), NO_FAULT.dtype)
+        return self._report
+
+    def block(self, statements: Iterable[Stmt], frames: Frames) -> list[Stmt]:
+        return [part for statement in statements for part in self._statement(statement, frames)]
+
+    def _statement(self, statement: Stmt, frames: Frames) -> list[Stmt]:
+        roots = own_expressions(statement)
+        match statement:
+            case Store(tensor, indices, value):
+                target = Load(tensor, indices)
+                limits = unproved_limits(indices, tensor.shape, frames)
+                if not limits:
+                    reports, safe = self._expressions(roots, frames)
+                    return [*reports, with_children(statement, safe)]
+                reports, safe = self._expressions((*indices, *limits), frames)
+                # The store's own guard covers its element, so a reduction keeps its form.
+                inner, (value,) = self._expressions((value,), frames, covered=target)
+                store = Store(tensor, tuple(safe[: len(indices)]), value)
+                otherwise = self._record(self._number(_outside(target)))
+                return [*reports, If(all_of(safe[len(indices) :]), [*inner, store], [otherwise])]
+            case Map(var, start, stop, kind, body):
+                reports, safe = self._expressions(roots, frames)
+                inner = self.block(body, (*frames, Loop(var, start, stop)))
+                return [*reports, Map(var, safe[0], safe[1], kind, inner)]
+            case If(cond, then, otherwise_body):
+                reports, safe = self._expressions(roots, frames)
+                taken = self.block(then, (*frames, cond))
+                other = self.block(otherwise_body, (*frames, negation(cond)))
+                return [*reports, If(safe[0], taken, other)]
+        return [statement]
+
+    def _expressions(
+        self, roots: tuple[Expr, ...], frames: Frames, covered: Load | None = None
+    ) -> tuple[list[Stmt], list[Expr]]:
+        """Statements that record any fault in `roots`, and the roots made safe to evaluate."""
+        limits: dict[Expr, tuple[Expr, ...]] = {}
+        may_fail: set[Expr] = set()
+        for load, guards in guarded_loads(roots):
+            doubtful = unproved_limits(load.indices, load.tensor.shape, frames)
+            if doubtful and load is not covered:
+                limits[load] = doubtful
+                if unproved_limits(load.indices, load.tensor.shape, frames + guards):
+                    may_fail.add(load)
+        nodes = list(postorder(*roots))
+        if not limits and not any(map(_may_be_negative_power, nodes)):
+            return [], list(roots)
+
+        safe: dict[Expr, Expr] = {}
+        codes: dict[Expr, Expr] = {}
+        for node in nodes:
+            safe[node] = with_children(node, [safe[child] for child in node.children()])
+            found = _codes_of_operands(node, safe, codes)
+            if isinstance(node, Load) and node in limits:
+                fits = all_of(_with_safe_operands(limit, safe) for limit in limits[node])
+                safe[node] = OpCall("select", (fits, safe[node], Const(0, node.dtype)))
+                if node in may_fail:
+                    found.append(OpCall("where", (fits, NO_FAULT, self._number(_outside(node)))))
+            elif _may_be_negative_power(node):
+                negative = OpCall("less", (safe[node].children()[1], Const(0, node.dtype)))
+                message = f"integers to negative integer powers are not allowed: {_quoted(node)}"
+                number = self._number(Fault(Refused, message))
+                found.append(OpCall("where", (negative, number, NO_FAULT)))
+            codes[node] = _first(found)
+        code = _first(codes[root] for root in roots)
+        reports: list[Stmt] = [] if code is NO_FAULT else [self._record(code)]
+        return reports, [safe[root] for root in roots]
+
+    def _number(self, fault: Fault) -> Const:
+        return Const(self.numbers.setdefault(fault, len(self.numbers)), NO_FAULT.dtype)
+
+    def _record(self, code: Expr) -> Store:
+        return Store(self.report, (), OpCall("minimum", (Load(self.report), code)))
+
+
+def _with_safe_operands(limit: Expr, safe: Mapping[Expr, Expr]) -> Expr:
+    return with_children(limit, [safe.get(side, side) for side in limit.children()])
+
+
+def _codes_of_operands(
+    node: Expr, safe: Mapping[Expr, Expr], codes: Mapping[Expr, Expr]
+) -> list[Expr]:
+    """The faults of the operands that the sequential reading would evaluate."""
+    match node:
+        case OpCall("select", (cond, then, otherwise)):
+            arms = codes[then], codes[otherwise]
+        case OpCall("and", (cond, then)):
+            arms = codes[then], NO_FAULT
+        case OpCall("or", (cond, otherwise)):
+            arms = NO_FAULT, codes[otherwise]
+        case _:
+            return [codes[child] for child in node.children()]
+    return [codes[cond], arms[0] if arms[0] is arms[1] else OpCall("select", (safe[cond], *arms))]
+
+
+def _first(codes: Iterable[Expr]) -> Expr:
+    possible = [code for code in dict.fromkeys(codes) if code is not NO_FAULT]
+    return reduce(lambda a, b: OpCall("minimum", (a, b)), possible) if possible else NO_FAULT
+
+
+def _may_be_negative_power(node: Expr) -> bool:
+    if not (isinstance(node, OpCall) and node.op == "power" and node.dtype.kind == "i"):
+        return False
+    exponent = node.args[1]
+    return not (isinstance(exponent, Const) and exponent.value >= 0)
+
+
+def _outside(access: Load) -> Fault:
+    return Fault(IndexError, f"{_quoted(access)} lies outside {access.tensor}")
+
+
+def _quoted(node: Expr) -> str:
+    text = str(node).splitlines()[-1]
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."

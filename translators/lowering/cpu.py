@@ -1,0 +1,44 @@
+"""The passes that a CPU's code generator needs, in order."""
+
+from dataclasses import dataclass
+
+from loopfold.adt import OpCall, Program, postorder
+from loopfold.translators.lowering.arithmetic import expand_arithmetic
+from loopfold.translators.lowering.checks import Checked, insert_checks
+from loopfold.translators.lowering.chunks import chunk_parallel_reductions
+from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
+from loopfold.translators.lowering.loop_kinds import settle_kinds, settle_unrolling
+from loopfold.translators.lowering.products import fuse_reduction_products
+from loopfold.translators.lowering.scratch import place_scratch
+from loopfold.translators.lowering.vectors import Registers, fix_vector_widths
+
+_STACK_BYTES = 64 * 1024
+# Each expansion is some thirty instructions. Past this many, compiling them takes many seconds.
+_MOST_EXPANSIONS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """What lowering needs to know about a CPU."""
+
+    registers: Registers
+    has_fma: bool
+    chunks: int
+    """The most parts that a parallel reduction is split into."""
+
+
+def lower_for_cpu(program: Program, machine: Machine) -> Checked:
+    """A verified program in the form that a generator can translate node by node."""
+    program, faults = insert_checks(program)
+    program = settle_kinds(program)
+    program = chunk_parallel_reductions(program, machine.chunks)
+    if machine.has_fma:
+        program = fuse_reduction_products(program)
+    program = fix_vector_widths(program, machine.registers, fuse=machine.has_fma)
+    program = settle_unrolling(program)
+    program = place_scratch(program, _STACK_BYTES)
+    functions = sum(isinstance(n, OpCall) and n.op in EXPANDED for n in postorder(program))
+    # The polynomials rest on fma, and libm's functions are quicker than an emulated one.
+    if machine.has_fma and 0 < functions <= _MOST_EXPANSIONS:
+        program = expand_elementary(program)
+    return Checked(expand_arithmetic(program), faults)

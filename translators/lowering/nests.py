@@ -1,0 +1,70 @@
+"""Walking and rebuilding statements without entering their expressions."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from loopfold.adt import Alloc, DType, If, Load, Map, Stmt, Store, Tensor
+from loopfold.adt.index import constant, subtract
+from loopfold.translators.analyses.variables import loads_in
+from loopfold.translators.lowering.names import Names
+
+
+def statements_in(statements: Iterable[Stmt]) -> Iterator[Stmt]:
+    """These statements and all inside them, in program order."""
+    for statement in statements:
+        yield statement
+        match statement:
+            case Map(body=body):
+                yield from statements_in(body)
+            case If(_, then, otherwise):
+                yield from statements_in([*then, *otherwise])
+
+
+def elements_used(statements: Iterable[Stmt]) -> Iterator[Load]:
+    """The element that each store writes, and those that it reads."""
+    for statement in statements_in(statements):
+        if isinstance(statement, Store):
+            yield Load(statement.tensor, statement.indices)
+            yield from loads_in(statement)
+
+
+def with_bodies(statement: Stmt, change: Callable[[Iterable[Stmt]], Iterable[Stmt]]) -> Stmt:
+    """A statement with each of its own statement lists passed through `change`."""
+    match statement:
+        case Map(var, start, stop, kind, body):
+            return Map(var, start, stop, kind, change(body))
+        case If(cond, then, otherwise):
+            return If(cond, change(then), change(otherwise))
+    return statement
+
+
+def replace_statements(
+    statements: Iterable[Stmt], replace: Callable[[Stmt], Iterable[Stmt] | None]
+) -> list[Stmt]:
+    """Put `replace(statement)` for each statement, inner ones first. None keeps it."""
+    replaced: list[Stmt] = []
+    for statement in statements:
+        rebuilt = with_bodies(statement, lambda body: replace_statements(body, replace))
+        replacement = replace(rebuilt)
+        replaced += [rebuilt] if replacement is None else replacement
+    return replaced
+
+
+def trip_count(loop: Map) -> int | None:
+    """How often a loop runs, where that never varies."""
+    count = constant(subtract(loop.stop, loop.start))
+    return None if count is None else max(count, 0)
+
+
+def with_steady_bounds(loop: Map, names: Names) -> tuple[list[Stmt], Map]:
+    """Statements that copy any bound read from memory, and the loop over those copies.
+
+    A loop reads its bounds once. Its pieces read them again, and the body may have changed them.
+    """
+    copies: list[Stmt] = []
+    bounds = {"start": loop.start, "stop": loop.stop}
+    for role, bound in bounds.items():
+        if loads_in(bound):
+            copy = Tensor(names.fresh(f"{loop.var.name}_{role}"), DType.I64)
+            copies += [Alloc(copy), Store(copy, (), bound)]
+            bounds[role] = Load(copy)
+    return copies, Map(loop.var, bounds["start"], bounds["stop"], loop.kind, loop.body)

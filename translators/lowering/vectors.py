@@ -1,0 +1,214 @@
+"""Vector loops of any extent, as vector loops of a constant width.
+
+    for k in vector(N):            S_lanes = empty(f32[64])
+        S[()] += X[k]              ...  # cleared
+                                   for k_wide in range(N // 64):
+                                       for k in vector(64 * k_wide, 64 * k_wide + 64):
+                                           S_lanes[k - 64 * k_wide] += X[k]
+                                   ...  # the tail, one register at a time, under `if k < N`
+                                   for k_lane in vector(64):
+                                       S[()] += S_lanes[k_lane]
+
+A wide step is several registers, which gives a reduction several accumulators and a long chain of
+dependent instructions others to overlap with.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from loopfold.adt import (
+    Alloc,
+    Const,
+    DType,
+    Expr,
+    If,
+    Load,
+    Map,
+    OpCall,
+    Program,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+    index,
+)
+from loopfold.adt.index import add, all_of, ceil_divide, floor_divide, multiply, subtract, terms
+from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
+from loopfold.translators.lowering.loop_kinds import constant_bytes
+from loopfold.translators.lowering.names import Names
+from loopfold.translators.lowering.nests import (
+    elements_used,
+    replace_statements,
+    trip_count,
+    with_steady_bounds,
+)
+from loopfold.translators.lowering.products import fused_into
+from loopfold.translators.lowering.work import code_size
+
+_MOST_LANES = 64
+_LARGEST_WINDOW_BYTES = 64
+# The largest bodies, in instructions, that take four registers at a time, and two.
+_SIZE_FOR_FOUR, _SIZE_FOR_TWO = 48, 400
+
+
+class Registers(NamedTuple):
+    """A machine's vector registers."""
+
+    size: int
+    """Bytes in each."""
+    number: int
+
+
+def fix_vector_widths(program: Program, registers: Registers, *, fuse: bool) -> Program:
+    """Give every vector loop a constant extent of at most a few registers.
+
+    With `fuse`, a sum over the lanes takes in its products by `fma`.
+    """
+    names = Names(program)
+
+    def split(loop: Stmt) -> list[Stmt] | None:
+        if not (isinstance(loop, Map) and loop.kind == "vector"):
+            return None
+        copies, steady = with_steady_bounds(loop, names)
+        return [*copies, *_fixed(_with_guard_as_bounds(steady), registers, names, fuse)]
+
+    return program.with_body(replace_statements(program.body, split))
+
+
+def _fixed(loop: Map, registers: Registers, names: Names, fuse: bool) -> list[Stmt]:
+    narrow, wide = _widths(loop, registers)
+    trips = trip_count(loop)
+    if trips is not None and trips < wide:
+        wide = 1 << max(trips - 1, 1).bit_length()
+    windows = reduction_windows(loop)
+    # A large window stays as it is, and each step reduces across its lanes.
+    copies = {
+        window: Tensor(
+            names.fresh(f"{window.tensor.name}_lanes"),
+            window.tensor.dtype,
+            (*window.shape, Const(wide)),
+        )
+        for window in dict.fromkeys(windows.values())
+        if _is_small(window)
+    }
+
+    def step(first: Expr, lanes: int, guarded: bool = False) -> Map:
+        body = redirected(loop.body, windows, copies, (subtract(loop.var, first),))
+        if fuse:
+            body = fused_into(body, frozenset(copies.values()))
+        if guarded:
+            body = [If(OpCall("less", (loop.var, loop.stop)), body)]
+        return Map(loop.var, first, add(first, lanes), "vector", body)
+
+    def steps(hint: str, start: Expr, stop: Expr, lanes: int, guarded: bool = False) -> Map:
+        var = names.var(f"{loop.var.name}_{hint}")
+        inner = step(add(loop.start, multiply(var, lanes)), lanes, guarded)
+        return Map(var, start, stop, "serial", [inner])
+
+    if trips is None:
+        extent = index.maximum(subtract(loop.stop, loop.start), 0)
+        whole = floor_divide(extent, wide)
+        done = multiply(whole, wide // narrow)
+        pieces = [
+            steps("wide", Const(0), whole, wide),
+            steps("tail", done, ceil_divide(extent, narrow), narrow, guarded=True),
+        ]
+    else:
+        count = trips // wide if trips > wide else 0
+        pieces = [steps("wide", Const(0), Const(count), wide)] if count else []
+        pieces += _last_steps(step, add(loop.start, count * wide), trips - count * wide, narrow)
+
+    lane = names.var(f"{loop.var.name}_lane") if copies else loop.var
+    return [
+        *(s for w, copy in copies.items() for s in _cleared(w, copy, lane, names)),
+        *pieces,
+        *(s for w, copy in copies.items() for s in _merged(w, copy, lane, names)),
+    ]
+
+
+def _last_steps(step: Callable[[Expr, int], Map], first: Expr, left: int, narrow: int) -> list[Map]:
+    """Whole registers go in powers of two, which need no mask. Anything else is one masked step."""
+    if left % narrow:
+        return [step(first, left)]
+    if not left:
+        return []
+    lanes = 1 << (left.bit_length() - 1)
+    return [step(first, lanes), *_last_steps(step, add(first, lanes), left - lanes, narrow)]
+
+
+def _is_small(window: Window) -> bool:
+    size = constant_bytes(Tensor("window", window.tensor.dtype, window.shape))
+    return size is not None and size <= _LARGEST_WINDOW_BYTES
+
+
+def _cleared(window: Window, copy: Tensor, lane: Var, names: Names) -> list[Stmt]:
+    def clear(at: tuple[Expr, ...]) -> list[Stmt]:
+        return [Map(lane, 0, copy.shape[-1], "vector", [Store(copy, (*at, lane), window.identity)])]
+
+    return [Alloc(copy), *window.each_position(names, clear)]
+
+
+def _merged(window: Window, copy: Tensor, lane: Var, names: Names) -> list[Stmt]:
+    def merge(at: tuple[Expr, ...]) -> list[Stmt]:
+        share = Load(copy, (*at, lane))
+        if window.certain:
+            return [Map(lane, 0, copy.shape[-1], "vector", [window.merge(at, share)])]
+        total = Tensor(names.fresh(f"{window.tensor.name}_total"), copy.dtype)
+        return [
+            Alloc(total),
+            Store(total, (), window.identity),
+            Map(lane, 0, copy.shape[-1], "vector", [window.update(total, (), share)]),
+            window.merge(at, Load(total)),
+        ]
+
+    return window.each_position(names, merge)
+
+
+def _widths(loop: Map, registers: Registers) -> tuple[int, int]:
+    """The lanes in one register of the loop's widest data, and in a wide step."""
+    narrow = registers.size // max((e.dtype.itemsize for e in elements_used(loop.body)), default=8)
+    size = code_size(loop.body) * 32 // registers.number
+    together = 4 if size <= _SIZE_FOR_FOUR else 2 if size <= _SIZE_FOR_TWO else 1
+    return narrow, min(narrow * together, _MOST_LANES)
+
+
+def _with_guard_as_bounds(loop: Map) -> Map:
+    """`for i in vector(n): if a + i < b: ...` need not test each lane: it stops at `b - a`."""
+    if len(loop.body) != 1 or not isinstance(guard := loop.body[0], If) or guard.otherwise:
+        return loop
+    start, stop, kept = loop.start, loop.stop, []
+    pending = [guard.cond]
+    while pending:
+        condition = pending.pop()
+        if isinstance(condition, OpCall) and condition.op in ("and", "logical_and"):
+            pending += reversed(condition.args)
+            continue
+        slack = _slack(condition)
+        match slack and terms(slack).get(loop.var):
+            case -1 if slack:
+                stop = index.minimum(stop, add(slack, loop.var, 1))
+            case 1 if slack:
+                start = index.maximum(start, subtract(loop.var, slack))
+            case _:
+                kept.append(condition)
+    if start is loop.start and stop is loop.stop:
+        return loop
+    body = [If(all_of(kept), guard.then)] if kept else guard.then
+    return _with_guard_as_bounds(Map(loop.var, start, stop, loop.kind, body))
+
+
+def _slack(condition: Expr) -> Expr | None:
+    """A sum of variables, too small to wrap, that is at least zero just where a condition holds."""
+    match condition:
+        case OpCall("less" | "less_equal" as op, (low, high)) | OpCall(
+            "greater" | "greater_equal" as op, (high, low)
+        ) if low.dtype is DType.I64:
+            parts = [*terms(low).items(), *terms(high).items()]
+            if all(
+                abs(factor) < 2**60
+                if part is index.ONE
+                else isinstance(part, Var) and abs(factor) < 2**20
+                for part, factor in parts
+            ):
+                return subtract(high, low if op.endswith("equal") else add(low, 1))
+    return None
