@@ -3,9 +3,19 @@
 from loopfold.backends import Kernel, build, run
 from loopfold.backends.llvm import get_num_threads, set_num_threads
 from loopfold.program_decorator import program
+from loopfold.translators.analyses.accesses import reads, writes
+from loopfold.translators.analyses.graphs import (
+    all_blocks,
+    block_graph,
+    dependence_graph,
+    dfs_topo_walk,
+)
+from loopfold.translators.analyses.variables import fresh_name, substitute, type_of
+from loopfold.translators.analyses.verify import verify
 from loopfold.translators.frontends.text import parse
 from loopfold.translators.rewrites import (
     Rewrite,
+    compute_at_reduction,
     fission,
     fuse,
     fuse_ifs,
@@ -25,8 +35,14 @@ from loopfold.translators.rewrites import (
 __all__ = [
     "Kernel",
     "Rewrite",
+    "all_blocks",
+    "block_graph",
     "build",
+    "compute_at_reduction",
+    "dependence_graph",
+    "dfs_topo_walk",
     "fission",
+    "fresh_name",
     "fuse",
     "fuse_ifs",
     "get_num_threads",
@@ -36,13 +52,18 @@ __all__ = [
     "parse",
     "partition",
     "program",
+    "reads",
     "remove_dead",
     "reorder",
     "run",
     "set_num_threads",
     "simplify",
     "split",
+    "substitute",
     "tile",
+    "type_of",
     "unroll",
     "vectorize",
+    "verify",
+    "writes",
 ]

@@ -4,21 +4,32 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+from loopfold.translators.rewrites.compute_at_reduction import compute_at_reduction
+from loopfold.translators.rewrites.dead_code import remove_dead
 from loopfold.translators.rewrites.distribution import fission
+from loopfold.translators.rewrites.guards import fuse_ifs, hoist_ifs
 from loopfold.translators.rewrites.interchange import reorder
 from loopfold.translators.rewrites.kinds import parallel, unroll, vectorize
 from loopfold.translators.rewrites.merging import merge_loops
+from loopfold.translators.rewrites.peeling import partition
 from loopfold.translators.rewrites.rewrite import Primitive, Rewrite
+from loopfold.translators.rewrites.simplification import simplify
 from loopfold.translators.rewrites.tiling import fuse, split, tile
 
 __all__ = [
     "REWRITES",
     "Rewrite",
+    "compute_at_reduction",
     "fission",
     "fuse",
+    "fuse_ifs",
+    "hoist_ifs",
     "merge_loops",
     "parallel",
+    "partition",
+    "remove_dead",
     "reorder",
+    "simplify",
     "split",
     "tile",
     "unroll",

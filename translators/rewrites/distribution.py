@@ -31,7 +31,6 @@ from loopfold.translators.analyses.sites import (
     find_loop,
     find_store,
     inside,
-    negation,
     splice,
     walk,
 )
@@ -40,6 +39,7 @@ from loopfold.translators.rewrites.headers import require_steady
 from loopfold.translators.rewrites.ranges import at_most, largest, limits_of
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.scopes import Names
+from loopfold.translators.rewrites.simplification import branches
 
 
 class _Halves(NamedTuple):
@@ -141,17 +141,11 @@ def _cut(site: Site, place: int, names: Names, *, sink: bool = True) -> _Halves:
             return _Halves(allocs, list(first), list(second))
         case If(cond, then, otherwise) if place < len(then):
             allocs, a, b = _share(site, listed[:place], list(then)[place:], names, sink)
-            return _Halves(allocs, _branches(cond, a, []), _branches(cond, b, list(otherwise)))
+            return _Halves(allocs, branches(cond, a, []), branches(cond, b, list(otherwise)))
         case If(cond, then):
             allocs, a, b = _share(site, listed[len(then) : place], listed[place:], names, sink)
-            return _Halves(allocs, _branches(cond, list(then), a), _branches(cond, [], b))
+            return _Halves(allocs, branches(cond, list(then), a), branches(cond, [], b))
     raise TypeError(f"a {type(statement).__name__} holds no statements")
-
-
-def _branches(cond: Expr, then: list[Stmt], otherwise: list[Stmt]) -> list[Stmt]:
-    if then:
-        return [If(cond, then, otherwise)]
-    return [If(negation(cond), otherwise)] if otherwise else []
 
 
 def _require_forward(site: Site, var: Var, place: int) -> None:
@@ -178,8 +172,7 @@ def _share(site: Site, first: list[Stmt], second: list[Stmt], names: Names, sink
         earlier, users = head.statements[:start], Body(head.statements[start:])
         wider, position = _widened(site, alloc.tensor, Body([users, tail]), names)
         users, tail = (
-            replace_tensor(part, alloc.tensor, wider, lambda at, lead=position: (*lead, *at))
-            for part in (users, tail)
+            replace_tensor(part, alloc.tensor, wider, position.__add__) for part in (users, tail)
         )
         head = Body([*earlier, users])
         lifted.append(Alloc(wider, "auto" if position else alloc.scope))

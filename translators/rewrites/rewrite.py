@@ -90,7 +90,8 @@ class Applied(Rewrite):
     def __repr__(self) -> str:
         return str(self.step)
 
-    def _change(self, program: Program) -> Program:
+    def check_arguments(self) -> None:
+        """Refuse an argument of the wrong type."""
         signature = self.primitive.__signature__
         for name, given in signature.bind(*self.args).arguments.items():
             parameter = signature.parameters[name]
@@ -98,4 +99,7 @@ class Applied(Rewrite):
                 if not isinstance(value, parameter.annotation) or isinstance(value, bool):
                     wanted = inspect.formatannotation(parameter.annotation)
                     raise Refused(f"{name} must be {wanted}, not {value!r}")
+
+    def _change(self, program: Program) -> Program:
+        self.check_arguments()
         return self.primitive.change(program, *self.args)

@@ -98,6 +98,15 @@ class Names:
                 joined += respell([statement], tensors=table) if table else [statement]
         return joined
 
+    def opened(self, statements: list[Stmt]) -> list[Stmt]:
+        """A statement list made safe to splice into any other."""
+        for place in range(len(statements)):
+            match statements[place]:
+                case Alloc(old) if (new := self.unique(old)) is not old:
+                    rest = respell(statements[place:], tensors={old: new})
+                    statements = [*statements[:place], *rest]
+        return statements
+
     def body_over(self, loop: Map, var: Var, value: Expr) -> list[Stmt]:
         """A loop's body for a loop over `var`, in which its own variable stands for `value`."""
         if loop.var is var and value is var:
