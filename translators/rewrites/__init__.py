@@ -4,31 +4,41 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+from loopfold.translators.rewrites.compute_at import compute_at
 from loopfold.translators.rewrites.compute_at_reduction import compute_at_reduction
+from loopfold.translators.rewrites.compute_inline import compute_inline
 from loopfold.translators.rewrites.dead_code import remove_dead
 from loopfold.translators.rewrites.distribution import fission
 from loopfold.translators.rewrites.guards import fuse_ifs, hoist_ifs
+from loopfold.translators.rewrites.inline_translate import inline_translate
 from loopfold.translators.rewrites.interchange import reorder
 from loopfold.translators.rewrites.kinds import parallel, unroll, vectorize
 from loopfold.translators.rewrites.merging import merge_loops
 from loopfold.translators.rewrites.peeling import partition
 from loopfold.translators.rewrites.rewrite import Primitive, Rewrite
+from loopfold.translators.rewrites.rfactor import rfactor
+from loopfold.translators.rewrites.shrink_buffers import shrink_buffers
 from loopfold.translators.rewrites.simplification import simplify
 from loopfold.translators.rewrites.tiling import fuse, split, tile
 
 __all__ = [
     "REWRITES",
     "Rewrite",
+    "compute_at",
     "compute_at_reduction",
+    "compute_inline",
     "fission",
     "fuse",
     "fuse_ifs",
     "hoist_ifs",
+    "inline_translate",
     "merge_loops",
     "parallel",
     "partition",
     "remove_dead",
     "reorder",
+    "rfactor",
+    "shrink_buffers",
     "simplify",
     "split",
     "tile",

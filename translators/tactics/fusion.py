@@ -1,0 +1,59 @@
+"""Computing values where they are used, so that they never travel to memory."""
+
+from loopfold.adt import Alloc, Program, Store
+from loopfold.translators.analyses.accesses import Access, accesses, touches
+from loopfold.translators.analyses.reductions import as_reduction
+from loopfold.translators.analyses.sites import Site, name_of, siblings
+from loopfold.translators.rewrites import (
+    compute_at_reduction,
+    compute_inline,
+    inline_translate,
+    merge_loops,
+)
+from loopfold.translators.tactics.estimates import Estimates, cost
+from loopfold.translators.tactics.steps import apply, visit
+
+# What a load or a store of a temporary costs, in additions.
+IN_CACHE, IN_MEMORY = 1, 4
+CACHE_BYTES = 512 * 1024
+
+
+def fuse_neighbours(program: Program, estimates: Estimates) -> Program:
+    """Merge loops over the same range, and inline what is then made and used in one iteration."""
+    return apply(program, merge_loops(), inline_translate())
+
+
+def uses_of(program: Program, alloc: Site) -> tuple[list[Access], list[Access]]:
+    """The writes and the reads of a temporary."""
+    assert isinstance(alloc.statement, Alloc)
+    tensor = alloc.statement.tensor
+    users = [s for s in siblings(program, alloc) if tensor in touches(s.statement)]
+    uses = [access for access in accesses(*users) if access.tensor is tensor]
+    return [a for a in uses if a.writes], [a for a in uses if not a.writes]
+
+
+def inline_by_cost(program: Program, estimates: Estimates) -> Program:
+    """Inline a temporary where computing it again costs less than storing and loading it."""
+
+    def inline(program: Program, alloc: Site) -> Program:
+        match uses_of(program, alloc):
+            case [Access(tensor, site=Site(Store() as store) as producer)], [_, *_] as loads:
+                if as_reduction(store):
+                    return program
+            case _:
+                return program
+        made, used = estimates.runs(producer), sum(estimates.runs(load.site) for load in loads)
+        # With all its readers in one nest, a later tactic can keep it in the cache.
+        nearby = len({load.site.path[0] for load in loads}) == 1
+        traffic = IN_CACHE if nearby or estimates.nbytes(tensor) <= CACHE_BYTES else IN_MEMORY
+        if cost(store.value) * (used - made) > traffic * (made + used):
+            return program
+        return apply(program, compute_inline(name_of(program, alloc)))
+
+    inlined = visit(program, Alloc, inline)
+    return program if inlined is program else fuse_neighbours(inlined, estimates)
+
+
+def share_reduction_passes(program: Program, estimates: Estimates) -> Program:
+    """Let reductions that read the same elements do so in one pass."""
+    return apply(program, compute_at_reduction())

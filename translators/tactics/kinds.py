@@ -1,0 +1,69 @@
+"""Choosing the loops that become vectors and threads."""
+
+from loopfold.adt import Map, Program
+from loopfold.adt.index import constant, subtract
+from loopfold.translators.analyses.sites import Site, name_of, walk
+from loopfold.translators.rewrites import parallel, split, unroll, vectorize
+from loopfold.translators.tactics.estimates import Estimates
+from loopfold.translators.tactics.steps import (
+    apply,
+    enclosing_loops,
+    inner_loops,
+    loop_at,
+    name,
+    visit,
+)
+
+SHORT_LOOP = 7  # Up to here a loop leaves most of a vector empty, and is unrolled instead.
+WORTH_THREADS = 200_000  # In additions: below this, waking a thread costs more than it saves.
+ENOUGH_TASKS = 16
+TASK_ELEMENTS = 4096
+
+
+def _is_short(site: Site) -> bool:
+    loop = loop_at(site)
+    extent = constant(subtract(loop.stop, loop.start))
+    return extent is not None and extent <= SHORT_LOOP and not any(inner_loops(site))
+
+
+def _suits_vectors(site: Site) -> bool:
+    """Whether this is the innermost loop that is long enough to fill them."""
+    return not _is_short(site) and all(map(_is_short, inner_loops(site)))
+
+
+def use_threads(program: Program, estimates: Estimates) -> Program:
+    """In each nest with enough work, make parallel the outermost loop with enough iterations."""
+
+    def spread(program: Program, site: Site) -> Program:
+        if not is_worthwhile(site):
+            return program
+        related = [*enclosing_loops(program, site), *walk(site)]
+        if any(isinstance(s.statement, Map) and s.statement.kind == "parallel" for s in related):
+            return program
+        if _suits_vectors(site):
+            length = min(TASK_ELEMENTS, max(64, estimates.extent(site) // ENOUGH_TASKS // 64 * 64))
+            program = apply(program, split(name_of(program, site), length))
+        elif estimates.extent(site) < ENOUGH_TASKS and any(map(is_worthwhile, inner_loops(site))):
+            return program
+        return apply(program, parallel(name(program, site.path)))
+
+    def is_worthwhile(site: Site) -> bool:
+        serial = loop_at(site).kind == "serial"
+        return serial and estimates.extent(site) > 1 and estimates.work(site) >= WORTH_THREADS
+
+    return visit(program, Map, spread, outermost_first=True)
+
+
+def use_vectors(program: Program, estimates: Estimates) -> Program:
+    """Vectorize the innermost loops. Around very short ones, unroll those and take the next."""
+
+    def widen(program: Program, site: Site) -> Program:
+        if loop_at(site).kind != "serial":
+            return program
+        if _is_short(site):
+            return apply(program, unroll(name_of(program, site)))
+        return (
+            apply(program, vectorize(name_of(program, site))) if _suits_vectors(site) else program
+        )
+
+    return visit(program, Map, widen)
