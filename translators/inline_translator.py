@@ -1,7 +1,7 @@
 """The InlineTranslator: each run of adjacent stores, with its temporaries substituted away.
 
 It reaches nodes only through `children`, `rebuild` and a Dialect, so it serves any family of trees.
-It takes time in proportion to the program, since a value is shared and never copied or walked twice.
+It takes time in proportion to the program, since a value is shared and never copied.
 """
 
 from collections.abc import Container, Hashable, Iterator, Sequence
@@ -52,8 +52,8 @@ class _Run(NamedTuple):
 def translate(root: T, dialect: Dialect, outputs: Container[Hashable] = ()) -> T:
     """Substitute stores into the later stores of their run that read them, and drop them.
 
-    A store stays if nothing reads it, if its tensor is an output or may carry a value into or out of
-    some run, or if one of its operands is overwritten before its last reader.
+    A store stays if nothing reads it, if its tensor is an output or may carry a value into or out
+    of some run, or if one of its operands is overwritten before its last reader.
     """
     while True:
         translated = _Translation(root, dialect, outputs).result()

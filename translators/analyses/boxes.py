@@ -43,8 +43,8 @@ class Box(NamedTuple):
 def box_around(tensor: Tensor, group: Sequence[Access], outer: Frames) -> Box:
     """A box that holds all that the accesses touch in any one iteration of the outer frames.
 
-    Its shape is the same in every iteration. An axis with an index that is checked at run time stays
-    whole, so that the check stays too.
+    Its shape is the same in every iteration. An axis with an index that is checked at run time
+    stays whole, so that the check stays too.
     """
     uses = [(a.indices, a.frames) for a in group if a.indices is not None]
     if len(uses) < len(group):
@@ -84,7 +84,7 @@ def _span(size: Expr, along: tuple[tuple[Expr, Frames], ...], outer: Frames) -> 
     )
     if not values:
         return whole
-    if window := values.window(var):
+    if window := values.window(var, context):
         start, length = window
         if isinstance(size, Const) and length >= size.value:
             return whole

@@ -81,7 +81,7 @@ def is_exposed(group: Sequence[Access], outer: Frames) -> bool:
 
 
 def carries(group: Sequence[Access], frames: Frames) -> bool:
-    """Whether one tensor's accesses may pass a value between iterations of the last frame, a loop."""
+    """Whether one tensor's accesses may pass a value on to a later iteration of the last frame."""
     writes = [access for access in group if access.writes]
     *_, var = variables_of(frames)
     earlier = comes_before([primed(var)], [var])
@@ -107,7 +107,7 @@ def _written_before(write: Access, read: Access, fixed: Frames) -> Region:
 
 
 def _written(write: Access, fixed: Frames, when: Expr) -> Region:
-    """The elements written at those primed iterations, inside the fixed frames, that meet `when`."""
+    """The elements written inside the fixed frames, at the primed iterations that meet `when`."""
     own = write.frames[len(fixed) :]
     names = primes(own)
     conditions = (*conditions_of(own), *is_at(write.indices, element(len(write.tensor.shape))))

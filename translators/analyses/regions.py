@@ -100,23 +100,28 @@ class Region:
         points = points.move_dims(_PARAM, points.dim(_PARAM), _SET, 0, len(variables))
         return Region(points.coalesce(), {**self.meanings, **{_name(v): v for v in variables}})
 
-    def window(self, var: Var) -> tuple[Expr, int] | None:
+    def window(self, var: Var, context: Region) -> tuple[Expr, int] | None:
         """A start and a constant length that hold every value of `var`, if there are such."""
-        box = self._affine_in([var])._over([var]).get_simple_fixed_box_hull()
-        if not box.is_valid():
-            return None
-        return self._expression(box.get_offset().get_at(0)), box.get_size().get_at(0).to_python()
+        offset, windows = Var("+"), []
+        for start in self.bounds(var, context)[0]:
+            shifted = self & context & where(OpCall("equal", (offset, index.subtract(var, start))))
+            last = shifted._over([offset]).dim_max_val(0)
+            if last.is_int():
+                windows.append((start, last.to_python() + 1))
+        return min(windows, key=lambda window: window[1], default=None)
 
     def bounds(self, var: Var, context: Region) -> tuple[list[Expr], list[Expr]]:
         """Starts and stops that `var` keeps to, inside a context that does not constrain it."""
-        points = self._affine_in([var])._over([var]).intersect_params(context.points.params())
+        both, known = self._joined(context, None), context.points.params()
+        points = self._affine_in([var])._over([var]).intersect_params(known)
+        if any(part.dim(_DIV) for part in points.get_basic_sets()) and points.is_singleton():
+            match points.lexmin_pw_multi_aff().get_at(0).gist_params(known).coalesce().get_pieces():
+                case [(_, value)]:
+                    return [only := both._expression(value)], [index.add(only, 1)]
         hull = points.remove_unknown_divs().remove_divs_involving_dims(_SET, 0, 1).simple_hull()
-        hull = hull.to_set().gist_params(context.points.params())
-        both = self._joined(context, hull.remove_divs_involving_dims(_SET, 0, 1))
+        plain = hull.to_set().gist_params(known).remove_divs_involving_dims(_SET, 0, 1)
         starts, stops = [], []
-        for constraint in (
-            c for part in both.points.get_basic_sets() for c in part.get_constraints()
-        ):
+        for constraint in (c for part in plain.get_basic_sets() for c in part.get_constraints()):
             factor = constraint.get_coefficient_val(_SET, 0).to_python()
             if not factor:
                 continue
@@ -207,7 +212,7 @@ def _name(meaning: Expr) -> str:
 def where(*conditions: Expr) -> Region:
     """The region in which all the conditions hold."""
     problem = Problem()
-    points = problem.set((), conditions)
+    points = problem.set((), conditions).coalesce()
     meanings = [problem.meanings[name] for name in points.get_var_names(_PARAM)]
     for place, meaning in enumerate(meanings):
         points = points.set_dim_name(_PARAM, place, _name(meaning))

@@ -4,26 +4,34 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from loopfold.translators.rewrites.compute_at import compute_at
+from loopfold.translators.rewrites.caches import cache_read, cache_write
 from loopfold.translators.rewrites.compute_at_reduction import compute_at_reduction
-from loopfold.translators.rewrites.compute_inline import compute_inline
 from loopfold.translators.rewrites.dead_code import remove_dead
 from loopfold.translators.rewrites.distribution import fission
+from loopfold.translators.rewrites.factoring import rfactor
 from loopfold.translators.rewrites.guards import fuse_ifs, hoist_ifs
-from loopfold.translators.rewrites.inline_translate import inline_translate
+from loopfold.translators.rewrites.inlining import compute_inline
 from loopfold.translators.rewrites.interchange import reorder
 from loopfold.translators.rewrites.kinds import parallel, unroll, vectorize
 from loopfold.translators.rewrites.merging import merge_loops
 from loopfold.translators.rewrites.peeling import partition
+from loopfold.translators.rewrites.placement import compute_at
+from loopfold.translators.rewrites.reverse_placement import (
+    reverse_compute_at,
+    reverse_compute_inline,
+)
 from loopfold.translators.rewrites.rewrite import Primitive, Rewrite
-from loopfold.translators.rewrites.rfactor import rfactor
-from loopfold.translators.rewrites.shrink_buffers import shrink_buffers
+from loopfold.translators.rewrites.run_inlining import inline_translate
+from loopfold.translators.rewrites.shrinking import shrink_buffers
+from loopfold.translators.rewrites.simple_placement import simple_compute_at
 from loopfold.translators.rewrites.simplification import simplify
 from loopfold.translators.rewrites.tiling import fuse, split, tile
 
 __all__ = [
     "REWRITES",
     "Rewrite",
+    "cache_read",
+    "cache_write",
     "compute_at",
     "compute_at_reduction",
     "compute_inline",
@@ -37,8 +45,11 @@ __all__ = [
     "partition",
     "remove_dead",
     "reorder",
+    "reverse_compute_at",
+    "reverse_compute_inline",
     "rfactor",
     "shrink_buffers",
+    "simple_compute_at",
     "simplify",
     "split",
     "tile",

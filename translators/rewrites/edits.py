@@ -32,7 +32,8 @@ def _in_list(
 ) -> list[Stmt]:
     result: list[Stmt] = []
     for place, statement in enumerate(statements, first):
-        path, emptied = (*parent, place), None
+        path = (*parent, place)
+        emptied: Stmt | None = None
         match statement:
             case Map(var, start, stop, kind, body) if path in above:
                 statement = Map(var, start, stop, kind, _in_list(body, path, 0, edits, above))

@@ -2,26 +2,25 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
-from loopfold.adt import Alloc, Body, Load, Program, Stmt, Store, Tensor, fold
-from loopfold.adt.tree import with_children
-from loopfold.translators.analyses.boxes import Box, box_around
+from loopfold.adt import Alloc, Program, Stmt, Tensor
+from loopfold.translators.analyses.boxes import box_around
 from loopfold.translators.analyses.dataflow import carries, common_frames, is_exposed
 from loopfold.translators.analyses.lifetimes import Lifetime, temporaries
 from loopfold.translators.analyses.sites import Frames, Loop, Path
+from loopfold.translators.rewrites.buffers import Buffer, redirected
 from loopfold.translators.rewrites.edits import edited
 from loopfold.translators.rewrites.rewrite import primitive
 
 
 @primitive
 def shrink_buffers(program: Program) -> Program:
-    """Move each temporary into the innermost loop that it can, and cut it down to what is used there.
+    """Move each temporary into the innermost loop it can, and cut it down to what is used there.
 
     Law: a temporary that carries no value from one iteration to the next may be made anew in each,
     and needs room only for the elements that one iteration touches.
 
-    >>> before = lf.parse('''
+    >>> p = lf.parse('''
     ... def f(A: f32[N, M], C: Out[f32[N, M]]):
     ...     E = empty(f32[N, M])
     ...     S = empty(f32[N])
@@ -33,7 +32,7 @@ def shrink_buffers(program: Program) -> Program:
     ...         for k in range(M):
     ...             C[i, k] = E[i, k] / S[i]
     ... ''').unwrap()
-    >>> print(shrink_buffers()(before).unwrap())
+    >>> print(lf.shrink_buffers()(p).unwrap())
     def f(A: f32[N, M], C: Out[f32[N, M]]):
         for i in range(N):
             S = empty(f32)
@@ -49,13 +48,6 @@ def shrink_buffers(program: Program) -> Program:
     axis whose index is checked at run time keeps its size, and shared memory keeps its place.
     """
     return shrunk(program, temporaries(program))
-
-
-class Buffer(NamedTuple):
-    """A tensor that stands in for a box of another."""
-
-    tensor: Tensor
-    box: Box
 
 
 def shrunk(program: Program, lives: Iterable[Lifetime]) -> Program:
@@ -104,23 +96,3 @@ def _least_scope(life: Lifetime, home: Frames) -> Frames:
             if isinstance(frames[depth], Loop) and carries(life.uses, frames[: depth + 1]):
                 return frames[:depth]
     return frames
-
-
-def redirected(statement: Stmt, buffers: Mapping[Tensor, Buffer], *, inner: bool = True) -> Stmt:
-    """A statement that uses buffers in place of tensors, and unless `inner` only in its header."""
-
-    def below(node: Any) -> tuple[Any, ...]:
-        return () if isinstance(node, Body) and not inner else tuple(node.children())
-
-    def combine(node: Any, children: list[Any]) -> Any:
-        if isinstance(node, Body) and not inner:
-            return node
-        match node := with_children(node, children):
-            case Load(tensor, indices) if tensor in buffers:
-                return Load(buffers[tensor].tensor, buffers[tensor].box.locate(indices))
-            case Store(tensor, indices, value) if tensor in buffers:
-                return Store(buffers[tensor].tensor, buffers[tensor].box.locate(indices), value)
-        return node
-
-    changed: Stmt = fold(statement, combine, below=below) if buffers else statement
-    return changed

@@ -1,7 +1,6 @@
 """Computing a temporary's elements where they are read."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -40,6 +39,7 @@ from loopfold.translators.analyses.sites import (
 )
 from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 from loopfold.translators.rewrites.edits import Edit, edited, removal
+from loopfold.translators.rewrites.motion import visiting, without_visitors
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.scopes import defined_in
 from loopfold.translators.rewrites.spelling import respelled
@@ -47,12 +47,12 @@ from loopfold.translators.rewrites.spelling import respelled
 
 @primitive
 def compute_inline(program: Program, tensor: str) -> Program:
-    """Replace each load of a temporary by the value that was stored there, and drop the temporary.
+    """Replace each load of a temporary by the value stored there, and drop the temporary.
 
-    Law: after `T[f(i)] = e(i)`, the load `T[f(j)]` is `e(j)` for as long as neither that element nor
-    what `e(j)` reads is written again.
+    Law: after `T[f(i)] = e(i)`, the load `T[f(j)]` is `e(j)` for as long as neither that element
+    nor what `e(j)` reads is written again.
 
-    >>> before = lf.parse('''
+    >>> p = lf.parse('''
     ... def f(A: f32[8], C: Out[f32[8]]):
     ...     T = empty(f32[9])
     ...     for i in range(8):
@@ -60,13 +60,13 @@ def compute_inline(program: Program, tensor: str) -> Program:
     ...     for j in range(8):
     ...         C[j] = T[8 - j] + 1.0
     ... ''').unwrap()
-    >>> print(compute_inline("T")(before).unwrap())
+    >>> print(lf.compute_inline("T")(p).unwrap())
     def f(A: f32[8], C: Out[f32[8]]):
         for j in range(8):
             C[j] = A[7 - j] * 2.0 + 1.0
 
-    It refuses a parameter, an operand of a Call, a tensor computed from itself, a load that does not
-    provably get its value from one store, and an operand that is overwritten before the load.
+    It refuses a parameter, an operand of a Call, a tensor computed from itself, a load that does
+    not provably get its value from one store, and an operand that is overwritten before the load.
     """
     return inlined(program, find_tensor(program, tensor))
 
@@ -181,7 +181,7 @@ def _reaches(write: Access, at: Iteration, read: Access) -> bool:
         return False
     stored = [respelled(position, at) for position in write.indices or ()]
     pairs = zip(stored, read.indices or (), strict=True)
-    claims = [OpCall("equal", (a, b)) for a, b in pairs if a is not b]
+    claims: list[Expr] = [OpCall("equal", (a, b)) for a, b in pairs if a is not b]
     claims += [substitute(condition, at) for condition in own]
     known = {c for c in conditions_of(read.frames) if not loads_in(c)}
     claims = [claim for claim in (*claims, runs_before(write, at, read, {})) if claim not in known]
@@ -225,8 +225,8 @@ def _is_one_to_one(write: Access, steady: Frames) -> bool:
 def _require_not_between(
     held: Access, at: Iteration, other: Access, read: Access, steady: Frames
 ) -> None:
-    # The load's loops join those of the held access under other names, so one question has all three.
-    reader = {var: Var(f"{var.name}@") for var in variables_of(read.frames[len(steady) :])}
+    # The load's loops join the held access's under other names, so one question has all three.
+    reader = {var: visiting(var) for var in variables_of(read.frames[len(steady) :])}
     link = [substitute(c, reader) for c in conditions_of(read.frames[len(steady) :])]
     for var in variables_of(held.frames[len(steady) :]):
         link.append(OpCall("equal", (var, substitute(at.get(var, var), reader))))
@@ -235,7 +235,6 @@ def _require_not_between(
     if index.FALSE in link:
         return
     if witness := find_conflict([held], [other], steady, index.all_of(link)):
-        sizes = tuple(size for size in witness.sizes if not size[0].endswith("@"))
         load = Load(read.tensor, read.indices or ())
         reason = f"{held.tensor.name} is written again before {load} is read"
-        raise Refused(reason, replace(witness, sizes=sizes))
+        raise Refused(reason, without_visitors(witness))

@@ -16,14 +16,14 @@ def inline_translate(program: Program) -> Program:
 
     Law: `T[x] = e; U[y] = f(T[x])` is `U[y] = f(e)` where nothing else reads `T`.
 
-    >>> before = lf.parse('''
+    >>> p = lf.parse('''
     ... def f(A: f32[N], C: Out[f32[N]]):
     ...     T = empty(f32[N])
     ...     for i in range(N):
     ...         T[i] = A[i] + 1.0
     ...         C[i] = T[i] * A[i]
     ... ''').unwrap()
-    >>> print(inline_translate()(before).unwrap())
+    >>> print(lf.inline_translate()(p).unwrap())
     def f(A: f32[N], C: Out[f32[N]]):
         for i in range(N):
             C[i] = (A[i] + 1.0) * A[i]

@@ -1,0 +1,163 @@
+"""Computing a tensor inside the loops that make its operands."""
+
+from loopfold.adt import Load, Program, Refused
+from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.dataflow import common_frames
+from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, lifetime
+from loopfold.translators.analyses.regions import (
+    Region,
+    element,
+    is_at,
+    touched,
+    union,
+    variables_of,
+    where,
+    within,
+)
+from loopfold.translators.analyses.sites import Site, find_loop, inside, top_level, walk
+from loopfold.translators.rewrites.edits import edited
+from loopfold.translators.rewrites.inlining import inlined
+from loopfold.translators.rewrites.motion import (
+    Move,
+    Spot,
+    around,
+    declared_first,
+    holders,
+    stores_of,
+)
+from loopfold.translators.rewrites.motion_order import require_order_kept
+from loopfold.translators.rewrites.rewrite import primitive
+
+
+@primitive
+def reverse_compute_at(program: Program, tensor: str, loop: str) -> Program:
+    """Compute a tensor inside an earlier loop: each element as soon as that has made its operands.
+
+    Law: an element may be computed at any time between the last write to its operands and the next.
+    All the tensor's stores move, and each element is still computed once.
+
+    >>> p = lf.parse('''
+    ... def f(A: f32[N, M], S: Out[f32[N]]):
+    ...     T = empty(f32[N, M])
+    ...     for i in range(N):
+    ...         for j in range(M):
+    ...             T[i, j] = exp(A[i, j])
+    ...     for r in range(N):
+    ...         S[r] = 0.0
+    ...         for k in range(M):
+    ...             S[r] += T[r, k]
+    ... ''').unwrap()
+    >>> print(lf.reverse_compute_at("S", "i")(p).unwrap())
+    def f(A: f32[N, M], S: Out[f32[N]]):
+        T = empty(f32[N, M])
+        for i in range(N):
+            for j in range(M):
+                T[i, j] = exp(A[i, j])
+            S[i] = 0.0
+            for k in range(M):
+                S[i] += T[i, k]
+
+    It refuses if the tensor is written before or in the loop, if some element reads nothing that
+    the loop writes, and if the move would change the order of two accesses to one element.
+    """
+    life, target = find_tensor(program, tensor), find_loop(program, loop)
+    stores = stores_of(life)
+    if stores[0].path < target.path or target.encloses(stores[0]):
+        raise Refused(f"{life.tensor.name} is written before or inside loop {loop}")
+    stretch = holders(program, [target, *stores])
+    moved = Move(program, stretch, stores, Spot(target, after=True)).moved
+    operands = {access.tensor for access in moved if not access.home}
+    makers = [a for a in accesses(target) if a.writes and not a.home and a.tensor in operands]
+    if not makers:
+        raise Refused(f"loop {loop} writes nothing that {life.tensor.name} is made of")
+    spot = Spot(around(inside(target), makers)[-1], after=True)
+    return _following(Move(program, stretch, stores, spot), life, makers, f"loop {loop}")
+
+
+@primitive
+def reverse_compute_inline(program: Program, tensor: str) -> Program:
+    """Put a tensor's one store in place of the store to the temporary that it reads.
+
+    Law: `T[f(i)] = e(i)` and later `C[g(j)] = h(T[k(j)])` is one store, in the first's loops.
+
+    >>> p = lf.parse('''
+    ... def f(A: f32[4, 8], C: Out[f32[8, 4]]):
+    ...     T = empty(f32[4, 8])
+    ...     for i in range(4):
+    ...         for j in range(8):
+    ...             T[i, j] = A[i, j] + 1.0
+    ...     for r in range(8):
+    ...         for c in range(4):
+    ...             C[r, c] = T[c, r] * 2.0
+    ... ''').unwrap()
+    >>> print(lf.reverse_compute_inline("C")(p).unwrap())
+    def f(A: f32[4, 8], C: Out[f32[8, 4]]):
+        for i in range(4):
+            for j in range(8):
+                C[j, i] = (A[i, j] + 1.0) * 2.0
+
+    Of several temporaries it takes the one stored last. It refuses unless that has one store and is
+    loaded by this store alone at one index, and where `reverse_compute_at` or `compute_inline`
+    would.
+    """
+    life = find_tensor(program, tensor)
+    name, stores = life.tensor.name, stores_of(life)
+    if len(stores) > 1 or any(read.site == stores[0] for read in life.reads):
+        raise Refused(f"{name} is not made by one plain store, as a reduction is not")
+    loaded = dict.fromkeys(a.tensor for a in accesses(stores[0]) if not a.writes)
+    lives = [lifetime(program, each, stores[0]) for each in loaded]
+    temporaries = [each for each in lives if each.alloc and each.writes]
+    if not temporaries:
+        raise Refused(f"{name} reads no temporary")
+    producer = max(temporaries, key=lambda each: each.writes[-1].site.path)
+    source, made_by = producer.tensor.name, stores_of(producer)
+    if len(made_by) > 1 or made_by[0].path > stores[0].path:
+        raise Refused(f"{source} is not made by one store before {name}")
+    if len(producer.reads) > 1:
+        first, second = (Load(read.tensor, read.indices or ()) for read in producer.reads[:2])
+        raise Refused(f"{source} is read more than once, as {first} and {second}")
+    move = Move(
+        program, holders(program, [*made_by, *stores]), stores, Spot(made_by[0], after=True)
+    )
+    placed = _following(move, life, producer.writes, f"the store to {source}")
+    # The store is where it was among its equals, though its path may have changed.
+    before, after = (
+        [s for s in walk(*top_level(p)) if s.statement is made_by[0].statement]
+        for p in (program, placed)
+    )
+    return inlined(placed, lifetime(placed, producer.tensor, after[before.index(made_by[0])]))
+
+
+def _following(move: Move, life: Lifetime, makers: list[Access], place: str) -> Program:
+    """Make the move, each element in the last visit that writes one of its operands."""
+    visitors, coordinates = list(move.visitors.values()), element(len(life.tensor.shape))
+    feeds = union(
+        _feeding(move, store, read, [maker for maker in makers if maker.tensor is read.tensor])
+        for store in move.stores
+        for read in move.moved
+        if not read.writes and not read.home
+    )
+    # An empty inner loop feeds nothing, but the element still needs an iteration to be computed in.
+    feeds = feeds.for_any_size([*coordinates, *visitors, *variables_of(move.outer)])
+    visited = within(move.visits)
+    due = (feeds & visited).greatest(visitors)
+    needed = touched(life.writes, move.outer) & within(move.outer)
+    if not needed <= (due & visited).without(visitors):
+        raise Refused(f"{place} does not provably run for every element of {life.tensor.name}")
+    parts = move.parts(move.writing(due))
+    require_order_kept([(move, parts)], by_element=True)
+    arrival = move.spot.insertion(move.code(parts))
+    return edited(move.program, [*move.departures(), *declared_first(move, life.alloc), arrival])
+
+
+def _feeding(move: Move, store: Site, read: Access, makers: list[Access]) -> Region:
+    """The elements that a store writes, each with the visits that write what `read` gets for it."""
+    if not makers or (read.site != store and read.site in move.stores):
+        return union([])
+    own = variables_of(read.frames[len(common_frames(store, read.site)) :])
+    coordinates = element(len(read.tensor.shape))
+    made = touched(makers, move.spot.site.frames).renamed(move.visitors)
+    reading = within(read.frames[len(move.outer) :]) & where(*is_at(read.indices, coordinates))
+    fed = (made & reading).without([*coordinates, *own])
+    writing = within(store.frames[len(move.outer) :]) & move.element_of(store)
+    return (fed & writing).without(move.own_loops(store))
