@@ -1,15 +1,15 @@
-import itertools
 import math
 
 import numpy as np
 import pytest
 
+import loopfold as lf
 from loopfold.adt import Const, Load, OpCall, Tensor
 from loopfold.adt.dtypes import from_numpy
 from loopfold.adt.operators import OPERATORS
 from loopfold.adt.tree import fold, postorder
 from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
-from scripts.measure_ulp import BINARY, reference, samples, ulp_errors
+from scripts.measure_ulp import compiled, reference, samples, ulp_errors
 
 every_function = pytest.mark.parametrize("name", sorted(EXPANDED))
 CONSTANT_EXPONENTS = [0, 1, 2, 3, 4, 5, -1, -2, -3, 0.5, -0.5, 1.5, 2.5, math.inf, math.nan]
@@ -51,6 +51,10 @@ def special_values(dtype):
     return np.concatenate([sizes, -sizes])
 
 
+def special_operands(name, dtype):
+    return [x.ravel() for x in np.meshgrid(*[special_values(dtype)] * OPERATORS[name].arity)]
+
+
 def assert_within_bound(actual, exact, operands):
     errors = ulp_errors(actual, exact)
     at = errors.argmax()
@@ -72,11 +76,35 @@ def test_within_four_ulp(name, dtype):
 
 @every_function
 def test_special_values(name, dtype):
-    grid = itertools.product(special_values(dtype), repeat=2 if name in BINARY else 1)
-    operands = tuple(np.array(list(grid)).T)
+    operands = special_operands(name, dtype)
     actual, exact = expanded(name, *operands), reference(name, operands)
     assert_within_bound(actual, exact, operands)
     assert_same_special_results(actual, exact)
+
+
+@every_function
+def test_compiled_vectors(name, dtype):
+    function = compiled(name, from_numpy(np.dtype(dtype)))
+    operands = samples(name, dtype, 101 if name == "erf" else 3001, seed=1)
+    # Shuffled, so that huge and ordinary angles share a vector.
+    order = np.random.default_rng(0).permutation(operands[0].size)
+    operands = [x[order] for x in operands]
+    assert_within_bound(function(*operands), reference(name, operands), operands)
+    grid = special_operands(name, dtype)
+    assert_within_bound(function(*grid), reference(name, grid), grid)
+    assert_same_special_results(function(*grid), reference(name, grid))
+
+
+def test_an_expanded_program_prints_parses_and_runs():
+    calls = [f"{name}({', '.join(['X[i]'] * OPERATORS[name].arity)})" for name in sorted(EXPANDED)]
+    stores = "".join(f"        Z[{row}, i] = {call}\n" for row, call in enumerate(calls))
+    header = f"def f(X: f32[N], Z: Out[f32[{len(calls)}, N]]):\n    for i in range(N):\n"
+    program = expand_elementary(lf.parse(header + stores).unwrap())
+    assert lf.parse(str(program)).unwrap() == program
+    x = np.array([-3, -0.0, 0.7, 1.5, 1e6, np.inf], np.float32)
+    rows = lf.run(program, {"X": x}, backend="numpy").unwrap()["Z"]
+    for name, row in zip(sorted(EXPANDED), rows, strict=True):
+        assert_within_bound(row, reference(name, [x] * OPERATORS[name].arity), [x])
 
 
 @pytest.mark.parametrize("exponent", CONSTANT_EXPONENTS)
@@ -84,7 +112,7 @@ def test_special_values(name, dtype):
 def test_constant_exponents(exponent, dtype):
     specials = special_values(dtype)
     x = np.concatenate([specials, *samples("exp", dtype, 200)])
-    x = np.where(np.isnan(x), np.nan, x)
+    x = np.where(np.isnan(x), np.nan, x)  # C's pow(x, 0) is 1 only for a quiet NaN.
     actual, exact = expanded("power", x, exponent), np.power(x.astype(np.longdouble), exponent)
     if exponent == 0.5:
         exact = np.sqrt(x.astype(np.longdouble))
