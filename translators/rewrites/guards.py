@@ -15,7 +15,7 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.translators.analyses.accesses import accesses, reads, writes
-from loopfold.translators.analyses.dependences import find_conflict
+from loopfold.translators.analyses.dependences import may_conflict
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, negation
 from loopfold.translators.analyses.variables import free_variables
@@ -108,7 +108,7 @@ def _joins(first: If, second: If, frames: Frames) -> bool:
     if reads(first.cond).isdisjoint(writes(first)):
         return True
     test = Site(If(first.cond, ()), (1,), frames)
-    return find_conflict(accesses(Site(first, (0,), frames)), accesses(test), frames) is None
+    return not may_conflict(accesses(Site(first, (0,), frames)), accesses(test), frames)
 
 
 @primitive

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from loopfold.adt import Alloc, If, Map, OpCall, Refused, Stmt, Tensor
 from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
-from loopfold.translators.analyses.dependences import carried_reductions, find_conflict, primed
+from loopfold.translators.analyses.dependences import carried_reductions, may_conflict, primed
 from loopfold.translators.analyses.sites import Frames, Loop, Site, negation
 from loopfold.translators.rewrites.headers import header_reads
 from loopfold.translators.rewrites.scopes import Names
@@ -61,7 +61,7 @@ class _Slot:
             for written in ((True, False) if each.writes else (True,))
             for access in self._uses.get((each.tensor, written), {}).values()
         ]
-        if earlier and find_conflict(earlier, later, self.frames, apart):
+        if earlier and may_conflict(earlier, later, self.frames, apart):
             return False
         self.members.append(loop)
         self.read |= other.read
