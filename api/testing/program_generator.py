@@ -171,12 +171,27 @@ class _ProgramWriter:
             extents.append(self._choose.among(self._extents))
         loops = self._loops(extents)
         inner = self._choose.shuffled(loops[::-1])[: 2 if self._choose.one_in(6) else 1]
+        if not self._choose.one_in(3):
+            return self._reduce(producer, loops, inner)
+        # Two nests that reduce the same elements, as a mean and a variance do.
+        source = self._write.new_input(self._write.dtype(), extents)
+        renamed = {loop: Loop(f"{loop.name}b", loop.extent) for loop in loops}
+        lines = self._reduce(source, loops, inner, aligned=True)
+        second = [renamed[loop] for loop in inner]
+        return lines + self._reduce(source, [*renamed.values()], second, aligned=True)
+
+    def _reduce(
+        self, producer: Array | None, loops: list[Loop], inner: list[Loop], aligned: bool = False
+    ) -> list[str]:
         outer = [loop for loop in loops if loop not in inner]
         target = self._new([loop.extent for loop in outer])
         element = target.at([loop.name for loop in outer])
         most = _LARGEST_SUMMAND if target.dtype[0] == "f" else inf
-        usable = producer is not None and producer.bound <= most
-        first = self._write.load(target.dtype, loops, producer) if producer and usable else None
+        first = None
+        if producer and aligned:
+            first = self._write.element(target.dtype, producer, [loop.name for loop in loops])
+        elif producer and producer.bound <= most:
+            first = self._write.load(target.dtype, loops, producer)
         term = self._write.value(target.dtype, loops, first, most)
         combiners = ["{} + {}", "{} + {}", "{} + {}", "maximum({}, {})", "minimum({}, {})"]
         combiners += ["{} * {}", "{} ^ {}"] * (most == inf)

@@ -141,11 +141,14 @@ class Locals:
         for part in postorder(*expressions) if self.state else ():
             if isinstance(part, Load) and part.tensor.name.startswith("?"):
                 name = part.tensor.name.split()[1]
-                reason = (
-                    f"{name} may still be a Python number here, which would change the result: "
-                    f"give it its type from the start, as in {name} = {self.tensor(name).dtype}(0)"
-                )
-                self.doubts.append(Mistake(node, reason))
+                self._doubt_type(node, name)
+
+    def _doubt_type(self, node: ast.stmt | ast.expr, name: str) -> None:
+        reason = (
+            f"{name} may still be a Python number here, which would change the result: "
+            f"give it its type from the start, as in {name} = {self.tensor(name).dtype}(0)"
+        )
+        self.doubts.append(Mistake(node, reason))
 
     def of_sizes(self, value: Value) -> bool:
         """Whether the sizes alone decide the value, so that it is the same all through the call."""
@@ -168,7 +171,15 @@ class Locals:
             # The sizes say which it is, so the rare case needs no place in the tensor.
             kept = self._kept(target, value.then)
             return self._choice(target.id, value.cond, kept, value.otherwise)
-        return self._any_of(target.id, [self._stored(target, case) for case in cases_of(value)])
+        cases = []
+        for case in cases_of(value):
+            if value.holding and self.of_sizes(case):
+                cases.append(case)
+                continue
+            if value.holding and dtype_of(case) != self.tensor(target.id).dtype:
+                self._doubt_type(target, value.holding[0].tensor.name)
+            cases.append(self._stored(target, case))
+        return self._any_of(target.id, cases)
 
     def _stored(self, target: ast.Name, value: Plain) -> Plain:
         if isinstance(value, Number):

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Refused, Var, transform
+from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Refused, transform
 from loopfold.adt.operators import Number
 from loopfold.translators.frontends.promotion import Operand, Weak, convert
 
@@ -180,8 +180,10 @@ def _folded(expression: Expr, local: Load, content: Expr) -> Expr:
 
     def step(node: Any) -> Expr | None:
         match node:
-            case OpCall("divide", (Const(0.0) as zero, OpCall("f32" | "f64", (Var(),)))):
-                return zero  # Python raises for 0.0 / 0, so that case has no meaning to keep.
+            case OpCall("divide", (Const(0.0) as zero, OpCall(_, (count,)))) if (
+                count.dtype == "i64"
+            ):
+                return zero  # An empty sum's mean. A count of 0 fails alike in either type.
             case OpCall(op, args) if all(isinstance(arg, Const) for arg in args):
                 numbers = [
                     arg.dtype.numpy.type(arg.value) for arg in args if isinstance(arg, Const)

@@ -118,7 +118,7 @@ def test_names_need_not_be_ascii():
         ("for i in range(N):\n    s = A[i]\nC[0] = s", 3, 8, "s may not have a value yet"),
         ("t = K[0]\nt = t * x", 2, 1, "t is f32 here and i8 elsewhere"),
         ("p = 1\nfor i in range(N):\n    p *= 3", 3, 5, "outgrow 64 bits"),
-        ("m = 0.1\nif x:\n    m = x\nC[0] = sqrt(m + 0.7)", 4, 1, "m may still be a Python number"),
+        ("m = 0.1\nif x:\n    m = x\nC[0] = m * K[0]", 4, 1, "m may still be a Python number"),
         ("_0 = C[0]\nC[0] = 1\nC[1] = _0", 3, 8, "has been written since"),
         ("_0 = C[0]\nfor i in range(N):\n    C[i] = _0 + 1", 3, 12, "has been written since"),
         ("_0 = lazy(lambda: x)\nC[0] = _0", 2, 8, "write _0()"),
@@ -217,8 +217,8 @@ def mutated(text, random):
 
 def test_a_damaged_text_gives_a_program_or_a_located_refusal():
     text = with_body(
-        "s = 0\nT = empty(f32[N + 1])\nfor i in range(1, N, 2):\n    _0 = max(A[i], s)\n"
-        "    if K[i] < 3 and i > 0:\n        s += _0 * x if x else A[0]\n    T[i] = where(x, s, K[i])\n"
+        "s = 0.0\nT = empty(f32[N + 1])\nfor i in range(1, N, 2):\n    _0 = A[i] - s\n"
+        "    if K[i] < 3 and i > 0:\n        s += _0 if x else x\n    T[i] = where(x, s, A[i])\n"
         'call("sort", [A], [C], axis=0)'
     )
     results = [lf.parse(mutated(text, Random(seed))) for seed in range(400)]

@@ -94,6 +94,8 @@ def test_expression(expression):
         "m = -inf\nfor i in range(N):\n    m = maximum(m, A[i])\n    C[i] = m",
         "n = 0\nfor i in range(N):\n    if B[i]:\n        n += 1\n    C[i] = n * A[i]",
         "h = 1.0\nfor i in range(N):\n    h = h / 3\n    C[i] = h * A[i]",
+        "s = 0.0\nfor i in range(N):\n  if B[i]:\n    s += A[i]\n  m = s / N\n  C[i] = A[i] - m",
+        "for i in range(N):\n  s = 0.0\n  for j in range(i):\n    s += A[j]\n  E[i] = s / (i + 1)",
         "eps = 1e-5\nfor i in range(N):\n    C[i] = A[i] + eps",
         "seen = False\nfor i in range(N):\n    seen = seen or A[i] < 0\n    C[i] = seen",
         "best = 0\nfor i in range(N):\n    if A[i] > A[best]:\n        best = i\n    C[i] = best",
