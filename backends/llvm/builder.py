@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from loopfold.adt import DType
 from loopfold.adt.operators import Number
+from loopfold.backends.llvm.targets import Target
 
 _TYPES = {dtype: f"i{8 * dtype.itemsize}" for dtype in DType}
 _TYPES |= {DType.BOOL: "i1", DType.F32: "float", DType.F64: "double"}
@@ -63,7 +64,8 @@ def constants(values: Sequence[Number], dtype: DType) -> Value:
 class Module:
     """The declarations and definitions of one compilation unit."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self.declarations: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
 

@@ -28,7 +28,7 @@ def compile_program(program: Program, target: Target | None = None) -> Kernel:
     """
     target = target or host()
     lowered = lower_for_cpu(program, target.machine)
-    source, calls = generate(lowered)
+    source, calls = generate(lowered, target)
     symbols, run_calls = runtime().symbols, partial(_run_call, calls)
     library = link(object_code(source, target), {**symbols, "host": id(run_calls)}, [ENTRY])
     unchecked = builtin_function(

@@ -16,6 +16,7 @@ from loopfold.backends.llvm.expressions import Scope, i64, is_shared_by_lanes
 from loopfold.backends.llvm.linear import Linear
 from loopfold.backends.llvm.operators import across_lanes, apply
 from loopfold.backends.llvm.runtime import NO_MEMORY, PYTHON_ERROR
+from loopfold.backends.llvm.targets import Target
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.variables import free_variables, sizes_of
@@ -34,9 +35,9 @@ class Generated(NamedTuple):
     calls: Sequence[Call]
 
 
-def generate(lowered: Checked) -> Generated:
+def generate(lowered: Checked, target: Target) -> Generated:
     """Translate the output of `lower_for_cpu`. A failed check returns its number plus one."""
-    program, module, calls = lowered.program, Module(), list[Call]()
+    program, module, calls = lowered.program, Module(target), list[Call]()
     tensors = [param.tensor for param in program.params]
     report = tensors.pop() if lowered.faults else None
     task = _Task(module, calls)

@@ -132,15 +132,20 @@ def _float_to_integer(f: Function, x: Value, to: DType) -> Value:
 def _extreme(f: Function, op: str, a: Value, b: Value) -> Value:
     """The larger or smaller float, and NaN if either is.
 
-    The first select is one instruction, which gives `a` if either is NaN. In a reduction `a` is
-    the running value, so the test of `b` stays off the critical path.
+    On x86 the first select is one instruction, which gives `a` if either is NaN. In a reduction
+    `a` is the running value, so the test of `b` stays off the critical path.
     """
+    types = suffix(a.dtype, a.lanes)
+    if f.module.target.is_arm:
+        return Value(f.call(a.type, f"llvm.{op}.{types}", a, b), a.dtype, a.lanes)
     if a.constant is not None and a.constant == a.constant:
         a, b = b, a
     beats = apply(f, "greater" if op == "maximum" else "less", [b, a])
     best = apply(f, "where", [beats, b, a])
     if b.constant is not None and b.constant == b.constant:
         return best
+    # The fence costs nothing, and stops LLVM from merging the two selects into a slower one.
+    best = Value(f.call(a.type, f"llvm.arithmetic.fence.{types}", best), a.dtype, a.lanes)
     return apply(f, "where", [apply(f, "not_equal", [b, b]), b, best])
 
 

@@ -28,8 +28,7 @@ def chunk_parallel_reductions(program: Program, chunks: int) -> Program:
 
     def split(loop: Stmt) -> list[Stmt] | None:
         if isinstance(loop, Map) and loop.kind == "parallel" and reduction_windows(loop):
-            copies, steady = with_steady_bounds(loop, names)
-            return [*copies, *_chunked(steady, chunks, names)]
+            return with_steady_bounds(loop, names, lambda steady: _chunked(steady, chunks, names))
         return None
 
     return program.with_body(replace_statements(program.body, split))

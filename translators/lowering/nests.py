@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from loopfold.adt import Alloc, DType, If, Load, Map, Stmt, Store, Tensor
-from loopfold.adt.index import constant, subtract
+from loopfold.adt import If, Load, Map, OpCall, Stmt, Store
+from loopfold.adt.index import add, constant, subtract
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.lowering.names import Names
 
@@ -55,16 +55,18 @@ def trip_count(loop: Map) -> int | None:
     return None if count is None else max(count, 0)
 
 
-def with_steady_bounds(loop: Map, names: Names) -> tuple[list[Stmt], Map]:
-    """Statements that copy any bound read from memory, and the loop over those copies.
+def with_steady_bounds(loop: Map, names: Names, split: Callable[[Map], list[Stmt]]) -> list[Stmt]:
+    """`split(loop)`, where any bound that is read from memory has first been given a name.
 
     A loop reads its bounds once. Its pieces read them again, and the body may have changed them.
+    A loop of one iteration is the way to name a value.
     """
-    copies: list[Stmt] = []
-    bounds = {"start": loop.start, "stop": loop.stop}
-    for role, bound in bounds.items():
-        if loads_in(bound):
-            copy = Tensor(names.fresh(f"{loop.var.name}_{role}"), DType.I64)
-            copies += [Alloc(copy), Store(copy, (), bound)]
-            bounds[role] = Load(copy)
-    return copies, Map(loop.var, bounds["start"], bounds["stop"], loop.kind, loop.body)
+    if not loads_in(loop.start) and not loads_in(loop.stop):
+        return split(loop)
+    start, stop = names.var(f"{loop.var.name}_start"), names.var(f"{loop.var.name}_stop")
+    nest: Stmt = If(
+        OpCall("less", (start, stop)), split(Map(loop.var, start, stop, loop.kind, loop.body))
+    )
+    for var, bound in ((stop, loop.stop), (start, loop.start)):
+        nest = Map(var, bound, add(bound, 1), "serial", [nest])
+    return [nest]

@@ -69,8 +69,11 @@ def fix_vector_widths(program: Program, registers: Registers, *, fuse: bool) -> 
     def split(loop: Stmt) -> list[Stmt] | None:
         if not (isinstance(loop, Map) and loop.kind == "vector"):
             return None
-        copies, steady = with_steady_bounds(loop, names)
-        return [*copies, *_fixed(_with_guard_as_bounds(steady), registers, names, fuse)]
+        return with_steady_bounds(
+            loop,
+            names,
+            lambda steady: _fixed(_with_guard_as_bounds(steady), registers, names, fuse),
+        )
 
     return program.with_body(replace_statements(program.body, split))
 

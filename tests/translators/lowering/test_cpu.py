@@ -1,0 +1,73 @@
+"""Lowered programs are programs: they print, verify, and mean what they meant."""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+import loopfold as lf
+from loopfold.adt import Alloc, Map
+from loopfold.testing import random_arguments, random_program, run_as_python
+from loopfold.translators.analyses.verify import verify
+from loopfold.translators.lowering.checks import NO_FAULT, insert_checks
+from loopfold.translators.lowering.cpu import Machine, lower_for_cpu
+from loopfold.translators.lowering.nests import statements_in, trip_count
+from loopfold.translators.lowering.vectors import Registers
+from tests.backends.llvm.harness import parsed, with_random_kinds
+from tests.backends.llvm.nests import NESTS, arguments_of_size
+
+MACHINE = Machine(Registers(16, 32), has_fma=True, chunks=3)
+
+
+def assert_lowering_keeps_meaning(program, *argument_sets):
+    lowered = lower_for_cpu(program, MACHINE).program
+    assert verify(lowered).unwrap() == lf.parse(str(lowered)).unwrap()
+    loops = [s for s in statements_in(lowered.body) if isinstance(s, Map)]
+    assert all(
+        trip_count(loop) is not None for loop in loops if loop.kind in ("vector", "unrolled")
+    )
+    for arguments in argument_sets:
+        with np.errstate(all="ignore"):
+            expected = run_as_python(program, arguments)
+        actual = lf.run(lowered, arguments, "numpy").unwrap()
+        for name, values in expected.items():
+            np.testing.assert_array_equal(actual[name], values, err_msg=f"{name} of\n{lowered}")
+
+
+@pytest.mark.parametrize("name", NESTS)
+def test_scheduled_nests(name):
+    text = NESTS[name]
+    assert_lowering_keeps_meaning(parsed(text), *(arguments_of_size(text, n) for n in (0, 37)))
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_random_programs(seed):
+    random = Random(seed)
+    program = with_random_kinds(random_program(random, max_stages=2), random)
+    assert_lowering_keeps_meaning(program, random_arguments(program, random))
+
+
+def test_proved_accesses_get_no_checks():
+    program = parsed(NESTS["neighbours"])
+    assert insert_checks(program) == (program, ())
+
+
+def test_the_first_failed_check_is_reported():
+    checked, faults = insert_checks(
+        parsed("def f(A: i64[2], B: i64[3], i: i64, y: Out[i64]):\n    y[()] = B[A[i]]")
+    )
+    assert [fault.message.split(" lies")[0] for fault in faults] == ["A[i[()]]", "B[A[i[()]]]"]
+    arrays = {"A": np.array([1, 3]), "B": np.arange(3)}
+    reports = [run_as_python(checked, arrays | {"i": np.int64(i)})["fault"] for i in range(3)]
+    assert reports == [NO_FAULT.value, 1, 0]
+
+
+def test_a_tile_guard_becomes_a_bound():
+    assert "if 40 * o + i < N" not in str(lower_for_cpu(parsed(NESTS["tiles"]), MACHINE).program)
+
+
+def test_the_stack_has_a_budget():
+    allocs = "".join(f"    T{n} = empty(f32[4096])\n" for n in range(6))
+    lowered = lower_for_cpu(parsed(f"def f(X: f32[N]):\n{allocs}    V = empty(f32[N])"), MACHINE)
+    scopes = [s.scope for s in lowered.program.body if isinstance(s, Alloc)]
+    assert scopes == ["stack"] * 4 + ["heap"] * 3
