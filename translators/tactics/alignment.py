@@ -1,12 +1,18 @@
 """Walking memory in the order in which it is laid out."""
 
+from itertools import takewhile
+from math import prod
+
 from loopfold.adt import Program, Store
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Site, name_of
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.rewrites import reorder
 from loopfold.translators.tactics.estimates import Estimates
+from loopfold.translators.tactics.kinds import ENOUGH_TASKS
 from loopfold.translators.tactics.steps import apply, enclosing_loops, loop_at, visit
+
+LONG_RUN = 512
 
 
 def align_iteration_spaces(program: Program, estimates: Estimates) -> Program:
@@ -29,8 +35,15 @@ def align_iteration_spaces(program: Program, estimates: Estimates) -> Program:
         wanted = sorted(loops, key=stride, reverse=True)
         while loops and loops[0] == wanted[0]:
             loops, wanted = loops[1:], wanted[1:]
-        if not loops:
+        if not loops or reads_long_runs(loops, wanted):
             return program
         return apply(program, reorder(*(name_of(program, loop) for loop in wanted)))
+
+    def reads_long_runs(loops: list[Site], wanted: list[Site]) -> bool:
+        """Whether the inner loops are right and long, so that the outer may stay for threads."""
+        pairs = zip(reversed(loops), reversed(wanted), strict=True)
+        in_place = takewhile(lambda pair: pair[0] == pair[1], pairs)
+        run = prod(estimates.extent(loop) for loop, _ in in_place)
+        return run >= LONG_RUN and estimates.extent(loops[0]) >= ENOUGH_TASKS
 
     return visit(program, Store, align)

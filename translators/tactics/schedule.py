@@ -21,7 +21,7 @@ from loopfold.translators.tactics.fusion import (
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
 from loopfold.translators.tactics.steps import apply
 from loopfold.translators.tactics.summation import block_sums
-from loopfold.translators.tactics.tiling import tile_stencils, tile_transposes
+from loopfold.translators.tactics.tiling import tile_stencils, tile_transposes, tile_wide_reductions
 
 Tactic = Callable[[Program, Estimates], Program]
 
@@ -61,7 +61,9 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         tile_stencils,
         localise_buffers,
         tile_transposes,
+        tile_wide_reductions,
         block_long_sums,
+        clear_guards,
         use_threads,
         clear_guards,
         use_vectors,

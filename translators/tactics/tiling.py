@@ -4,16 +4,19 @@ from contextlib import suppress
 
 from loopfold.adt import Alloc, Map, Program, Refused, Tensor
 from loopfold.translators.analyses.accesses import accesses, reads, writes
-from loopfold.translators.analyses.sites import Site, name_of, site_at, top_level
+from loopfold.translators.analyses.dependences import carried_reductions
+from loopfold.translators.analyses.sites import Site, inside, name_of, site_at, top_level
 from loopfold.translators.analyses.variables import free_variables
-from loopfold.translators.rewrites import compute_at, hoist_ifs, split, tile
+from loopfold.translators.rewrites import compute_at, reorder, split, tile
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
+from loopfold.translators.tactics.kinds import ENOUGH_TASKS
 from loopfold.translators.tactics.steps import apply, inner_loops, loop_at, name, visit
 
 LONGEST_CHAIN = 6  # Each stage widens the border that neighbouring tiles both compute.
 FEWEST_ROWS, MOST_ROWS = 16, 4096
 TRANSPOSE_TILE = 64
+STRIP = 1024
 
 
 def tile_stencils(program: Program, estimates: Estimates) -> Program:
@@ -57,7 +60,7 @@ def _private_producers(program: Program, nest: Site, estimates: Estimates) -> li
         if len(made) != 1 or not made <= temporaries or len(chain) == LONGEST_CHAIN:
             continue
         (tensor,) = made
-        if estimates.nbytes(tensor) <= CACHE_BYTES // 2 or tensor not in reads_of(group):
+        if estimates.nbytes(tensor) <= CACHE_BYTES // 2 or tensor not in _reads_of(group):
             continue
         others = [s for s in statements if s not in group and s != site]
         loads = [a for a in accesses(*group) if a.tensor is tensor]
@@ -65,13 +68,13 @@ def _private_producers(program: Program, nest: Site, estimates: Estimates) -> li
         row_by_row = all(
             a.indices and a.site.loops[0].var in free_variables(a.indices[0]) for a in loads
         )
-        if row_by_row and tensor not in reads_of(others):
+        if row_by_row and tensor not in _reads_of(others):
             group.append(site)
             chain.append(tensor)
     return chain
 
 
-def reads_of(sites: list[Site]) -> set[Tensor]:
+def _reads_of(sites: list[Site]) -> set[Tensor]:
     """What any of some statements read."""
     return {tensor for site in sites for tensor in reads(site.statement)}
 
@@ -84,21 +87,42 @@ def tile_transposes(program: Program, estimates: Estimates) -> Program:
     """Tile two loops where one large tensor runs along each, as in `x + y.T`."""
 
     def cut(program: Program, site: Site) -> Program:
-        match loop_at(site).body[:].tolist():
-            case [Map() as inner] if not any(inner_loops(row := next(inner_loops(site)))):
-                pass
-            case _:
-                return program
+        row = _only_row(site)
+        if row is None or min(map(estimates.extent, (site, row))) <= TRANSPOSE_TILE:
+            return program
         crosswise = any(
             a.indices
             and estimates.nbytes(a.tensor) > CACHE_BYTES
             and estimates.stride(a.tensor, a.indices, loop_at(site).var) == 1
-            and estimates.stride(a.tensor, a.indices, inner.var) > TRANSPOSE_TILE
+            and estimates.stride(a.tensor, a.indices, loop_at(row).var) > TRANSPOSE_TILE
             for a in accesses(site)
         )
-        if not crosswise or min(map(estimates.extent, (site, row))) <= TRANSPOSE_TILE:
+        if not crosswise:
             return program
-        loops = name(program, site.path), name(program, row.path)
-        return apply(program, tile(*loops, TRANSPOSE_TILE, TRANSPOSE_TILE), hoist_ifs())
+        loops = name_of(program, site), name_of(program, row)
+        return apply(program, tile(*loops, TRANSPOSE_TILE, TRANSPOSE_TILE))
 
     return visit(program, Map, cut)
+
+
+def tile_wide_reductions(program: Program, estimates: Estimates) -> Program:
+    """Reduce down very long rows a strip of columns at a time, each strip's sums in the cache."""
+
+    def cut(program: Program, site: Site) -> Program:
+        row = _only_row(site)
+        if row is None or estimates.extent(row) < STRIP * ENOUGH_TASKS:
+            return program
+        if not carried_reductions(site):
+            return program
+        program = apply(program, split(name_of(program, row), STRIP))
+        return apply(program, reorder(name(program, row.path), name(program, site.path)))
+
+    return visit(program, Map, cut)
+
+
+def _only_row(site: Site) -> Site | None:
+    """The innermost loop that is the whole of this loop's body, if there is one."""
+    match inside(site):
+        case [Site(Map()) as row] if not any(inner_loops(row)):
+            return row
+    return None
