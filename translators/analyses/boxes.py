@@ -9,7 +9,7 @@ from loopfold.adt import Const, Expr, OpCall, Tensor, Var, index
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.bounds import unproved_limits
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.regions import union, variables_of, where, within
+from loopfold.translators.analyses.regions import along, element, variables_of, within
 from loopfold.translators.analyses.sites import Frames, Loop
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
@@ -59,29 +59,25 @@ def _box(
     doubtful = [limit for at, frames in uses for limit in unproved_limits(at, shape, frames)]
     checked = {side for limit in doubtful for side in limit.children()}
     spans = []
-    for axis, size in enumerate(shape):
-        along = tuple(dict.fromkeys((at[axis], frames[len(outer) :]) for at, frames in uses))
-        is_checked = any(position in checked for position, _ in along)
-        spans.append(Span(Const(0), size) if is_checked else _span(size, along, outer))
+    for axis, (var, size) in enumerate(zip(element(len(shape)), shape, strict=True)):
+        on_axis = tuple(dict.fromkeys((at[axis], frames[len(outer) :]) for at, frames in uses))
+        is_checked = any(position in checked for position, _ in on_axis)
+        spans.append(Span(Const(0), size) if is_checked else _span(var, size, on_axis, outer))
     return Box(tuple(spans))
 
 
-def _span(size: Expr, along: tuple[tuple[Expr, Frames], ...], outer: Frames) -> Span:
+def _span(var: Var, size: Expr, uses: tuple[tuple[Expr, Frames], ...], outer: Frames) -> Span:
     whole = Span(Const(0), None if size is Const(1) else size)
-    if not along or any(_sweeps(position, inner, size) for position, inner in along):
+    if not uses or any(_sweeps(position, inner, size) for position, inner in uses):
         return whole
-    first = along[0][0]
+    first = uses[0][0]
     if not loads_in(first) and all(
         position is first and free_variables(first).isdisjoint(variables_of(inner))
-        for position, inner in along
+        for position, inner in uses
     ):
         return Span(first, None)
-    var, context = Var("[]"), within(outer)
-    values = union(
-        (within(inner) & where(OpCall("equal", (var, position)))).without(variables_of(inner))
-        & context
-        for position, inner in along
-    )
+    context = within(outer)
+    values = along(var, uses) & context
     if not values:
         return whole
     if window := values.window(var, context):

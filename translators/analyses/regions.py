@@ -267,3 +267,32 @@ def touched(group: Iterable[Access], outer: Frames) -> Region:
 def _touched(indices: tuple[Expr, ...] | None, shape: tuple[Expr, ...], inner: Frames) -> Region:
     reached = within(inner) & where(*is_at(indices, element(len(shape))))
     return reached.without(variables_of(inner)) & in_shape(shape)
+
+
+def along(axis: Var, uses: Iterable[tuple[Expr, Frames]]) -> Region:
+    """The values that some indices take, each as the loops among its frames run."""
+    return union(_along(axis, position, inner) for position, inner in uses)
+
+
+@lru_cache(maxsize=4096)
+def _along(axis: Var, position: Expr, inner: Frames) -> Region:
+    return (within(inner) & where(OpCall("equal", (axis, position)))).without(variables_of(inner))
+
+
+def enclosure(group: Sequence[Access], outer: Frames) -> Region:
+    """A plain region around what some accesses touch: their own if they agree, and else a box."""
+    shape = group[0].tensor.shape
+    uses = [(a.indices, a.frames[len(outer) :]) for a in group if a.indices is not None]
+    if len(uses) < len(group):
+        return in_shape(shape)
+    if len({indices for indices, _ in uses}) == 1:
+        indices = uses[0][0]
+        inner = {var for _, frames in uses for var in variables_of(frames)}
+        if all(free_variables(position).isdisjoint(inner) for position in indices):
+            return where(*is_at(indices, element(len(shape)))) & in_shape(shape)
+        return touched(group, outer).hull()
+    sides = [
+        along(axis, ((indices[place], frames) for indices, frames in uses)).hull()
+        for place, axis in enumerate(element(len(shape)))
+    ]
+    return reduce(Region.__and__, sides, in_shape(shape))

@@ -9,9 +9,10 @@ from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.boxes import Box
 from loopfold.translators.analyses.regions import Region, element, is_at, where, within
 from loopfold.translators.analyses.sites import Frames, Site, walk
-from loopfold.translators.analyses.variables import fresh_name
+from loopfold.translators.analyses.variables import free_variables, fresh_name
 from loopfold.translators.rewrites.scopes import Names
 from loopfold.translators.rewrites.slices import Part, sliced
+from loopfold.translators.rewrites.spelling import respelled
 
 
 class Buffer(NamedTuple):
@@ -23,7 +24,10 @@ class Buffer(NamedTuple):
 
     def load(self, indices: tuple[Expr, ...]) -> Load:
         """The element that stands in for the one at these indices."""
-        return Load(self.tensor, (*self.leading, *self.box.locate(indices)))
+        starts = (var for span in self.box.spans for var in free_variables(span.start))
+        moved = {var: var for var in starts}
+        located = (respelled(position, moved) for position in self.box.locate(indices))
+        return Load(self.tensor, (*self.leading, *located))
 
     def store(self, indices: tuple[Expr, ...], value: Expr) -> Store:
         """A store to that element."""

@@ -12,6 +12,7 @@ from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
 from loopfold.translators.analyses.regions import (
     Region,
     element,
+    enclosure,
     in_shape,
     touched,
     union,
@@ -71,7 +72,7 @@ def cache_read(program: Program, tensor: str, loop: str | None = None) -> Progra
     cache = _Cache(program, life.tensor, "read", loads, scope.frames)
     region = touched(loads, scope.frames)
     if life.alloc is None and not life.writes:  # Any element may be copied: keep the loops plain.
-        region = cache.for_any_size((region & within(scope.frames)).hull())
+        region = cache.for_any_size(enclosure(loads, scope.frames).as_chosen())
     body = (redirected(s.statement, cache.buffers, stores=False) for s in scope.sites)
     return scope.replaced(program, [cache.alloc, *cache.copy_in("", region), *body])
 

@@ -179,8 +179,8 @@ class Move:
                     parts[site.path] = Part(site, wanted & within(site.frames[len(self.outer) :]))
         return list(parts.values())
 
-    def code(self, parts: Sequence[Part]) -> list[Stmt]:
-        """The parts as statements for the spot, with any name that is taken there changed."""
+    def code(self, parts: Sequence[Part], beside: Sequence[Stmt] = ()) -> list[Stmt]:
+        """The parts as statements for the spot, with no name that is taken there or `beside`."""
         names = Names(self.program)
         code = sliced(self.nests, parts, self.context, names, self.visitors.values())
         defined = dict.fromkeys(named for statement in code for named in defined_in(statement))
@@ -194,7 +194,9 @@ class Move:
             for var in clashing:
                 variables[var] = Var(fresh_name(var.name, taken))
                 taken.add(variables[var].name)
-        tensors = {t: names.unique(t) for t in defined if isinstance(t, Tensor)}
+        twice = {named for statement in beside for named in defined_in(statement)}
+        local = (named for named in defined if isinstance(named, Tensor))
+        tensors = {t: names.fresh(t) if t in twice else names.unique(t) for t in local}
         return respell(code, variables, tensors)
 
     def departures(self, others: Sequence[Site] = ()) -> Iterator[tuple[Path, Edit]]:

@@ -10,6 +10,7 @@ from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, tempo
 from loopfold.translators.analyses.regions import (
     Region,
     element,
+    enclosure,
     is_at,
     touched,
     variables_of,
@@ -17,7 +18,6 @@ from loopfold.translators.analyses.regions import (
     within,
 )
 from loopfold.translators.analyses.sites import Loop, find_loop, inside
-from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.edits import edited, removal
 from loopfold.translators.rewrites.motion import (
     Move,
@@ -94,20 +94,10 @@ def compute_at(program: Program, tensor: str, loop: str) -> Program:
 
 def _required(move: Move, readers: Sequence[Access]) -> Region:
     """The elements to compute at each visit. A few more than are read make for plainer loops."""
-    frames, coordinates = move.spot.site.frames, element(len(readers[0].tensor.shape))
-    read = touched(readers, frames).renamed(move.visitors) & move.context
-    is_one = (
-        read.exact
-        and len({r.indices for r in readers}) == 1
-        and readers[0].indices
-        and all(
-            free_variables(at).isdisjoint(variables_of(r.frames[len(frames) :]))
-            for r in readers
-            for at in r.indices or ()
-        )
-    )
-    variables = [*coordinates, *variables_of(move.outer + move.visits)]
-    return (read if is_one else read.hull()).for_any_size(variables)
+    frames, rank = move.spot.site.frames, len(readers[0].tensor.shape)
+    loops = variables_of(move.outer + move.visits)
+    read = enclosure(readers, frames).renamed(move.visitors)
+    return read.as_chosen().for_any_size([*element(rank), *loops])
 
 
 def _require_self_contained(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from loopfold.adt import Expr, If, Map, OpCall, Program, Refused, index
+from loopfold.adt import Expr, If, Map, OpCall, Program, Refused, Stmt, index
 from loopfold.translators.analyses.lifetimes import find_tensor
 from loopfold.translators.analyses.regions import Region, where, within
 from loopfold.translators.analyses.sites import (
@@ -71,7 +71,11 @@ def simple_compute_at(program: Program, tensor: str, loop: str) -> Program:
     moves = [_deepest(Move(program, stretch, group, spot)) for spot, group in groups.items()]
     plans = [(move, move.parts([_in_step(move, store) for store in move.stores])) for move in moves]
     require_order_kept(plans)
-    edits = [move.spot.insertion(move.code(parts)) for move, parts in plans]
+    arrived: list[Stmt] = []
+    edits = []
+    for move, parts in plans:
+        edits.append(move.spot.insertion(code := move.code(parts, arrived)))
+        arrived += code
     edits += (edit for move in moves for edit in move.departures(stores))
     return edited(program, [*declared_first(moves[0], life.alloc), *edits])
 

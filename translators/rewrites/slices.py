@@ -11,7 +11,7 @@ from loopfold.translators.analyses.sites import Path, Site, inside, negation
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.headers import header_reads
 from loopfold.translators.rewrites.scopes import Names, respell
-from loopfold.translators.rewrites.spelling import respelled
+from loopfold.translators.rewrites.spelling import respelled, tidy
 
 
 class Part(NamedTuple):
@@ -140,9 +140,12 @@ def _extreme(op: str, bounds: Sequence[Expr]) -> Expr:
 
 
 def _respelled(code: list[_Guarded], values: Mapping[Var, Expr]) -> list[_Guarded]:
+    values = {var: tidy(value) for var, value in values.items()}
+    # `respell` reaches the shapes of temporaries, and the second pass only tidies what it put in.
     statements = respell((piece.statement for piece in code), values)
+    arrived = {var: var for value in values.values() for var in free_variables(value)}
     return [
-        _Guarded(tuple(respelled(guard, values) for guard in piece.guards), statement)
+        _Guarded(tuple(respelled(g, values) for g in piece.guards), respelled(statement, arrived))
         for piece, statement in zip(code, statements, strict=True)
     ]
 
