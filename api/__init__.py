@@ -2,6 +2,7 @@
 
 from loopfold.backends import Kernel, build, run
 from loopfold.backends.llvm import get_num_threads, set_num_threads
+from loopfold.jitting import FallbackWarning, jit
 from loopfold.program_decorator import program
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.graphs import (
@@ -13,6 +14,7 @@ from loopfold.translators.analyses.graphs import (
 from loopfold.translators.analyses.variables import fresh_name, substitute, type_of
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.frontends.text import parse
+from loopfold.translators.frontends.tracing import trace
 from loopfold.translators.rewrites import (
     Rewrite,
     cache_read,
@@ -55,6 +57,7 @@ from loopfold.translators.strategies import (
 from loopfold.translators.tactics import auto_schedule
 
 __all__ = [
+    "FallbackWarning",
     "Kernel",
     "Rewrite",
     "all_blocks",
@@ -79,6 +82,7 @@ __all__ = [
     "get_num_threads",
     "hoist_ifs",
     "inline_translate",
+    "jit",
     "load_schedule",
     "merge_loops",
     "parallel",
@@ -103,6 +107,7 @@ __all__ = [
     "substitute",
     "tile",
     "top_down",
+    "trace",
     "type_of",
     "unroll",
     "vectorize",

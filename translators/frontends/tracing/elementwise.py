@@ -105,7 +105,7 @@ def call_ufunc(
     out: Any = None,
     where: Any = True,
     dtype: Any = None,
-    casting: str = "same_kind",
+    casting: Any = "same_kind",
 ) -> View:
     """`ufunc(*inputs)`."""
     if casting not in ("same_kind", "unsafe"):
@@ -115,14 +115,18 @@ def call_ufunc(
     formula = _ufunc_formula(ufunc, dtype, casting)
     (out,) = out if type(out) is tuple else (out,)
     if out is None and where is True:
-        return scalar_if_0d(elementwise(recording, formula, *inputs))
+        try:
+            return scalar_if_0d(elementwise(recording, formula, *inputs))
+        except Refused:
+            _raise_as_numpy_would(ufunc, inputs, dtype)
+            raise
     if where is True:
         return assign(recording, out, formula, *inputs, casting=casting)
     if out is None or as_view(recording, where).dtype != DType.BOOL:
         raise Refused("where= is traced only as a boolean mask, and with out=")
     if not np.can_cast(
         elementwise(recording, formula, *inputs).dtype.numpy, out.dtype.numpy, casting
-    ):  # type: ignore[arg-type]
+    ):
         raise TypeError(f"cannot cast the result to {out.dtype.numpy}")
 
     def masked(mask: Any, old: Expr, *operands: Any) -> Expr:
@@ -132,8 +136,15 @@ def call_ufunc(
     return assign(recording, out, masked, where, out, *inputs)
 
 
+def _raise_as_numpy_would(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any) -> None:
+    """Tell the user's mistake, such as a literal that does not fit, from a gap in loopfold."""
+    models = [np.ones(1, x.dtype.numpy) if type(x) is View else pinned(x) for x in inputs]
+    with np.errstate(all="ignore"):
+        ufunc(*models, dtype=dtype)
+
+
 def _ufunc_formula(ufunc: np.ufunc, dtype: Any, casting: Any) -> Formula:
-    plain = _FORMULAS.get(ufunc, lambda *operands: apply_ufunc(ufunc, operands))
+    plain: Formula = _FORMULAS.get(ufunc, lambda *operands: apply_ufunc(ufunc, operands))
     if dtype is None:
         return plain
 
@@ -158,9 +169,10 @@ def _multiply(a: Expr, b: Expr) -> Expr:
 def _power(base: Any, exponent: Any) -> Expr:
     general = apply_ufunc(np.power, [base, exponent])
     assert isinstance(general, OpCall)
-    x, power = general.args[0], exponent.value if isinstance(exponent, Const) else exponent
+    x = general.args[0]
+    power: Any = exponent.value if isinstance(exponent, Const) else exponent
     known = isinstance(power, int | float)
-    if x.dtype.kind == "i" and (power < 0 if known else power.dtype.kind == "i"):
+    if x.dtype.kind == "i" and (power < 0 if known else exponent.dtype.kind == "i"):
         raise Refused("an integer is raised to a power that may be negative")
     match power if known else None:
         case 1:

@@ -9,10 +9,9 @@ from loopfold.translators.frontends.tracing.recording import (
     Assign,
     LibraryCall,
     Operation,
-    Recording,
     Reduce,
 )
-from loopfold.translators.frontends.tracing.sizes import ONE, ZERO, Shape
+from loopfold.translators.frontends.tracing.sizes import ONE, ZERO, Shape, Symbols, product
 from loopfold.translators.frontends.tracing.views import Buffer, Indices, View
 
 _LOOP_NAMES = "ijklmnpq"
@@ -32,11 +31,19 @@ def needed(operations: Sequence[Operation], kept: Iterable[Buffer]) -> list[Oper
     return found[::-1]
 
 
+def largest_nest(operations: Iterable[Operation], symbols: Symbols) -> Expr:
+    """The number of iterations of the nest that has most."""
+    shapes = dict.fromkeys(
+        op.shape if isinstance(op, Reduce) else _targets(op)[0].shape for op in operations
+    )
+    return max(map(product, shapes), key=symbols.value, default=ONE)
+
+
 class Nests:
     """Writes the statements, and gives each buffer that is not a parameter its Alloc."""
 
-    def __init__(self, recording: Recording, taken: set[str]) -> None:
-        self._recording, self._taken = recording, taken
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
         self._variables: list[Var] = []
         self._temporaries = (name for n in count() if (name := f"t{n}") not in taken)
 

@@ -11,7 +11,11 @@ from loopfold.adt import Const, DType, Expr, OpCall, index
 from loopfold.translators.frontends.promotion import convert
 from loopfold.translators.frontends.tracing.sizes import Symbols
 
-_ON_SIZES = {"add": index.add, "sub": index.subtract, "mul": index.multiply}
+_ON_SIZES: dict[str, Callable[..., Expr]] = {
+    "add": index.add,
+    "sub": index.subtract,
+    "mul": index.multiply,
+}
 _ON_FLOATS = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"}
 _SMALL = 2**31
 """Sizes combined with integers below this cannot overflow, as Python's own never do."""
@@ -21,6 +25,7 @@ class Number:
     """An int or a float. Plain arithmetic keeps it symbolic, and any other use pins it."""
 
     __slots__ = ("_expr", "_symbols")
+    __array_ufunc__ = None  # A NumPy operand then leaves the operation to the methods below.
 
     def __init__(self, symbols: Symbols, expr: Expr) -> None:
         self._symbols, self._expr = symbols, expr

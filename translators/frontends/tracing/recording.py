@@ -121,7 +121,7 @@ class Recording:
         if target.buffer.origin == "captured":
             raise Refused("it writes to an array that is not one of its arguments")
         if target.buffer.origin == "constant":
-            self._make_local(target.buffer)
+            self.make_local(target.buffer)
         if any(v.buffer is target.buffer and not v.same_elements(target) for v in reads):
             staged = self.compute(target.dtype, target.shape, reads, element)
             reads, element = [staged], staged.at
@@ -140,7 +140,7 @@ class Recording:
         self.constants[view.buffer] = array
         return view
 
-    def _make_local(self, buffer: Buffer) -> None:
+    def make_local(self, buffer: Buffer) -> None:
         """Have each call start from a fresh copy of a constant."""
         source = self.constant(self.constants.pop(buffer))
         buffer.origin = "local"

@@ -1,14 +1,21 @@
 """Functions that rearrange an array."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from loopfold.translators.frontends.tracing.numbers import pinned
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
+from loopfold.translators.frontends.tracing.constructors import as_shape
+from loopfold.translators.frontends.tracing.elementwise import call_ufunc, check_fits
+from loopfold.translators.frontends.tracing.indexing import get_item, sliced
+from loopfold.translators.frontends.tracing.numbers import as_size, number, pinned
 from loopfold.translators.frontends.tracing.recording import Recording
-from loopfold.translators.frontends.tracing.rules import as_view, traces
-from loopfold.translators.frontends.tracing.views import View
+from loopfold.translators.frontends.tracing.rules import RULES, as_view, traces
+from loopfold.translators.frontends.tracing.sizes import ONE, ZERO, product
+from loopfold.translators.frontends.tracing.views import Indices, View
 from loopfold.translators.frontends.tracing.views import axis as own_axis
 
 
@@ -28,3 +35,109 @@ def transpose(recording: Recording, a: Any, axes: Any = None) -> View:
         [view.strides[old] for old in order],
         tuple(own_axis(order.index(old)) for old in range(view.ndim)),
     )
+
+
+def as_array(recording: Recording, a: Any) -> View:
+    """An operand to take a view of. NumPy's answers for scalars vary from function to function."""
+    view = as_view(recording, a)
+    if view.scalar:
+        raise Refused("rearranging a NumPy scalar is not traced")
+    return view
+
+
+@traces(np.swapaxes)
+def _swapaxes(recording: Recording, a: Any, axis1: int, axis2: int) -> View:
+    view = as_array(recording, a)
+    one, other = (normalize_axis_index(axis, view.ndim) for axis in (axis1, axis2))
+    return transpose(
+        recording, view, [{one: other, other: one}.get(n, n) for n in range(view.ndim)]
+    )
+
+
+@traces(np.moveaxis)
+def _moveaxis(recording: Recording, a: Any, source: Any, destination: Any) -> View:
+    view = as_array(recording, a)
+    sources, places = (normalize_axis_tuple(axes, view.ndim) for axes in (source, destination))
+    moved = dict(zip(places, sources, strict=True))
+    rest = (n for n in range(view.ndim) if n not in sources)
+    return transpose(
+        recording, view, [moved[n] if n in moved else next(rest) for n in range(view.ndim)]
+    )
+
+
+@traces(np.expand_dims)
+def expand_dims(recording: Recording, a: Any, axis: Any) -> View:
+    """The view with new axes of one element."""
+    view = as_view(recording, a)
+    rank = view.ndim + (len(axis) if type(axis) in (tuple, list) else 1)
+    new = normalize_axis_tuple(axis, rank)
+    key = tuple(None if n in new else slice(None) for n in range(rank))
+    return sliced(recording, recording.copy(view) if view.scalar else view, key)
+
+
+@traces(np.squeeze)
+def _squeeze(recording: Recording, a: Any, axis: Any = None) -> View:
+    view = as_array(recording, a)
+    axes = range(view.ndim) if axis is None else normalize_axis_tuple(axis, view.ndim)
+    units = [n for n in axes if recording.symbols.equal(view.shape[n], ONE)]
+    if axis is not None and len(units) != len(axes):
+        raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    return sliced(
+        recording, view, tuple(0 if n in units else slice(None) for n in range(view.ndim))
+    )
+
+
+@traces(np.flip)
+def _flip(recording: Recording, m: Any, axis: Any = None) -> View:
+    view = as_view(recording, m)
+    axes = range(view.ndim) if axis is None else normalize_axis_tuple(axis, view.ndim)
+    key = tuple(slice(None, None, -1 if n in axes else 1) for n in range(view.ndim))
+    return get_item(recording, view, key)
+
+
+@traces(np.broadcast_to)
+def _broadcast_to(recording: Recording, array: Any, shape: Any) -> View:
+    view, sizes = as_view(recording, array), as_shape(recording, shape)
+    check_fits(recording, [view.shape], sizes)
+    added = len(sizes) - view.ndim
+    indices = tuple(ZERO if n is ONE else own_axis(added + a) for a, n in enumerate(view.shape))
+    strides = [0 if n is ONE else s for n, s in zip(view.shape, view.strides, strict=True)]
+    return replace(view.through(sizes, [0] * added + strides, indices), writeable=False)
+
+
+def outer(recording: Recording, ufunc: np.ufunc, a: Any, b: Any, /) -> View:
+    """`ufunc.outer(a, b)`."""
+    left, right = as_view(recording, a), as_view(recording, b)
+    return call_ufunc(recording, ufunc, sliced(recording, left, (..., *[None] * right.ndim)), right)
+
+
+@traces(np.diff)
+def _diff(recording: Recording, a: Any, *, axis: int = -1) -> View:
+    view = as_view(recording, a)
+    before = [slice(None)] * normalize_axis_index(axis, view.ndim)
+    later, earlier = (sliced(recording, view, (*before, s)) for s in (slice(1, None), slice(-1)))
+    return call_ufunc(
+        recording, np.not_equal if view.dtype == DType.BOOL else np.subtract, later, earlier
+    )
+
+
+def _triangle(keep: str, recording: Recording, m: Any, k: int = 0) -> View:
+    view = as_view(recording, m)
+    if view.ndim < 2:
+        raise Refused("the triangle of a vector is not traced")
+    diagonal = as_size(k)
+
+    def element(at: Indices) -> Expr:
+        inside = OpCall(keep, (at[-1], index.add(at[-2], diagonal)))
+        return OpCall("where", (inside, view.at(at), Const(0, view.dtype)))
+
+    return recording.compute(view.dtype, view.shape, [view], element, tuple(range(view.ndim)))
+
+
+RULES[np.triu], RULES[np.tril] = (
+    partial(_triangle, "greater_equal"),
+    partial(_triangle, "less_equal"),
+)
+RULES[np.ndim] = lambda recording, a: as_view(recording, a).ndim
+RULES[np.shape] = lambda r, a: tuple(number(r.symbols, size) for size in as_view(r, a).shape)
+RULES[np.size] = lambda r, a: number(r.symbols, product(as_view(r, a).shape))

@@ -1,8 +1,9 @@
 """Sizes while tracing: symbols with known values, and what the trace took for granted of them."""
 
 from collections.abc import Iterable
-from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from loopfold.adt import Const, Expr, Load, OpCall, Var, fold, index, postorder
 from loopfold.adt.operators import OPERATORS
@@ -13,7 +14,10 @@ ZERO, ONE = Const(0), Const(1)
 
 def product(sizes: Iterable[Expr]) -> Expr:
     """The number of elements of a shape."""
-    return reduce(index.multiply, sizes, ONE)
+    total: Expr = ONE
+    for size in sizes:
+        total = index.multiply(total, size)
+    return total
 
 
 class Symbols:
@@ -27,6 +31,8 @@ class Symbols:
     def __init__(self) -> None:
         self.values: dict[Expr, Any] = {}
         self.pinned: set[Expr] = set()
+        self.hidden: set[Expr] = set()
+        """Floats that became NumPy scalars. If the trace fails, their values may save it."""
         self.divisors: dict[Expr, None] = {}
         """Floats that Python divided by, and so must not be zero."""
         self._lowest: dict[Var, int] = {}
@@ -43,7 +49,8 @@ class Symbols:
 
     def _evaluate(self, node: Expr, operands: list[Any]) -> Any:
         if isinstance(node, OpCall):
-            return OPERATORS[node.op].function(*operands).item()
+            with np.errstate(all="ignore"):
+                return OPERATORS[node.op].function(*operands).item()
         return self.value(node)
 
     def concrete(self, shape: Shape) -> tuple[int, ...]:

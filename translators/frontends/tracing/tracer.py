@@ -97,6 +97,23 @@ class Tracer:
     def transpose(self, *axes: Any) -> Any:
         return apply(self._recording, shapes.transpose, self, _packed(axes) if axes else None)
 
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return call(self._recording, np.reshape, self, _packed(shape), **options)
+
+    def flatten(self) -> Any:
+        return self.copy().ravel()
+
+    def astype(self, *args: Any, **options: Any) -> Any:
+        return call(self._recording, np.astype, self, *args, **options)
+
+    def copy(self, order: str = "C") -> Any:
+        return self.astype(self.dtype, order)
+
+    def fill(self, value: Any) -> None:
+        if getattr(value, "ndim", 0) or type(value) in (list, tuple):
+            raise ValueError("setting an array element with a sequence")
+        self[...] = value
+
     def __getattr__(self, name: str) -> Any:
         if name in _AS_FUNCTION:
             return lambda *args, **kwargs: call(
@@ -153,6 +170,7 @@ def call_ufunc(
 _UFUNC_METHODS: dict[str, Rule] = {
     "__call__": elementwise.call_ufunc,
     "reduce": reductions.reduce_ufunc,
+    "outer": shapes.outer,
 }
 
 

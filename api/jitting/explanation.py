@@ -1,0 +1,81 @@
+"""What `jitted.explain` says: the kernels, the steps, the bytes moved, and what is not fused."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+
+from loopfold.adt import Alloc, Call, Load, Map, Program, Stmt, Store, Tensor, Var, postorder
+from loopfold.backends.sizes import values_of
+
+
+def explain(traced: Program, scheduled: Program, backend: str, sizes: Mapping[str, int]) -> str:
+    """A report on one compiled call."""
+    values = {Var(name): size for name, size in sizes.items()}
+    operations, kernels = _nests(traced), _nests(scheduled)
+    calls = [statement for statement in scheduled.body if isinstance(statement, Call)]
+    settings = "".join(f", {name} = {size}" for name, size in sizes.items())
+    lines = [
+        f"{traced.name} on {backend}{settings}",
+        f"operations: {len(operations)}, kernels: {len(kernels)}, library calls: {len(calls)}",
+        f"bytes moved: {_bytes_moved(scheduled, values):,}"
+        f" (one operation at a time: {_bytes_moved(traced, values):,})",
+        "steps:" if scheduled.history else "steps: none",
+    ]
+    for tactic, steps in groupby(scheduled.history, key=lambda step: step.tactic):
+        lines.append(f"    {tactic or 'schedule'}: {', '.join(map(str, steps))}")
+    unfused = [f"    {tensor.name}: {reason}" for tensor, reason in _unfused(scheduled)]
+    lines += ["not fused:" if unfused else "not fused: nothing", *unfused]
+    return "\n".join([*lines, "", str(scheduled)])
+
+
+def _nests(program: Program) -> list[Stmt]:
+    return [statement for statement in program.body if not isinstance(statement, Alloc | Call)]
+
+
+def _read_by(statement: Stmt) -> set[Tensor]:
+    if isinstance(statement, Call):
+        return set(statement.inputs)
+    return {node.tensor for node in postorder(statement) if isinstance(node, Load)}
+
+
+def _written_by(statement: Stmt) -> set[Tensor]:
+    if isinstance(statement, Call):
+        return set(statement.outputs)
+    return {node.tensor for node in postorder(statement) if isinstance(node, Store)}
+
+
+def _temporaries(program: Program) -> list[Tensor]:
+    return [statement.tensor for statement in program.body if isinstance(statement, Alloc)]
+
+
+def _bytes_moved(program: Program, sizes: Mapping[Var, int]) -> int:
+    """Each statement of the top level passes once over each whole tensor that it touches."""
+    whole = {*(param.tensor for param in program.params), *_temporaries(program)}
+    touched = (t for s in program.body for t in (_read_by(s) | _written_by(s)) & whole)
+    return sum(math.prod(values_of(t.shape, sizes)) * t.dtype.itemsize for t in touched)
+
+
+def _unfused(program: Program) -> Iterable[tuple[Tensor, str]]:
+    """Each array that goes through memory between kernels, and why."""
+    readers: dict[Tensor, list[Stmt]] = {}
+    writers: dict[Tensor, list[Stmt]] = {}
+    for statement in program.body:
+        for table, tensors in ((readers, _read_by(statement)), (writers, _written_by(statement))):
+            for tensor in tensors:
+                table.setdefault(tensor, []).append(statement)
+    for tensor in _temporaries(program):
+        made = writers.get(tensor, [])
+        used = [statement for statement in readers.get(tensor, []) if statement not in made]
+        called = [s.function for s in (*made, *used) if isinstance(s, Call)]
+        if not (tensor.shape and used):
+            continue
+        if called:
+            yield tensor, f"numpy.{called[0]} works on whole arrays"
+        elif len(made) > 1:
+            yield tensor, f"{len(made)} kernels write it"
+        elif any(isinstance(s, Map) and tensor in _read_by(s) for s in made):
+            yield tensor, "it is a reduction, which must finish before it is read"
+        elif len(used) > 1:
+            yield tensor, f"{len(used)} kernels read it"
+        else:
+            yield tensor, "the schedule left it in a kernel of its own"

@@ -1,0 +1,75 @@
+"""What a trace read from outside itself, as data, so that each later call can read it again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from loopfold.adt import Expr
+
+
+@dataclass(eq=False, slots=True)
+class Reading:
+    """One value, how to reach it, and what the trace took it to be.
+
+    An "input" is the call's `function`, `args` or `kwargs`, and a "fixed" one is `key` itself. The
+    others are reached from `parent`: an "attribute", an "item", or an "entry" of a dictionary.
+    An attribute or an entry that is not there reads as ABSENT.
+    """
+
+    how: Literal["input", "fixed", "attribute", "item", "entry"]
+    key: Any
+    parent: Reading | None = None
+    label: str = ""
+    """What the user's code calls it."""
+    expected: list[Expectation] = field(default_factory=list)
+
+
+ABSENT = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Is:
+    """This very object, or the one that another Reading gives."""
+
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Equals:
+    """An immutable value of this type, and equal to this one bit for bit."""
+
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class HasType:
+    """An instance of exactly this class."""
+
+    type: type
+
+
+@dataclass(frozen=True, slots=True)
+class HasLength:
+    """A sequence of this many items."""
+
+    length: int
+
+
+@dataclass(frozen=True, slots=True)
+class HasKeys:
+    """A dictionary with these keys, in this order."""
+
+    keys: tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class HasLayout:
+    """An aligned ndarray. Its strides count elements, and None means row-major."""
+
+    dtype: Any
+    shape: tuple[Expr, ...]
+    strides: tuple[Expr, ...] | None
+
+
+Expectation = Is | Equals | HasType | HasLength | HasKeys | HasLayout
