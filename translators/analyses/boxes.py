@@ -9,7 +9,7 @@ from loopfold.adt import Const, Expr, OpCall, Tensor, Var, index
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.bounds import unproved_limits
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.regions import along, element, variables_of, within
+from loopfold.translators.analyses.regions import element, extremes, variables_of, within
 from loopfold.translators.analyses.sites import Frames, Loop
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
@@ -77,8 +77,8 @@ def _span(var: Var, size: Expr, uses: tuple[tuple[Expr, Frames], ...], outer: Fr
     ):
         return Span(first, None)
     context = within(outer)
-    values = along(var, uses) & context
-    if not values:
+    values = extremes(var, uses)
+    if not values & context:
         return whole
     if window := values.window(var, context):
         start, length = window

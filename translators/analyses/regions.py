@@ -13,7 +13,7 @@ from typing import Any
 
 import islpy as isl
 
-from loopfold.adt import Const, DType, Expr, OpCall, Var, cast, index
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, Var, cast, index
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.polyhedra import Problem, conditions_of
 from loopfold.translators.analyses.sites import Frames, loops_of
@@ -103,10 +103,13 @@ class Region:
     def window(self, var: Var, context: Region) -> tuple[Expr, int] | None:
         """A start and a constant length that hold every value of `var`, if there are such."""
         offset, windows = Var("+"), []
-        for start in self.bounds(var, context)[0]:
+        starts, stops = self.bounds(var, context)
+        for start in starts:
+            lengths = (index.constant(index.subtract(stop, start)) for stop in stops)
+            windows += [(start, length) for length in lengths if length is not None]
+        for start in () if windows else starts:
             shifted = self & context & where(OpCall("equal", (offset, index.subtract(var, start))))
-            last = shifted._over([offset]).dim_max_val(0)
-            if last.is_int():
+            if (last := shifted._over([offset]).dim_max_val(0)).is_int():
                 windows.append((start, last.to_python() + 1))
         return min(windows, key=lambda window: window[1], default=None)
 
@@ -125,15 +128,15 @@ class Region:
             factor = constraint.get_coefficient_val(_SET, 0).to_python()
             if not factor:
                 continue
-            rest = both._expression(constraint.get_aff())
-            limit = rest if factor < 0 else index.multiply(rest, -1)
-            last = index.floor_divide(limit, abs(factor))
+            # factor * var + rest >= 0
+            rest, size = both._terms(constraint.get_aff()), abs(factor)
+            limit = rest if factor < 0 else {part: -scale for part, scale in rest.items()}
             if constraint.is_equality():
-                return [last], [index.add(last, 1)]
+                return [only := _quotient(limit, size)], [index.add(only, 1)]
             if factor > 0:
-                starts.append(index.ceil_divide(limit, factor))
+                starts.append(_quotient(_plus(limit, size - 1), size))
             else:
-                stops.append(index.add(last, 1))
+                stops.append(_quotient(_plus(limit, size), size))
         return starts, stops
 
     def conditions(self) -> tuple[Expr, ...]:
@@ -173,23 +176,24 @@ class Region:
         return points
 
     def _expression(self, affine: Any) -> Expr:
-        """An affine function's part in the parameters, rounded down."""
+        """An affine function of the parameters, rounded down."""
         denominator = affine.get_denominator_val()
-        scaled = affine.scale_val(denominator)
-        parts: list[Expr | int] = []
-        for kind in (_PARAM, _DIV):
-            for place in range(scaled.dim(kind)):
-                if factor := scaled.get_coefficient_val(kind, place).to_python():
-                    if kind == _DIV:
-                        part = self._expression(scaled.get_div(place))
-                    else:
-                        part = cast(self.meanings[scaled.get_dim_name(kind, place)], DType.I64)
-                    parts.append(index.multiply(part, factor))
-        total = index.add(*parts, scaled.get_constant_val().to_python())
-        return index.floor_divide(total, denominator.to_python())
+        return _quotient(self._terms(affine.scale_val(denominator)), denominator.to_python())
+
+    def _terms(self, affine: Any) -> dict[Expr, int]:
+        """The part of a whole-numbered affine function that is not in the dimensions."""
+        parts: dict[Expr, int] = {}
+        for place in range(affine.dim(_PARAM)):
+            if factor := affine.get_coefficient_val(_PARAM, place).to_python():
+                parts[cast(self.meanings[affine.get_dim_name(_PARAM, place)], DType.I64)] = factor
+        for place in range(affine.dim(_DIV)):
+            if factor := affine.get_coefficient_val(_DIV, place).to_python():
+                for part, scale in index.terms(self._expression(affine.get_div(place))).items():
+                    parts[part] = parts.get(part, 0) + factor * scale
+        return _plus(parts, affine.get_constant_val().to_python())
 
     def _comparison(self, constraint: Any) -> Expr:
-        parts = index.terms(self._expression(constraint.get_aff()))
+        parts = self._terms(constraint.get_aff())
         constant = parts.get(index.ONE, 0)
         above = index.from_terms({p: f for p, f in parts.items() if f > 0 and p is not index.ONE})
         below = index.from_terms({p: -f for p, f in parts.items() if f < 0 and p is not index.ONE})
@@ -201,6 +205,18 @@ class Region:
         if constant == 0 and not isinstance(above, Const):
             return OpCall("less_equal", (below, above))
         return OpCall("less", (below, index.add(above, constant + 1)))
+
+
+def _plus(parts: index.Terms, constant: int) -> dict[Expr, int]:
+    total = {**parts, index.ONE: parts.get(index.ONE, 0) + constant}
+    if any(abs(factor) >= 2**62 for factor in total.values()):
+        raise Refused("the index arithmetic would not fit in 64 bits")
+    return {part: factor for part, factor in total.items() if factor}
+
+
+def _quotient(parts: index.Terms, divisor: int) -> Expr:
+    total = index.from_terms(parts)
+    return total if divisor == 1 else index.floor_divide(total, divisor)
 
 
 def _name(meaning: Expr) -> str:
@@ -219,9 +235,12 @@ def where(*conditions: Expr) -> Region:
     return Region(points, {_name(meaning): meaning for meaning in meanings}, problem.exact)
 
 
+@lru_cache(maxsize=4096)
 def within(frames: Frames) -> Region:
     """The iterations that some frames describe."""
-    return where(*conditions_of(frames))
+    if len(frames) < 2:
+        return where(*conditions_of(frames))
+    return within(frames[:-1]) & within(frames[-1:])
 
 
 def union(regions: Iterable[Region]) -> Region:
@@ -269,9 +288,18 @@ def _touched(indices: tuple[Expr, ...] | None, shape: tuple[Expr, ...], inner: F
     return reached.without(variables_of(inner)) & in_shape(shape)
 
 
-def along(axis: Var, uses: Iterable[tuple[Expr, Frames]]) -> Region:
-    """The values that some indices take, each as the loops among its frames run."""
-    return union(_along(axis, position, inner) for position, inner in uses)
+def extremes(axis: Var, uses: Iterable[tuple[Expr, Frames]]) -> Region:
+    """Values of some indices as the loops in their frames run, the least and greatest included."""
+    shifts: dict[tuple[object, Frames], dict[int, Expr]] = {}
+    for position, inner in uses:
+        parts = dict(index.terms(position))
+        shift = parts.pop(index.ONE, 0)
+        shifts.setdefault((frozenset(parts.items()), inner), {})[shift] = position
+    return union(
+        _along(axis, positions[end(positions)], inner)
+        for (_, inner), positions in shifts.items()
+        for end in (min, max)
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -292,7 +320,7 @@ def enclosure(group: Sequence[Access], outer: Frames) -> Region:
             return where(*is_at(indices, element(len(shape)))) & in_shape(shape)
         return touched(group, outer).hull()
     sides = [
-        along(axis, ((indices[place], frames) for indices, frames in uses)).hull()
+        extremes(axis, ((indices[place], frames) for indices, frames in uses)).hull()
         for place, axis in enumerate(element(len(shape)))
     ]
     return reduce(Region.__and__, sides, in_shape(shape))

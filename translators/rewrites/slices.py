@@ -101,7 +101,14 @@ class _Slicer(NamedTuple):
             return []
         starts, stops = needed.bounds(var, context)
         limits = OpCall("less_equal", (loop.start, var)), OpCall("less", (var, loop.stop))
-        only = next((start for start in starts if index.add(start, 1) in stops), None)
+        only = next(
+            (
+                start
+                for start in starts
+                if any(index.constant(index.subtract(stop, start)) == 1 for stop in stops)
+            ),
+            None,
+        )
         if only is not None and not header_reads(loop):
             context &= where(OpCall("equal", (var, only)))
             guards = where(*limits).given(context).conditions()
