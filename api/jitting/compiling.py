@@ -5,6 +5,7 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends.sizes import value_of
 from loopfold.translators.frontends.tracing.attempts import Traced
 from loopfold.translators.rewrites import Rewrite
+from loopfold.translators.tactics import accurate_sums, auto_schedule
 
 _LARGE_WORK = 2**15
 _FEW_ROWS = 8
@@ -17,9 +18,9 @@ class ScheduleRefused(Refused):
 def scheduled(traced: Traced, backend: str, schedule: Rewrite | None) -> Program:
     """The program to build."""
     if schedule is None:
-        return traced.program
+        return accepted(auto_schedule(backend, traced.sizes)(traced.program))
     try:
-        return accepted(schedule(traced.program))
+        return accepted(schedule(traced.program).bind(accurate_sums))
     except Refused as refused:
         raise ScheduleRefused(refused.refusal) from None
 
