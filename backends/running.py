@@ -1,5 +1,6 @@
 """`build` and `run`: from a program to a kernel, and to its results."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from loopfold.adt import Param, Program, Refused, Tensor
+from loopfold.adt import Param, Program, Refused, Tensor, Var
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.backends import binder
 from loopfold.backends.binder import Binder, Layout
@@ -73,6 +74,10 @@ def _prepare(bind: Binder, arguments: Mapping[str, Any]) -> tuple[list[Any], dic
     binder.require_known([size for size in bind.sizes if size not in strides], solution)
     for param, array in given.items():
         binder.check_shape(param.tensor, array.shape, solution)
+    uses = Counter(var for param in program.params for var in _in_strides(param.tensor))
+    for param, array in given.items():
+        if all(uses[var] == 1 or var in solution.sizes for var in _in_strides(param.tensor)):
+            _adopt_strides(param, array, solution)
     arrays = [_laid_out(param, given.get(param), solution) for param in program.params]
     return arrays, {size.name: value for size, value in solution.sizes.items()}
 
@@ -90,6 +95,22 @@ def _check_names(bind: Binder, arguments: Mapping[str, Any]) -> None:
             raise Refused(f"{program.name} needs an argument for {param.tensor}")
 
 
+def _is_readable_in_place(param: Param, array: Any) -> bool:
+    return bool(param.mode == "in" and array.dtype.isnative and array.flags.aligned)
+
+
+def _adopt_strides(param: Param, array: Any, solution: Solution) -> None:
+    """Take an input's own strides for its symbols, where that saves a copy."""
+    if not _is_readable_in_place(param, array):
+        return
+    equations = binder.stride_equations(param.tensor, Layout.of(array))
+    trial = Solution(solution.sizes.items())
+    trial.solve(equations)
+    sizes = trial.sizes
+    if all(is_known(s, sizes) and value_of(s, sizes) == found for s, found, _ in equations):
+        solution.solve(equations)
+
+
 def _laid_out(param: Param, array: Any, solution: Solution) -> Any:
     """The argument itself where it can be read as it lies, and otherwise a new array."""
     tensor = param.tensor
@@ -97,12 +118,14 @@ def _laid_out(param: Param, array: Any, solution: Solution) -> Any:
     if min(shape, default=0) < 0:
         raise Refused(f"{tensor} would have the shape {shape}{solution.explain(tensor.shape)}")
     layout = Layout(shape, _strides(tensor, shape, solution))
-    usable = param.mode == "in" and array.dtype.isnative and array.flags.aligned
-    if usable and Layout.of(array).fits(layout.strides):
+    if _is_readable_in_place(param, array) and Layout.of(array).fits(layout.strides):
         return array
     if layout.may_overlap_itself():
         raise Refused(f"{tensor} cannot be filled, since its strides make elements overlap")
-    fresh = _zeros(tensor, layout)
+    try:
+        fresh = _zeros(tensor, layout)
+    except (MemoryError, ValueError):
+        raise Refused(f"{tensor} does not fit in memory{solution.explain(tensor.shape)}") from None
     if array is not None:
         fresh[...] = array
     return fresh
@@ -117,9 +140,12 @@ def _strides(tensor: Tensor, shape: tuple[int, ...], solution: Solution) -> tupl
         known = [(value_of(s, solution.sizes), n) for s, n in axes if is_known(s, solution.sizes)]
         covered = sum(abs(step) * max(extent - 1, 0) for step, extent in known)
         solution.solve([Equation(stride, covered + 1, f"the strides of {tensor.name}")])
-    symbols = {var for stride in tensor.strides for var in free_variables(stride)}
-    binder.require_known(sorted(symbols, key=str), solution)
+    binder.require_known(_in_strides(tensor), solution)
     return values_of(tensor.strides, solution.sizes)
+
+
+def _in_strides(tensor: Tensor) -> list[Var]:
+    return sorted({var for s in tensor.strides or () for var in free_variables(s)}, key=str)
 
 
 def _zeros(tensor: Tensor, layout: Layout) -> Any:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopfold.adt import OPERATORS, Const, Expr, OpCall, Var, fold
+from loopfold.adt import OPERATORS, Const, Expr, OpCall, Var, fold, transform
 from loopfold.adt.index import ONE, terms
-from loopfold.translators.analyses.variables import free_variables, substitute
+from loopfold.translators.analyses.variables import free_variables
 
 
 class Equation(NamedTuple):
@@ -65,9 +65,7 @@ class Solution:
     def _settles(self, equation: Equation) -> bool:
         if is_known(equation.declared, self.sizes):
             return True
-        parts = dict(terms(substitute(equation.declared, self.sizes)))
-        for part in [part for part in parts if part is not ONE and is_known(part, {})]:
-            parts[ONE] = parts.get(ONE, 0) + parts.pop(part) * value_of(part, {})
+        parts = dict(terms(transform(equation.declared, self._as_constant)))
         rest = equation.found - parts.pop(ONE, 0)
         match list(parts.items()):
             case [(Var() as var, factor)]:
@@ -75,6 +73,9 @@ class Solution:
                 self.sources[var] = f"from {equation.source}"
                 return True
         return False
+
+    def _as_constant(self, node: Expr) -> Const | None:
+        return Const(value_of(node, self.sizes), node.dtype) if is_known(node, self.sizes) else None
 
     def explain(self, expressions: Iterable[Expr]) -> str:
         """The symbols of some expressions with their values, such as ` (N=3 from A)`."""

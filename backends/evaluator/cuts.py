@@ -53,12 +53,16 @@ def _boundaries(roots: Roots) -> tuple[OpCall, ...]:
     return tuple(call for call in calls if call.op in (*COMPARISONS, "minimum", "maximum"))
 
 
-def pieces(roots: Roots, lanes: Lanes) -> Iterator[tuple[Roots, Lanes]]:
-    """Parts of the lanes, each with the expressions less the conditions that it settles."""
+def pieces(roots: Roots, lanes: Lanes, breadth: int = 1) -> Iterator[tuple[Roots, Lanes]]:
+    """Parts of the lanes, each with the expressions less the conditions that it settles.
+
+    Each lane stands for `breadth` of them, where the expressions govern inner loops.
+    """
     pending, cuts = [(roots, lanes)], 0
     while pending:
         roots, lanes = pending.pop()
-        if lanes.volume < lanes.machine.limits.worth_cutting or not _boundaries(roots):
+        small = lanes.volume * breadth < lanes.machine.limits.worth_cutting
+        if small or not lanes.box or not _boundaries(roots):
             yield roots, lanes
             continue
         values = affine_values(roots, lanes)

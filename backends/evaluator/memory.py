@@ -59,7 +59,7 @@ class Place(NamedTuple):
     def read(self) -> Value:
         """The elements. A lane that is outside gets some value, and touches no memory there."""
         xp, indices = self.lanes.machine.xp, self.indices
-        if self.outside is None and all(type(index) is int for index in indices):
+        if self.outside is None and {*map(type, indices)} <= {int}:
             return self.array[indices]
         if (view := self.view()) is not None:
             return view
@@ -88,6 +88,8 @@ class Place(NamedTuple):
 def locate(tensor: Tensor, indices: Sequence[Value], lanes: Lanes) -> Place:
     """Where each lane finds `tensor[indices]`."""
     array, origin = lanes.machine.tensors[tensor]
+    if not lanes.box and all(map(range.__contains__, map(range, array.shape), indices)):
+        return Place(array, tuple(indices), lanes, None)
     outside = None
     for axis, (index, size) in enumerate(zip(indices, array.shape[len(origin) :], strict=True)):
         size = lanes.variables.get((tensor, axis), size) if origin else size

@@ -6,10 +6,25 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Call, Const, Expr, If, Map, OpCall, Store, Tensor, Var, postorder
+from loopfold.adt import (
+    Alloc,
+    Call,
+    Const,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Store,
+    Tensor,
+    Var,
+    index,
+    postorder,
+)
 from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.sites import Frames, Site, inside
+
+_TYPICAL_EXTENT = 256
 
 
 class Block(NamedTuple):
@@ -17,6 +32,8 @@ class Block(NamedTuple):
 
     steps: tuple[Step, ...] = ()
     temporaries: tuple[Tensor, ...] = ()
+    breadth: int = 1
+    """About how many lanes each one becomes in the loops within."""
 
 
 class Step(NamedTuple):
@@ -65,7 +82,21 @@ def plan(sites: Sequence[Site]) -> Block:
         steps[first[tensor]] = opener._replace(opens=(*opener.opens, tensor))
         closer = steps[last[tensor]]
         steps[last[tensor]] = closer._replace(closes=(*closer.closes, tensor))
-    return Block(tuple(steps), used)
+    breadth = max((breadth_of(step.action) for step in steps), default=1)
+    return Block(tuple(steps), used, breadth)
+
+
+def breadth_of(action: Store | Call | Branch | Sweep) -> int:
+    """`Block.breadth` for one statement."""
+    match action:
+        case Branch(_, then, otherwise):
+            return max(then.breadth, otherwise.breadth)
+        case Sweep(_, body, None):
+            return body.breadth
+        case Sweep(loop, body):
+            extent = index.constant(index.subtract(loop.stop, loop.start))
+            return body.breadth * (_TYPICAL_EXTENT if extent is None else max(extent, 1))
+    return 1
 
 
 def _action(site: Site) -> Store | Call | Branch | Sweep | None:
@@ -98,7 +129,7 @@ def _reduced(site: Site, var: Var) -> frozenset[Tensor] | None:
         if not any(access.writes for access in group):
             continue
         columns = zip(*(access.indices or () for access in group), strict=True)
-        if any(all(index is var for index in column) for column in columns):
+        if any(all(each is var for each in column) for column in columns):
             continue  # Each iteration keeps to its own slice.
         if find_conflict(group, group, site.frames, swapped, regroup=True):
             return None

@@ -9,7 +9,7 @@ from loopfold.backends.evaluator.cuts import pieces
 from loopfold.backends.evaluator.expressions import evaluate, operate
 from loopfold.backends.evaluator.lanes import Lanes, Value, is_array
 from loopfold.backends.evaluator.memory import allocate, largest
-from loopfold.backends.evaluator.plan import Block, Branch, Step, Sweep
+from loopfold.backends.evaluator.plan import Block, Branch, Step, Sweep, breadth_of
 from loopfold.backends.evaluator.stores import run_store
 
 _MOST_AXES = 24  # NumPy's arrays have at most 64, and some of its functions take only 32.
@@ -50,7 +50,7 @@ def _is_too_large(block: Block, lanes: Lanes) -> bool:
 
 
 def _run_branch(branch: Branch, lanes: Lanes) -> None:
-    for (cond,), piece in pieces((branch.cond,), lanes):
+    for (cond,), piece in pieces((branch.cond,), lanes, breadth_of(branch)):
         for chunk in [piece] if isinstance(cond, Const) else piece.chunks():
             (holds,) = evaluate((cond,), chunk)
             # Both masks are made first, since the first arm may change what the condition read.
@@ -63,7 +63,7 @@ def _run_branch(branch: Branch, lanes: Lanes) -> None:
 
 
 def _run_sweep(sweep: Sweep, lanes: Lanes) -> None:
-    for bounds, piece in pieces((sweep.loop.start, sweep.loop.stop), lanes):
+    for bounds, piece in pieces((sweep.loop.start, sweep.loop.stop), lanes, breadth_of(sweep)):
         for chunk in piece.chunks():
             start, stop = (v.copy() if is_array(v) else v for v in evaluate(bounds, chunk))
             _iterate(sweep, chunk.bind(_START, start).bind(_STOP, stop))
