@@ -1,6 +1,6 @@
 """Measure the worst error of each compiled elementary function, as a table for docs/numbers.md.
 
-python scripts/measure_ulp.py [--stride N] [--batches N] [FUNCTION ...]
+python scripts/measure_ulp.py [--stride N] [--between LOW HIGH] [--batches N] [FUNCTION ...]
 
 The tests share this script's samples and references, which use nothing of the compiler.
 """
@@ -86,10 +86,11 @@ def samples(name: str, dtype: type[np.floating], count: int, seed: int = 0) -> O
     return np.tile(x, 2), np.concatenate([rng.permutation(x), related.astype(dtype)])
 
 
-def every_f32(stride: int) -> Iterator[Operands]:
+def every_f32(stride: int, between: Sequence[float] | None) -> Iterator[Operands]:
     """Every stride-th bit pattern, in batches."""
-    for start in range(0, 2**32, BATCH * stride):
-        bits = np.arange(start, min(start + BATCH * stride, 2**32), stride)
+    first, stop = sorted(np.float32(between).view(np.uint32).tolist()) if between else (0, 2**32)
+    for start in range(first, stop, BATCH * stride):
+        bits = np.arange(start, min(start + BATCH * stride, stop), stride)
         yield (bits.astype(np.uint32).view(np.float32),)
 
 
@@ -126,6 +127,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("functions", nargs="*", default=sorted(EXPANDED))
     parser.add_argument("--stride", type=int, default=61, help="1 tries every f32")
+    parser.add_argument("--between", type=float, nargs=2, help="two f32 of one sign")
     parser.add_argument("--batches", type=int, default=100, help="of 100,000 random samples")
     options = parser.parse_args()
     print("| Function | f32 | at | f64 | at |\n|---|---|---|---|---|")
@@ -133,7 +135,9 @@ def main() -> None:
         count = 100 if name == "erf" else 10_000  # Its f64 reference is mpmath, which is slow.
         singles = (samples(name, np.float32, count, seed) for seed in range(options.batches))
         doubles = (samples(name, np.float64, count, seed) for seed in range(options.batches))
-        f32 = worst(name, "f32", singles if name in BINARY else every_f32(options.stride))
+        if name not in BINARY:
+            singles = every_f32(options.stride, options.between)
+        f32 = worst(name, "f32", singles)
         print(f"| `{name}` | {f32} | {worst(name, 'f64', doubles)} |", flush=True)
 
 
