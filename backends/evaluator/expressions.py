@@ -15,10 +15,15 @@ from loopfold.adt.operators import CASTS
 from loopfold.backends.evaluator import affine
 from loopfold.backends.evaluator.lanes import Lanes, Value, is_array
 from loopfold.backends.evaluator.memory import largest, locate
+from loopfold.backends.evaluator.scalars import evaluate_one
 
 
 def evaluate(roots: tuple[Expr, ...], lanes: Lanes) -> list[Value]:
     """The value of each expression. It may be a view of a tensor."""
+    if not lanes.box and lanes.machine.xp is np:
+        quick = evaluate_one(roots, lanes)
+        if quick is not None:
+            return quick
     values: dict[Expr, Value] = {}
     faults = _Faults(lanes)
     for node, children, last_uses in _schedule(roots):

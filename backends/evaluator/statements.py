@@ -83,7 +83,8 @@ def _iterate(sweep: Sweep, lanes: Lanes) -> None:
         body = Block((Step(Branch(OpCall("less", (var, _STOP)), body)),))
     if sweep.reduced is None or count < 2 or len(lanes.box) >= _MOST_AXES:
         for offset in range(count):
-            run_block(body, lanes.bind(var, _advanced(lanes, offset)))
+            value = start + offset if type(start) is int else _advanced(lanes, offset)
+            run_block(body, lanes.bind(var, value))
         return
     extents, steps = _factors(count, sweep.periods[: _MOST_AXES - len(lanes.box)])
     offsets = Affine(0, (*[0] * len(lanes.box), *steps))

@@ -8,7 +8,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import loopfold as lf
-from loopfold.adt import Map, Refused, postorder
+from loopfold.adt import (
+    OPERATORS,
+    Load,
+    Map,
+    OpCall,
+    Param,
+    Program,
+    Refused,
+    Store,
+    Tensor,
+    Var,
+    postorder,
+)
+from loopfold.adt.operators import CASTS
 from loopfold.backends.evaluator import compile_program
 from loopfold.backends.evaluator.lanes import Limits
 from loopfold.testing import programs, random_arguments, run_as_python
@@ -130,6 +143,26 @@ def test_reductions_keep_their_type_and_their_nans(op, dtype):
     for seed in range(5):
         values = "rough" if exact_in_any_order else "whole"
         check(program, random_arguments(program, Random(seed), values=values))
+
+
+@pytest.mark.parametrize("op", OPERATORS)
+def test_each_operator_on_each_type_in_many_lanes_and_in_one(op):
+    i = Var("i")
+    for types, result in OPERATORS[op].signatures.items():
+        inputs = [Tensor(f"A{n}", dtype, (12,)) for n, dtype in enumerate(types)]
+        output = Tensor("C", result, (12,))
+        store = Store(output, (i,), OpCall(op, [Load(tensor, (i,)) for tensor in inputs]))
+        params = [*map(Param, inputs), Param(output, "out")]
+        lanes = Program("f", params, [Map(i, 0, 12, "serial", [store])])
+        singly = lanes.with_body(lf.substitute(store, {i: n}) for n in range(12))
+        always_defined = op != "power" and not (op in CASTS and types[0].kind == "f")
+        values = "rough" if always_defined else "natural"
+        arrays = list(random_arguments(lanes, Random(0), values=values).values())
+        with np.errstate(all="ignore"):
+            expected = OPERATORS[op].function(*arrays)
+        for program in (lanes, singly):
+            compile_program(program)(*arrays, found := np.empty(12, result.numpy))
+            np.testing.assert_array_equal(found, expected, strict=True)
 
 
 @pytest.mark.parametrize("term", [-0.0, 0.0])
