@@ -41,9 +41,9 @@ def merge_loops(program: Program, first: str | None = None, second: str | None =
     Statements between them move before or after the merged loop. Loops of one extent are aligned at
     their starts; others run over both ranges, each body under a guard.
 
-    With no loops named, it merges all loops of equal bounds and kind, at every depth, where one can
-    move to the other and the merge costs no parallelism: they share elements only within an
-    iteration.
+    With no loops named, it merges at every depth the loops of equal bounds and kind that touch a
+    common tensor, where one can move to the other and no parallelism is lost: they share elements
+    only within an iteration.
 
     >>> p = lf.parse('''
     ... def f(A: f32[N], C: Out[f32[N]]):

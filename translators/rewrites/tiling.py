@@ -1,9 +1,26 @@
 """One loop as two, two as one, and tiles."""
 
-from loopfold.adt import Expr, If, Map, OpCall, Program, Refused, Stmt, index
-from loopfold.adt.expressions import Const
+from collections.abc import Mapping
+from dataclasses import replace
+
+from loopfold.adt import (
+    Const,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Program,
+    Refused,
+    Stmt,
+    Store,
+    Touch,
+    Witness,
+    index,
+)
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Loop, Site, find_loop, inside, site_at, splice, walk
+from loopfold.translators.analyses.variables import substitute
+from loopfold.translators.rewrites.algebra import simplified
 from loopfold.translators.rewrites.headers import require_steady
 from loopfold.translators.rewrites.interchange import reordered
 from loopfold.translators.rewrites.kinds import extent_of, joint_kind, loop_at
@@ -133,11 +150,40 @@ def tile(program: Program, outer: str, inner: str, height: int, width: int) -> P
     if inner_site.path == site.path or not site.encloses(inner_site):
         raise Refused(f"loop {inner} is not inside loop {outer}")
 
-    def loops(nest: Site) -> list[Site]:
-        return [each for each in walk(nest) if isinstance(each.statement, Map)]
-
-    place = loops(site).index(inner_site)
+    place = _below(site, Map).index(inner_site)
     program = _split(program, inner_site, width)
     program = _split(program, site_at(program, site.path), height)
-    four = loops(site_at(program, site.path))
-    return reordered(program, [four[0], four[place + 1], four[1], four[place + 2]])
+    nest = site_at(program, site.path)
+    i_o, i_i, j_o, j_i = (_below(nest, Map)[n] for n in (0, 1, place + 1, place + 2))
+    try:
+        return reordered(program, [i_o, j_o, i_i, j_i])
+    except Refused as refused:
+        if (witness := refused.refusal.witness) is None:
+            raise
+        stores = zip(_below(nest, Store), _below(site, Store), strict=True)
+        original = {new.statement: old.statement for new, old in stores}
+        witness = _unsplit(witness, loop_at(site), loop_at(i_o), loop_at(i_i), original)
+        witness = _unsplit(witness, loop_at(inner_site), loop_at(j_o), loop_at(j_i), {})
+        raise Refused("the tiles reverse a dependence", witness) from None
+
+
+def _below(nest: Site, kind: type) -> list[Site]:
+    return [site for site in walk(nest) if isinstance(site.statement, kind)]
+
+
+def _unsplit(
+    witness: Witness, whole: Map, outer: Map, inner: Map, original: Mapping[Stmt, Stmt]
+) -> Witness:
+    """A witness in terms of the loop that the user knows, and not of its two halves."""
+    value = index.add(index.multiply(inner.stop, outer.var), inner.var, whole.start)
+
+    def restated(touch: Touch) -> Touch:
+        at = dict(touch.iteration)
+        known = simplified(substitute(value, dict(witness.sizes) | at), ())
+        if isinstance(known, Const):
+            at[outer.var.name] = int(known.value)
+            del at[inner.var.name]
+            at = {whole.var.name if name == outer.var.name else name: n for name, n in at.items()}
+        return Touch(original.get(touch.statement, touch.statement), touch.writes, (*at.items(),))
+
+    return replace(witness, first=restated(witness.first), second=restated(witness.second))
