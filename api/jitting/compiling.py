@@ -7,8 +7,9 @@ from loopfold.translators.frontends.tracing.attempts import Traced
 from loopfold.translators.rewrites import Rewrite
 from loopfold.translators.tactics import accurate_sums, auto_schedule
 
-_LARGE_WORK = 2**15
-_FEW_ROWS = 8
+_LARGE_WORK = 2**22
+_LONG_ROW = 2**15
+_FEW_ROWS = 16
 
 
 class ScheduleRefused(Refused):
@@ -18,7 +19,7 @@ class ScheduleRefused(Refused):
 def scheduled(traced: Traced, backend: str, schedule: Rewrite | None) -> Program:
     """The program to build."""
     if schedule is None:
-        return accepted(auto_schedule(backend, traced.sizes)(traced.program))
+        return accepted(auto_schedule(backend, _hints(traced))(traced.program))
     try:
         return accepted(schedule(traced.program).bind(accurate_sums))
     except Refused as refused:
@@ -27,10 +28,26 @@ def scheduled(traced: Traced, backend: str, schedule: Rewrite | None) -> Program
 
 def size_class(traced: Traced) -> list[Expr]:
     """Conditions on the sizes, outside which the automatic schedule should choose afresh."""
-    if isinstance(traced.work, Const):
-        return []
+    return [
+        OpCall("less" if size < _FEW_ROWS else "greater_equal", (Var(name), Const(_FEW_ROWS)))
+        for name, size in traced.sizes.items()
+        if _work_a_row(traced, name) >= _LONG_ROW
+    ]
+
+
+def _hints(traced: Traced) -> dict[str, int]:
+    """The sizes to schedule for.
+
+    A schedule for large work serves small work too, so one kernel does for both. Only a few very
+    long rows need one of their own, which shares out the work within a row.
+    """
+    hints = dict(traced.sizes)
+    for name, size in traced.sizes.items():
+        if (row := _work_a_row(traced, name)) < _LONG_ROW:
+            hints[name] = max(size, _LARGE_WORK // row)
+    return hints
+
+
+def _work_a_row(traced: Traced, name: str) -> int:
     sizes = {Var(name): size for name, size in traced.sizes.items()}
-    if value_of(traced.work, sizes) < _LARGE_WORK:
-        return [OpCall("less", (traced.work, Const(_LARGE_WORK)))]
-    few = [OpCall("less", (n, Const(_FEW_ROWS))) for n, size in sizes.items() if size < _FEW_ROWS]
-    return [OpCall("greater_equal", (traced.work, Const(_LARGE_WORK))), *few]
+    return max(int(value_of(traced.work, sizes)) // traced.sizes[name], 1)

@@ -27,8 +27,10 @@ from loopfold.translators.frontends.tracing.outside import Transparent
 from loopfold.translators.rewrites import Rewrite
 
 _MOST_ENTRIES = 32
-_MOST_VARIANTS = 8
+_MOST_VARIANTS = 32
 """Kernels for arrays of the same shapes, after which a function is not compiled again."""
+_FLOAT_VARIANT_COST = 4
+"""A kernel for one value of a float counts as several, since floats seldom come round again."""
 _VARIANTS_UNTIL_GENERAL = 3
 _MOST_REMEMBERED = 256
 _OVERLAPPING = Refusal(reason="an argument that it writes to shares memory with another array")
@@ -105,17 +107,14 @@ class Jitted(Transparent):
     def _compile(self, kind: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
         shapes = (kind, _outline((args, kwargs), shapes=True))
         if self._compiled.get(shapes, 0) >= _MOST_VARIANTS:
-            raise Refused(
-                f"Python needs the value of a number that keeps changing: "
-                f"there are already {_MOST_VARIANTS} kernels for arrays like these"
-            )
+            raise Refused("a value that tracing depends on keeps changing")
         general = self._compiled.get(kind, 0) >= _VARIANTS_UNTIL_GENERAL
         traced = trace_call(self.__wrapped__, args, kwargs, general=general)
         kernel = accepted(build(scheduled(traced, self._backend, self._schedule), self._backend))
         tuned = self._schedule is None and self._backend != "numpy"
         entry = make_entry(self.__wrapped__, traced, kernel, size_class(traced) if tuned else [])
-        for key in (kind, shapes):
-            _remember(self._compiled, key, self._compiled.get(key, 0) + 1)
+        for key, cost in ((kind, 1), (shapes, _FLOAT_VARIANT_COST if traced.needs_floats else 1)):
+            _remember(self._compiled, key, self._compiled.get(key, 0) + cost)
         self._entries = (entry, *self._entries[: _MOST_ENTRIES - 1])
         return entry
 

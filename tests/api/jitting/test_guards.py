@@ -114,14 +114,14 @@ def test_new_leading_sizes_and_floats_reuse_the_kernel():
     assert schedule.count == 1
 
 
-@pytest.mark.parametrize("kind", [float, np.float32, int])
-def test_a_number_that_python_needs_specialises_a_few_times(kind):
+@pytest.mark.parametrize(("kind", "kernels"), [(float, 8), (np.float32, 8), (int, 32)])
+def test_a_number_that_python_needs_specialises_a_few_times(kind, kernels):
     schedule = CountingSchedule()
     jitted = lf.jit(lambda x, t: x * t if t > 2 else -x, backend="numpy", schedule=schedule)
     with pytest.warns(lf.FallbackWarning, match="keeps changing") as caught:
-        for t in [*range(20), 1, 3]:
+        for t in [*range(40), 1, 3]:
             assert_same(jitted(X, kind(t)), X * t if t > 2 else -X)
-    assert (len(caught), schedule.count) == (1, 8)
+    assert (len(caught), schedule.count) == (1, kernels)
 
 
 def test_the_cache_is_bounded():

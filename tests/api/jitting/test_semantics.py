@@ -86,6 +86,11 @@ GRID_FUNCTIONS = {
     "new arrays": lambda x: (np.ones_like(x), np.full(3, 2), x * np.arange(len(x))[:, None]),
     "tables": lambda x: (x * np.linspace(0, 1, 6), x + [1, 2, 3, 4, 5, 6], np.eye(2)),  # noqa: RUF005
     "library calls": lambda x: (x @ x.T + 1, x.dot(x[0]), np.sort(-x, 0), np.cumsum(x) * 2),
+    "lookups": lambda x: (x[[1, -1]] * 2, x[:, x.argmax(1)], x[0][x[1].argmin()], x.take([3])),
+    "by example": lambda x: (np.einsum("ij,kj->ik", x, x), np.median(x, axis=0), np.vdot(x, x)),
+    "stacks": lambda x: (np.vstack([x, x[0]]), np.hstack([x, x]), np.hstack([x[0], x.max()])),
+    "pads": lambda x: (np.pad(x, 1), np.pad(x, ((0, 2), (1, 0)), constant_values=0.5)),
+    "counts": lambda x: (np.count_nonzero(x, axis=0), divmod(x, 3), np.result_type(x, 1)),
     "containers": lambda x: {"pair": Pair(x.min(), [x + 1, None]), "name": "grid", "same": x},
     "reflection": lambda x: x + isinstance(x, np.ndarray) + isinstance(len(x), int) + x.ndim,
     "Python loops": lambda x: functools.reduce(np.maximum, [row * n for n, row in enumerate(x)]),
@@ -132,6 +137,24 @@ def test_special_values():
         return np.maximum(x, y), x.min(), x != x, x**0.5, x**-1, x.argmax(), np.nansum(x[:5])
 
     assert_agrees(function, lambda: (SPECIAL.copy(),))
+
+
+def test_reductions_that_skip_nan():
+    def function(x):
+        return np.nanmean(x, 1), np.nanmax(x, 1), np.nanmin(x), np.nan_to_num(x, nan=2.0)
+
+    x = np.append(SPECIAL, [np.nan, np.nan]).astype(np.float32).reshape(5, 2)
+    with warnings.catch_warnings(action="ignore"):
+        assert_agrees(function, lambda: (x,))
+
+
+def test_library_errors_come_from_a_cached_kernel_too():
+    jitted = lf.jit(lambda a, rows: np.linalg.solve(a[rows], a[0]), strict=True)
+    assert_same(jitted(np.eye(2), np.array([1, -2])), np.array([0.0, 1.0]))
+    with pytest.raises(IndexError):
+        jitted(np.eye(2), np.array([1, 2]))
+    with pytest.raises(np.linalg.LinAlgError):
+        jitted(np.eye(2), np.array([1, 1]))
 
 
 def test_a_sum_of_negative_zeros_is_positive_as_in_numpy():
@@ -242,6 +265,13 @@ def test_errors_are_numpys_own(function, strict):
     with warnings.catch_warnings(action="error"), pytest.raises(expected.type) as raised:
         lf.jit(function, strict=strict)(grid(4))
     assert str(raised.value) == str(expected.value)
+
+
+def test_a_size_that_broadcast_by_chance_is_not_reused():
+    jitted = lf.jit(lambda x: x[1:] + np.ones(0), strict=True)
+    assert jitted(np.ones(2)).shape == (0,)
+    with pytest.raises(ValueError, match="broadcast"):
+        jitted(np.ones(3))
 
 
 def test_a_cached_kernel_does_not_hide_an_error():

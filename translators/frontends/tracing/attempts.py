@@ -36,6 +36,8 @@ class Traced:
     """The value of each symbol in the traced call."""
     work: Expr
     """The number of iterations of the largest nest."""
+    needs_floats: bool
+    """Whether it holds only for the values of some floats that could have been parameters."""
 
 
 class Raised(Refused):
@@ -184,6 +186,7 @@ class _Attempt:
             tuple(symbols.divisors),
             {str(symbol): size for symbol, size in inputs.keys.items() if isinstance(size, int)},
             largest_nest(operations, symbols),
+            any(isinstance(key, str) for key in self._policy.pinned),
         )
 
 

@@ -29,10 +29,11 @@ def broadcast(recording: Recording, shapes: Sequence[Shape]) -> Shape:
     result = []
     for axis in range(-rank, 0):
         sizes = [s[axis] for s in shapes if len(s) >= -axis and s[axis] is not ONE] or [ONE]
+        widest = max(sizes, key=lambda size: symbols.value(size) != 1)
         for size in sizes:
-            if not symbols.equal(size, sizes[0]):
-                symbols.pin(min(size, sizes[0], key=symbols.value))  # It is 1 in this call.
-        result.append(max(sizes, key=lambda size: symbols.value(size) != 1))
+            if not symbols.equal(size, widest):
+                symbols.pin(size)  # It broadcasts only because it is 1 in this call.
+        result.append(widest)
     return tuple(result)
 
 
@@ -110,6 +111,8 @@ def call_ufunc(
     """`ufunc(*inputs)`."""
     if casting not in ("same_kind", "unsafe"):
         raise Refused(f"casting={casting!r} is not traced")
+    if out is None and len(inputs) == ufunc.nin + 1:
+        inputs, out = inputs[:-1], inputs[-1]
     if ufunc is np.power:
         inputs = (inputs[0], pinned(inputs[1]))
     formula = _ufunc_formula(ufunc, dtype, casting)

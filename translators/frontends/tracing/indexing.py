@@ -11,7 +11,7 @@ from loopfold.translators.frontends.promotion import convert
 from loopfold.translators.frontends.tracing.elementwise import assign
 from loopfold.translators.frontends.tracing.numbers import Number, as_size, pinned
 from loopfold.translators.frontends.tracing.recording import Recording
-from loopfold.translators.frontends.tracing.rules import as_view, traces
+from loopfold.translators.frontends.tracing.rules import RULES, as_view, traces
 from loopfold.translators.frontends.tracing.sizes import ONE, ZERO, Symbols
 from loopfold.translators.frontends.tracing.views import View, axis
 
@@ -86,8 +86,15 @@ def sliced(recording: Recording, view: View, key: Any) -> View:
 @traces(operator.getitem)
 def get_item(recording: Recording, view: View, key: Any) -> View:
     """`view[key]`."""
+    parts = key if type(key) is tuple else (key,)
+    *before, last = parts or [None]
+    if type(last) in (View, list) and all(type(p) is slice and p == slice(None) for p in before):
+        if type(last) is View and not last.shape and len(parts) < view.ndim:
+            raise Refused("which view an index selects depends on its value")
+        taken: View = RULES[np.take](recording, view, last, len(before))
+        return taken
     part = sliced(recording, recording.copy(view) if view.scalar else view, key)
-    if part.shape or any(p is ... for p in (key if type(key) is tuple else [key])):
+    if part.shape or any(p is ... for p in parts):
         return part
     return recording.copy(replace(part, scalar=True))  # A scalar does not see later writes.
 

@@ -9,13 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.translators.frontends.tracing import calls, constructors, regrouping
+from loopfold.translators.frontends.tracing import calls, composites, constructors, regrouping
 from loopfold.translators.frontends.tracing.numbers import Number, expression, pinned
 from loopfold.translators.frontends.tracing.recording import Recording
 from loopfold.translators.frontends.tracing.rules import RULES
 from loopfold.translators.frontends.tracing.tracer import Tracer, apply, call, call_ufunc, refuse
 
-__all__ = ["calls", "constructors", "regrouping"]  # Importing them enters their rules.
+__all__ = [
+    "calls",
+    "composites",
+    "constructors",
+    "regrouping",
+]  # Importing them enters their rules.
 
 _BUILTINS = """abs all any bool complex dict divmod enumerate filter float frozenset getattr hasattr
     int isinstance iter list map max min next pow range reversed round set slice sorted str

@@ -17,7 +17,7 @@ from loopfold.translators.frontends.tracing.sizes import product
 from loopfold.translators.frontends.tracing.views import View
 
 _METHODS = """sum prod mean var std max min any all argmax argmin clip round squeeze swapaxes ravel
-    dot cumsum cumprod argsort"""
+    dot cumsum cumprod argsort take"""
 _AS_FUNCTION = {name: getattr(np, name) for name in _METHODS.split()}
 
 
@@ -94,6 +94,13 @@ class Tracer:
     def T(self) -> Any:
         return self.transpose()
 
+    @property
+    def real(self) -> Tracer:
+        return self
+
+    def __divmod__(self, other: Any) -> Any:
+        return call(self._recording, np.divmod, self, other)
+
     def transpose(self, *axes: Any) -> Any:
         return apply(self._recording, shapes.transpose, self, _packed(axes) if axes else None)
 
@@ -152,7 +159,7 @@ def _packed(args: tuple[Any, ...]) -> Any:
 def call(recording: Recording, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Trace a call of a NumPy function."""
     if function not in RULES:
-        refuse(recording, f"numpy.{function.__name__} is not traced")
+        refuse(recording, f"{function.__module__}.{function.__name__} is not traced")
     return apply(recording, RULES[function], *args, **kwargs)
 
 
