@@ -20,8 +20,8 @@ Value = Any
 class Limits(NamedTuple):
     """How the work is portioned. No result depends on it, but for the grouping of reductions."""
 
-    lanes: int = 2**18
-    """The most elements in one array operation: enough to hide Python, few enough for the cache."""
+    lanes: int = 2**20
+    """The most elements in one array operation: enough to hide the cost of Python."""
     private: int = 2**22
     """The most elements in all the lanes' copies of one temporary."""
     worth_cutting: int = 2**12

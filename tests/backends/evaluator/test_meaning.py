@@ -95,7 +95,7 @@ BODIES = {
     "bitwise folds": f"{BOTH}\n  s[()] = s[()] ^ A[i, j]\n  B[i] = B[i] & (A[i, j] | 4)",
     "padding": f"{ROWS} B[i] = (P[i - 1] if i > 0 else 9) + (P[i + 1] if i != N - 1 else 8)",
     "and, or": f"{ROWS} B[i] = i64(i + 2 < N and P[i + 2] > 0) + i64(i < 2 or P[i - 2] > 0)",
-    "an eager where": f"{ROWS} B[i] = where(i + 2 < 6, P[i + 2], 0)",
+    "an eager where": f"{ROWS} B[i] = where(P[i] >= 0, P[P[i]], 0)",
     "an unguarded gather": f"{ROWS} B[i] = P[absolute(P[i])]",
     "an unguarded scatter": f"{ROWS} C[i, absolute(P[i])] = 1",
     "a guarded power": f"{ROWS} B[i] = power(i, P[i]) if P[i] >= 0 else 0",
