@@ -101,6 +101,18 @@ class Move:
     stores: Sequence[Site]
     spot: Spot
 
+    def __post_init__(self) -> None:
+        name = _store(self.stores[0]).tensor.name
+        if any(nest.encloses(self.spot.site) for nest in self.nests):
+            raise Refused(
+                f"the stores to {name} lie partly inside and partly outside the other nest"
+            )
+        for access in (access for access in self.moved if access.writes):
+            if access.home and access.site in self.stores:
+                raise Refused(f"{name} is made anew inside a nest that its stores would leave")
+            if not access.home and isinstance(access.site.statement, Call):
+                raise Refused(f"a Call that {name} is made from also writes {access.tensor.name}")
+
     @property
     def outer(self) -> Frames:
         """The frames around both the old place and the new."""

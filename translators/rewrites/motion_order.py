@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loopfold.adt import Call, Refused, Store, Tensor, Witness
+from loopfold.adt import Refused, Store, Tensor, Witness
 from loopfold.adt.index import FALSE, all_of
 from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.dataflow import common_frames, in_order, primes, runs_before
@@ -44,10 +44,6 @@ def require_order_kept(
     `by_element` says that all the stores to one element go to one visit, and so keep their order.
     """
     first = moves[0][0]
-    for move, _ in moves:
-        for access in move.moved:
-            if access.writes and not access.home and isinstance(access.site.statement, Call):
-                raise Refused(f"a Call that would have to move also writes {access.tensor.name}")
     moved = [
         _Timed(access, move, parts)
         for move, parts in moves
