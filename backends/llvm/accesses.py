@@ -7,6 +7,7 @@ from loopfold.adt import DType
 from loopfold.backends.llvm.builder import Function, Value, constant, constants, suffix, type_name
 from loopfold.backends.llvm.linear import Linear, Operand
 from loopfold.backends.llvm.operators import apply, convert
+from loopfold.translators.lowering.scratch import LINE_BYTES
 
 _LONGEST_SHUFFLED_STRIDE = 8
 
@@ -41,6 +42,8 @@ class Buffer:
     """Where it was allocated. Each of those lanes has a copy, and the copies are interleaved."""
     own_length: int = 0
     """Its elements, if it lies in this function's frame. No other thread then sees it."""
+    streams: Value | None = None
+    """Whether stores should bypass the caches, for an output of which that may be true."""
 
     @property
     def stored(self) -> DType:
@@ -91,6 +94,13 @@ def store(f: Function, buffer: Buffer, offset: Operand, value: Value, lanes: Lan
         f.call("void", name, value, _addresses(f, buffer, offset, count), "i32 1", _mask(lanes))
 
 
+def prefetch(f: Function, buffer: Buffer, start: Linear, count: int) -> None:
+    """Start bringing a run of elements into the cache. Any address is allowed."""
+    for skipped in range(0, count, LINE_BYTES // buffer.dtype.itemsize):
+        place = _address(f, buffer, start.plus(Linear({}, skipped)))
+        f.call("void", "llvm.prefetch.p0", place, "i32 0", "i32 3", "i32 1")
+
+
 def first_lanes(count: int) -> Lanes:
     """This many lanes, in a vector whose length is a power of two."""
     padded = 1 << (count - 1).bit_length()
@@ -109,7 +119,9 @@ def _load_run(f: Function, buffer: Buffer, start: Linear, lanes: Lanes) -> Value
 
 def _store_run(f: Function, buffer: Buffer, start: Linear, value: Value, lanes: Lanes) -> None:
     place = _address(f, buffer, start)
-    if lanes.mask is None or lanes is buffer.lanes:
+    if buffer.streams and lanes.mask is None and value.lanes * value.dtype.itemsize >= LINE_BYTES:
+        _stream(f, buffer.streams, place, value)
+    elif lanes.mask is None or lanes is buffer.lanes:
         f.do(f"store {value}, {place}, align 1")
     elif _lies_in_frame(buffer, start, lanes.width):
         # Unlike a masked store, this lets LLVM keep the tensor in registers.
@@ -118,6 +130,19 @@ def _store_run(f: Function, buffer: Buffer, start: Linear, value: Value, lanes: 
     else:
         name = f"llvm.masked.store.{suffix(value.dtype, value.lanes)}.p0"
         f.call("void", name, value, place, "i32 1", lanes.mask)
+
+
+def _stream(f: Function, wanted: Value, place: str, value: Value) -> None:
+    """Store whole cache lines without first reading them, which needs an aligned address."""
+    bits = f.emit(f"select {wanted}, i64 {LINE_BYTES - 1}, i64 -1")
+    misses = f.emit(f"and i64 {f.emit(f'ptrtoint {place} to i64')}, {bits}")
+    direct, cached, after = (f.name(hint) for hint in ("direct", "cached", "after"))
+    f.do(f"br i1 {f.emit(f'icmp eq i64 {misses}, 0')}, label %{direct}, label %{cached}")
+    for block, how in ((direct, f"{LINE_BYTES}, !nontemporal !{{i32 1}}"), (cached, "1")):
+        f.begin(block)
+        f.do(f"store {value}, {place}, align {how}")
+        f.do(f"br label %{after}")
+    f.begin(after)
 
 
 def _load_strided(f: Function, buffer: Buffer, offset: Linear, lanes: Lanes) -> Value:

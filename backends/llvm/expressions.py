@@ -53,6 +53,10 @@ class Scope(NamedTuple):
         self._evaluate(plan.always, plan, known)
         return [known[root] for root in roots]
 
+    def compute(self, expression: Expr) -> Value:
+        """The value of one expression."""
+        return self.value(*self.evaluate(expression))
+
     def sizes(self, expressions: Sequence[Expr]) -> tuple[Linear, ...]:
         """The values of i64 expressions that are the same in every lane."""
         return tuple(map(_as_size, self.evaluate(*expressions)))
@@ -64,8 +68,13 @@ class Scope(NamedTuple):
     def apply(self, op: str, operands: Sequence[Operand]) -> Operand:
         """An operator's result, which stays a sum for as long as it can."""
         a, b = as_linear(operands[0]), as_linear(operands[-1])
-        if a and b and (result := apply_linear(op, a, b, self.lanes.width)):
+        if a and b and (result := apply_linear(op, a, b)):
             return result
+        divides = op in ("floor_divide", "remainder")
+        if divides and a and b and a.stays_within(b.constant or 0, self.lanes.width):
+            # The row and column of a fused loop: the lanes share one, and count up the other.
+            first = _as_size(apply(self.f, op, [a.first(self.f), b.first(self.f)]))
+            return first._replace(step=int(op == "remainder"))
         return apply(self.f, op, [self.value(operand) for operand in operands])
 
     def offset(self, tensor: Tensor, indices: Sequence[Operand]) -> Operand:

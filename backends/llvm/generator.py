@@ -8,7 +8,19 @@ from outside, eight bytes each. It returns 0, or a status from `runtime`.
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Body, Call, DType, If, Load, Map, Stmt, Store, Tensor, Var
+from loopfold.adt import (
+    Alloc,
+    Body,
+    Call,
+    DType,
+    If,
+    Load,
+    Map,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+)
 from loopfold.backends.llvm import accesses
 from loopfold.backends.llvm.accesses import SCALAR, Buffer
 from loopfold.backends.llvm.builder import Function, Module, Value, constant, type_name
@@ -23,6 +35,8 @@ from loopfold.translators.analyses.variables import free_variables, sizes_of
 from loopfold.translators.lowering.checks import NO_FAULT, Checked
 from loopfold.translators.lowering.loop_kinds import REGISTER_BYTES, constant_bytes
 from loopfold.translators.lowering.nests import trip_count
+from loopfold.translators.lowering.scratch import last_uses
+from loopfold.translators.lowering.streams import Streams, is_worth_streaming, plan_streams
 from loopfold.translators.lowering.work import work_per_iteration
 
 ENTRY = "kernel"
@@ -40,14 +54,17 @@ def generate(lowered: Checked, target: Target) -> Generated:
     program, module, calls = lowered.program, Module(target), list[Call]()
     tensors = [param.tensor for param in program.params]
     report = tensors.pop() if lowered.faults else None
-    task = _Task(module, calls)
+    task = _Task(module, calls, plan_streams(program))
 
     def body(scope: Scope) -> None:
         if report:
             scope = task.allocate(Alloc(report, "stack"), scope)
-        task.block(program.body, scope)
+        last = last_uses(program)
+        for position, statement in enumerate(program.body):
+            scope = task.block([statement], scope)
+            task.release([t for t in task.on_heap if last.get(t, 0) <= position])
         if report:
-            fault = scope.value(*scope.evaluate(Load(report)))
+            fault = scope.compute(Load(report))
             failed = apply(scope.f, "not_equal", [fault, constant(NO_FAULT.value, fault.dtype)])
             task.leave_if(failed, scope.f.emit(f"add {apply(scope.f, 'i64', [fault])}, 1"))
 
@@ -56,11 +73,13 @@ def generate(lowered: Checked, target: Target) -> Generated:
 
 
 class _Task:
-    def __init__(self, module: Module, calls: list[Call]) -> None:
+    def __init__(self, module: Module, calls: list[Call], streams: Streams) -> None:
         self.f = Function(module)
-        self._calls = calls
+        self._calls, self._streams = calls, streams
         self._status = self.f.local("i64", "status")
-        self._heap_slots: dict[tuple[Tensor, int], str] = {}
+        self._heap_slots: list[str] = []
+        self.on_heap: dict[Tensor, str] = {}
+        """The slot that holds each temporary's block, until it is released."""
 
     def define(
         self,
@@ -74,13 +93,17 @@ class _Task:
         pointers = [f"%{f.name(tensor.name)}" for tensor in tensors]
         numbers = [f"%{f.name(var.name)}" for var in variables]
         scope = Scope(f, {v: Linear({n: 1}) for v, n in zip(variables, numbers, strict=True)}, {})
+        streamed = () if f.module.target.is_arm else self._streams.write_only.intersection(tensors)
         for tensor, pointer in zip(tensors, pointers, strict=True):
-            scope = scope.holding(tensor, Buffer(pointer, tensor.dtype))
+            streams = scope.compute(is_worth_streaming(tensor)) if tensor in streamed else None
+            scope = scope.holding(tensor, Buffer(pointer, tensor.dtype, streams=streams))
         f.do(f"store i64 0, ptr {self._status}")
         body(scope)
         f.do("br label %leave")
         f.begin("leave")
-        for held in self._heap_slots.values():
+        if streamed:
+            f.call("void", "llvm.x86.sse.sfence")  # Streamed stores are not ordered without it.
+        for held in self._heap_slots:
             f.call("void", "loopfold_release", f"ptr {held}")
         f.do(f"ret i64 {f.emit(f'load i64, ptr {self._status}')}")
         params = [f"ptr noalias {_readable(t)}{p}" for t, p in zip(tensors, pointers, strict=True)]
@@ -103,7 +126,8 @@ class _Task:
             f.do("br label %leave")
             f.begin(f.name("unreachable"))
 
-    def block(self, statements: Iterable[Stmt], scope: Scope) -> None:
+    def block(self, statements: Iterable[Stmt], scope: Scope) -> Scope:
+        """Write some statements, and return the scope at their end."""
         for statement in statements:
             match statement:
                 case Store():
@@ -116,12 +140,18 @@ class _Task:
                     scope = self.allocate(statement, scope)
                 case Call():
                     self._call(statement, scope)
+        return scope
+
+    def release(self, tensors: Iterable[Tensor]) -> None:
+        """Give back these temporaries' memory now, for later ones to use."""
+        for tensor in tensors:
+            self.f.call("void", "loopfold_release", f"ptr {self.on_heap.pop(tensor)}")
 
     def _store(self, store: Store, scope: Scope) -> None:
         f, lanes, buffer = self.f, scope.lanes, scope.tensors[store.tensor].buffer
         offset = scope.offset(store.tensor, scope.evaluate(*store.indices))
         if lanes.width > 1 and is_shared_by_lanes(offset) and (reduction := as_reduction(store)):
-            term = f.spread(scope.value(*scope.evaluate(reduction.term)), lanes.width)
+            term = f.spread(scope.compute(reduction.term), lanes.width)
             if lanes.mask:
                 term = apply(
                     f, "where", [lanes.mask, term, constant(reduction.identity.value, term.dtype)]
@@ -129,10 +159,10 @@ class _Task:
             parts = [accesses.load(f, buffer, offset, SCALAR), across_lanes(f, reduction.op, term)]
             accesses.store(f, buffer, offset, apply(f, reduction.op, parts), SCALAR)
         else:
-            accesses.store(f, buffer, offset, scope.value(*scope.evaluate(store.value)), lanes)
+            accesses.store(f, buffer, offset, scope.compute(store.value), lanes)
 
     def _branch(self, branch: If, scope: Scope) -> None:
-        f, condition = self.f, scope.value(*scope.evaluate(branch.cond))
+        f, condition = self.f, scope.compute(branch.cond)
         for statements, holds in ((branch.then, True), (branch.otherwise, False)):
             if statements:
                 taken = condition if holds else apply(f, "logical_not", [condition])
@@ -146,6 +176,7 @@ class _Task:
         if loop.kind == "parallel":
             self._parallel(loop, start, stop, scope)
         elif loop.kind == "vector" and trips > 1:
+            self._prefetch(loop, trips, scope)
             inside = scope.binding(loop.var, start._replace(step=1))
             self.block(loop.body, inside._replace(lanes=accesses.first_lanes(trips)))
         elif loop.kind == "serial":
@@ -153,6 +184,13 @@ class _Task:
         else:
             for trip in range(trips):
                 self.block(loop.body, scope.binding(loop.var, start.plus(Linear({}, trip))))
+
+    def _prefetch(self, loop: Map, count: int, scope: Scope) -> None:
+        for element in self._streams.ahead.get(loop, ()):
+            buffer = scope.tensors[element.tensor].buffer
+            start = scope.offset(element.tensor, scope.evaluate(*element.indices))
+            if isinstance(start, Linear) and not buffer.streams:
+                accesses.prefetch(self.f, buffer, start, count)
 
     def _serial(self, loop: Map, start: str, stop: str, scope: Scope) -> None:
         with self.f.loop(loop.var.name, start, stop) as counter:
@@ -167,7 +205,7 @@ class _Task:
         variables = [var for var in scope.variables if var in needed]
 
         name = f"{f.name('parallel_' + loop.var.name)}.{len(f.module.definitions)}"
-        task = _Task(f.module, self._calls)
+        task = _Task(f.module, self._calls, self._streams)
         task.define(name, tensors, variables, lambda s: task._serial(loop, "%first", "%last", s))
         slots = self._slots(
             [f"ptr {scope.tensors[tensor].buffer.pointer}" for tensor in tensors]
@@ -187,18 +225,24 @@ class _Task:
             pointer = f.local(array, tensor.name, 64 if size >= 32 else 8)
             # Uninitialised memory may hold anything, but LLVM would let two reads of it disagree.
             if size <= REGISTER_BYTES:
-                f.at_entry(f"store {array} zeroinitializer, ptr {pointer}")
+                f.module.declarations["memset"] = (
+                    "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)"
+                )
+                f.at_entry(
+                    f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)"
+                )
             else:
                 f.at_entry(f'call void asm sideeffect "", "r,~{{memory}}"(ptr {pointer})')
             return scope.holding(tensor, Buffer(pointer, tensor.dtype, lanes, length))
 
-        if (tensor, lanes.width) not in self._heap_slots:
-            slot = self._heap_slots[tensor, lanes.width] = f.local("ptr", tensor.name)
+        if tensor not in self.on_heap:
+            slot = self.on_heap[tensor] = f.local("ptr", tensor.name)
+            self._heap_slots.append(slot)
             f.at_entry(f"store ptr null, ptr {slot}")
         total = constant(tensor.dtype.itemsize * lanes.width, DType.I64)
         for extent in scope.sizes(tensor.shape):
             total = i64(f.call("i64", "loopfold_times", total, extent.first(f)))
-        slot = self._heap_slots[tensor, lanes.width]
+        slot = self.on_heap[tensor]
         f.module.declarations["loopfold_reserve"] = (
             "declare noalias align 64 ptr @loopfold_reserve(ptr, i64) nounwind"
         )

@@ -38,6 +38,11 @@ class Linear(NamedTuple):
             _wrapped(self.step + scale * other.step),
         )
 
+    def stays_within(self, block: int, lanes: int) -> bool:
+        """Whether consecutive lanes are sure to lie between the same two multiples of `block`."""
+        numbers = (block, self.offset, *self.factors.values())
+        return self.step == 1 and block > 0 and all(number % lanes == 0 for number in numbers)
+
     def first(self, f: Function) -> Value:
         """Its value in the first lane."""
         total = None
@@ -71,7 +76,7 @@ def as_linear(operand: Operand) -> Linear | None:
     )
 
 
-def apply_linear(op: str, a: Linear, b: Linear, lanes: int) -> Linear | None:
+def apply_linear(op: str, a: Linear, b: Linear) -> Linear | None:
     """An operator's result where it is again a short sum. A unary operator ignores `b`."""
     if len(a.factors) + len(b.factors) > _MOST_TERMS:
         return None

@@ -9,7 +9,7 @@ from loopfold.translators.lowering.chunks import chunk_parallel_reductions
 from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
 from loopfold.translators.lowering.loop_kinds import settle_kinds, settle_unrolling
 from loopfold.translators.lowering.products import fuse_reduction_products
-from loopfold.translators.lowering.scratch import place_scratch
+from loopfold.translators.lowering.scratch import align_rows, place_scratch, sink_allocs
 from loopfold.translators.lowering.vectors import Registers, fix_vector_widths
 
 _STACK_BYTES = 64 * 1024
@@ -36,7 +36,7 @@ def lower_for_cpu(program: Program, machine: Machine) -> Checked:
         program = fuse_reduction_products(program)
     program = fix_vector_widths(program, machine.registers, fuse=machine.has_fma)
     program = settle_unrolling(program)
-    program = place_scratch(program, _STACK_BYTES)
+    program = place_scratch(sink_allocs(align_rows(program)), _STACK_BYTES)
     functions = sum(isinstance(n, OpCall) and n.op in EXPANDED for n in postorder(program))
     # The polynomials rest on fma, and libm's functions are quicker than an emulated one.
     if machine.has_fma and 0 < functions <= _MOST_EXPANSIONS:

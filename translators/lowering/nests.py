@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from loopfold.adt import If, Load, Map, OpCall, Stmt, Store
-from loopfold.adt.index import add, constant, subtract
+from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store
+from loopfold.adt.index import add, constant, floor_divide, maximum, subtract
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.lowering.names import Names
 
@@ -53,6 +53,26 @@ def trip_count(loop: Map) -> int | None:
     """How often a loop runs, where that never varies."""
     count = constant(subtract(loop.stop, loop.start))
     return None if count is None else max(count, 0)
+
+
+def most_trips(loop: Map) -> int | None:
+    """How often a loop runs at most, where its bounds suggest that. It is only an estimate."""
+    for stop in _candidates(loop.stop):
+        if (count := constant(subtract(stop, loop.start))) is not None:
+            return max(count, 0)
+    return None
+
+
+def _candidates(stop: Expr) -> list[Expr]:
+    """Expressions that are each at least as large."""
+    match stop:
+        case OpCall("minimum", (a, b)):
+            return [*_candidates(a), *_candidates(b)]
+        case OpCall("maximum", (a, Const(0))):
+            return [maximum(bound, 0) for bound in _candidates(a)]
+        case OpCall("floor_divide", (a, Const(int(divisor)))) if divisor > 0:
+            return [floor_divide(bound, divisor) for bound in _candidates(a)]
+    return [stop]
 
 
 def with_steady_bounds(loop: Map, names: Names, split: Callable[[Map], list[Stmt]]) -> list[Stmt]:

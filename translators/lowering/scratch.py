@@ -1,12 +1,56 @@
 """Choosing the memory that holds each temporary."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from loopfold.adt import Alloc, Map, Program, Stmt
+from loopfold.adt import Alloc, Call, Const, Map, Program, Stmt, Tensor
+from loopfold.translators.analyses.accesses import touches
+from loopfold.translators.analyses.variables import replace_tensor
 from loopfold.translators.lowering.loop_kinds import constant_bytes
-from loopfold.translators.lowering.nests import trip_count, with_bodies
+from loopfold.translators.lowering.nests import statements_in, trip_count, with_bodies
 
+LINE_BYTES = 64
 _SMALL_BYTES = 64
+
+
+def align_rows(program: Program) -> Program:
+    """Lengthen the long rows of temporaries so that each starts on a cache line.
+
+    A vector that straddles two lines takes two accesses.
+    """
+    statements = list(statements_in(program.body))
+    whole = {t for s in statements if isinstance(s, Call) for t in (*s.inputs, *s.outputs)}
+    for tensor in dict.fromkeys(s.tensor for s in statements if isinstance(s, Alloc)):
+        match tensor.shape:
+            case (_, *_, Const(int(length))) if tensor not in whole:
+                per_line = LINE_BYTES // tensor.dtype.itemsize
+                if length % per_line and length > 4 * per_line:
+                    shape = (*tensor.shape[:-1], Const(length + -length % per_line))
+                    program = replace_tensor(
+                        program, tensor, Tensor(tensor.name, tensor.dtype, shape)
+                    )
+    return program
+
+
+def sink_allocs(program: Program) -> Program:
+    """Allocate each of the program's own temporaries just before it is first used, if ever."""
+    waiting: dict[Tensor, Alloc] = {}
+    body: list[Stmt] = []
+    for statement in program.body:
+        if isinstance(statement, Alloc):
+            waiting[statement.tensor] = statement
+        else:
+            due = sorted(touches(statement) & waiting.keys(), key=lambda tensor: tensor.name)
+            body += [*map(waiting.pop, due), statement]
+    return program.with_body(body)
+
+
+def last_uses(program: Program) -> Mapping[Tensor, int]:
+    """For each tensor, the position of the last top-level statement that needs its memory."""
+    return {
+        tensor: position
+        for position, statement in enumerate(program.body)
+        for tensor in ([statement.tensor] if isinstance(statement, Alloc) else touches(statement))
+    }
 
 
 def place_scratch(program: Program, stack_bytes: int) -> Program:

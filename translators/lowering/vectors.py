@@ -48,7 +48,7 @@ from loopfold.translators.lowering.work import code_size
 _MOST_LANES = 64
 _LARGEST_WINDOW_BYTES = 64
 # The largest bodies, in instructions, that take four registers at a time, and two.
-_SIZE_FOR_FOUR, _SIZE_FOR_TWO = 48, 400
+_SIZE_FOR_FOUR, _SIZE_FOR_TWO = 200, 600
 
 
 class Registers(NamedTuple):

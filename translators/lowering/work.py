@@ -8,7 +8,7 @@ from loopfold.adt.index import add, multiply
 from loopfold.translators.analyses.accesses import own_expressions
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.elementary import EXPANDED
-from loopfold.translators.lowering.nests import statements_in, trip_count
+from loopfold.translators.lowering.nests import most_trips, statements_in, trip_count
 
 LIBRARY_FUNCTIONS = EXPANDED | {"cbrt", "hypot", "log10", "tan"}
 _FUNCTION_COST, _DIVISION_COST = 24, 6
@@ -76,7 +76,4 @@ def _trips(loop: Map, unknown: frozenset[Var] | None) -> Expr:
     extent = OpCall("subtract", (loop.stop, loop.start))
     if unknown is not None and not free_variables(extent) & unknown and not loads_in(extent):
         return OpCall("maximum", (extent, Const(0)))
-    match loop.start, loop.stop:
-        case Const(0), OpCall("minimum", (Const() as most, _) | (_, Const() as most)):
-            return most
-    return Const(_GUESSED_TRIPS)
+    return Const(most_trips(loop) or _GUESSED_TRIPS)

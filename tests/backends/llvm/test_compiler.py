@@ -5,6 +5,7 @@ import resource
 import sys
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,7 +71,8 @@ def f(A: Strided[f32[N], s], B: Strided[f32[N], -2], C: Strided[f32[N], 0], Y: O
 
 def test_names_stay_out_of_the_code():
     check(
-        "def kernel(ä: f32[first], slots: Out[f32[first]]):\n    for 变 in parallel(first):\n        slots[变] = ä[变]",
+        "def kernel(ä: f32[first], slots: Out[f32[first]]):\n"
+        "    for 变 in parallel(first):\n        slots[变] = ä[变]",
         {"ä": np.ones(3, np.float32)},
     )
 
@@ -186,6 +188,24 @@ def f(y: Out[i32]):
     for _ in range(3):
         kernel.unchecked((result,), ())
     assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 20
+
+
+def test_a_temporary_makes_room_after_its_last_use():
+    steps = [f"    T{n} = empty(u8[M])\n" for n in range(12)]
+    for n in range(12):
+        steps += [f"    for i in vector(M):\n        T{n}[i] = {f'T{n - 1}[i] + 1' if n else 1}\n"]
+    kernel = build(f"def f(Y: Out[u8[M]]):\n{''.join(steps)}    Y[0] = T11[M - 1]")
+    result = np.zeros(2**25 + 12345, np.uint8)
+    before = resident_bytes()
+    kernel(result)
+    assert result[0] == 12
+    assert resident_bytes() - before < 3 * result.nbytes
+
+
+def resident_bytes():
+    if sys.platform != "linux":
+        pytest.skip("reads /proc")
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
 def test_code_lives_as_long_as_the_kernels_function():

@@ -6,6 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 
+from loopfold.backends import memory
 from loopfold.backends.llvm import compile_program
 from loopfold.backends.llvm.generator import generate
 from loopfold.backends.llvm.native import assembly, object_code
@@ -36,7 +37,8 @@ def test_a_nest_means_its_sequential_reading(name, target):
 @pytest.mark.parametrize("extent", [1, 2, 3, 16, 24, 48, 64, 65, 112, 200])
 def test_constant_extents(extent):
     text = f"""
-def f(X: f32[{extent}], V: i16[{extent}, 3], Y: Out[f32[{extent}]], S: InOut[i16[3]], M: InOut[f32]):
+def f(X: f32[{extent}], V: i16[{extent}, 3], Y: Out[f32[{extent}]],
+      S: InOut[i16[3]], M: InOut[f32]):
     for i in vector({extent}):
         Y[{extent - 1} - i] = X[i] * 2
         M[()] = minimum(M[()], X[i] + 100)
@@ -91,6 +93,22 @@ def test_an_update_that_is_no_reduction_rounds_twice(loops):
     text = "\n".join("    " * depth + line for depth, line in enumerate(lines))
     a, c = np.random.default_rng(0).standard_normal((2, 200), np.float32)
     check(text, {"A": a, "C": c})
+
+
+@pytest.mark.parametrize(("columns", "skipped"), [(1024, 0), (1024, 3), (1001, 0)])
+def test_a_large_output_is_right_whether_or_not_it_can_bypass_the_cache(columns, skipped):
+    kernel = compile_program(
+        parsed("""
+def f(X: f32[N, M], Y: Out[f32[N, M]]):
+    for i in parallel(N):
+        for j in vector(M):
+            Y[i, j] = X[i, j] + 1
+""")
+    )
+    x = np.arange(2200 * columns, dtype=np.float32).reshape(2200, columns)
+    y = memory.empty((x.size + skipped,), np.float32)[skipped:].reshape(x.shape)
+    kernel(x, y)
+    assert np.array_equal(y, x + 1)
 
 
 def source_for(text, target):

@@ -67,7 +67,9 @@ def test_a_tile_guard_becomes_a_bound():
 
 
 def test_the_stack_has_a_budget():
-    allocs = "".join(f"    T{n} = empty(f32[4096])\n" for n in range(6))
-    lowered = lower_for_cpu(parsed(f"def f(X: f32[N]):\n{allocs}    V = empty(f32[N])"), MACHINE)
+    allocs = "".join(f"    T{n} = empty(f32[4096])\n    T{n}[0] = 0\n" for n in range(6))
+    lowered = lower_for_cpu(
+        parsed(f"def f(X: f32[N]):\n{allocs}    V = empty(f32[N + 1])\n    V[0] = 0"), MACHINE
+    )
     scopes = [s.scope for s in lowered.program.body if isinstance(s, Alloc)]
     assert scopes == ["stack"] * 4 + ["heap"] * 3
