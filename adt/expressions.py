@@ -33,7 +33,7 @@ class Const(Node):
     def _identity(self) -> tuple[Hashable, ...]:
         if isinstance(self.value, float):
             return self.value.hex(), math.copysign(1.0, self.value), self.dtype
-        return self.value, self.dtype
+        return (self.value,) if self.dtype is DType.I64 else (self.value, self.dtype)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -26,6 +26,13 @@ class _Interned(type):
     if not TYPE_CHECKING:  # A type checker should go on reading each dataclass's own signature.
 
         def __call__(cls, *args, **kwargs):
+            try:
+                # Arguments that are already in normal form are the key itself.
+                node = None if kwargs else _living.get((cls, *args))
+            except TypeError:
+                node = None
+            if node is not None:
+                return node
             node = super().__call__(*args, **kwargs)
             key = (cls, *node._identity())
             with _lock:

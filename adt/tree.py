@@ -5,6 +5,7 @@ keeps its own stack, so neither sharing nor depth is a limit.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import is_, methodcaller
 from typing import Any, Protocol, TypeVar, cast
 
 
@@ -21,10 +22,7 @@ class Tree(Protocol):
 T = TypeVar("T", bound=Tree)
 R = TypeVar("R")
 Below = Callable[[Any], Sequence[Any]]
-
-
-def _children(node: Tree) -> Sequence[Any]:
-    return node.children()
+_children: Below = methodcaller("children")
 
 
 def postorder(*roots: Tree, below: Below = _children) -> Iterator[Any]:
@@ -32,18 +30,27 @@ def postorder(*roots: Tree, below: Below = _children) -> Iterator[Any]:
 
     `below` chooses the children to enter, which lets a caller prune the walk.
     """
+    return (node for node, _ in _visit(roots, below))
+
+
+def _visit(roots: Sequence[Tree], below: Below) -> Iterator[tuple[Any, Sequence[Any]]]:
     seen: set[Tree] = set()
-    stack: list[tuple[Tree | None, Iterator[Tree]]] = [(None, iter(roots))]
-    while stack:
-        for child in stack[-1][1]:
-            if child not in seen:
-                seen.add(child)
-                stack.append((child, iter(below(child))))
-                break
+    stack: list[tuple[Any, Sequence[Tree], Iterator[Tree]]] = []
+    waiting = iter(roots)
+    while True:
+        for node in waiting:
+            if node not in seen:
+                seen.add(node)
+                if children := below(node):
+                    stack.append((node, children, waiting))
+                    waiting = iter(children)
+                    break
+                yield node, children
         else:
-            finished, _ = stack.pop()
-            if finished is not None:
-                yield finished
+            if not stack:
+                return
+            node, children, waiting = stack.pop()
+            yield node, children
 
 
 def fold(root: Tree, combine: Callable[[Any, list[R]], R], *, below: Below = _children) -> R:
@@ -57,15 +64,15 @@ def fold(root: Tree, combine: Callable[[Any, list[R]], R], *, below: Below = _ch
     True
     """
     values: dict[Tree, R] = {}
-    for node in postorder(root, below=below):
-        values[node] = combine(node, [values[child] for child in below(node)])
+    for node, children in _visit((root,), below):
+        values[node] = combine(node, [values[child] for child in children])
     return values[root]
 
 
 def with_children(node: T, children: Sequence[Any]) -> T:
     """`node.rebuild(children)`, or the node itself where the children are its own."""
     own = node.children()
-    if len(own) == len(children) and all(a is b for a, b in zip(own, children, strict=True)):
+    if len(own) == len(children) and all(map(is_, own, children)):
         return node
     return cast(T, node.rebuild(children))
 

@@ -66,9 +66,14 @@ def touches(part: Part) -> frozenset[Tensor]:
 
 def own_expressions(statement: Stmt) -> tuple[Expr, ...]:
     """What a statement evaluates itself, apart from the statements inside it."""
-    if isinstance(statement, Alloc):
-        return statement.tensor.shape
-    return tuple(child for child in statement.children() if not isinstance(child, Body))
+    match statement:
+        case Alloc(tensor):
+            return tensor.shape
+        case Map(_, start, stop):
+            return start, stop
+        case If(cond):
+            return (cond,)
+    return statement.children()
 
 
 @lru_cache(maxsize=65536)

@@ -24,10 +24,7 @@ def unproved_limits(
     indices: tuple[Expr, ...], shape: tuple[Expr, ...], frames: Frames
 ) -> tuple[Expr, ...]:
     """The conditions `0 <= index` and `index < size` that are left to check at run time."""
-    limits = _limits(indices, shape)
-    if proves(frames, all_of(limits)):
-        return ()
-    return tuple(limit for limit in limits if not proves(frames, limit))
+    return tuple(limit for limit in _limits(indices, shape) if not proves(frames, limit))
 
 
 def check_bounds(access: Access) -> None:

@@ -110,12 +110,18 @@ def _clash(
         pairs = zip(_element(len(indices or ())), indices or (), strict=True)
         return [*conditions_of(frames), *(OpCall("equal", pair) for pair in pairs)]
 
-    primes = {
-        loop.var: primed(loop.var) for loop in loops_of(second_frames) if loop.var not in same
-    }
-    later = [substitute(condition, primes) for condition in reaches(second, second_frames)]
+    primes = {loop.var for loop in loops_of(second_frames)} - same
+    later = [
+        _at_second(condition, free_variables(condition) & primes)
+        for condition in reaches(second, second_frames)
+    ]
     swapped = substitute(swapped, {primed(var): var for var in same})
     return (*reaches(first, first_frames), *later, swapped)
+
+
+@lru_cache(maxsize=16384)
+def _at_second(condition: Expr, variables: frozenset[Var]) -> Expr:
+    return substitute(condition, {var: primed(var) for var in variables})
 
 
 def _witness(a: Access, b: Access, same: frozenset[Var], conditions: tuple[Expr, ...]) -> Witness:

@@ -5,12 +5,13 @@ small: an empty one is a proof, and a point in an inexact one is only a possibil
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import islpy as isl
 
 from loopfold.adt import Const, DType, Expr, OpCall, Var, fold
+from loopfold.adt.index import TRUE
 from loopfold.translators.analyses.sites import Frames, Loop, negation
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
@@ -173,9 +174,27 @@ def conditions_of(frames: Frames) -> Iterator[Expr]:
 @lru_cache(maxsize=16384)
 def is_possible(conditions: tuple[Expr, ...]) -> bool:
     """False only where no values of the variables meet all the conditions."""
-    return not Problem().set((), conditions).is_empty()
+    return not _intersection(conditions).is_empty()
 
 
+def _intersection(conditions: Iterable[Expr]) -> Any:
+    return reduce(isl.Set.intersect, map(_where_true, conditions), _where_true(TRUE))
+
+
+class _OpenProblem(Problem):
+    """One whose sets can be combined with those of any other, for as long as their nodes live."""
+
+    def _name(self, meaning: Expr) -> str:
+        return f"v{id(meaning)}"
+
+
+@lru_cache(maxsize=16384)
+def _where_true(condition: Expr) -> Any:
+    # The same bounds come up in question after question, and reading them is most of isl's time.
+    return _OpenProblem().set((), [condition])
+
+
+@lru_cache(maxsize=16384)
 def proves(frames: Frames, claim: Expr) -> bool:
     """Whether a claim is sure to hold wherever the frames do.
 
@@ -183,7 +202,12 @@ def proves(frames: Frames, claim: Expr) -> bool:
     >>> proves((Loop(i, Const(0), n),), OpCall("greater", (n, Const(0))))
     True
     """
-    return not is_possible((*conditions_of(frames), negation(claim)))
+    return bool(_where_all_hold(frames).intersect(_where_true(negation(claim))).is_empty())
+
+
+@lru_cache(maxsize=4096)
+def _where_all_hold(frames: Frames) -> Any:
+    return _intersection(conditions_of(frames))
 
 
 class Example(NamedTuple):
@@ -200,7 +224,8 @@ def smallest_example(variables: Sequence[Var], conditions: Sequence[Expr]) -> Ex
     points = problem.set(variables, conditions, hidden=others)
     points = points.project_out(isl.dim_type.param, 0, points.dim(isl.dim_type.param))
     natural = points.intersect(isl.Set.nat_universe(points.get_space()))
-    point = (points if natural.is_empty() else natural.lexmin()).sample_point()
+    # isl's lexmin of a set that has points is now and then empty.
+    point = next(s for s in (natural.lexmin(), natural, points) if not s.is_empty()).sample_point()
     coordinates = (point.get_coordinate_val(isl.dim_type.set, d) for d in range(len(variables)))
     values = {var: value.to_python() for var, value in zip(variables, coordinates, strict=True)}
     return Example(values, problem.exact)
