@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Program, Refused, Tensor
+from loopfold.adt import Alloc, Program, Refused, Store, Tensor
 from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.sites import (
     Path,
@@ -47,10 +47,9 @@ def temporaries(program: Program) -> list[Lifetime]:
     return list(found.values())
 
 
-def lifetime(program: Program, tensor: Tensor, at: Site) -> Lifetime:
-    """The tensor that is in sight at a site."""
-    alloc = _declaration(program, tensor, at.path)
-    scope = top_level(program)
+def lifetime(program: Program, tensor: Tensor, at: Path = ()) -> Lifetime:
+    """A parameter, or the temporary that is in sight at a path."""
+    alloc, scope = _declaration(program, tensor, at), top_level(program)
     if alloc:
         scope = [site for site in siblings(program, alloc) if site.path > alloc.path]
     users = (site for site in scope if tensor in touches(site.statement))
@@ -58,36 +57,26 @@ def lifetime(program: Program, tensor: Tensor, at: Site) -> Lifetime:
 
 
 def _declaration(program: Program, tensor: Tensor, path: Path) -> Site | None:
-    if any(param.tensor is tensor for param in program.params):
-        return None
-    lists = (siblings(program, site_at(program, path[:n])) for n in range(1, len(path) + 1))
-    return next(
-        site
-        for sites in lists
-        for site in sites
-        if site.path <= path
-        and isinstance(site.statement, Alloc)
-        and site.statement.tensor is tensor
-    )
+    for length in range(1, len(path) + 1):
+        for site in siblings(program, site_at(program, path[:length])):
+            match site.statement:
+                case Alloc(declared) if declared is tensor and site.path <= path:
+                    return site
+    return None
 
 
 def find_tensor(program: Program, name: str) -> Lifetime:
     """The parameter or temporary `"T"`, or with `"T#1"` the tensor of the second store to a `T`."""
-    for param in program.params:
-        if param.tensor.name == name.strip():
-            return lifetime(program, param.tensor, Site(Alloc(param.tensor), (), ()))
+    parameters = {param.tensor.name: param.tensor for param in program.params}
+    if name.strip() in parameters:
+        return lifetime(program, parameters[name.strip()])
     try:
         site = find_store(program, name) if "#" in name else find_alloc(program, name)
     except Refused:
-        names = [p.tensor.name for p in program.params] + [
-            t.tensor.name for t in temporaries(program)
-        ]
-        if "#" in name or name.strip() in names:
-            site = find_store(program, name)
-        else:
-            listed = ", ".join(list(dict.fromkeys(names))[:20]) + (
-                ", ..." if len(names) > 20 else ""
-            )
+        names = [*parameters, *dict.fromkeys(life.tensor.name for life in temporaries(program))]
+        if name.partition("#")[0].strip() not in names:
+            listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
             raise Refused(f"there is no tensor {name!r}; choose from {listed}") from None
-    tensor: Tensor = getattr(site.statement, "tensor")  # noqa: B009
-    return lifetime(program, tensor, site)
+        site = find_store(program, name)  # Temporaries of one name are told apart by their stores.
+    assert isinstance(site.statement, Store | Alloc)
+    return lifetime(program, site.statement.tensor, site.path)

@@ -177,14 +177,15 @@ def _solved(
 def _reaches(write: Access, at: Iteration, read: Access) -> bool:
     """Whether that iteration of the store does run, before the load, and hits its element."""
     own = list(conditions_of(write.frames[len(_steady_frames(write, at, read)) :]))
-    if any(map(loads_in, own)):
+    in_turn = runs_before(write, at, read, {})
+    if in_turn is index.FALSE or any(map(loads_in, own)):
         return False
     stored = [respelled(position, at) for position in write.indices or ()]
     pairs = zip(stored, read.indices or (), strict=True)
     claims: list[Expr] = [OpCall("equal", (a, b)) for a, b in pairs if a is not b]
     claims += [substitute(condition, at) for condition in own]
     known = {c for c in conditions_of(read.frames) if not loads_in(c)}
-    claims = [claim for claim in (*claims, runs_before(write, at, read, {})) if claim not in known]
+    claims = [claim for claim in (*claims, in_turn) if claim not in known]
     return (claim := index.all_of(claims)) is index.TRUE or proves(read.frames, claim)
 
 
@@ -201,13 +202,13 @@ def _require_unchanged(
     """Refuse if the element, or one that its value was made of, is written before the load."""
     steady = _steady_frames(write, at, read)
     depth = len(write.site.path) - (len(write.frames) - len(steady))
-    scope = siblings(program, site_at(program, write.site.path[:depth]))
+    nest = site_at(program, write.site.path[:depth])
+    scope = siblings(program, nest)
     if steady == common_frames(write.site, read.site):
-        scope = [s for s in scope if write.site.path[:depth] <= s.path <= read.site.path]
+        scope = [s for s in scope if nest.path <= s.path <= read.site.path]
     operands = [a for a in accesses(write.site) if not a.writes]
     needed = {life.tensor, *(operand.tensor for operand in operands)}
-    nest = next(site.statement for site in scope if site.encloses(write.site))
-    if local := [tensor.name for tensor in needed if tensor in defined_in(nest)]:
+    if local := [tensor.name for tensor in needed if tensor in defined_in(nest.statement)]:
         raise Refused(f"{life.tensor.name} is made of {min(local)}, which the load cannot see")
     writers = accesses(*(site for site in scope if writes(site.statement) & needed))
     for other in (a for a in writers if a.writes and a.home is None):

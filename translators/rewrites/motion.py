@@ -4,12 +4,12 @@ The loops around the new place are spelled `visiting(var)`, so that conditions c
 of the stores' own loops at once, whatever their names.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Call, If, Program, Refused, Stmt, Store, Tensor, Var, Witness
+from loopfold.adt import Call, If, Map, Program, Refused, Stmt, Store, Tensor, Var, Witness
 from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dataflow import common_frames
@@ -34,7 +34,7 @@ from loopfold.translators.analyses.sites import (
     walk,
 )
 from loopfold.translators.analyses.variables import fresh_name, substitute
-from loopfold.translators.rewrites.edits import Edit, removal
+from loopfold.translators.rewrites.edits import Edit, edited, removal
 from loopfold.translators.rewrites.scopes import Names, defined_in, respell
 from loopfold.translators.rewrites.slices import Part, iterations_of, sliced
 
@@ -246,19 +246,34 @@ def _needed_by(sites: Sequence[Site], among: Sequence[Access]) -> list[Access]:
         paths |= makers
 
 
-def declared_first(move: Move, alloc: Site | None) -> Iterable[tuple[Path, Edit]]:
-    """The edits that bring a tensor's Alloc into sight of the spot, if it is not."""
-    if alloc is None or alloc.path < move.spot.order:
+Plan = tuple[Move, Sequence[Part]]
+
+
+def carried_out(plans: Sequence[Plan], alloc: Site | None) -> Program:
+    """The program after the moves of one tensor's stores, its Alloc still in sight of them."""
+    stores = [store for move, _ in plans for store in move.stores]
+    edits = _declared_first(plans[0][0], alloc)
+    arrived: list[Stmt] = []
+    for move, parts in plans:
+        edits += [*move.departures(stores), move.spot.insertion(code := move.code(parts, arrived))]
+        arrived += code
+    return edited(plans[0][0].program, edits)
+
+
+def _declared_first(move: Move, alloc: Site | None) -> list[tuple[Path, Edit]]:
+    if alloc is None or alloc.path < move.stretch[0].path:
         return []
-    assert isinstance(alloc.statement, Alloc)
-    if any(
-        named.name == alloc.statement.tensor.name
-        for s in move.stretch
-        if s.path < alloc.path
-        for named in defined_in(s.statement)
-    ):
-        raise Refused(f"another {alloc.statement.tensor.name} is in the way of this one")
+    name = _store(move.stores[0]).tensor.name
+    passed = (site.statement for site in move.stretch if site.path < alloc.path)
+    if any(named.name == name for statement in passed for named in defined_in(statement)):
+        raise Refused(f"another {name} is in the way of this one")
     return [(alloc.path, removal), Spot(move.stretch[0], after=False).insertion([alloc.statement])]
+
+
+def loops_around(program: Program, site: Site, outer: Frames) -> list[Site]:
+    """The loops around a site that lie inside the outer frames, outermost first."""
+    above = (site_at(program, site.path[:length]) for length in range(1, len(site.path)))
+    return [s for s in above if isinstance(s.statement, Map) and len(s.frames) >= len(outer)]
 
 
 def stores_of(life: Lifetime) -> list[Site]:

@@ -14,7 +14,7 @@ from loopfold.translators.analyses.regions import (
 from loopfold.translators.analyses.sites import (
     Frames,
 )
-from loopfold.translators.rewrites.motion import Move, without_visitors
+from loopfold.translators.rewrites.motion import Move, Plan, without_visitors
 from loopfold.translators.rewrites.slices import Part, iterations_of
 
 
@@ -34,7 +34,7 @@ class _Timed(NamedTuple):
 
 
 def require_order_kept(
-    moves: Sequence[tuple[Move, Sequence[Part]]],
+    moves: Sequence[Plan],
     *,
     settled: Tensor | None = None,
     by_element: bool = False,

@@ -23,6 +23,7 @@ from loopfold.translators.rewrites.motion import (
     Move,
     Spot,
     around,
+    carried_out,
     holders,
     stores_of,
 )
@@ -86,7 +87,7 @@ def compute_at(program: Program, tensor: str, loop: str) -> Program:
     require_order_kept([(move, parts)], settled=life.tensor)
 
     if life.alloc is None or outlives:
-        return edited(program, [*move.departures(), spot.insertion(move.code(parts))])
+        return carried_out([(move, parts)], life.alloc)
     arrival = spot.insertion([life.alloc.statement, *move.code(parts)])
     placed = edited(program, [*move.departures(), (life.alloc.path, removal), arrival])
     return shrunk(placed, [each for each in temporaries(placed) if each.tensor is life.tensor])

@@ -1,9 +1,14 @@
 """Computing a tensor inside the loops that make its operands."""
 
-from loopfold.adt import Load, Program, Refused
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from loopfold.adt import Load, Program, Refused, Var
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dataflow import common_frames
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, lifetime
+from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.regions import (
     Region,
     element,
@@ -14,15 +19,16 @@ from loopfold.translators.analyses.regions import (
     where,
     within,
 )
-from loopfold.translators.analyses.sites import Site, find_loop, inside, top_level, walk
-from loopfold.translators.rewrites.edits import edited
+from loopfold.translators.analyses.sites import Path, Site, find_loop, inside, top_level, walk
 from loopfold.translators.rewrites.inlining import inlined
 from loopfold.translators.rewrites.motion import (
     Move,
+    Plan,
     Spot,
     around,
-    declared_first,
+    carried_out,
     holders,
+    loops_around,
     stores_of,
 )
 from loopfold.translators.rewrites.motion_order import require_order_kept
@@ -34,7 +40,8 @@ def reverse_compute_at(program: Program, tensor: str, loop: str) -> Program:
     """Compute a tensor inside an earlier loop: each element as soon as that has made its operands.
 
     Law: an element may be computed at any time between the last write to its operands and the next.
-    All the tensor's stores move, and each element is still computed once.
+    All the tensor's stores move, and each still runs once. A reduction over the loop takes its
+    terms as they are made, with its initial store just before the loop.
 
     >>> p = lf.parse('''
     ... def f(A: f32[N, M], S: Out[f32[N]]):
@@ -105,7 +112,7 @@ def reverse_compute_inline(program: Program, tensor: str) -> Program:
     if len(stores) > 1 or any(read.site == stores[0] for read in life.reads):
         raise Refused(f"{name} is not made by one plain store, as a reduction is not")
     loaded = dict.fromkeys(a.tensor for a in accesses(stores[0]) if not a.writes)
-    lives = [lifetime(program, each, stores[0]) for each in loaded]
+    lives = [lifetime(program, each, stores[0].path) for each in loaded]
     temporaries = [each for each in lives if each.alloc and each.writes]
     if not temporaries:
         raise Refused(f"{name} reads no temporary")
@@ -125,39 +132,88 @@ def reverse_compute_inline(program: Program, tensor: str) -> Program:
         [s for s in walk(*top_level(p)) if s.statement is made_by[0].statement]
         for p in (program, placed)
     )
-    return inlined(placed, lifetime(placed, producer.tensor, after[before.index(made_by[0])]))
+    return inlined(placed, lifetime(placed, producer.tensor, after[before.index(made_by[0])].path))
 
 
 def _following(move: Move, life: Lifetime, makers: list[Access], place: str) -> Program:
-    """Make the move, each element in the last visit that writes one of its operands."""
-    visitors, coordinates = list(move.visitors.values()), element(len(life.tensor.shape))
-    feeds = union(
-        _feeding(move, store, read, [maker for maker in makers if maker.tensor is read.tensor])
+    """Make the move: a reduction over the loop term by term, and otherwise element by element."""
+    feeds = {store.path: _feeds(move, store, makers) for store in move.stores}
+    by_element = union(
+        (feeds[store.path] & move.element_of(store)).without(move.own_loops(store))
         for store in move.stores
-        for read in move.moved
-        if not read.writes and not read.home
     )
-    # An empty inner loop feeds nothing, but the element still needs an iteration to be computed in.
-    feeds = feeds.for_any_size([*coordinates, *visitors, *variables_of(move.outer)])
-    visited = within(move.visits)
-    due = (feeds & visited).greatest(visitors)
-    needed = touched(life.writes, move.outer) & within(move.outer)
-    if not needed <= (due & visited).without(visitors):
+    with suppress(Refused):
+        if plans := _term_by_term(move, life, feeds, by_element, place):
+            require_order_kept(plans)
+            return carried_out(plans, life.alloc)
+    plans = [_element_by_element(move, life, by_element, place)]
+    require_order_kept(plans, by_element=True)
+    return carried_out(plans, life.alloc)
+
+
+def _element_by_element(move: Move, life: Lifetime, feeds: Region, place: str) -> Plan:
+    stores = (write for write in life.writes if write.site in move.stores)
+    coordinates = element(len(life.tensor.shape))
+    due = _last_visits(move, feeds, coordinates, touched(stores, move.outer))
+    if due is None:
         raise Refused(f"{place} does not provably run for every element of {life.tensor.name}")
-    parts = move.parts(move.writing(due))
-    require_order_kept([(move, parts)], by_element=True)
-    arrival = move.spot.insertion(move.code(parts))
-    return edited(move.program, [*move.departures(), *declared_first(move, life.alloc), arrival])
+    return move, move.parts(move.writing(due))
 
 
-def _feeding(move: Move, store: Site, read: Access, makers: list[Access]) -> Region:
-    """The elements that a store writes, each with the visits that write what `read` gets for it."""
-    if not makers or (read.site != store and read.site in move.stores):
-        return union([])
-    own = variables_of(read.frames[len(common_frames(store, read.site)) :])
-    coordinates = element(len(read.tensor.shape))
-    made = touched(makers, move.spot.site.frames).renamed(move.visitors)
-    reading = within(read.frames[len(move.outer) :]) & where(*is_at(read.indices, coordinates))
-    fed = (made & reading).without([*coordinates, *own])
-    writing = within(store.frames[len(move.outer) :]) & move.element_of(store)
-    return (fed & writing).without(move.own_loops(store))
+def _term_by_term(
+    move: Move, life: Lifetime, feeds: Mapping[Path, Region], by_element: Region, place: str
+) -> list[Plan]:
+    """Updates go inside a loop whose every iteration feeds them, and the other stores around it."""
+    updates = [store for store in move.stores if feeds[store.path]]
+    if not updates or not all(as_reduction(store.statement) for store in updates):
+        return []
+    visitors = list(move.visitors.values())
+    for depth in range(len(visitors)):
+        outer_part = by_element.without(visitors[depth:])
+        if outer_part & move.context <= by_element.without(visitors[depth + 1 :]).as_chosen():
+            break
+    else:
+        return []
+    loop = loops_around(move.program, move.spot.site, move.outer)[depth]
+    inside_loop = replace(move, stores=updates)
+    terms = [
+        _last_visits(move, feeds[s.path], move.own_loops(s), within(s.frames)) for s in updates
+    ]
+    if None in terms:
+        return []
+    plans: list[Plan] = [
+        (inside_loop, inside_loop.parts([due for due in terms if due is not None]))
+    ]
+    for after in (False, True):
+        others = [
+            s for s in move.stores if s not in updates and (s.path > updates[0].path) == after
+        ]
+        if others:
+            beside = replace(move, stores=others, spot=Spot(loop, after))
+            plans.append(_element_by_element(beside, life, outer_part, place))
+    return plans
+
+
+def _last_visits(move: Move, feeds: Region, work: list[Var], needed: Region) -> Region | None:
+    """Each piece of work with the last visit that feeds it, unless a needed one has none."""
+    visitors, visited = list(move.visitors.values()), within(move.visits)
+    # An empty inner loop feeds nothing, but an element still needs a visit to be computed in.
+    feeds = feeds.for_any_size([*work, *visitors, *variables_of(move.outer)])
+    due = (feeds & visited).greatest(visitors)
+    return due if needed & within(move.outer) <= (due & visited).without(visitors) else None
+
+
+def _feeds(move: Move, store: Site, makers: list[Access]) -> Region:
+    """A store's iterations, each with the visits that write something that it is made of."""
+    regions = []
+    for read in move.moved:
+        sources = [maker for maker in makers if maker.tensor is read.tensor]
+        if sources and not read.writes and (read.site == store or read.site not in move.stores):
+            own = variables_of(read.frames[len(common_frames(store, read.site)) :])
+            coordinates = element(len(read.tensor.shape))
+            made = touched(sources, move.spot.site.frames).renamed(move.visitors)
+            reached = within(read.frames[len(move.outer) :]) & where(
+                *is_at(read.indices, coordinates)
+            )
+            regions.append((made & reached).without([*coordinates, *own]))
+    return union(regions) & within(store.frames[len(move.outer) :])

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from loopfold.adt import Expr, If, Map, OpCall, Program, Refused, Stmt, index
+from loopfold.adt import Expr, If, OpCall, Program, Refused, index
 from loopfold.translators.analyses.lifetimes import find_tensor
 from loopfold.translators.analyses.regions import Region, where, within
 from loopfold.translators.analyses.sites import (
@@ -11,10 +11,15 @@ from loopfold.translators.analyses.sites import (
     find_store,
     inside,
     loops_of,
-    site_at,
 )
-from loopfold.translators.rewrites.edits import edited
-from loopfold.translators.rewrites.motion import Move, Spot, declared_first, holders, stores_of
+from loopfold.translators.rewrites.motion import (
+    Move,
+    Spot,
+    carried_out,
+    holders,
+    loops_around,
+    stores_of,
+)
 from loopfold.translators.rewrites.motion_order import require_order_kept
 from loopfold.translators.rewrites.rewrite import primitive
 
@@ -53,8 +58,7 @@ def simple_compute_at(program: Program, tensor: str, loop: str) -> Program:
         raise Refused(f"{life.tensor.name} is written inside loop {loop} or on both sides of it")
     stretch = holders(program, [target, *stores])
     shared = len(stretch[0].loops)
-    around = (site_at(program, target.path[: n + 1]) for n in range(len(target.path)))
-    nest = [site for site in around if isinstance(site.statement, Map)][shared:]
+    nest = [*loops_around(program, target, stretch[0].frames), target]
     depths = [min(len(store.loops) - shared, len(nest)) for store in stores]
     if len(nest) not in depths:
         raise Refused(f"loop {loop} lies in more loops than {life.tensor.name} does")
@@ -71,13 +75,7 @@ def simple_compute_at(program: Program, tensor: str, loop: str) -> Program:
     moves = [_deepest(Move(program, stretch, group, spot)) for spot, group in groups.items()]
     plans = [(move, move.parts([_in_step(move, store) for store in move.stores])) for move in moves]
     require_order_kept(plans)
-    arrived: list[Stmt] = []
-    edits = []
-    for move, parts in plans:
-        edits.append(move.spot.insertion(code := move.code(parts, arrived)))
-        arrived += code
-    edits += (edit for move in moves for edit in move.departures(stores))
-    return edited(program, [*declared_first(moves[0], life.alloc), *edits])
+    return carried_out(plans, life.alloc)
 
 
 def _deepest(move: Move) -> Move:

@@ -122,6 +122,11 @@ def test_an_overwritten_operand_or_element_has_a_witness(lines, tensor):
     assert refusal_of(program(*lines), lf.compute_inline("B")).witness.tensor == tensor
 
 
+def test_a_load_that_never_runs_takes_an_earlier_store():
+    text = program(f"{EACH_I} B[i] = A[i]", "for j in range(0): C[j] = B[j]", f"{EACH_I} B[i] = 0")
+    assert last_line(rewritten(text, lf.compute_inline("B"))) == "C[j] = A[j]"
+
+
 def test_writing_an_operand_in_place_is_fine():
     text = program(f"{EACH_I} B[i] = A[i] * 2", f"{EACH_J} A[j] = B[j] + 1")
     assert last_line(rewritten(text, lf.compute_inline("B"))) == "A[j] = A[j] * 2 + 1"

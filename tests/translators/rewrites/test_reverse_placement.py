@@ -101,14 +101,34 @@ def test_a_scan_moves_only_if_it_keeps_its_direction():
     assert refusal_of(scan("7 - j"), lf.reverse_compute_at("C", "i")).witness.tensor == "C"
 
 
-def test_a_loop_that_may_be_empty_cannot_hold_an_initial_store():
-    text = """
-    def f(A: i64[N], S: Out[i64]):
-        B = empty(i64[N])
-        for i in range(N):
-            B[i] = A[i]
-        S[()] = 0
-        for k in range(N):
-            S[()] += B[k]
-    """
-    assert "every element of S" in refusal_of(text, lf.reverse_compute_at("S", "i")).reason
+ROW_MEANS = """
+def f(A: i64[N, M], S: Out[i64[N]]):
+    B = empty(i64[N, M])
+    for i in range(N):
+        for j in range(M):
+            B[i, j] = A[i, j] * 3
+    for r in range(N):
+        S[r] = 0
+        for k in range(M):
+            S[r] += B[r, k]
+        S[r] = S[r] // 2
+"""
+
+
+def test_a_reduction_over_the_loop_takes_each_term_as_it_is_made():
+    after = rewritten(ROW_MEANS, lf.reverse_compute_at("S", "j"))
+    assert [line.strip() for line in str(after).splitlines()[2:]] == [
+        "for i in range(N):",
+        "S[i] = 0",
+        "for j in range(M):",
+        "B[i, j] = A[i, j] * 3",
+        "S[i] += B[i, j]",
+        "S[i] = S[i] // 2",
+    ]
+    by_tiles = rewritten(ROW_MEANS, lf.split("j", 4), lf.reverse_compute_at("S", "j_o"))
+    assert headers(by_tiles)[-1] == "for k in range(minimum(4, M - 4 * j_o))"
+
+
+def test_a_loop_that_may_be_empty_cannot_finish_an_element():
+    text = ROW_MEANS.replace("S[r] += B[r, k]", "S[r] = S[r] * 2 + B[r, k]")
+    assert "every element of S" in refusal_of(text, lf.reverse_compute_at("S", "j")).reason
