@@ -10,7 +10,7 @@ from loopfold.adt import (
     OpCall,
     Program,
     Stmt,
-    Var,
+    Tensor,
     index,
     postorder,
 )
@@ -26,6 +26,9 @@ from loopfold.translators.rewrites.ranges import largest, limits_of, smallest
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.scopes import Names
 from loopfold.translators.rewrites.simplification import does_nothing
+
+# What the parallel loops around a statement write: a new load of it could race with another thread.
+Racing = frozenset[Tensor]
 
 
 @primitive
@@ -133,7 +136,7 @@ def hoist_ifs(program: Program) -> Program:
 
     Never refuses: guards that cannot move stay as they are.
     """
-    return program.with_body(_hoisted(program.body, known_facts(program)))
+    return program.with_body(_hoisted(program.body, known_facts(program), frozenset()))
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
@@ -146,36 +149,43 @@ def conjuncts(condition: Expr) -> list[Expr]:
     return [node for node in postorder(condition, below=below) if not below(node)]
 
 
-def _hoisted(statements: Iterable[Stmt], frames: Frames) -> list[Stmt]:
+def _hoisted(statements: Iterable[Stmt], frames: Frames, racing: Racing) -> list[Stmt]:
     result: list[Stmt] = []
     for statement in statements:
         match statement:
             case If(cond, then, otherwise):
                 then_frames, else_frames = (*frames, cond), (*frames, negation(cond))
-                statement = If(cond, _hoisted(then, then_frames), _hoisted(otherwise, else_frames))
+                statement = If(
+                    cond,
+                    _hoisted(then, then_frames, racing),
+                    _hoisted(otherwise, else_frames, racing),
+                )
             case Map(var, start, stop, kind, body):
-                inner = _hoisted(body, (*frames, Loop(var, start, stop)))
-                statement = _unguarded(Map(var, start, stop, kind, inner), frames)
+                within = racing if kind in ("serial", "unrolled") else racing | writes(statement)
+                inner = _hoisted(body, (*frames, Loop(var, start, stop)), within)
+                statement = _unguarded(Map(var, start, stop, kind, inner), frames, racing)
         result.append(statement)
     return result
 
 
-def _unguarded(loop: Map, frames: Frames) -> Stmt:
+def _unguarded(loop: Map, frames: Frames, racing: Racing) -> Stmt:
     """A loop, with the guards that hold all of its body moved as far as they go."""
     match list(loop.body):
         case [*allocs, If(cond, then, otherwise) as guard] if does_nothing(allocs):
             if not otherwise:
-                return _without_conjuncts(loop, allocs, guard, frames)
-            if _can_leave(cond, loop, frames, is_first=True):
+                return _without_conjuncts(loop, allocs, guard, frames, racing)
+            if _can_leave(cond, loop, frames, racing, is_first=True):
                 a, b = (
-                    _unguarded(_over(loop, [*allocs, *branch]), (*frames, holds))
+                    _unguarded(_over(loop, [*allocs, *branch]), (*frames, holds), racing)
                     for branch, holds in ((then, cond), (otherwise, negation(cond)))
                 )
                 return If(cond, [a], [b])
     return loop
 
 
-def _without_conjuncts(loop: Map, allocs: Sequence[Stmt], guard: If, frames: Frames) -> Stmt:
+def _without_conjuncts(
+    loop: Map, allocs: Sequence[Stmt], guard: If, frames: Frames, racing: Racing
+) -> Stmt:
     levels, body = list[Expr](), list[Stmt]([guard])
     while len(body) == 1 and isinstance(inner := body[0], If) and not inner.otherwise:
         levels.append(inner.cond)
@@ -186,7 +196,7 @@ def _without_conjuncts(loop: Map, allocs: Sequence[Stmt], guard: If, frames: Fra
         parts, staying = conjuncts(cond), list[Expr]()
         for part in parts:
             known = (*frames, *outside)
-            if _can_leave(part, loop, known, is_first=not kept and not staying):
+            if _can_leave(part, loop, known, racing, is_first=not kept and not staying):
                 outside.append(part)
             elif narrower := _narrowed(loop, part, known):
                 loop = narrower
@@ -199,7 +209,7 @@ def _without_conjuncts(loop: Map, allocs: Sequence[Stmt], guard: If, frames: Fra
     for cond in reversed(kept):
         body = [If(cond, body)]
     # With its guards gone, the body may begin with others.
-    result = _unguarded(_over(loop, [*allocs, *body]), (*frames, *outside))
+    result = _unguarded(_over(loop, [*allocs, *body]), (*frames, *outside), racing)
     return If(index.all_of(outside), [result]) if outside else result
 
 
@@ -207,18 +217,19 @@ def _over(loop: Map, body: Iterable[Stmt]) -> Map:
     return Map(loop.var, loop.start, loop.stop, loop.kind, body)
 
 
-def _can_leave(cond: Expr, loop: Map, frames: Frames, *, is_first: bool) -> bool:
+def _can_leave(cond: Expr, loop: Map, frames: Frames, racing: Racing, *, is_first: bool) -> bool:
     local = {statement.tensor for statement in loop.body if isinstance(statement, Alloc)}
     if loop.var in free_variables(cond) or reads(cond) & (writes(loop) | local):
         return False
     # What the first iteration would test anyway is safe to test before it.
     runs = OpCall("less", (loop.start, loop.stop))
-    return can_evaluate(cond, frames) or (is_first and proves(frames, runs))
+    is_harmless = racing.isdisjoint(reads(cond)) and can_evaluate(cond, frames)
+    return is_harmless or (is_first and proves(frames, runs))
 
 
 def _narrowed(loop: Map, cond: Expr, frames: Frames) -> Map | None:
     """The loop over just the iterations at which a condition holds, if they are a range."""
-    var: Var = loop.var
+    var = loop.var
     if var not in free_variables(cond) or not is_index(cond) or not can_evaluate(cond, frames):
         return None
     starts, stops = limits_of(var, (cond,))

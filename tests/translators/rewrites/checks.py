@@ -1,6 +1,7 @@
 """What the tests of the loop rewrites ask of a result. The oracle is the text, run as Python."""
 
 import ast
+import textwrap
 from random import Random
 
 import numpy as np
@@ -9,24 +10,47 @@ from returns.result import Failure
 import loopfold as lf
 from loopfold.adt import Alloc, If, Map, Store
 from loopfold.adt.refusal import accepted
-from loopfold.testing import random_arguments, run_as_python
+from loopfold.testing import random_arguments
+from loopfold.testing.oracle import PythonProgram
 from loopfold.translators.analyses.sites import top_level, walk
+
+JUDGES = ("python", "numpy", "llvm")
 
 
 def parsed(text):
     return accepted(lf.parse(text)) if isinstance(text, str) else text
 
 
-def assert_same_outputs(before, after, backends=("numpy", "llvm")):
+def nest(body):
+    """A program of these statements, over parameters that most tests can share."""
+    lines = textwrap.indent(textwrap.dedent(body).strip(), "    ")
+    params = "X: i64[N], A: InOut[i64[N + 8]], B: InOut[i64[N + 8]], M: InOut[i64[N + 8, N + 8]]"
+    return parsed(f"def f({params}):\n{lines}")
+
+
+def outputs_of(program, examples, judge):
+    """The outputs for each example, from one compilation."""
+    if judge == "python":
+        text = PythonProgram(program)
+        yield from (text.run(given) for given, _ in examples)
+        return
+    kernel = accepted(lf.build(program, judge))
+    for given, expected in examples:
+        arrays = {name: np.full_like(array, 77) for name, array in expected.items()}
+        arrays |= {name: np.array(array) for name, array in given.items()}
+        kernel(*(arrays[param.tensor.name] for param in program.params))
+        yield arrays
+
+
+def assert_same_outputs(before, after):
     """On whole numbers, where float sums are exact in any order."""
-    random = Random(0)
-    for size in (9, 9, 5, 1):
-        arguments = random_arguments(before, random, max_size=size)
-        expected = run_as_python(before, arguments, strict=True)
-        runs = [accepted(lf.run(after, arguments, backend=backend)) for backend in backends]
-        for actual in (run_as_python(after, arguments), *runs):
+    random, oracle = Random(0), PythonProgram(before)
+    drawn = [random_arguments(before, random, max_size=size) for size in (9, 9, 9, 5, 1)]
+    examples = [(given, oracle.run(given, strict=True)) for given in drawn]
+    for judge in JUDGES:
+        for (_, expected), actual in zip(examples, outputs_of(after, examples, judge), strict=True):
             for name, values in expected.items():
-                np.testing.assert_array_equal(actual[name], values, err_msg=f"{name} in\n{after}")
+                np.testing.assert_array_equal(actual[name], values, f"{name} on {judge}\n{after}")
 
 
 def rewritten(text, *steps):
@@ -94,9 +118,9 @@ def assert_really_happens(witness, program):
     names |= dict.fromkeys(["parallel", "vector", "unrolled"], range)
     names |= {"minimum": min, "maximum": max} | dict(witness.sizes)
     for statement in ast.walk(function):  # A temporary is one of the logging tensors already.
-        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-            if ast.unparse(statement.value).startswith("empty("):
-                statement.value = ast.Name(statement.targets[0].id, ast.Load())
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("empty"))):
+                statement.value = ast.Name(name, ast.Load())
     code = compile(ast.fix_missing_locations(ast.Module(function.body, [])), "<text>", "exec")
     with np.errstate(all="ignore"):
         exec(code, names)

@@ -9,17 +9,15 @@ from random import Random
 import numpy as np
 from returns.result import Success
 
-import loopfold as lf
 from loopfold.adt import Alloc, Map, Store
-from loopfold.adt.refusal import accepted
 from loopfold.testing import random_arguments, random_program
 from loopfold.testing.oracle import PythonProgram
 from loopfold.translators.analyses.accesses import reads
 from loopfold.translators.analyses.sites import name_of, top_level, walk
 from loopfold.translators.rewrites import REWRITES
 from tests.translators.rewrites.awkward_programs import awkward_program
+from tests.translators.rewrites.checks import JUDGES, outputs_of
 
-JUDGES = ("python", "numpy", "llvm")
 # Neighbouring seeds share a program, and so its parsing, its analysis and its expected outputs.
 SEEDS_A_PROGRAM = 10
 
@@ -145,23 +143,9 @@ def _tensor_near(loop, program, sites, random):
     return random.choice(random.choice([pool for pool in pools if pool]))
 
 
-def _outputs(program, examples, judge):
-    """The outputs for each example, from one compilation."""
-    if judge == "python":
-        text = PythonProgram(program)
-        yield from (text.run(given) for given, _ in examples)
-        return
-    kernel = accepted(lf.build(program, judge))
-    for given, expected in examples:
-        arrays = {name: np.full_like(array, 77) for name, array in expected.items()}
-        arrays |= {name: np.array(array) for name, array in given.items()}
-        kernel(*(arrays[param.tensor.name] for param in program.params))
-        yield arrays
-
-
 def _difference(program, examples, judges):
     for judge in judges:
-        outputs = _outputs(program, examples, judge)
+        outputs = outputs_of(program, examples, judge)
         for given, expected in examples:
             try:
                 actual = next(outputs)

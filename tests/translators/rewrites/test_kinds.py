@@ -1,0 +1,36 @@
+import pytest
+
+import loopfold as lf
+from tests.translators.rewrites.checks import headers, nest, refusal_of, rewritten
+
+KINDS = [(lf.parallel, "parallel"), (lf.vectorize, "vector")]
+
+
+@pytest.mark.parametrize(("rewrite", "kind"), KINDS)
+def test_reductions_and_private_temporaries_do_not_stand_in_the_way(rewrite, kind):
+    program = nest("""
+        for i in range(N):
+            t = empty(i64)
+            t[()] = X[i] * 2
+            A[0] += t[()]
+            B[0] = maximum(B[0], t[()])
+        """)
+    assert headers(rewritten(program, rewrite("i"))) == [f"for i in {kind}(N)"]
+
+
+@pytest.mark.parametrize("rewrite", [lf.parallel, lf.vectorize])
+@pytest.mark.parametrize(
+    "body", ["A[i + 1] = A[i]", "A[i] = A[i + 1]", "A[0] = i", "A[0] += X[i]; B[i] = A[0]"]
+)
+def test_a_carried_dependence_gets_a_witness(rewrite, body):
+    assert refusal_of(nest(f"for i in range(N): {body}"), rewrite("i")).witness.certain
+
+
+def test_a_later_step_cannot_spoil_a_kind():
+    program = nest("for i in parallel(N): A[i + 1] = X[i]\nfor j in range(N): B[j] = A[j]")
+    assert refusal_of(program, lf.merge_loops("i", "j")).witness
+
+
+def test_unroll_keeps_the_order_and_needs_a_constant_extent():
+    rewritten(nest("for i in range(N, N + 3): A[i + 1] -= A[i]"), lf.unroll("i"))
+    assert "split it" in refusal_of(nest("for i in range(N): A[i] = 0"), lf.unroll("i")).reason
