@@ -1,9 +1,11 @@
 """Choosing the loops that become vectors and threads."""
 
-from loopfold.adt import Map, Program
+from contextlib import suppress
+
+from loopfold.adt import Const, Map, Program, Refused
 from loopfold.adt.index import constant, subtract
-from loopfold.translators.analyses.sites import Site, name_of, walk
-from loopfold.translators.rewrites import parallel, split, unroll, vectorize
+from loopfold.translators.analyses.sites import Site, inside, name_of, walk
+from loopfold.translators.rewrites import fuse, parallel, split, unroll, vectorize
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.steps import (
     apply,
@@ -43,8 +45,15 @@ def use_threads(program: Program, estimates: Estimates) -> Program:
         if _suits_vectors(site):
             length = min(TASK_ELEMENTS, max(64, estimates.extent(site) // ENOUGH_TASKS // 64 * 64))
             program = apply(program, split(name_of(program, site), length))
-        elif estimates.extent(site) < ENOUGH_TASKS and any(map(is_worthwhile, inner_loops(site))):
-            return program
+        elif estimates.extent(site) < ENOUGH_TASKS:
+            match inside(site):
+                case [Site(Map(_, Const(), Const())) as inner] if not _suits_vectors(inner):
+                    both = name_of(program, site), name_of(program, inner)
+                    with suppress(Refused):
+                        fused = apply(program, fuse(*both))
+                        return apply(fused, parallel(name(fused, site.path)))
+            if any(map(is_worthwhile, inner_loops(site))):
+                return program
         return apply(program, parallel(name(program, site.path)))
 
     def is_worthwhile(site: Site) -> bool:

@@ -38,12 +38,12 @@ def localise_buffers(program: Program, estimates: Estimates) -> Program:
 
 def block_long_sums(program: Program, estimates: Estimates) -> Program:
     """Keep float sums accurate, counting on the lanes that innermost loops are about to get."""
-    return block_sums(program, will_vectorize=True)
+    return block_sums(program, 256, will_vectorize=True)
 
 
 def keep_sums_accurate(program: Program, estimates: Estimates) -> Program:
     """Keep float sums accurate in a program whose loops already have their kinds."""
-    return block_sums(program, will_vectorize=False)
+    return block_sums(program, 32, will_vectorize=False)
 
 
 def clear_guards(program: Program, estimates: Estimates) -> Program:

@@ -16,21 +16,20 @@ from loopfold.translators.tactics.steps import (
     visit,
 )
 
-BLOCK = 256
 LANES = 8  # A vector loop keeps at least this many partial sums, each with a block of its own.
 # Accuracy must not hang on a hint, so a symbolic size is taken to be large.
 _LONG = Estimates({}, unknown=2**24)
 
 
-def block_sums(program: Program, *, will_vectorize: bool) -> Program:
-    """Give every long float sum partial sums, and those in turn where there are many."""
+def block_sums(program: Program, length: int, *, will_vectorize: bool) -> Program:
+    """Add `length` terms at a time into partial sums, and those in turn where there are many."""
 
     def block(program: Program, site: Site) -> Program:
         reduction, store = as_reduction(site.statement), site.statement
         assert isinstance(store, Store)
         if reduction is None or reduction.op != "add" or store.tensor.dtype.kind != "f":
             return program
-        room = BLOCK
+        room = length
         for loop in _summing_loops(program, site, store):
             innermost = not any(inner_loops(loop))
             if loop_at(loop).kind == "vector" or (will_vectorize and innermost):

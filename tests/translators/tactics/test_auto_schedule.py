@@ -1,0 +1,123 @@
+import math
+from random import Random
+
+import numpy as np
+import pytest
+
+import loopfold as lf
+from benchmarks.other_workloads import OTHER_WORKLOADS
+from benchmarks.workloads import WORKLOADS, blur_edges, column_moments, softmax
+from loopfold.adt import Alloc, Load, Map, postorder
+from loopfold.testing import random_arguments, random_program, run_as_python
+
+rng = np.random.default_rng(0)
+
+
+def scheduled(function, *args):
+    return lf.auto_schedule("llvm")(lf.trace(function, *args).unwrap()).unwrap()
+
+
+def nodes(program, kind):
+    return [node for node in postorder(program) if isinstance(node, kind)]
+
+
+def kinds(program):
+    return {loop.kind for loop in nodes(program, Map)}
+
+
+def assert_matches_numpy(function, *args):
+    got, wanted = lf.jit(function, strict=True)(*args), function(*args)
+    for ours, theirs in zip(
+        *(r if isinstance(r, tuple) else (r,) for r in (got, wanted)), strict=True
+    ):
+        assert ours.dtype == theirs.dtype
+        tolerance = {"float32": 2e-5, "float64": 1e-13}.get(theirs.dtype.name, 0)
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance * np.abs(theirs).max())
+
+
+@pytest.mark.parametrize("name", [*WORKLOADS, *OTHER_WORKLOADS])
+def test_every_benchmark_is_right_when_large_enough_for_threads_and_tiles(name):
+    function, make_args = (WORKLOADS | OTHER_WORKLOADS)[name]
+    assert_matches_numpy(function, *make_args(rng, 0.27))
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "strided"])
+@pytest.mark.parametrize(
+    ("axis", "dtype"),
+    [(0, "f4"), (1, "f8"), (2, "i4"), ((0, 2), "f4"), ((1, 2), "f8"), (None, "f4")],
+)
+def test_reductions_over_any_axes_of_any_layout(axis, dtype, layout):
+    x = rng.uniform(1, 100, (23, 531, 38)).astype(dtype, order="F" if layout == "F" else "C")
+    x = x[::-1, :, ::2] if layout == "strided" else x
+    assert_matches_numpy(lambda x: (np.sum(x * x, axis=axis), np.max(x, axis=axis)), x)
+
+
+def test_a_transposed_operand_and_very_wide_columns_are_tiled():
+    x, y = rng.standard_normal((2, 515, 515))
+    wide = rng.standard_normal((20, 20_001))
+    cases = [(lambda x, y: x + y.T, (x, y), "tile_transposes")]
+    cases += [(lambda x: x.sum(axis=0), (wide,), "tile_wide_reductions")]
+    for function, args, tactic in cases:
+        assert tactic in {step.tactic for step in scheduled(function, *args).history}
+        assert_matches_numpy(function, *args)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("schedule", [None, lf.merge_loops()], ids=["automatic", "the user's own"])
+def test_a_long_sum_is_about_as_accurate_as_a_pairwise_one(dtype, schedule):
+    total = lf.jit(lambda x: x.sum(), schedule=schedule, strict=True)
+    # Equal terms round the same way each time. One running f32 sum is off by 8% on the longest.
+    for length in (1000, 50_000, 10_000_000):
+        x = np.full(length, 0.1, dtype)
+        assert math.isclose(total(x), float(x[0]) * length, rel_tol=32 * np.finfo(dtype).eps)
+
+
+def test_softmax_keeps_one_row_and_runs_on_threads_and_vectors():
+    program = scheduled(softmax, np.ones((50, 1024), np.float32))
+    assert kinds(program) == {"parallel", "vector"}
+    assert [str(a.tensor.shape[0]) for a in nodes(program, Alloc) if a.tensor.shape] == ["1024"]
+
+
+def test_stencil_stages_are_computed_a_tile_at_a_time():
+    program = scheduled(blur_edges, np.ones((50, 2048), np.float32))
+    (tiles,) = program.body
+    assert tiles.kind == "parallel"
+    assert len([s for s in tiles.body if isinstance(s, Alloc)]) == 2
+
+
+def test_reductions_of_one_array_share_a_pass():
+    program = scheduled(column_moments, np.ones((50, 1024), np.float32))
+    readers = [s for s in program.body if any(load.tensor.name == "x" for load in nodes(s, Load))]
+    assert len(readers) == 1
+
+
+@pytest.mark.parametrize("name", ["softmax", "column_moments", "blur_edges", "nearest_centre"])
+def test_the_history_alone_rebuilds_the_schedule(name):
+    function, make_args = WORKLOADS[name]
+    traced = lf.trace(function, *make_args(rng, 0.01)).unwrap()
+    program = lf.auto_schedule("llvm")(traced).unwrap()
+    assert all(step.tactic for step in program.history)
+    assert lf.load_schedule(lf.dump_schedule(program.history)).unwrap()(traced).unwrap() == program
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_hints_never_change_results(seed):
+    random = Random(seed)
+    program = random_program(random)
+    hints = dict.fromkeys("NMK", random.choice([0, 3, 5000, 10**6]))
+    arguments = random_arguments(program, random)
+    fast = lf.auto_schedule("llvm", hints)(program).unwrap()
+    got = lf.run(fast, arguments, "llvm").unwrap()
+    for name, wanted in run_as_python(program, arguments).items():
+        np.testing.assert_array_equal(got[name], wanted)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "cause"),
+    [
+        (lf.auto_schedule("lvm"), "auto_schedule('lvm'): there is no such backend; choose from"),
+        (lf.auto_schedule("llvm", {"N": "big"}), "the hint for N must be a whole number"),
+    ],
+)
+def test_bad_arguments_are_refused(schedule, cause):
+    assert cause in str(schedule(lf.trace(softmax, np.ones((2, 3))).unwrap()).failure())
