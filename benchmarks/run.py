@@ -1,0 +1,54 @@
+"""Run the benchmarks and print their tables. Nothing else should be using the machine."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+from benchmarks import chart, compiler, latency, throughput  # noqa: E402
+from benchmarks.other_workloads import OTHER_WORKLOADS  # noqa: E402
+from benchmarks.workloads import WORKLOADS  # noqa: E402
+
+
+def workloads(options):
+    times = throughput.report(WORKLOADS, 1)
+    if options.chart:
+        chart.draw(times, options.chart)
+
+
+def matmul(options):
+    # These settings hold OpenBLAS to an older CPU's kernels, and it reads them as it loads.
+    unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
+    subprocess.run([sys.executable, "-m", "benchmarks.matmul"], env=environment, check=True)
+
+
+SECTIONS = {
+    "workloads": workloads,
+    "ten-times": lambda _: throughput.report(WORKLOADS, 10),
+    "others": lambda _: throughput.report(OTHER_WORKLOADS, 1),
+    "first-call": lambda _: latency.report_first_calls(),
+    "small-call": lambda _: latency.report_small_calls(),
+    "matmul": matmul,
+    "rewrites": lambda _: compiler.report(),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--chart", type=Path, help="where to write an SVG of the workloads")
+    options = parser.parse_args()
+    options.chart = options.chart and options.chart.resolve()
+    os.chdir(ROOT)
+    for section in options.only:
+        print(f"\n## {section}\n", flush=True)
+        SECTIONS[section](options)
+
+
+if __name__ == "__main__":
+    main()
