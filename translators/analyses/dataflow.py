@@ -6,17 +6,9 @@ from loopfold.adt import Const, Expr, Var
 from loopfold.adt.index import FALSE
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dependences import comes_before, primed
+from loopfold.translators.analyses.footprints import element, in_shape, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of
-from loopfold.translators.analyses.regions import (
-    Region,
-    element,
-    in_shape,
-    is_at,
-    union,
-    variables_of,
-    where,
-    within,
-)
+from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
 from loopfold.translators.analyses.sites import Frames, Site
 from loopfold.translators.analyses.variables import loads_in, substitute
 

@@ -1,7 +1,7 @@
 """Sets of iterations and of elements, as values: conditions go in, isl works, expressions come out.
 
 A Region constrains named variables: sizes, loop variables, and `element(rank)` for the coordinates
-of a tensor's element. What a statement requires or provides is the Region that `touched` gives.
+of a tensor's element. What a statement requires or provides is a Region too: see `footprints`.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from typing import Any
 import islpy as isl
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, Var, cast, index
-from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.polyhedra import Problem, conditions_of
 from loopfold.translators.analyses.sites import Frames, loops_of
 from loopfold.translators.analyses.variables import free_variables
@@ -249,78 +248,6 @@ def union(regions: Iterable[Region]) -> Region:
     return reduce(Region.__or__, listed) if listed else where(index.FALSE)
 
 
-def element(rank: int) -> list[Var]:
-    """The variables that stand for the coordinates of an element."""
-    return [Var(f"[{axis}]") for axis in range(rank)]
-
-
-def is_at(indices: Sequence[Expr] | None, coordinates: Sequence[Expr]) -> list[Expr]:
-    """The conditions under which indices name an element. A Call's, which are None, name all."""
-    return (
-        []
-        if indices is None
-        else [OpCall("equal", p) for p in zip(coordinates, indices, strict=True)]
-    )
-
-
-def in_shape(shape: Sequence[Expr]) -> Region:
-    """The elements of a tensor."""
-    pairs = list(zip(element(len(shape)), shape, strict=True))
-    return where(
-        *(OpCall("less_equal", (Const(0), coordinate)) for coordinate, _ in pairs),
-        *(OpCall("less", pair) for pair in pairs),
-    )
-
-
 def variables_of(frames: Frames) -> list[Var]:
     """The variables of the loops among some frames."""
     return [loop.var for loop in loops_of(frames)]
-
-
-def touched(group: Iterable[Access], outer: Frames) -> Region:
-    """The elements of one tensor that some accesses touch in one iteration of the outer frames."""
-    return union(_touched(a.indices, a.tensor.shape, a.frames[len(outer) :]) for a in group)
-
-
-@lru_cache(maxsize=4096)
-def _touched(indices: tuple[Expr, ...] | None, shape: tuple[Expr, ...], inner: Frames) -> Region:
-    reached = within(inner) & where(*is_at(indices, element(len(shape))))
-    return reached.without(variables_of(inner)) & in_shape(shape)
-
-
-def extremes(axis: Var, uses: Iterable[tuple[Expr, Frames]]) -> Region:
-    """Values of some indices as the loops in their frames run, the least and greatest included."""
-    shifts: dict[tuple[object, Frames], dict[int, Expr]] = {}
-    for position, inner in uses:
-        parts = dict(index.terms(position))
-        shift = parts.pop(index.ONE, 0)
-        shifts.setdefault((frozenset(parts.items()), inner), {})[shift] = position
-    return union(
-        _along(axis, positions[end(positions)], inner)
-        for (_, inner), positions in shifts.items()
-        for end in (min, max)
-    )
-
-
-@lru_cache(maxsize=4096)
-def _along(axis: Var, position: Expr, inner: Frames) -> Region:
-    return (within(inner) & where(OpCall("equal", (axis, position)))).without(variables_of(inner))
-
-
-def enclosure(group: Sequence[Access], outer: Frames) -> Region:
-    """A plain region around what some accesses touch: their own if they agree, and else a box."""
-    shape = group[0].tensor.shape
-    uses = [(a.indices, a.frames[len(outer) :]) for a in group if a.indices is not None]
-    if len(uses) < len(group):
-        return in_shape(shape)
-    if len({indices for indices, _ in uses}) == 1:
-        indices = uses[0][0]
-        inner = {var for _, frames in uses for var in variables_of(frames)}
-        if all(free_variables(position).isdisjoint(inner) for position in indices):
-            return where(*is_at(indices, element(len(shape)))) & in_shape(shape)
-        return touched(group, outer).hull()
-    sides = [
-        extremes(axis, ((indices[place], frames) for indices, frames in uses)).hull()
-        for place, axis in enumerate(element(len(shape)))
-    ]
-    return reduce(Region.__and__, sides, in_shape(shape))

@@ -7,7 +7,8 @@ from loopfold.adt import Body, Expr, Load, Map, Program, Stmt, Store, Tensor, Va
 from loopfold.adt.printer import names_in
 from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.boxes import Box
-from loopfold.translators.analyses.regions import Region, element, is_at, where, within
+from loopfold.translators.analyses.footprints import element, is_at
+from loopfold.translators.analyses.regions import Region, where, within
 from loopfold.translators.analyses.sites import Frames, Site, walk
 from loopfold.translators.analyses.variables import free_variables, fresh_name
 from loopfold.translators.rewrites.scopes import Names

@@ -8,17 +8,9 @@ from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.boxes import box_around
 from loopfold.translators.analyses.dataflow import exposed, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
+from loopfold.translators.analyses.footprints import element, enclosure, in_shape, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
-from loopfold.translators.analyses.regions import (
-    Region,
-    element,
-    enclosure,
-    in_shape,
-    touched,
-    union,
-    variables_of,
-    within,
-)
+from loopfold.translators.analyses.regions import Region, union, variables_of, within
 from loopfold.translators.analyses.sites import (
     Frames,
     Site,

@@ -21,9 +21,10 @@ from loopfold.adt import (
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.boxes import Span, box_around
 from loopfold.translators.analyses.dependences import carried_conflict
+from loopfold.translators.analyses.footprints import element, in_shape, touched
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.regions import element, in_shape, touched, variables_of, within
+from loopfold.translators.analyses.regions import variables_of, within
 from loopfold.translators.analyses.sites import Loop, Site, find_loop, splice
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.buffers import Buffer, Sweeper, redirected

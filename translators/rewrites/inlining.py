@@ -26,9 +26,10 @@ from loopfold.translators.analyses.dataflow import (
     runs_before,
 )
 from loopfold.translators.analyses.dependences import find_conflict
+from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
-from loopfold.translators.analyses.regions import element, is_at, variables_of, where
+from loopfold.translators.analyses.regions import variables_of, where
 from loopfold.translators.analyses.sites import (
     Frames,
     Loop,

@@ -13,16 +13,9 @@ from loopfold.adt import Call, If, Map, Program, Refused, Stmt, Store, Tensor, V
 from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dataflow import common_frames
+from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.lifetimes import Lifetime
-from loopfold.translators.analyses.regions import (
-    Region,
-    element,
-    is_at,
-    union,
-    variables_of,
-    where,
-    within,
-)
+from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
 from loopfold.translators.analyses.sites import (
     Frames,
     Loop,

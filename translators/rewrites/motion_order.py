@@ -8,9 +8,7 @@ from loopfold.adt.index import FALSE, all_of
 from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.dataflow import common_frames, in_order, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict, primed
-from loopfold.translators.analyses.regions import (
-    variables_of,
-)
+from loopfold.translators.analyses.regions import variables_of
 from loopfold.translators.analyses.sites import (
     Frames,
 )

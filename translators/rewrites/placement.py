@@ -6,17 +6,9 @@ from loopfold.adt import Program, Refused
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dataflow import carries, is_exposed, primes
 from loopfold.translators.analyses.dependences import comes_before
+from loopfold.translators.analyses.footprints import element, enclosure, is_at, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, temporaries
-from loopfold.translators.analyses.regions import (
-    Region,
-    element,
-    enclosure,
-    is_at,
-    touched,
-    variables_of,
-    where,
-    within,
-)
+from loopfold.translators.analyses.regions import Region, variables_of, where, within
 from loopfold.translators.analyses.sites import Loop, find_loop, inside
 from loopfold.translators.rewrites.edits import edited, removal
 from loopfold.translators.rewrites.motion import (

@@ -7,18 +7,10 @@ from dataclasses import replace
 from loopfold.adt import Load, Program, Refused, Var
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dataflow import common_frames
+from loopfold.translators.analyses.footprints import element, is_at, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, lifetime
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.regions import (
-    Region,
-    element,
-    is_at,
-    touched,
-    union,
-    variables_of,
-    where,
-    within,
-)
+from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
 from loopfold.translators.analyses.sites import Path, Site, find_loop, inside, top_level, walk
 from loopfold.translators.rewrites.inlining import inlined
 from loopfold.translators.rewrites.motion import (
@@ -197,6 +189,8 @@ def _term_by_term(
 def _last_visits(move: Move, feeds: Region, work: list[Var], needed: Region) -> Region | None:
     """Each piece of work with the last visit that feeds it, unless a needed one has none."""
     visitors, visited = list(move.visitors.values()), within(move.visits)
+    if not visited.without(visitors).exact:
+        return None
     # An empty inner loop feeds nothing, but an element still needs a visit to be computed in.
     feeds = feeds.for_any_size([*work, *visitors, *variables_of(move.outer)])
     due = (feeds & visited).greatest(visitors)

@@ -7,7 +7,8 @@ import pytest
 import loopfold as lf
 from loopfold.adt import Var
 from loopfold.translators.analyses.accesses import accesses
-from loopfold.translators.analyses.regions import element, enclosure, touched, within
+from loopfold.translators.analyses.footprints import element, enclosure, touched
+from loopfold.translators.analyses.regions import within
 from loopfold.translators.analyses.sites import find_loop, inside
 
 

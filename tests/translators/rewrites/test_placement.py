@@ -118,6 +118,29 @@ def test_a_chain_of_stencils_by_tiles_runs_in_parallel():
     ]
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "T[maximum(j - 1, 0)] + T[minimum(j + 1, N - 1)]",
+        "(T[j - 1] if j > 0 else A[0]) + (T[j + 1] if j < N - 1 else A[0])",
+    ],
+)
+def test_a_window_that_meets_the_edge_stays_small(value):
+    text = f"""
+    def f(A: i64[N], C: Out[i64[N]]):
+        T = empty(i64[N])
+        for i in range(N):
+            T[i] = A[i] * 2
+        for j in range(N):
+            C[j] = {value}
+    """
+    after = rewritten(text, lf.split("j", 4), lf.compute_at("T", "j_o"))
+    assert buffers(after) == ["T: i64[6]"]
+    assert (
+        headers(after)[1] == "for i in range(maximum(0, 1 - 4 * j_o), minimum(6, N - 4 * j_o + 1))"
+    )
+
+
 def test_a_producer_may_move_further_in():
     after = rewritten(BLUR, lf.compute_at("T", "y"), lf.compute_at("T", "x"))
     assert "T: i32[3, 3]" in buffers(after)

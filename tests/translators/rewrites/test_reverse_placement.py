@@ -129,6 +129,11 @@ def test_a_reduction_over_the_loop_takes_each_term_as_it_is_made():
     assert headers(by_tiles)[-1] == "for k in range(minimum(4, M - 4 * j_o))"
 
 
+def test_a_loop_of_unknown_length_has_no_last_iteration():
+    text = program("B[0] = 0", "for i in range(A[0]): B[0] += i", "C[0] = B[0]")
+    assert "every element of C" in refusal_of(text, lf.reverse_compute_at("C", "i")).reason
+
+
 def test_a_loop_that_may_be_empty_cannot_finish_an_element():
     text = ROW_MEANS.replace("S[r] += B[r, k]", "S[r] = S[r] * 2 + B[r, k]")
     assert "every element of S" in refusal_of(text, lf.reverse_compute_at("S", "j")).reason

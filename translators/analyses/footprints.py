@@ -1,0 +1,87 @@
+"""The elements that accesses require or provide, as regions over `element(rank)`."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, reduce
+
+from loopfold.adt import Const, Expr, OpCall, Var, index
+from loopfold.translators.analyses.accesses import Access
+from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
+from loopfold.translators.analyses.sites import Frames
+from loopfold.translators.analyses.variables import free_variables
+
+
+def element(rank: int) -> list[Var]:
+    """The variables that stand for the coordinates of an element."""
+    return [Var(f"[{axis}]") for axis in range(rank)]
+
+
+def is_at(indices: Sequence[Expr] | None, coordinates: Sequence[Expr]) -> list[Expr]:
+    """The conditions under which indices name an element. A Call's, which are None, name all."""
+    return (
+        []
+        if indices is None
+        else [OpCall("equal", p) for p in zip(coordinates, indices, strict=True)]
+    )
+
+
+def in_shape(shape: Sequence[Expr]) -> Region:
+    """The elements of a tensor."""
+    pairs = list(zip(element(len(shape)), shape, strict=True))
+    return where(
+        *(OpCall("less_equal", (Const(0), coordinate)) for coordinate, _ in pairs),
+        *(OpCall("less", pair) for pair in pairs),
+    )
+
+
+def touched(group: Iterable[Access], outer: Frames) -> Region:
+    """The elements of one tensor that some accesses touch in one iteration of the outer frames."""
+    return union(_touched(a.indices, a.tensor.shape, a.frames[len(outer) :]) for a in group)
+
+
+@lru_cache(maxsize=4096)
+def _touched(indices: tuple[Expr, ...] | None, shape: tuple[Expr, ...], inner: Frames) -> Region:
+    reached = within(inner) & where(*is_at(indices, element(len(shape))))
+    return reached.without(variables_of(inner)) & in_shape(shape)
+
+
+def extremes(axis: Var, uses: Iterable[tuple[Expr, Frames]]) -> Region:
+    """Values of some indices as the loops in their frames run, the least and greatest included."""
+    shifts: dict[tuple[object, Frames], dict[int, Expr]] = {}
+    for position, inner in uses:
+        parts = dict(index.terms(position))
+        shift = parts.pop(index.ONE, 0)
+        shifts.setdefault((frozenset(parts.items()), inner), {})[shift] = position
+    return union(
+        _along(axis, positions[end(positions)], inner)
+        for (_, inner), positions in shifts.items()
+        for end in (min, max)
+    )
+
+
+@lru_cache(maxsize=4096)
+def _along(axis: Var, position: Expr, inner: Frames) -> Region:
+    return (within(inner) & where(OpCall("equal", (axis, position)))).without(variables_of(inner))
+
+
+def enclosure(group: Sequence[Access], outer: Frames) -> Region:
+    """A plain region around what some accesses touch: their own if they agree, and else a box."""
+    shape = group[0].tensor.shape
+    uses = [(a.indices, a.frames[len(outer) :]) for a in group if a.indices is not None]
+    if len(uses) < len(group):
+        return in_shape(shape)
+    if len({indices for indices, _ in uses}) == 1:
+        indices = uses[0][0]
+        inner = {var for _, frames in uses for var in variables_of(frames)}
+        if all(free_variables(position).isdisjoint(inner) for position in indices):
+            return where(*is_at(indices, element(len(shape)))) & in_shape(shape)
+        return _hull_in(touched(group, outer), outer)
+    sides = [
+        _hull_in(extremes(axis, ((indices[place], frames) for indices, frames in uses)), outer)
+        for place, axis in enumerate(element(len(shape)))
+    ]
+    return reduce(Region.__and__, sides, in_shape(shape))
+
+
+def _hull_in(region: Region, outer: Frames) -> Region:
+    # Some pieces, such as the 0 of `maximum(i - 1, 0)`, lie near the rest only where i is in range.
+    return (region & within(outer)).hull().given(within(outer))
