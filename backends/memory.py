@@ -12,7 +12,7 @@ import numpy as np
 
 _ALIGNMENT = 64
 _SMALLEST_KEPT = 2**17
-_MOST_SPARE_BYTES, _MOST_SPARES = 2**30, 16
+_MOST_SPARE_BYTES, _MOST_SPARES = 2**29, 16
 
 Block = tuple[np.ndarray[Any, Any], int]
 """Some bytes, and where among them the first aligned one lies."""

@@ -8,8 +8,7 @@ from loopfold.backends.llvm.builder import Function, Value, constant, constants,
 from loopfold.backends.llvm.linear import Linear, Operand
 from loopfold.backends.llvm.operators import apply, convert
 from loopfold.translators.lowering.scratch import LINE_BYTES
-
-_LONGEST_SHUFFLED_STRIDE = 8
+from loopfold.translators.lowering.streams import LONGEST_SHUFFLED_STRIDE
 
 
 class Lanes(NamedTuple):
@@ -45,18 +44,18 @@ class Buffer:
     streams: Value | None = None
     """Whether stores should bypass the caches, for an output of which that may be true."""
 
-    @property
-    def stored(self) -> DType:
-        """The type in memory, where a boolean is a byte."""
-        return DType.U8 if self.dtype is DType.BOOL else self.dtype
+
+def stored_type(dtype: DType) -> DType:
+    """The type in memory, where a boolean is a byte."""
+    return DType.U8 if dtype is DType.BOOL else dtype
 
 
 def load(f: Function, buffer: Buffer, offset: Operand, lanes: Lanes) -> Value:
     """The elements at an offset: a scalar where the lanes share it."""
-    count, dtype = lanes.width, buffer.stored
+    count, dtype = lanes.width, stored_type(buffer.dtype)
     if (
         not isinstance(offset, Linear)
-        or abs(offset.step) > _LONGEST_SHUFFLED_STRIDE
+        or abs(offset.step) > LONGEST_SHUFFLED_STRIDE
         or offset.step < -1
     ):
         vector, places = type_name(dtype, count), _addresses(f, buffer, offset, count)
@@ -84,7 +83,7 @@ def store(f: Function, buffer: Buffer, offset: Operand, value: Value, lanes: Lan
     elif isinstance(offset, Linear) and step == -1:
         start, backwards = _from_last_lane(f, offset, lanes)
         _store_run(f, buffer, start, _reversed(f, value), backwards)
-    elif isinstance(offset, Linear) and 1 < offset.step <= _LONGEST_SHUFFLED_STRIDE:
+    elif isinstance(offset, Linear) and 1 < offset.step <= LONGEST_SHUFFLED_STRIDE:
         for start, owners in _runs(offset, count):
             picks = [count if lane is None else lane for lane in owners]
             run = Lanes(count, f.shuffle(_mask(lanes), picks))
@@ -109,7 +108,7 @@ def first_lanes(count: int) -> Lanes:
 
 
 def _load_run(f: Function, buffer: Buffer, start: Linear, lanes: Lanes) -> Value:
-    dtype, count = buffer.stored, lanes.width
+    dtype, count = stored_type(buffer.dtype), lanes.width
     vector, place = type_name(dtype, count), _address(f, buffer, start)
     if lanes.mask is None or _lies_in_frame(buffer, start, count):
         return f.value(f"load {vector}, {place}, align 1", dtype, count)
@@ -148,7 +147,7 @@ def _stream(f: Function, wanted: Value, place: str, value: Value) -> None:
 def _load_strided(f: Function, buffer: Buffer, offset: Linear, lanes: Lanes) -> Value:
     """Load the whole span, and pick each lane's element out of it."""
     count = lanes.width
-    value = constant(0, buffer.stored, count)
+    value = constant(0, stored_type(buffer.dtype), count)
     for start, owners in _runs(offset, count):
         mask = lanes.mask and f.shuffle(lanes.mask, [count if n is None else n for n in owners])
         found = {lane: count + at for at, lane in enumerate(owners) if lane is not None}
@@ -191,8 +190,7 @@ def _mask(lanes: Lanes) -> Value:
 
 
 def _address(f: Function, buffer: Buffer, offset: Linear) -> str:
-    element = type_name(buffer.stored)
-    return f"ptr {f.emit(f'getelementptr {element}, ptr {buffer.pointer}, {offset.first(f)}')}"
+    return f"ptr {_moved(f, buffer, f'ptr {buffer.pointer}', offset.first(f))}"
 
 
 def _addresses(f: Function, buffer: Buffer, offset: Operand, count: int) -> str:
@@ -200,6 +198,8 @@ def _addresses(f: Function, buffer: Buffer, offset: Operand, count: int) -> str:
     if isinstance(offset, Linear):
         base = _address(f, buffer, offset)
         offset = constants([offset.step * lane for lane in range(count)], DType.I64)
-    return (
-        f"<{count} x ptr> {f.emit(f'getelementptr {type_name(buffer.stored)}, {base}, {offset}')}"
-    )
+    return f"<{count} x ptr> {_moved(f, buffer, base, offset)}"
+
+
+def _moved(f: Function, buffer: Buffer, base: str, elements: Value) -> str:
+    return f.emit(f"getelementptr {type_name(stored_type(buffer.dtype))}, {base}, {elements}")

@@ -82,6 +82,7 @@ class Function:
         self.block = "start"
         self._entry: list[str] = []
         self._lines = ["start:"]
+        self._shared: dict[tuple[str, str], str] = {}
         self._count = 0
 
     def name(self, hint: str = "") -> str:
@@ -113,6 +114,12 @@ class Function:
         pointer = f"%{self.name(hint)}"
         self.at_entry(f"{pointer} = alloca {type_}, align {align}")
         return pointer
+
+    def shared_local(self, type_: str, role: str, align: int) -> str:
+        """A `local` that all who ask for this type and role take turns to use."""
+        if (type_, role) not in self._shared:
+            self._shared[type_, role] = self.local(type_, role, align)
+        return self._shared[type_, role]
 
     def call(self, returns: str, function: str, *arguments: Value | str) -> str:
         """Call a function, which is declared unless the module defines it."""

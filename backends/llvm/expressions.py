@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from loopfold.adt import Const, DType, Expr, Load, OpCall, Tensor, Var
+from loopfold.adt import Const, Expr, Load, OpCall, Tensor, Var
 from loopfold.backends.llvm import accesses
 from loopfold.backends.llvm.accesses import SCALAR, Buffer, Lanes
 from loopfold.backends.llvm.builder import Function, Value, constant
@@ -147,8 +147,3 @@ def _as_size(operand: Operand) -> Linear:
 def is_shared_by_lanes(offset: Operand) -> bool:
     """Whether every lane has this same offset."""
     return isinstance(offset, Linear) and offset.step == 0
-
-
-def i64(code: str) -> Value:
-    """A scalar that already has a name."""
-    return Value(code, DType.I64)

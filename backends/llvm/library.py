@@ -32,7 +32,7 @@ def call_library(f: Function, op: str, args: Sequence[Value]) -> Value:
     if lanes == 1:
         return Value(f.call(type_name(dtype), name, *args), dtype)
     # The lanes pass through memory, so one small loop serves every width.
-    slots = [f.local(arg.type, "lanes", 64) for arg in args]
+    slots = [f.shared_local(arg.type, f"lanes{n}", 64) for n, arg in enumerate(args)]
     for arg, slot in zip(args, slots, strict=True):
         f.do(f"store {arg}, ptr {slot}, align 64")
     each = _over_lanes(f.module, name, dtype, len(args))

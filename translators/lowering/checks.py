@@ -11,6 +11,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from loopfold.adt import (
+    Call,
     Const,
     DType,
     Expr,
@@ -32,6 +33,7 @@ from loopfold.translators.analyses.accesses import guarded_loads, own_expression
 from loopfold.translators.analyses.bounds import unproved_limits
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
 from loopfold.translators.lowering.names import Names
+from loopfold.translators.lowering.nests import replace_statements
 
 NO_FAULT = Const(2**31 - 1, DType.I32)
 _LONGEST_QUOTE = 200
@@ -61,6 +63,9 @@ def insert_checks(program: Program) -> Checked:
     if not checker.numbers:
         return Checked(program.with_body(body), ())
     reporting = replace(program, params=(*program.params, Param(checker.report, "out")))
+    # After a fault a Call would see made-up values, and its own error would hide the cause.
+    clean = OpCall("equal", (Load(checker.report), NO_FAULT))
+    body = replace_statements(body, lambda s: [If(clean, [s])] if isinstance(s, Call) else None)
     body = [Store(checker.report, (), NO_FAULT), *body]
     return Checked(reporting.with_body(body), tuple(checker.numbers))
 

@@ -19,6 +19,8 @@ from loopfold.translators.lowering.scratch import LINE_BYTES
 from loopfold.translators.lowering.work import code_size
 
 _STREAMED_BYTES = 8 * 10**6  # A smaller output is worth keeping cached for whoever reads it next.
+LONGEST_SHUFFLED_STRIDE = 8
+"""Up to this stride a vector is loaded and stored with its neighbours, and shuffled."""
 _CACHED_BYTES = 2**20
 _LONGEST_ROW_BYTES, _AHEAD_BYTES = 32 * 1024, 8192
 
@@ -64,12 +66,17 @@ def is_worth_streaming(tensor: Tensor) -> Expr:
     """
     per_line = LINE_BYTES // tensor.dtype.itemsize
     pitches = tensor.strides or tensor.shape[1:][-1:]
-    spares = [remainder(pitch, per_line) for pitch in pitches if pitch is not ONE]
+    spares = [remainder(pitch, per_line) for pitch in pitches if not _is_short(pitch)]
     if not _may_reach(tensor, _STREAMED_BYTES) or any(map(constant, spares)):
         return FALSE
     size = multiply(reduce(multiply, tensor.shape), tensor.dtype.itemsize)
     whole = (OpCall("equal", (spare, Const(0))) for spare in spares)
     return all_of([OpCall("greater_equal", (size, Const(_STREAMED_BYTES))), *whole])
+
+
+def _is_short(pitch: Expr) -> bool:
+    """Whether one vector covers many such rows, so that they need not start on a line."""
+    return 0 < (constant(pitch) or 0) <= LONGEST_SHUFFLED_STRIDE
 
 
 def _may_reach(tensor: Tensor, size: int) -> bool:

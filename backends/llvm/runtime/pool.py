@@ -20,6 +20,7 @@ _WORK_PER_PIECE = 8_000
 _PIECES_PER_THREAD = 4
 _SPIN_NANOSECONDS = 100_000
 _SPINS_BETWEEN_YIELDS = 64
+_STACK_BYTES = 8 * 2**20
 
 if host().is_arm:
     _PAUSE, _PAUSE_DECLARED = "@llvm.aarch64.hint(i32 1)", "@llvm.aarch64.hint(i32)"
@@ -49,6 +50,7 @@ SOURCE = f"""
 @loop.status = internal global i64 0
 @mutex = internal global [128 x i8] zeroinitializer, align 128
 @wake = internal global [128 x i8] zeroinitializer, align 128
+@attributes = internal global [128 x i8] zeroinitializer, align 128
 
 ; Also run in the child of a fork, which has none of the workers.
 define void @loopfold_reset_pool() nounwind {{
@@ -58,6 +60,8 @@ define void @loopfold_reset_pool() nounwind {{
   store i64 0, ptr @workers
   call i32 @pthread_mutex_init(ptr @mutex, ptr null)
   call i32 @pthread_cond_init(ptr @wake, ptr null)
+  call i32 @pthread_attr_init(ptr @attributes)
+  call i32 @pthread_attr_setstacksize(ptr @attributes, i64 {_STACK_BYTES})
   ret void
 }}
 
@@ -87,7 +91,7 @@ staff:
   br i1 %short, label %spawn, label %publish
 spawn:
   %argument = inttoptr i64 %number to ptr
-  %error = call i32 @pthread_create(ptr %id, ptr null, ptr @worker, ptr %argument)
+  %error = call i32 @pthread_create(ptr %id, ptr @attributes, ptr @worker, ptr %argument)
   %spawned = icmp eq i32 %error, 0
   br i1 %spawned, label %count_it, label %publish
 count_it:
@@ -242,6 +246,8 @@ declare i64 @llvm.ssub.sat.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
 declare i64 @llvm.smin.i64(i64, i64)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_attr_init(ptr)
+declare i32 @pthread_attr_setstacksize(ptr, i64)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)

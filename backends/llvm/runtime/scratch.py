@@ -10,7 +10,7 @@ import sys
 
 EXPORTS = ("loopfold_times", "loopfold_reserve", "loopfold_release", "loopfold_reset_scratch")
 
-_MOST_SPARE_BYTES, _MOST_SPARES = 2**30, 256
+_MOST_SPARE_BYTES, _MOST_SPARES = 2**29, 256
 _TOO_LARGE = 2**60
 _HUGE_PAGE = 2**21
 _ADVICE = mmap.MADV_HUGEPAGE if sys.platform == "linux" else mmap.MADV_NORMAL

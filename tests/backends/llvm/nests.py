@@ -51,6 +51,18 @@ def rows_of_three(V: f32[N, 3], W: Out[f32[N, 3]], P: InOut[f32[N, 2]]):
             W[i, k] = V[i, k] * S[()]
         P[i, 1] = S[()]
 
+def rows_read_back(X: i16[N], W: InOut[i16[N, 3]], B: Out[bool[N, 2]], C: InOut[i16[N, 4]]):
+    for i in vector(N):
+        W[i, 0] = X[i]
+        B[i, 0] = X[i] > 0
+        W[i, 1] = W[i, 0] + W[i, 2]
+        B[i, 1] = True
+        W[i, 2] = 7
+        W[i, 0] = 1
+        if X[i] > 1:
+            for k in unrolled(4):
+                C[i, k] = W[i, 0] + i16(k)
+
 def gather_and_scatter(X: f32[N, 11], I: i32[N], Y: InOut[f32[N, N]]):
     for i in vector(N):
         Y[i, 0] = X[i, 10] + X[i64(I[i]) % N, i % 11]

@@ -150,6 +150,17 @@ def test_an_error_in_a_call_stops_the_kernel():
     assert not result.any()
 
 
+def test_a_fault_is_not_hidden_by_the_call_after_it():
+    kernel = build("""
+def f(A: f64[3], i: i64, B: Out[f64[1, 1]]):
+    T = empty(f64[1, 1])
+    T[0, 0] = A[i]
+    call("linalg.inv", [T], [B])
+""")
+    with pytest.raises(IndexError):
+        kernel(np.ones(3), 3, np.zeros((1, 1)))
+
+
 SCRATCH = """
 def f(Y: Out[f64[4]], shape: Strided[bool[N, M], 0, 0]):
     for i in parallel(4):

@@ -1,0 +1,133 @@
+"""The frame of a generated function: its arguments, its temporaries and its way out.
+
+The program, and the body of each parallel loop, becomes a *task*: `i64 task(ptr slots, i64 first,
+i64 last)`. Its slots hold the address of each tensor and the value of each variable that it uses
+from outside, eight bytes each. It returns 0, or a status that says why it stopped.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from loopfold.adt import Alloc, DType, Tensor, Var
+from loopfold.backends.llvm.accesses import Buffer, stored_type
+from loopfold.backends.llvm.builder import Function, Module, Value, constant, type_name
+from loopfold.backends.llvm.expressions import Scope
+from loopfold.backends.llvm.linear import Linear
+from loopfold.backends.llvm.runtime import NO_MEMORY
+from loopfold.translators.lowering.loop_kinds import REGISTER_BYTES, constant_bytes
+from loopfold.translators.lowering.scratch import LINE_BYTES
+from loopfold.translators.lowering.streams import is_worth_streaming
+
+FIRST, LAST = "%first", "%last"
+_RESERVE = "declare noalias align 64 ptr @loopfold_reserve(ptr, i64) nounwind"
+_MEMSET = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)"
+
+
+class Task:
+    """A task that is being written. Its statements go between the constructor and `finish`."""
+
+    def __init__(
+        self,
+        module: Module,
+        tensors: Sequence[Tensor],
+        variables: Sequence[Var],
+        write_only: Collection[Tensor],
+    ) -> None:
+        f = self.f = Function(module)
+        self.on_heap: dict[Tensor, str] = {}
+        """The slot that holds each temporary's block, until it is released."""
+        self._heap_slots: list[str] = []
+        self._status = f.local("i64", "status")
+        f.do(f"store i64 0, ptr {self._status}")
+        self._streams = not module.target.is_arm and any(t in write_only for t in tensors)
+
+        self._pointers = {tensor: f"%{f.name(tensor.name)}" for tensor in tensors}
+        self._numbers = {var: f"%{f.name(var.name)}" for var in variables}
+        self.scope = Scope(f, {var: Linear({n: 1}) for var, n in self._numbers.items()}, {})
+        for tensor, pointer in self._pointers.items():
+            streamed = self._streams and tensor in write_only
+            streams = self.scope.compute(is_worth_streaming(tensor)) if streamed else None
+            self.scope = self.scope.holding(tensor, Buffer(pointer, tensor.dtype, streams=streams))
+
+    def finish(self, name: str) -> None:
+        """Define the task as two functions, since only a parameter can be declared `noalias`."""
+        f = self.f
+        f.do("br label %leave")
+        f.begin("leave")
+        if self._streams:
+            f.call("void", "llvm.x86.sse.sfence")  # Streamed stores are not ordered without it.
+        for slot in self._heap_slots:
+            f.call("void", "loopfold_release", f"ptr {slot}")
+        f.do(f"ret i64 {f.emit(f'load i64, ptr {self._status}')}")
+        params = [f"ptr noalias {_readable(t)}{p}" for t, p in self._pointers.items()]
+        params += [f"i64 {number}" for number in (*self._numbers.values(), FIRST, LAST)]
+        f.define(f"{name}.body", f"internal i64 @{name}.body({', '.join(params)}) noinline")
+
+        outer, arguments = Function(f.module), []
+        for at, type_ in enumerate(["ptr"] * len(self._pointers) + ["i64"] * len(self._numbers)):
+            place = outer.emit(f"getelementptr i64, ptr %slots, i64 {at}")
+            arguments.append(f"{type_} {outer.emit(f'load {type_}, ptr {place}')}")
+        status = outer.call("i64", f"{name}.body", *arguments, f"i64 {FIRST}", f"i64 {LAST}")
+        outer.do(f"ret i64 {status}")
+        outer.define(name, f"i64 @{name}(ptr %slots, i64 {FIRST}, i64 {LAST})")
+
+    def leave_if(self, failed: str, status: str | int) -> None:
+        """Give back the scratch memory and return."""
+        f = self.f
+        with f.when(Value(failed, DType.BOOL), rarely=True):
+            f.do(f"store i64 {status}, ptr {self._status}")
+            f.do("br label %leave")
+            f.begin(f.name("unreachable"))
+
+    def slots(self, words: Sequence[str]) -> str:
+        """An argument that points at these addresses and numbers."""
+        f = self.f
+        slots = f.local(f"[{len(words)} x i64]", "slots")
+        for at, word in enumerate(words):
+            f.do(f"store {word}, ptr {f.emit(f'getelementptr i64, ptr {slots}, i64 {at}')}")
+        return f"ptr {slots}"
+
+    def allocate(self, alloc: Alloc, scope: Scope) -> Scope:
+        """The scope with a temporary in it."""
+        place = self._on_stack if alloc.scope == "stack" else self._from_heap
+        return scope.holding(alloc.tensor, place(alloc.tensor, scope))
+
+    def release(self, tensors: Iterable[Tensor]) -> None:
+        """Give back these temporaries' memory now, for later ones to use."""
+        for tensor in tensors:
+            self.f.call("void", "loopfold_release", f"ptr {self.on_heap.pop(tensor)}")
+
+    def _on_stack(self, tensor: Tensor, scope: Scope) -> Buffer:
+        f, size = self.f, (constant_bytes(tensor) or 0) * scope.lanes.width
+        length = size // tensor.dtype.itemsize
+        array = f"[{length} x {type_name(stored_type(tensor.dtype))}]"
+        pointer = f.local(array, tensor.name, LINE_BYTES if size > 8 else 8)
+        # Uninitialised memory may hold anything, but LLVM would let two reads of it disagree, and
+        # so let an index pass its check. Clear a small tensor, and hide that a large one is fresh.
+        if size <= REGISTER_BYTES:
+            f.module.declarations["memset"] = _MEMSET
+            f.at_entry(f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)")
+        else:
+            f.at_entry(f'call void asm sideeffect "", "r,~{{memory}}"(ptr {pointer})')
+        return Buffer(pointer, tensor.dtype, scope.lanes, length)
+
+    def _from_heap(self, tensor: Tensor, scope: Scope) -> Buffer:
+        f = self.f
+        if tensor not in self.on_heap:
+            self.on_heap[tensor] = f.local("[2 x ptr]", tensor.name)
+            self._heap_slots.append(self.on_heap[tensor])
+            f.at_entry(f"store ptr null, ptr {self.on_heap[tensor]}")
+        slot = self.on_heap[tensor]
+        total = constant(tensor.dtype.itemsize * scope.lanes.width, DType.I64)
+        for extent in scope.sizes(tensor.shape):
+            total = Value(f.call("i64", "loopfold_times", total, extent.first(f)), DType.I64)
+        f.module.declarations["loopfold_reserve"] = _RESERVE
+        pointer = f.call("ptr", "loopfold_reserve", f"ptr {slot}", total)
+        self.leave_if(f.emit(f"icmp eq ptr {pointer}, null"), NO_MEMORY)
+        # With the address in the slot, LLVM moves no access past the call that reuses the block.
+        f.do(f"store ptr {pointer}, ptr {f.emit(f'getelementptr ptr, ptr {slot}, i64 1')}")
+        return Buffer(pointer, tensor.dtype, scope.lanes)
+
+
+def _readable(tensor: Tensor) -> str:
+    """An attribute that lets LLVM read a scalar before the loop or branch that uses it."""
+    return "" if tensor.shape else f"dereferenceable({tensor.dtype.itemsize}) "
