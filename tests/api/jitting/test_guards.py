@@ -231,6 +231,16 @@ def test_unusual_arrays_never_reach_a_cached_kernel(array):
         assert_same(jitted(array), array + 1)
 
 
+def test_a_loop_too_long_to_compile_falls_back():
+    def running_total(x):
+        for i in range(1, 300):
+            x[i] += x[i - 1]
+        return x
+
+    with pytest.warns(lf.FallbackWarning, match="too long to compile"):
+        assert_same(lf.jit(running_total)(np.ones(300)), np.arange(1.0, 301))
+
+
 def test_threads_share_one_compilation():
     schedule = CountingSchedule()
     jitted = lf.jit(lambda x: x * 2 + 1, schedule=schedule, strict=True)

@@ -52,7 +52,8 @@ def reduce_ufunc(
     if out is not None:
         raise Refused("out= of a reduction is not traced")
     view = as_view(recording, array)
-    reduced = _reduced_axes(view, axis)
+    # NumPy lets a reduction name the first or last axis of an array that has none.
+    reduced = _reduced_axes(view, None if not view.shape and axis in (0, -1) else axis)
     start = {} if initial is None else {"initial": pinned(initial)}
     if ufunc.identity is None and not start:
         if not all(recording.symbols.at_least(view.shape[a], 1) for a in reduced):
