@@ -1,6 +1,6 @@
 """Joining Ifs, and moving them out of loops."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from loopfold.adt import (
     Alloc,
@@ -20,15 +20,12 @@ from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, negation
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.algebra import is_index
-from loopfold.translators.rewrites.headers import can_evaluate
+from loopfold.translators.rewrites.headers import can_evaluate, initialised
 from loopfold.translators.rewrites.kinds import extent_of
 from loopfold.translators.rewrites.ranges import largest, limits_of, smallest
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.scopes import Names
 from loopfold.translators.rewrites.simplification import does_nothing
-
-# What the parallel loops around a statement write: a new load of it could race with another thread.
-Racing = frozenset[Tensor]
 
 
 @primitive
@@ -120,7 +117,7 @@ def hoist_ifs(program: Program) -> Program:
 
     `for i: if c: a` is `if c: for i: a`, where `c` neither uses `i` nor reads what the loop writes.
     An affine limit on `i` itself becomes a bound. The parts of an `and` move separately, and a load
-    leaves a loop or a guard only if it provably stays inside its tensor.
+    that is not provably harmless keeps a test that the loop runs at all, and passes no other guard.
 
     >>> p = lf.parse('''
     ... def f(A: f32[N], on: bool, C: InOut[f32[N]]):
@@ -136,7 +133,7 @@ def hoist_ifs(program: Program) -> Program:
 
     Never refuses: guards that cannot move stay as they are.
     """
-    return program.with_body(_hoisted(program.body, known_facts(program), frozenset()))
+    return program.with_body(_hoisted(program.body, known_facts(program), initialised(program)))
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
@@ -149,7 +146,7 @@ def conjuncts(condition: Expr) -> list[Expr]:
     return [node for node in postorder(condition, below=below) if not below(node)]
 
 
-def _hoisted(statements: Iterable[Stmt], frames: Frames, racing: Racing) -> list[Stmt]:
+def _hoisted(statements: Iterable[Stmt], frames: Frames, safe: Set[Tensor]) -> list[Stmt]:
     result: list[Stmt] = []
     for statement in statements:
         match statement:
@@ -157,34 +154,35 @@ def _hoisted(statements: Iterable[Stmt], frames: Frames, racing: Racing) -> list
                 then_frames, else_frames = (*frames, cond), (*frames, negation(cond))
                 statement = If(
                     cond,
-                    _hoisted(then, then_frames, racing),
-                    _hoisted(otherwise, else_frames, racing),
+                    _hoisted(then, then_frames, safe),
+                    _hoisted(otherwise, else_frames, safe),
                 )
             case Map(var, start, stop, kind, body):
-                within = racing if kind in ("serial", "unrolled") else racing | writes(statement)
+                # A new load of what another thread writes would be a race.
+                within = safe if kind in ("serial", "unrolled") else safe - writes(statement)
                 inner = _hoisted(body, (*frames, Loop(var, start, stop)), within)
-                statement = _unguarded(Map(var, start, stop, kind, inner), frames, racing)
+                statement = _unguarded(Map(var, start, stop, kind, inner), frames, safe)
         result.append(statement)
     return result
 
 
-def _unguarded(loop: Map, frames: Frames, racing: Racing) -> Stmt:
+def _unguarded(loop: Map, frames: Frames, safe: Set[Tensor]) -> Stmt:
     """A loop, with the guards that hold all of its body moved as far as they go."""
     match list(loop.body):
         case [*allocs, If(cond, then, otherwise) as guard] if does_nothing(allocs):
             if not otherwise:
-                return _without_conjuncts(loop, allocs, guard, frames, racing)
-            if _can_leave(cond, loop, frames, racing, is_first=True):
+                return _without_conjuncts(loop, allocs, guard, frames, safe)
+            if (needs := _exit_guards(cond, loop, frames, safe, is_first=True)) is not None:
                 a, b = (
-                    _unguarded(_over(loop, [*allocs, *branch]), (*frames, holds), racing)
+                    _unguarded(_over(loop, [*allocs, *branch]), (*frames, *needs, holds), safe)
                     for branch, holds in ((then, cond), (otherwise, negation(cond)))
                 )
-                return If(cond, [a], [b])
+                return If(needs[0], [If(cond, [a], [b])]) if needs else If(cond, [a], [b])
     return loop
 
 
 def _without_conjuncts(
-    loop: Map, allocs: Sequence[Stmt], guard: If, frames: Frames, racing: Racing
+    loop: Map, allocs: Sequence[Stmt], guard: If, frames: Frames, safe: Set[Tensor]
 ) -> Stmt:
     levels, body = list[Expr](), list[Stmt]([guard])
     while len(body) == 1 and isinstance(inner := body[0], If) and not inner.otherwise:
@@ -196,8 +194,9 @@ def _without_conjuncts(
         parts, staying = conjuncts(cond), list[Expr]()
         for part in parts:
             known = (*frames, *outside)
-            if _can_leave(part, loop, known, racing, is_first=not kept and not staying):
-                outside.append(part)
+            needs = _exit_guards(part, loop, known, safe, is_first=not kept and not staying)
+            if needs is not None:
+                outside += [*needs, part]
             elif narrower := _narrowed(loop, part, known):
                 loop = narrower
             else:
@@ -209,7 +208,7 @@ def _without_conjuncts(
     for cond in reversed(kept):
         body = [If(cond, body)]
     # With its guards gone, the body may begin with others.
-    result = _unguarded(_over(loop, [*allocs, *body]), (*frames, *outside), racing)
+    result = _unguarded(_over(loop, [*allocs, *body]), (*frames, *outside), safe)
     return If(index.all_of(outside), [result]) if outside else result
 
 
@@ -217,14 +216,20 @@ def _over(loop: Map, body: Iterable[Stmt]) -> Map:
     return Map(loop.var, loop.start, loop.stop, loop.kind, body)
 
 
-def _can_leave(cond: Expr, loop: Map, frames: Frames, racing: Racing, *, is_first: bool) -> bool:
+def _exit_guards(
+    cond: Expr, loop: Map, frames: Frames, safe: Set[Tensor], *, is_first: bool
+) -> list[Expr] | None:
+    """What must hold for a condition to be tested before a loop, or None if it cannot be."""
     local = {statement.tensor for statement in loop.body if isinstance(statement, Alloc)}
     if loop.var in free_variables(cond) or reads(cond) & (writes(loop) | local):
-        return False
-    # What the first iteration would test anyway is safe to test before it.
-    runs = OpCall("less", (loop.start, loop.stop))
-    is_harmless = racing.isdisjoint(reads(cond)) and can_evaluate(cond, frames)
-    return is_harmless or (is_first and proves(frames, runs))
+        return None
+    if can_evaluate(cond, frames, safe):
+        return []
+    if not is_first:
+        return None
+    # What the first iteration would test anyway is safe to test before it, if there is one.
+    runs = OpCall("greater", (loop.stop, loop.start))
+    return [] if proves(frames, runs) else [runs]
 
 
 def _narrowed(loop: Map, cond: Expr, frames: Frames) -> Map | None:

@@ -1,8 +1,20 @@
 """When a loop's bounds or an If's condition may be evaluated again, or somewhere else."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
-from loopfold.adt import Body, Const, Expr, If, Map, OpCall, Refused, Stmt, Tensor, postorder
+from loopfold.adt import (
+    Body,
+    Const,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Program,
+    Refused,
+    Stmt,
+    Tensor,
+    postorder,
+)
 from loopfold.translators.analyses.accesses import guarded_loads, own_expressions, reads, writes
 from loopfold.translators.analyses.bounds import unproved_limits
 from loopfold.translators.analyses.sites import Frames
@@ -33,8 +45,15 @@ def require_steady(statement: Stmt, during: Iterable[Stmt]) -> None:
         )
 
 
-def can_evaluate(expression: Expr, frames: Frames) -> bool:
-    """Whether an expression is harmless wherever the frames hold, with no other guard around it."""
+def initialised(program: Program) -> frozenset[Tensor]:
+    """The tensors whose every element has a value from the start."""
+    return frozenset(param.tensor for param in program.params if param.mode != "out")
+
+
+def can_evaluate(expression: Expr, frames: Frames, safe: Set[Tensor] = frozenset()) -> bool:
+    """Whether an expression is harmless wherever the frames hold, if `safe` tensors may be read."""
+    if not reads(expression) <= safe:
+        return False
     for node in postorder(expression):
         match node:
             case OpCall("floor_divide" | "remainder" | "power", (_, b)) if b.dtype.kind != "f":

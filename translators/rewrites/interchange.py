@@ -1,16 +1,16 @@
 """Changing the order of the loops in a nest."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import pairwise
 
-from loopfold.adt import Expr, If, Map, Program, Refused, Stmt, Var, index
+from loopfold.adt import Expr, If, Map, Program, Refused, Stmt, Tensor, Var, index
 from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.sites import Frames, Loop, Site, find_loop, inside, splice
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.distribution import isolate
-from loopfold.translators.rewrites.headers import can_evaluate, require_steady
+from loopfold.translators.rewrites.headers import can_evaluate, initialised, require_steady
 from loopfold.translators.rewrites.kinds import loop_at
 from loopfold.translators.rewrites.ranges import at_most, largest, limits_of, smallest
 from loopfold.translators.rewrites.rewrite import primitive
@@ -73,7 +73,8 @@ def reordered(program: Program, sites: Sequence[Site]) -> Program:
     held = [site.statement.var for site in chain if isinstance(site.statement, Map)]
     order = [takes_place.get(var, var) for var in held]
     _require_same_results(chain, held, order)
-    return splice(program, outer.path, [*before, _rebuilt(chain, order), *after])
+    nest = _rebuilt(chain, order, initialised(program))
+    return splice(program, outer.path, [*before, nest, *after])
 
 
 def _require_same_results(chain: Sequence[Site], old: Sequence[Var], new: Sequence[Var]) -> None:
@@ -88,7 +89,7 @@ def _require_same_results(chain: Sequence[Site], old: Sequence[Var], new: Sequen
         raise Refused("the new order reverses a dependence", witness)
 
 
-def _rebuilt(chain: Sequence[Site], order: Sequence[Var]) -> Stmt:
+def _rebuilt(chain: Sequence[Site], order: Sequence[Var], safe: Set[Tensor]) -> Stmt:
     """A perfect nest of loops and guards, with the loops in another order."""
     outside, innermost = chain[0].frames, loop_at(chain[-1])
     old = (*chain[-1].frames[len(outside) :], Loop(innermost.var, innermost.start, innermost.stop))
@@ -99,7 +100,9 @@ def _rebuilt(chain: Sequence[Site], order: Sequence[Var]) -> Stmt:
         loop = loops[var]
         if loop in entangled:
             loop = _solved(var, entangled, order[depth + 1 :], frames)
-        elif waiting[0] != loop and not all(can_evaluate(bound, frames) for bound in loop[1:]):
+        elif waiting[0] != loop and not all(
+            can_evaluate(bound, frames, safe) for bound in loop[1:]
+        ):
             raise Refused(
                 f"the bounds of loop {var.name} cannot be read outside the loops around it"
             )

@@ -54,7 +54,9 @@ def test_a_long_run_of_ifs_becomes_one():
         ("X[i] > 0 and N > 2", ["if N > 2", "for i in range(N)", "if X[i] > 0"]),
         ("B[0] > 0", ["if B[0] > 0", "for i in range(N)"]),
         ("N > 3 and X[3] > 0", ["if N > 3 and X[3] > 0", "for i in range(N)"]),
-        ("i >= 3 and X[3] > 0", ["for i in range(3, N)", "if X[3] > 0"]),
+        ("i >= 3 and X[3] > 0", ["if N > 3 and X[3] > 0", "for i in range(3, N)"]),
+        ("X[0] > 0", ["if N > 0 and X[0] > 0", "for i in range(N)"]),
+        ("8 // N > 1", ["if N > 0 and 8 // N > 1", "for i in range(N)"]),
     ],
 )
 def test_hoists_each_part_of_a_guard_as_far_as_is_safe(cond, expected):
@@ -63,7 +65,15 @@ def test_hoists_each_part_of_a_guard_as_far_as_is_safe(cond, expected):
 
 
 @pytest.mark.parametrize(
-    "cond", ["X[0] > 0", "A[0] > 0", "8 // N > 1", "i != 3", "i % 2 == 0", "i < 2 or i > 4"]
+    "cond",
+    [
+        "A[0] > 0",
+        "A[i] > 99 and X[5] > 0",
+        "A[i] > 99 and 8 // N > 1",
+        "i != 3",
+        "i % 2 == 0",
+        "i < 2 or i > 4",
+    ],
 )
 def test_leaves_a_guard_that_cannot_move(cond):
     program = nest(f"for i in range(N):\n if {cond}: A[i] -= 1")
@@ -93,4 +103,18 @@ def test_no_thread_gains_a_load_of_what_another_writes():
                 if A[0] > 0:
                     B[j] = 1
         """)
-    assert lf.hoist_ifs()(program).unwrap() == program
+    assert "if 1 - i > 0 and A[0] > 0" in headers(rewritten(program, lf.hoist_ifs()))
+
+
+def test_a_temporary_is_not_read_where_it_may_be_unset():
+    program = nest("""
+        t = empty(i64)
+        for k in range(N):
+            t[()] = X[k]
+        for i in range(N):
+            if t[()] > 0:
+                A[i] = 1
+            else:
+                A[i] = 2
+        """)
+    assert headers(rewritten(program, lf.hoist_ifs()))[1:3] == ["if N > 0", "if t[()] > 0"]

@@ -107,6 +107,11 @@ def test_a_sum_is_regrouped_and_a_difference_is_not():
         ("for i in range(N):\n for j in range(A[0]): A[j] -= 1", "reads A once"),
         ("for i in range(N):\n if A[i] > 0:\n  for j in range(N): A[j] -= 1", "reads A once"),
         ("for i in range(N):\n A[0] = i\n for j in range(N): M[i, j] = A[0]", "cannot be cut"),
+        (
+            "t = empty(i64)\nif N > 0: t[()] = 2\n"
+            "for i in range(N):\n for j in range(t[()]): A[i] = j",
+            "cannot be read",
+        ),
     ],
 )
 def test_refuses(body, cause):
