@@ -45,6 +45,12 @@ def verify(program: Program) -> Program:
     """
     if not isinstance(program, Program):
         raise Refused(f"expected a Program, not {type(program).__name__}")
+    _check_program(program)
+    return program
+
+
+@lru_cache(maxsize=16)
+def _check_program(program: Program) -> None:
     scope = _check_signature(program)
     facts = known_facts(program)
     for statement in program.body:
@@ -56,7 +62,6 @@ def verify(program: Program) -> Program:
             name = min(tensor.name for tensor in spoiled)
             raise Refused(f"{name} is written but is read-only; declare it Out[...] or InOut[...]")
         _check_meaning(statement, facts)
-    return program
 
 
 def _check_signature(program: Program) -> Scope:
