@@ -30,7 +30,8 @@ def _is_short(site: Site) -> bool:
 
 def _suits_vectors(site: Site) -> bool:
     """Whether this is the innermost loop that is long enough to fill them."""
-    return not _is_short(site) and all(map(_is_short, inner_loops(site)))
+    chosen = loop_at(site).kind == "vector"
+    return chosen or (not _is_short(site) and all(map(_is_short, inner_loops(site))))
 
 
 def use_threads(program: Program, estimates: Estimates) -> Program:
@@ -57,8 +58,8 @@ def use_threads(program: Program, estimates: Estimates) -> Program:
         return apply(program, parallel(name(program, site.path)))
 
     def is_worthwhile(site: Site) -> bool:
-        serial = loop_at(site).kind == "serial"
-        return serial and estimates.extent(site) > 1 and estimates.work(site) >= WORTH_THREADS
+        free = loop_at(site).kind in ("serial", "vector")
+        return free and estimates.extent(site) > 1 and estimates.work(site) >= WORTH_THREADS
 
     return visit(program, Map, spread, outermost_first=True)
 
@@ -71,6 +72,8 @@ def use_vectors(program: Program, estimates: Estimates) -> Program:
             return program
         if _is_short(site):
             return apply(program, unroll(name_of(program, site)))
+        if any(loop_at(outer).kind == "vector" for outer in enclosing_loops(program, site)):
+            return program
         return (
             apply(program, vectorize(name_of(program, site))) if _suits_vectors(site) else program
         )

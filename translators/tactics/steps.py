@@ -17,7 +17,7 @@ from loopfold.translators.analyses.sites import (
 from loopfold.translators.rewrites.rewrite import Rewrite
 
 # Each step reads the whole program, so this bounds steps times statements.
-PATIENCE = 400_000
+PATIENCE = 2_000_000
 
 
 def apply(program: Program, *rewrites: Rewrite) -> Program:

@@ -1,0 +1,51 @@
+"""Changing how a temporary lies in memory."""
+
+from loopfold.adt import Alloc, Body, Expr, Program, Refused, Tensor
+from loopfold.translators.analyses.accesses import accesses
+from loopfold.translators.analyses.sites import find_alloc, siblings, splice
+from loopfold.translators.analyses.variables import replace_tensor
+from loopfold.translators.rewrites.rewrite import primitive
+
+
+@primitive
+def permute_axes(program: Program, tensor: str, *axes: int) -> Program:
+    """Store a temporary with its axes in another order, as `numpy.transpose` would name it.
+
+    Law: where an element is kept does not matter, if every access agrees. After `cache_read`, this
+    makes any axis of a parameter the contiguous one.
+
+    >>> p = lf.parse('''
+    ... def f(A: f32[4, 8], C: Out[f32[8]]):
+    ...     T = empty(f32[4, 8])
+    ...     for i in range(4):
+    ...         for j in range(8):
+    ...             T[i, j] = exp(A[i, j])
+    ...     for k in range(8):
+    ...         C[k] = T[0, k] - T[3, k]
+    ... ''').unwrap()
+    >>> print(lf.permute_axes("T", 1, 0)(p).unwrap())
+    def f(A: f32[4, 8], C: Out[f32[8]]):
+        T = empty(f32[8, 4])
+        for i in range(4):
+            for j in range(8):
+                T[j, i] = exp(A[i, j])
+        for k in range(8):
+            C[k] = T[k, 0] - T[k, 3]
+
+    It refuses a parameter, whose layout is the caller's, and a temporary that a Call uses.
+    """
+    alloc = find_alloc(program, tensor)
+    assert isinstance(alloc.statement, Alloc)
+    old = alloc.statement.tensor
+    if sorted(axes) != list(range(len(old.shape))):
+        raise Refused(f"name each of the {len(old.shape)} axes of {old.name} once, counting from 0")
+    scope = [site for site in siblings(program, alloc) if site.path >= alloc.path]
+    if any(use.tensor is old and use.indices is None for use in accesses(*scope)):
+        raise Refused(f"a Call uses the whole of {old.name}")
+
+    def permuted(per_axis: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        return tuple(per_axis[axis] for axis in axes)
+
+    new = Tensor(old.name, old.dtype, permuted(old.shape))
+    body = replace_tensor(Body(site.statement for site in scope), old, new, permuted)
+    return splice(program, alloc.path, body.statements, len(scope))

@@ -1,0 +1,64 @@
+"""Running many short reductions side by side, one to a vector lane."""
+
+from loopfold.adt import Map, Program, Tensor
+from loopfold.adt.index import constant, subtract
+from loopfold.translators.analyses.accesses import accesses, writes
+from loopfold.translators.analyses.dependences import carried_reductions
+from loopfold.translators.analyses.sites import Site, name_of, top_level, walk
+from loopfold.translators.analyses.variables import free_variables, fresh_name
+from loopfold.translators.rewrites import cache_read, permute_axes, vectorize
+from loopfold.translators.tactics.estimates import Estimates
+from loopfold.translators.tactics.fusion import CACHE_BYTES
+from loopfold.translators.tactics.steps import apply, inner_loops, loop_at, visit
+
+LONGEST_REDUCTION = 128
+FEWEST_LANES = 8
+REUSE = 16  # How many times over a table must be read to be worth a transposed copy.
+
+
+def vectorize_across_reductions(program: Program, estimates: Estimates) -> Program:
+    """Vectorize the loop around short reductions, where small tables can be transposed to suit.
+
+    Along a short reduction, most of the time would go on folding each vector down to one number.
+    """
+
+    def across(program: Program, site: Site) -> Program:
+        inner = list(inner_loops(site))
+        if loop_at(site).kind != "serial" or estimates.extent(site) < FEWEST_LANES or not inner:
+            return program
+        tables = _crosswise_tables(program, site, estimates)
+        if tables is None or not all(map(_is_short_reduction, inner)):
+            return program
+        # The copies go in at the start, so the loop keeps its place counted from the end.
+        from_end = [s.path for s in walk(*top_level(program))][::-1].index(site.path)
+        for table, axis in tables.items():
+            others = (other for other in range(len(table.shape)) if other != axis)
+            copy = fresh_name(f"{table.name}_read", program)
+            program = apply(program, cache_read(table.name), permute_axes(copy, *others, axis))
+        loop = list(walk(*top_level(program)))[-1 - from_end]
+        return apply(program, vectorize(name_of(program, loop)))
+
+    return visit(program, Map, across)
+
+
+def _is_short_reduction(site: Site) -> bool:
+    extent = constant(subtract(loop_at(site).stop, loop_at(site).start))
+    short = extent is not None and extent <= LONGEST_REDUCTION
+    return short and not any(inner_loops(site)) and bool(carried_reductions(site))
+
+
+def _crosswise_tables(
+    program: Program, site: Site, estimates: Estimates
+) -> dict[Tensor, int] | None:
+    """What the lanes would read at a stride, with the axis. None if any is not worth a copy."""
+    var, tables = loop_at(site).var, {}
+    for access in accesses(site):
+        tensor, indices = access.tensor, access.indices or ()
+        if access.home or estimates.stride(tensor, indices, var) <= 1:
+            continue
+        size = estimates.nbytes(tensor)
+        reused = estimates.runs(access.site) * tensor.dtype.itemsize >= REUSE * size
+        if size > CACHE_BYTES // 2 or not reused or tensor in writes(program):
+            return None
+        tables[tensor] = next(n for n, index in enumerate(indices) if var in free_variables(index))
+    return tables
