@@ -5,17 +5,18 @@ costs more than most kernels do. So the memory of large results is used again on
 """
 
 import weakref
-from math import prod
 from typing import Any, Literal
 
 import numpy as np
 
-_ALIGNMENT = 64
+# A load waits on any recent store whose address has the same low 12 bits. NumPy's large arrays
+# start just after a page boundary, so results start half a page on.
+_PAGE, _START = 4096, 2048
 _SMALLEST_KEPT = 2**17
 _MOST_SPARE_BYTES, _MOST_SPARES = 2**29, 16
 
 Block = tuple[np.ndarray[Any, Any], int]
-"""Some bytes, and where among them the first aligned one lies."""
+"""Some bytes, and where among them a result starts."""
 
 # No lock, since the collector may return a block in the middle of any line. Each change is one
 # atomic call, and a block belongs to whoever removed it.
@@ -27,11 +28,11 @@ def empty(
     shape: tuple[int, ...], dtype: Any, order: Literal["C", "F"] = "C"
 ) -> np.ndarray[Any, Any]:
     """Like `np.empty`. A large array is aligned to a cache line, and its pages are often warm."""
-    dtype = np.dtype(dtype)
-    count = prod(shape)
-    size = count * dtype.itemsize
-    if size < _SMALLEST_KEPT or dtype.hasobject:
-        return np.empty(shape, dtype, order)
+    plain = np.empty(shape, dtype, order)  # Untouched memory costs next to nothing.
+    if plain.nbytes < _SMALLEST_KEPT or plain.dtype.hasobject:
+        return plain
+    size, count = plain.nbytes, plain.size
+    del plain
     block = _spare(size) or _fresh(size)
     # Through a memoryview, every view of the result has `flat` as its base, not the block.
     flat = np.frombuffer(block[0].data, dtype, count, block[1])
@@ -42,19 +43,17 @@ def empty(
 
 def _fresh(size: int) -> Block:
     try:
-        memory = np.empty(size + _ALIGNMENT, np.uint8)
+        memory = np.empty(size + _PAGE, np.uint8)
     except MemoryError:
         _spares.clear()
-        memory = np.empty(size + _ALIGNMENT, np.uint8)
-    return memory, -memory.ctypes.data % _ALIGNMENT
+        memory = np.empty(size + _PAGE, np.uint8)
+    return memory, (_START - memory.ctypes.data) % _PAGE
 
 
 def _spare(size: int) -> Block | None:
     """The block most recently returned that is large enough and not much larger."""
     for key, (memory, _) in reversed(_spares.copy().items()):
-        if size <= memory.size - _ALIGNMENT <= size + size // 8 and (
-            block := _spares.pop(key, None)
-        ):
+        if size <= memory.size - _PAGE <= size + size // 8 and (block := _spares.pop(key, None)):
             return block
     return None
 

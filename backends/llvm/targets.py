@@ -1,7 +1,7 @@
 """The processors that code is generated for."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -39,5 +39,5 @@ class Target:
 @cache
 def host() -> Target:
     """The processor that this process runs on."""
-    features = llvm.get_host_cpu_features().flatten()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    arm = Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), "+neon")
+    return arm if arm.is_arm else replace(arm, features=llvm.get_host_cpu_features().flatten())

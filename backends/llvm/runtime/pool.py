@@ -19,7 +19,7 @@ _WORK_FOR_THREADS = 40_000  # Instructions. Less than this is over before anothe
 _WORK_PER_PIECE = 8_000
 _PIECES_PER_THREAD = 4
 _SPIN_NANOSECONDS = 100_000
-_SPINS_BETWEEN_YIELDS = 64
+_SPINS_BETWEEN_YIELDS = 1024
 _STACK_BYTES = 8 * 2**20
 
 if host().is_arm:
