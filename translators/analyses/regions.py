@@ -117,8 +117,10 @@ class Region:
         both, known = self._joined(context, None), context.points.params()
         points = self._affine_in([var])._over([var]).intersect_params(known)
         if any(part.dim(_DIV) for part in points.get_basic_sets()) and points.is_singleton():
-            match points.lexmin_pw_multi_aff().get_at(0).gist_params(known).coalesce().get_pieces():
-                case [(_, value)]:
+            least = points.lexmin_pw_multi_aff()
+            match least.get_at(0).gist_params(known).coalesce().get_pieces():
+                # isl's lexmin has been seen to lose points.
+                case [(_, value)] if points.params().is_subset(least.domain()):
                     return [only := both._expression(value)], [index.add(only, 1)]
         hull = points.remove_unknown_divs().remove_divs_involving_dims(_SET, 0, 1).simple_hull()
         plain = hull.to_set().gist_params(known).remove_divs_involving_dims(_SET, 0, 1)
