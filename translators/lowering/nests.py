@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store
-from loopfold.adt.index import add, constant, floor_divide, maximum, subtract
+from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store, fold
+from loopfold.adt.index import add, constant, subtract
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.lowering.names import Names
 
@@ -57,22 +57,26 @@ def trip_count(loop: Map) -> int | None:
 
 def most_trips(loop: Map) -> int | None:
     """How often a loop runs at most, where its bounds suggest that. It is only an estimate."""
-    for stop in _candidates(loop.stop):
-        if (count := constant(subtract(stop, loop.start))) is not None:
-            return max(count, 0)
-    return None
 
+    def below(node: Expr) -> tuple[Expr, ...]:
+        followed = isinstance(node, OpCall) and node.op in ("minimum", "maximum", "floor_divide")
+        return node.children() if followed else ()
 
-def _candidates(stop: Expr) -> list[Expr]:
-    """Expressions that are each at least as large."""
-    match stop:
-        case OpCall("minimum", (a, b)):
-            return [*_candidates(a), *_candidates(b)]
-        case OpCall("maximum", (a, Const(0))):
-            return [maximum(bound, 0) for bound in _candidates(a)]
-        case OpCall("floor_divide", (a, Const(int(divisor)))) if divisor > 0:
-            return [floor_divide(bound, divisor) for bound in _candidates(a)]
-    return [stop]
+    def ceiling(node: Expr, parts: list[int | None]) -> int | None:
+        known = [part for part in parts if part is not None]
+        match node, parts:
+            case Const(value), _:
+                return int(value)
+            case OpCall("minimum"), _:
+                return min(known, default=None)
+            case OpCall("maximum"), [int(a), int(b)]:
+                return max(a, b)
+            case OpCall("floor_divide", (_, Const())), [int(a), int(b)] if b > 0:
+                return a // b
+        return None
+
+    most = fold(subtract(loop.stop, loop.start), ceiling, below=below)
+    return None if most is None else max(most, 0)
 
 
 def with_steady_bounds(loop: Map, names: Names, split: Callable[[Map], list[Stmt]]) -> list[Stmt]:

@@ -31,6 +31,7 @@ from loopfold.adt import (
     Tensor,
     Var,
     index,
+    postorder,
 )
 from loopfold.adt.index import add, all_of, ceil_divide, floor_divide, multiply, subtract, terms
 from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
@@ -180,11 +181,8 @@ def _with_guard_as_bounds(loop: Map) -> Map:
     if len(loop.body) != 1 or not isinstance(guard := loop.body[0], If) or guard.otherwise:
         return loop
     start, stop, kept = loop.start, loop.stop, []
-    pending = [guard.cond]
-    while pending:
-        condition = pending.pop()
-        if isinstance(condition, OpCall) and condition.op in ("and", "logical_and"):
-            pending += reversed(condition.args)
+    for condition in postorder(guard.cond, below=_conjuncts):
+        if _conjuncts(condition):
             continue
         slack = _slack(condition)
         match slack and terms(slack).get(loop.var):
@@ -198,6 +196,11 @@ def _with_guard_as_bounds(loop: Map) -> Map:
         return loop
     body = [If(all_of(kept), guard.then)] if kept else guard.then
     return _with_guard_as_bounds(Map(loop.var, start, stop, loop.kind, body))
+
+
+def _conjuncts(condition: Expr) -> tuple[Expr, ...]:
+    joins = isinstance(condition, OpCall) and condition.op in ("and", "logical_and")
+    return condition.children() if joins else ()
 
 
 def _slack(condition: Expr) -> Expr | None:
