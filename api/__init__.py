@@ -17,6 +17,7 @@ from loopfold.translators.frontends.text import parse
 from loopfold.translators.frontends.tracing import trace
 from loopfold.translators.rewrites import (
     Rewrite,
+    bind,
     cache_read,
     cache_write,
     compute_at,
@@ -30,6 +31,7 @@ from loopfold.translators.rewrites import (
     merge_loops,
     parallel,
     partition,
+    permute_axes,
     remove_dead,
     reorder,
     reverse_compute_at,
@@ -65,6 +67,7 @@ __all__ = [
     "auto_schedule",
     "block_graph",
     "bottom_up",
+    "bind",
     "build",
     "cache_read",
     "cache_write",
@@ -88,6 +91,7 @@ __all__ = [
     "parallel",
     "parse",
     "partition",
+    "permute_axes",
     "program",
     "reads",
     "remove_dead",

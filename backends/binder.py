@@ -8,11 +8,11 @@ import numpy as np
 
 from loopfold.adt import Expr, Param, Program, Refused, Tensor, Var
 from loopfold.adt.printer import tensor_type
+from loopfold.backends import devices
 from loopfold.backends.sizes import Equation, Solution, is_known, value_of, values_of
 from loopfold.translators.analyses.variables import free_variables, sizes_of
 
 LARGEST_SIZE = 2**40  # The analyses' proofs that no index wraps take this for granted.
-_OVERLAP_EFFORT = 100_000
 
 
 class Layout(NamedTuple):
@@ -57,7 +57,8 @@ class Layout(NamedTuple):
 class Binder:
     """Checks arguments against one program's parameters, and finds its sizes."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, *, on_device: bool = False) -> None:
+        self.on_device = on_device
         self.program, self.sizes = program, sizes_of(program)
         self._sizes_for = lru_cache(maxsize=64)(self._find_sizes)
 
@@ -72,7 +73,11 @@ class Binder:
                 f"{self.program.name}({names}) takes {len(params)} "
                 f"argument{'s' * (len(params) != 1)}, not {len(arguments)}"
             )
-        arrays = tuple(map(as_array, params, arguments))
+        if self.on_device:
+            devices.require_cupy()
+        arrays = tuple(
+            [as_array(*pair, self.on_device) for pair in zip(params, arguments, strict=True)]
+        )
         for param, array in zip(params, arrays, strict=True):
             _check_memory(param, array)
         sizes = self._sizes_for(tuple(map(Layout.of, arrays)), self.named_sizes(given))
@@ -116,18 +121,25 @@ class Binder:
         return values_of(self.sizes, solution.sizes)
 
 
-def as_array(param: Param, argument: Any) -> Any:
+def as_array(param: Param, argument: Any, on_device: bool = False) -> Any:
     """An argument as a plain array of the parameter's type and rank, in either byte order."""
     tensor = param.tensor
     wanted, scalar = tensor.dtype.numpy, param.mode == "in" and not tensor.shape
     if scalar and isinstance(argument, int | float) and not isinstance(argument, np.generic):
         return _weak_scalar(tensor, argument)
-    if not isinstance(argument, np.ndarray | np.generic if scalar else np.ndarray):
-        kind = "a number" if scalar else f"a NumPy array ({tensor_type(tensor)})"
+    on_host = isinstance(argument, np.ndarray | np.generic if scalar else np.ndarray)
+    if not on_host and not devices.is_on_device(argument):
+        kind = (
+            "a number"
+            if scalar
+            else f"a {'CuPy' if on_device else 'NumPy'} array ({tensor_type(tensor)})"
+        )
         raise Refused(f"{tensor.name} must be {kind}, not {type(argument).__name__}")
+    if on_host == on_device and not (on_host and scalar):
+        raise devices.misplaced(tensor.name, needs_device=on_device)
     if type(argument) is not np.ndarray and isinstance(argument, np.ma.MaskedArray):
         raise Refused(f"{tensor.name} has a mask, which would be ignored; pass its .filled(...)")
-    array = np.asarray(argument)
+    array = np.asarray(argument) if on_host else argument
     if array.dtype != wanted and array.dtype != wanted.newbyteorder():
         raise Refused(
             f"{tensor.name} must hold {wanted} ({tensor.dtype}), not {array.dtype}; "
@@ -162,9 +174,9 @@ def _check_memory(param: Param, array: Any) -> None:
             f"{name} is not in this machine's byte order; "
             f'convert it with .astype("{param.tensor.dtype.numpy}")'
         )
-    if not array.flags.aligned:
+    if not devices.is_aligned(array):
         raise Refused(f"{name} is not aligned to its elements' size; pass {name}.copy()")
-    if param.mode != "in" and not array.flags.writeable:
+    if param.mode != "in" and not getattr(array.flags, "writeable", True):
         raise Refused(f"{name} is written, but the array is read-only; pass {name}.copy()")
 
 
@@ -236,13 +248,8 @@ def _check_overlap(params: Sequence[Param], arrays: Sequence[Any]) -> None:
         if param.mode == "in":
             continue
         for other, array in zip(params, arrays, strict=True):
-            if other is not param and _may_overlap(arrays[place], array):
+            if other is not param and devices.may_overlap(arrays[place], array):
                 raise Refused(
                     f"{param.tensor.name} is written, but shares memory with "
                     f"{other.tensor.name}; pass a copy of one of them"
                 )
-
-
-def _may_overlap(a: Any, b: Any) -> bool:
-    # Exact where that is quick, so that the even and odd columns of one array are apart.
-    return bool(np.may_share_memory(a, b, _OVERLAP_EFFORT))  # type: ignore[arg-type]

@@ -16,11 +16,15 @@ class Kernel:
     program runs raises IndexError, and the outputs may then be partly written.
     """
 
-    def __init__(self, program: Program, source: str, unchecked: Unchecked) -> None:
-        self._bind = Binder(program)
+    def __init__(
+        self, program: Program, source: str, unchecked: Unchecked, *, on_device: bool = False
+    ) -> None:
+        self._bind = Binder(program, on_device=on_device)
         self.program = program
+        self.on_device = on_device
+        """Whether it takes CuPy arrays."""
         self.source = source
-        """The code that runs: LLVM IR, or the program's own text where it is evaluated."""
+        """The code that runs: LLVM IR, CUDA C++, or the program's text where it is evaluated."""
         self.sizes = self._bind.sizes
         """The program's symbolic sizes and strides, in the order that `unchecked` takes them."""
         self.unchecked = unchecked

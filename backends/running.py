@@ -6,11 +6,10 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from loopfold.adt import Param, Program, Refused, Tensor, Var
 from loopfold.adt.refusal import accepted, refusing
-from loopfold.backends import binder
+from loopfold.backends import binder, devices
 from loopfold.backends.binder import Binder, Layout
 from loopfold.backends.calls import check_calls
 from loopfold.backends.kernel import Kernel
@@ -19,7 +18,12 @@ from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.analyses.verify import verify
 
 # Each module has a `compile_program`, and is imported on first use.
-BACKENDS = {"numpy": "loopfold.backends.evaluator", "llvm": "loopfold.backends.llvm"}
+BACKENDS = {
+    "numpy": "loopfold.backends.evaluator",
+    "llvm": "loopfold.backends.llvm",
+    "cupy": "loopfold.backends.cupy_evaluator",
+    "cuda": "loopfold.backends.cuda",
+}
 
 
 @refusing
@@ -46,7 +50,7 @@ def run(
     has is given by name among them.
     """
     compile_program = _compiler(program, backend)
-    bind = Binder(program)
+    bind = Binder(program, on_device=backend in devices.ON_DEVICE)
     arrays, sizes = bind(*_prepare(bind, arguments))
     try:
         compile_program(program).unchecked(arrays, sizes)
@@ -58,10 +62,10 @@ def run(
 
 def _prepare(bind: Binder, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, int]]:
     """An array in the declared layout for each parameter, and every size by name."""
-    program = bind.program
+    program, xp = bind.program, devices.require_cupy() if bind.on_device else np
     _check_names(bind, arguments)
     given = {
-        param: binder.as_array(param, arguments[param.tensor.name])
+        param: binder.as_array(param, arguments[param.tensor.name], bind.on_device)
         for param in program.params
         if param.tensor.name in arguments
     }
@@ -78,7 +82,7 @@ def _prepare(bind: Binder, arguments: Mapping[str, Any]) -> tuple[list[Any], dic
     for param, array in given.items():
         if all(uses[var] == 1 or var in solution.sizes for var in _in_strides(param.tensor)):
             _adopt_strides(param, array, solution)
-    arrays = [_laid_out(param, given.get(param), solution) for param in program.params]
+    arrays = [_laid_out(param, given.get(param), solution, xp) for param in program.params]
     return arrays, {size.name: value for size, value in solution.sizes.items()}
 
 
@@ -96,7 +100,7 @@ def _check_names(bind: Binder, arguments: Mapping[str, Any]) -> None:
 
 
 def _is_readable_in_place(param: Param, array: Any) -> bool:
-    return bool(param.mode == "in" and array.dtype.isnative and array.flags.aligned)
+    return bool(param.mode == "in" and array.dtype.isnative and devices.is_aligned(array))
 
 
 def _adopt_strides(param: Param, array: Any, solution: Solution) -> None:
@@ -111,7 +115,7 @@ def _adopt_strides(param: Param, array: Any, solution: Solution) -> None:
         solution.solve(equations)
 
 
-def _laid_out(param: Param, array: Any, solution: Solution) -> Any:
+def _laid_out(param: Param, array: Any, solution: Solution, xp: Any) -> Any:
     """The argument itself where it can be read as it lies, and otherwise a new array."""
     tensor = param.tensor
     shape = values_of(tensor.shape, solution.sizes)
@@ -123,7 +127,7 @@ def _laid_out(param: Param, array: Any, solution: Solution) -> Any:
     if layout.may_overlap_itself():
         raise Refused(f"{tensor} cannot be filled, since its strides make elements overlap")
     try:
-        fresh = _zeros(tensor, layout)
+        fresh = _zeros(tensor, layout, xp)
     except (MemoryError, ValueError):
         raise Refused(f"{tensor} does not fit in memory{solution.explain(tensor.shape)}") from None
     if array is not None:
@@ -148,11 +152,13 @@ def _in_strides(tensor: Tensor) -> list[Var]:
     return sorted({var for s in tensor.strides or () for var in free_variables(s)}, key=str)
 
 
-def _zeros(tensor: Tensor, layout: Layout) -> Any:
+def _zeros(tensor: Tensor, layout: Layout, xp: Any) -> Any:
     dtype = tensor.dtype.numpy
     if layout.fits(Layout.row_major(layout.shape).strides):
-        return np.zeros(layout.shape, dtype)
+        return xp.zeros(layout.shape, dtype)
     reaches = [stride * (extent - 1) for extent, stride in zip(*layout, strict=True)]
-    memory = np.zeros(sum(map(abs, reaches)) + 1, dtype)
+    memory = xp.zeros(sum(map(abs, reaches)) + 1, dtype)
     first = -sum(reach for reach in reaches if reach < 0)
-    return as_strided(memory[first:], layout.shape, [s * dtype.itemsize for s in layout.strides])
+    return xp.lib.stride_tricks.as_strided(
+        memory[first:], layout.shape, [s * dtype.itemsize for s in layout.strides]
+    )

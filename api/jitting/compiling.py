@@ -20,7 +20,10 @@ class ScheduleRefused(Refused):
 def scheduled(traced: Traced, backend: str, schedule: Rewrite | None) -> Program:
     """The program to build."""
     if schedule is None:
-        if backend != "numpy" and (count := _fusion_barriers(traced.program)) > _MOST_BARRIERS:
+        if (
+            backend not in ("numpy", "cupy")
+            and (count := _fusion_barriers(traced.program)) > _MOST_BARRIERS
+        ):
             raise Refused(
                 f"its {count:,} reductions, library calls and writes in place "
                 f"would take too long to compile"

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Param, Var, postorder
-from loopfold.backends import Kernel, memory
+from loopfold.backends import Kernel, devices, memory
 from loopfold.translators.frontends.tracing import readings, results
 from loopfold.translators.frontends.tracing.attempts import Traced
 from loopfold.translators.frontends.tracing.readings import Reading
@@ -30,7 +30,7 @@ def make_entry(
     function: Callable[..., Any], traced: Traced, kernel: Kernel, conditions: Sequence[Expr]
 ) -> Entry:
     """The function that serves calls like the traced one, for which `conditions` also hold."""
-    code = _Code(function)
+    code = _Code(function, kernel.on_device)
     for reading in traced.readings:
         code.recheck(reading)
     params = list(zip(traced.program.params, traced.sources, strict=True))
@@ -66,24 +66,29 @@ def _tuple(items: Sequence[str]) -> str:
 def _window(base: Any, window: results.Window) -> Any:
     first = base[(*(slice(place, None) for place in window.start), ...)]
     strides = [stride * base.itemsize for stride in window.strides]
+    if devices.is_on_device(base):
+        return devices.require_cupy().lib.stride_tricks.as_strided(first, window.shape, strides)
     return as_strided(first, window.shape, strides, writeable=window.writeable)
 
 
 class _Code:
     """The lines of an Entry, and the constants that they name."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], on_device: bool) -> None:
+        self._on_device = on_device
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {
             "function": function,
             "MISS": MISS,
             "OVERLAP": OVERLAP,
             "ABSENT": readings.ABSENT,
-            "ndarray": np.ndarray,
             "empty": memory.empty,
             "may_share_memory": np.may_share_memory,
             "window": _window,
         }
+        if on_device:
+            self.namespace["empty"] = devices.require_cupy().empty
+            self.namespace["may_share_memory"] = devices.may_overlap
         self.names: dict[Reading | Expr, str] = {}
         self._numbers = count()
         self._outputs: list[str] = []
@@ -155,18 +160,20 @@ class _Code:
                 self._expect_layout(name, expectation)
 
     def _expect_layout(self, name: str, layout: readings.HasLayout) -> None:
-        self.miss_if(
-            f"type({name}) is not ndarray or {name}.dtype != {self.constant(layout.dtype)}"
-        )
+        kind, dtype = self.constant(layout.kind), self.constant(layout.dtype)
+        self.miss_if(f"type({name}) is not {kind} or {name}.dtype != {dtype}")
         for size in layout.shape[:1]:
             if isinstance(size, Var) and size not in self.names:
                 self.names[size] = self.local(f"len({name})")
         self.miss_if(f"{name}.shape != {_tuple([self.expression(n) for n in layout.shape])}")
         flags = self.local(f"{name}.flags")
+        aligned = f"{flags}.aligned"
+        if layout.kind is not np.ndarray:
+            aligned = f"{self.constant(devices.is_aligned)}({name})"
         if layout.strides is None:
-            self.miss_if(f"not ({flags}.c_contiguous and {flags}.aligned)")
+            self.miss_if(f"not ({flags}.c_contiguous and {aligned})")
             return
-        self.miss_if(f"not {flags}.aligned")
+        self.miss_if(f"not {aligned}")
         for axis, (size, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
             if size is not Const(1):
                 step = f"{self.expression(stride)} * {layout.dtype.itemsize}"
@@ -176,7 +183,8 @@ class _Code:
         """A parameter that is written must be writeable, and apart from every other."""
         for place, (param, name) in enumerate(given):
             if param.mode == "inout":
-                self.miss_if(f"not {name}.flags.writeable")
+                if not self._on_device:
+                    self.miss_if(f"not {name}.flags.writeable")
                 earlier = [text for other, text in given[:place] if other.mode == "in"]
                 for other in (*earlier, *(text for _, text in given[place + 1 :])):
                     outcome = f"MISS if {name} is {other} else OVERLAP"
@@ -184,6 +192,8 @@ class _Code:
 
     def argument(self, param: Param, source: Any) -> str:
         """What the kernel gets for a parameter."""
+        if self._on_device and isinstance(source, np.ndarray):
+            return f"{self.constant(devices.uploader(source))}()"
         if param.mode != "out":
             return self.names[source] if isinstance(source, Reading) else self.constant(source)
         tensor = param.tensor

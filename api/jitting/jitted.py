@@ -18,10 +18,12 @@ import numpy as np
 from loopfold.adt import Refusal, Refused
 from loopfold.adt.refusal import accepted
 from loopfold.backends import build
+from loopfold.backends.devices import WrongDevice, is_on_device
 from loopfold.backends.running import BACKENDS
 from loopfold.jitting.compiling import ScheduleRefused, scheduled, size_class
 from loopfold.jitting.entry import MISS, OVERLAP, Entry, make_entry
 from loopfold.jitting.explanation import explain
+from loopfold.jitting.placement import backend_for
 from loopfold.translators.frontends.tracing.attempts import Raised, trace_call
 from loopfold.translators.frontends.tracing.outside import Transparent
 from loopfold.translators.rewrites import Rewrite
@@ -52,7 +54,11 @@ class Jitted(Transparent):
     __wrapped__: Callable[..., Any]
 
     def __init__(
-        self, function: Callable[..., Any], backend: str, schedule: Rewrite | None, strict: bool
+        self,
+        function: Callable[..., Any],
+        backend: str | None,
+        schedule: Rewrite | None,
+        strict: bool,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._name = getattr(function, "__qualname__", type(function).__name__)
@@ -86,7 +92,7 @@ class Jitted(Transparent):
                 # What another thread compiled meanwhile may well serve this call.
                 newer = [entry for entry in self._entries if entry not in tried]
                 entry = None if newer else self._compile(kind, args, kwargs)
-        except ScheduleRefused:
+        except (ScheduleRefused, WrongDevice):
             raise
         except Refused as refused:
             refusal, raised = refused.refusal, isinstance(refused, Raised)
@@ -110,8 +116,9 @@ class Jitted(Transparent):
             raise Refused("a value that tracing depends on keeps changing")
         general = self._compiled.get(kind, 0) >= _VARIANTS_UNTIL_GENERAL
         traced = trace_call(self.__wrapped__, args, kwargs, general=general)
-        kernel = accepted(build(scheduled(traced, self._backend, self._schedule), self._backend))
-        tuned = self._schedule is None and self._backend != "numpy"
+        backend = backend_for(traced, self._backend)
+        kernel = accepted(build(scheduled(traced, backend, self._schedule), backend))
+        tuned = self._schedule is None and backend not in ("numpy", "cupy")
         entry = make_entry(self.__wrapped__, traced, kernel, size_class(traced) if tuned else [])
         for key, cost in ((kind, 1), (shapes, _FLOAT_VARIANT_COST if traced.needs_floats else 1)):
             _remember(self._compiled, key, self._compiled.get(key, 0) + cost)
@@ -141,9 +148,10 @@ class Jitted(Transparent):
             if refusal is None:
                 with _compiling:
                     traced = trace_call(self.__wrapped__, args, kwargs)
-                    program = scheduled(traced, self._backend, self._schedule)
-                return explain(traced.program, program, self._backend, traced.sizes)
-        except ScheduleRefused:
+                    backend = backend_for(traced, self._backend)
+                    program = scheduled(traced, backend, self._schedule)
+                return explain(traced.program, program, backend, traced.sizes)
+        except (ScheduleRefused, WrongDevice):
             raise
         except Refused as refused:
             refusal = refused.refusal
@@ -176,8 +184,8 @@ def _remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
 def _outline(value: Any, *, shapes: bool, depth: int = 4) -> Any:
     """What calls have in common that are likely to trace alike. No result depends on it."""
     kind = type(value)
-    if kind is np.ndarray:
-        return (value.shape, value.strides) if shapes else (value.dtype, value.ndim)
+    if kind is np.ndarray or is_on_device(value):
+        return (value.shape, value.strides) if shapes else (kind, value.dtype, value.ndim)
     if kind in (tuple, list, dict) and depth:
         items = list(value.items())[:16] if kind is dict else value[:16]
         return tuple([_outline(item, shapes=shapes, depth=depth - 1) for item in items])
@@ -192,6 +200,8 @@ def _copied(value: Any) -> Any:
         return type(value)(map(_copied, value))
     if type(value) is dict:
         return {key: _copied(item) for key, item in value.items()}
+    if is_on_device(value):
+        return value.copy()
     return copy.copy(value) if isinstance(value, np.ndarray) and value.flags.writeable else value
 
 
@@ -216,8 +226,9 @@ def jit(
 ) -> Any:
     """Run a NumPy function as fused kernels, with NumPy's results.
 
-    `backend` is "llvm" unless given. `schedule` takes the place of `auto_schedule`. What cannot be
-    traced runs as plain NumPy with one FallbackWarning, or raises Refused if `strict`.
+    `backend` is "llvm" for NumPy arrays and "cuda" for CuPy arrays, unless given. `schedule` takes
+    the place of `auto_schedule`. What cannot be traced runs as plain NumPy with one
+    FallbackWarning, or raises Refused if `strict`.
 
     >>> import numpy as np
     >>> @lf.jit
@@ -227,8 +238,7 @@ def jit(
     array([[0.25, 0.75],
            [0.5 , 0.5 ]])
     """
-    backend = "llvm" if backend is None else backend
-    if backend not in list(BACKENDS):
+    if backend not in [None, *BACKENDS]:
         raise ValueError(f"there is no backend {backend!r}; choose from {', '.join(BACKENDS)}")
     if not (schedule is None or callable(schedule)):
         raise TypeError(f"schedule must be a rewrite, not {type(schedule).__name__}")

@@ -12,7 +12,8 @@ from loopfold.translators.rewrites.factoring import rfactor
 from loopfold.translators.rewrites.guards import fuse_ifs, hoist_ifs
 from loopfold.translators.rewrites.inlining import compute_inline
 from loopfold.translators.rewrites.interchange import reorder
-from loopfold.translators.rewrites.kinds import parallel, unroll, vectorize
+from loopfold.translators.rewrites.kinds import bind, parallel, unroll, vectorize
+from loopfold.translators.rewrites.layout import permute_axes
 from loopfold.translators.rewrites.merging import merge_loops
 from loopfold.translators.rewrites.peeling import partition
 from loopfold.translators.rewrites.placement import compute_at
@@ -30,6 +31,7 @@ from loopfold.translators.rewrites.tiling import fuse, split, tile
 __all__ = [
     "REWRITES",
     "Rewrite",
+    "bind",
     "cache_read",
     "cache_write",
     "compute_at",
@@ -43,6 +45,7 @@ __all__ = [
     "merge_loops",
     "parallel",
     "partition",
+    "permute_axes",
     "remove_dead",
     "reorder",
     "reverse_compute_at",

@@ -1,7 +1,8 @@
 """Saying how a loop should run. A kind is a claim about the loop, and `verify` is its judge."""
 
 from loopfold.adt import Map, Program, Refused, index
-from loopfold.translators.analyses.sites import Site, find_loop, splice
+from loopfold.adt.statements import GPU_AXES
+from loopfold.translators.analyses.sites import Site, find_loop, inside, site_at, splice, walk
 from loopfold.translators.rewrites.rewrite import primitive
 
 
@@ -98,3 +99,46 @@ def unroll(program: Program, loop: str) -> Program:
     if extent_of(loop_at(site)) is None:
         raise Refused(f"the extent of {loop} is not a constant; split it and unroll the inner loop")
     return _with_kind(program, site, "unrolled")
+
+
+@primitive
+def bind(program: Program, loop: str, axis: str) -> Program:
+    """Share a loop's iterations among a GPU's blocks or threads, along one axis.
+
+    The law is that of `parallel`. The axes are "blockIdx.x" and "threadIdx.x", and likewise y and
+    z. The extent may be anything: where it exceeds CUDA's limits, each block or thread takes
+    several iterations. Sibling loops may bind the same thread axis, and a temporary made between
+    the block loops and the thread loops is shared by the block. A CPU runs a bound loop serially.
+
+    >>> p = lf.parse('''
+    ... def row_sums(A: f32[N, 128], S: InOut[f32[N]]):
+    ...     for i in range(N):
+    ...         for j in range(128):
+    ...             S[i] += A[i, j]
+    ... ''').unwrap()
+    >>> print(lf.seq(lf.bind("i", "blockIdx.x"), lf.bind("j", "threadIdx.x"))(p).unwrap())
+    def row_sums(A: f32[N, 128], S: InOut[f32[N]]):
+        for i in blockIdx.x(N):
+            for j in threadIdx.x(128):
+                S[i] += A[i, j]
+
+    Refuses, with a witness, when one iteration writes what another reads or writes, other than by
+    reducing into it. Also refuses an axis that a loop around or inside this one has, and a block
+    loop inside a thread loop.
+    """
+    if axis not in GPU_AXES:
+        raise Refused(f"there is no axis {axis!r}; choose from {', '.join(GPU_AXES)}")
+    site = find_loop(program, loop)
+    around = [site_at(program, site.path[:depth]) for depth in range(1, len(site.path))]
+    for other in (*around, *walk(*inside(site))):
+        if isinstance(other.statement, Map):
+            name, kind = other.statement.var.name, other.statement.kind
+            outer, inner = (kind, axis) if other in around else (axis, kind)
+            if kind == axis:
+                raise Refused(f"loop {name} is in the same nest and is already bound to {axis}")
+            if outer.startswith("threadIdx") and inner.startswith("blockIdx"):
+                raise Refused(
+                    f"loop {name} is bound to {kind}, and a block loop cannot lie inside a "
+                    "thread loop; reorder them first"
+                )
+    return _with_kind(program, site, axis)

@@ -18,7 +18,9 @@ from loopfold.translators.tactics.fusion import (
     inline_by_cost,
     share_reduction_passes,
 )
+from loopfold.translators.tactics.gpu import bind_nests, stage_stencils
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
+from loopfold.translators.tactics.short_reductions import vectorize_across_reductions
 from loopfold.translators.tactics.steps import apply
 from loopfold.translators.tactics.summation import block_sums
 from loopfold.translators.tactics.tiling import tile_stencils, tile_transposes, tile_wide_reductions
@@ -62,6 +64,7 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         localise_buffers,
         tile_transposes,
         tile_wide_reductions,
+        vectorize_across_reductions,
         block_long_sums,
         clear_guards,
         use_threads,
@@ -70,6 +73,18 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
     ),
     # Each nest is already one whole-array operation, and NumPy sums pairwise by itself.
     "numpy": (drop_unused,),
+    "cuda": (
+        drop_unused,
+        align_iteration_spaces,
+        fuse_neighbours,
+        inline_by_cost,
+        share_reduction_passes,
+        localise_buffers,
+        stage_stencils,
+        bind_nests,
+        keep_sums_accurate,
+    ),
+    "cupy": (drop_unused,),
 }
 
 

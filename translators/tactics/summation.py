@@ -1,6 +1,7 @@
 """Adding floats in blocks, so that rounding error grows about as slowly as in a pairwise sum."""
 
 from loopfold.adt import Program, Store
+from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Site, name_of, walk
@@ -31,6 +32,9 @@ def block_sums(program: Program, length: int, *, will_vectorize: bool) -> Progra
             return program
         room = length
         for loop in _summing_loops(program, site, store):
+            if loop_at(loop).kind in GPU_AXES:
+                room = length  # Each thread and each block has a partial sum of its own.
+                continue
             innermost = not any(inner_loops(loop))
             if loop_at(loop).kind == "vector" or (will_vectorize and innermost):
                 room *= LANES
@@ -56,6 +60,6 @@ def _summing_loops(program: Program, site: Site, store: Store) -> list[Site]:
 
 
 def _with_partial_sums(program: Program, loop: Site, length: int) -> Program:
-    if length > 1:
+    if length >= LANES:
         program = apply(program, split(name_of(program, loop), 1 << (length.bit_length() - 1)))
     return apply(program, rfactor(name(program, loop.path)), merge_loops(), shrink_buffers())

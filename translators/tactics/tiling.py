@@ -23,7 +23,7 @@ def tile_stencils(program: Program, estimates: Estimates) -> Program:
     """Cut a nest into tiles, and compute the large temporaries that only it reads tile by tile."""
 
     def place(program: Program, site: Site) -> Program:
-        chain = _private_producers(program, site, estimates) if len(site.path) == 1 else []
+        chain = private_producers(program, site, estimates) if len(site.path) == 1 else []
         if not chain:
             return program
         row_bytes = sum(map(estimates.nbytes, chain)) // estimates.extent(site)
@@ -48,7 +48,7 @@ def tile_stencils(program: Program, estimates: Estimates) -> Program:
     return visit(program, Map, place)
 
 
-def _private_producers(program: Program, nest: Site, estimates: Estimates) -> list[Tensor]:
+def private_producers(program: Program, nest: Site, estimates: Estimates) -> list[Tensor]:
     """The large temporaries that feed this nest and no other, consumers first."""
     if loop_at(nest).kind != "serial":
         return []

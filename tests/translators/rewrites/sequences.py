@@ -10,6 +10,7 @@ import numpy as np
 from returns.result import Success
 
 from loopfold.adt import Alloc, Map, Store
+from loopfold.adt.statements import GPU_AXES
 from loopfold.testing import random_arguments, random_program
 from loopfold.testing.oracle import PythonProgram
 from loopfold.translators.analyses.accesses import reads
@@ -112,6 +113,10 @@ def _arguments(name, program, sites, loops, random):
             return named(*random.choice([(a, b) for a, b in pairs if a.path[:-1] == b.path[:-1]]))
         case "merge_loops":
             return []
+        case "permute_axes":
+            alloc = random.choice([site for site in sites if isinstance(site.statement, Alloc)])
+            rank = len(alloc.statement.tensor.shape)
+            return [*named(alloc), *random.sample(range(rank), rank)]
         case "fission":
             loop = random.choice(loops)
             stores = [site for site in walk(loop) if isinstance(site.statement, Store)]
@@ -124,6 +129,8 @@ def _arguments(name, program, sites, loops, random):
             break
         if parameter.annotation is int:
             arguments.append(factors[0])
+        elif parameter.name == "axis":
+            arguments.append(random.choice(GPU_AXES))
         elif parameter.name == "loop":
             arguments += named(loop)
         else:

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
+from loopfold.translators.frontends.tracing.cupy_names import is_array
 from loopfold.translators.frontends.tracing.inputs import Inputs, Policy
 from loopfold.translators.frontends.tracing.nests import Nests, largest_nest, needed
 from loopfold.translators.frontends.tracing.outside import Outside, runs_a_copy
@@ -78,7 +77,7 @@ def trace_call(
     `general` keeps more values symbolic. `standalone` gives every result a parameter of its own,
     where a caller would otherwise be told how to make views.
     """
-    largest = max(_arrays_in((*args, *kwargs.values())), key=np.size, default=None)
+    largest = max(_arrays_in((*args, *kwargs.values())), key=lambda x: x.size, default=None)
     policy = Policy(None if largest is None else len(largest), general)
     while True:  # Each round pins more, and there is only so much to pin.
         attempt = _Attempt(function, args, kwargs, policy, standalone)
@@ -90,7 +89,7 @@ def trace_call(
 
 def _arrays_in(values: Any, depth: int = 4) -> Iterator[Any]:
     for value in values:
-        if type(value) is np.ndarray and value.ndim:
+        if is_array(value) and value.ndim:
             yield value
         elif depth and (type(value) in (list, dict) or isinstance(value, tuple)):
             yield from _arrays_in(value.values() if type(value) is dict else value, depth - 1)

@@ -89,17 +89,17 @@ class Inputs:
                 reading.expected.append(Is(earlier.reading))
                 return Tracer(self._recording, earlier.view)
         dtype = element_type(array.dtype)
-        if not array.flags.aligned:
+        if not getattr(array.flags, "aligned", True):  # CuPy has neither this flag nor writeable.
             raise Refused(f"{reading.label} is not aligned in memory")
         name = self._name_of(reading, origin)
         shape = (*map(self._leading, array.shape[:1]), *map(Const, array.shape[1:]))
         steps = tuple(stride // array.itemsize for stride in array.strides)
         order = tuple(sorted(range(array.ndim), key=lambda axis: -abs(steps[axis])))
         strides = None if array.flags.c_contiguous else self._strides(shape, steps, order)
-        reading.expected.append(HasLayout(array.dtype, shape, strides))
+        reading.expected.append(HasLayout(array.dtype, shape, strides, type(array)))
         tensor, every_axis = Tensor(name, dtype, shape, strides), tuple(range(array.ndim))
         buffer = Buffer(dtype, shape, order, origin, tensor=tensor, axes=every_axis)
-        view = View(buffer, shape, steps, writeable=array.flags.writeable)
+        view = View(buffer, shape, steps, writeable=getattr(array.flags, "writeable", True))
         self.found.append(Input(tensor, reading, array, view))
         return Tracer(self._recording, view)
 

@@ -25,6 +25,7 @@ import numpy as np
 from loopfold.adt import Refused
 from loopfold.translators.frontends.tracing import library
 from loopfold.translators.frontends.tracing.bytecode import untraceable
+from loopfold.translators.frontends.tracing.cupy_names import as_numpy, is_array
 from loopfold.translators.frontends.tracing.inputs import Inputs, Origin
 from loopfold.translators.frontends.tracing.readings import (
     ABSENT,
@@ -115,7 +116,7 @@ class Outside:
     def stand_in(self, reading: Reading, value: Any, origin: Origin) -> Any:
         """What the function gets in place of a value."""
         kind = type(value)
-        if kind is np.ndarray:
+        if is_array(value):
             return self._inputs.array(reading, value, origin)
         if issubclass(kind, np.ndarray):
             refuse(self.recording, f"{reading.label} is a {kind.__name__}, not a plain ndarray")
@@ -130,7 +131,7 @@ class Outside:
         if kind in (tuple, list, dict) or is_named_tuple(kind):
             reading.expected.append(HasType(kind))
             return self.container(reading, value, origin)
-        found = library.stand_in(self.recording, value)
+        found = library.stand_in(self.recording, as_numpy(value))
         by_identity = found is not None or issubclass(kind, type | ModuleType)
         reading.expected.append(Is(value) if by_identity else HasType(kind))
         found = Opaque(self, reading, value, origin) if found is None else found

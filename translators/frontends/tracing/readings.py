@@ -70,6 +70,8 @@ class HasLayout:
     dtype: Any
     shape: tuple[Expr, ...]
     strides: tuple[Expr, ...] | None
+    kind: type
+    """NumPy's array class, or CuPy's."""
 
 
 Expectation = Is | Equals | HasType | HasLength | HasKeys | HasLayout

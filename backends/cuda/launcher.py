@@ -1,0 +1,171 @@
+"""Carrying out a plan on CuPy's current device and stream.
+
+The host waits for the device only to read a bound or a condition of its own, or a fault.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache, partial
+from importlib import import_module
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopfold.adt import Alloc, Body, Call, Const, Expr, Load, Program, Tensor, Var, fold
+from loopfold.adt.tree import with_children
+from loopfold.backends.calls import run_call
+from loopfold.backends.cuda import nvrtc
+from loopfold.backends.cuda.generator import Signature
+from loopfold.backends.cuda.prelude import UNALIGNED
+from loopfold.backends.devices import WrongDevice
+from loopfold.backends.sizes import value_of, values_of
+from loopfold.translators.analyses.accesses import writes
+from loopfold.translators.analyses.variables import sizes_of
+from loopfold.translators.lowering.arms import as_guarded_load, operands
+from loopfold.translators.lowering.checks import NO_FAULT
+from loopfold.translators.lowering.gpu.plan import (
+    LARGEST_GRID,
+    HostBranch,
+    HostLoop,
+    Launch,
+    Plan,
+    Step,
+)
+from loopfold.translators.lowering.gpu.storage import ALIGNMENT
+
+# Where each block needs scratch, there are fewer blocks, and each does more.
+_MOST_SCRATCH_BYTES, _MOST_BLOCKS_WITH_SCRATCH = 2**28, 2048
+_NULL = np.uint64(0)
+
+
+class _Run(NamedTuple):
+    cupy: Any
+    device: Any
+    arrays: dict[Tensor, Any]
+    sizes: dict[Var, int]
+
+
+class _Geometry(NamedTuple):
+    grid: tuple[int, ...]
+    scratch: tuple[int, ...]
+    sizes: tuple[np.int64, ...]
+
+
+class Launcher:
+    """What a Kernel calls once its arguments are checked."""
+
+    def __init__(
+        self, program: Program, plan: Plan, source: str, signatures: Mapping[Launch, Signature]
+    ) -> None:
+        self._params, self._sizes = program.params, sizes_of(program)
+        self._plan, self._source, self._signatures = plan, source, signatures
+        self._written = {launch: writes(Body(launch.body)) for launch in signatures}
+        self._functions: dict[tuple[int, bool], Mapping[Launch, Any]] = {}
+        """By device, and by whether the arrays are aligned."""
+        self._geometry = lru_cache(maxsize=256)(partial(_geometry, signatures))
+
+    def __call__(self, arrays: Sequence[Any], sizes: Sequence[int]) -> None:
+        cupy = import_module("cupy")
+        run = _Run(
+            cupy, cupy.cuda.Device(), {}, dict(zip(self._sizes, map(int, sizes), strict=True))
+        )
+        for param, array in zip(self._params, arrays, strict=True):
+            if not isinstance(array, cupy.ndarray):
+                array = np.asarray(array, param.tensor.dtype.numpy)[()]
+            elif array.size and array.device.id != run.device.id:
+                raise WrongDevice(
+                    f"{param.tensor.name} is on device {array.device.id}, "
+                    f"but the current device is {run.device.id}"
+                )
+            run.arrays[param.tensor] = array
+        report = self._plan.report
+        if report is not None:
+            run.arrays[report] = cupy.empty((), report.dtype.numpy)
+        self._steps(self._plan.steps, run)
+        if report is not None and (code := run.arrays[report].item()) != NO_FAULT.value:
+            error, message = self._plan.faults[code]
+            raise error(message)
+
+    def _steps(self, steps: Iterable[Step], run: _Run) -> None:
+        cupy, _, arrays, sizes = run
+        temporaries = []
+        for step in steps:
+            match step:
+                case Launch():
+                    self._launch(step, run)
+                case Alloc(tensor):
+                    shape = tuple(max(size, 0) for size in values_of(tensor.shape, sizes))
+                    arrays[tensor] = cupy.empty(shape, tensor.dtype.numpy)
+                    temporaries.append(tensor)
+                case Call(_, inputs, outputs):
+                    given = [cupy.asarray(arrays[tensor]) for tensor in inputs]
+                    run_call(step, given, [arrays[tensor] for tensor in outputs], cupy)
+                case HostLoop(var, start, stop, inner):
+                    for sizes[var] in range(_read(start, run), _read(stop, run)):
+                        self._steps(inner, run)
+                case HostBranch(cond, then, otherwise):
+                    self._steps(then if _read(cond, run) else otherwise, run)
+        # The pool gives freed memory only to later work on the same stream.
+        for tensor in temporaries:
+            del arrays[tensor]
+
+    def _launch(self, launch: Launch, run: _Run) -> None:
+        cupy, device, arrays, sizes = run
+        signature = self._signatures[launch]
+        grid, scratch, values = self._geometry(launch, tuple([sizes[v] for v in signature.sizes]))
+        if 0 in grid or not any(arrays[tensor].size for tensor in self._written[launch]):
+            return
+        arguments = [arrays[tensor] for tensor in signature.arrays]
+        for tensor in signature.numbers:
+            number, zero = arrays[tensor], tensor.dtype.numpy.type(0)
+            arguments += [number, zero] if isinstance(number, cupy.ndarray) else [_NULL, number]
+        for (tensor, _), elements in zip(signature.scratch, scratch, strict=True):
+            arguments.append(cupy.empty((elements,), tensor.dtype.numpy))
+        aligned = not any(arrays[tensor].data.ptr % ALIGNMENT for tensor in signature.packed)
+        functions = self._functions.get((device.id, aligned)) or self._load(run, aligned)
+        functions[launch](grid, launch.block, (*arguments, *values))
+
+    def _load(self, run: _Run, aligned: bool) -> Mapping[Launch, Any]:
+        architecture = f"sm_{run.device.compute_capability}"
+        compiled = nvrtc.compile_source(self._source, architecture, [] if aligned else [UNALIGNED])
+        module = run.cupy.cuda.Module()
+        module.load(compiled.cubin)
+        functions = {launch: module.get_function(s.name) for launch, s in self._signatures.items()}
+        self._functions[run.device.id, aligned] = functions
+        return functions
+
+
+def _geometry(
+    signatures: Mapping[Launch, Signature], launch: Launch, values: tuple[int, ...]
+) -> _Geometry:
+    """A grid within CUDA's limits, and the elements of each scratch array for that grid."""
+    signature = signatures[launch]
+    sizes = dict(zip(signature.sizes, values, strict=True))
+    wanted = zip(values_of(launch.grid, sizes), LARGEST_GRID, strict=True)
+    grid = [max(0, min(extent, limit)) for extent, limit in wanted]
+    each = {tensor: value_of(elements, sizes) for tensor, elements in signature.scratch}
+    if each and 0 not in grid:
+        nbytes = sum(elements * tensor.dtype.itemsize for tensor, elements in each.items())
+        room = max(1, min(_MOST_BLOCKS_WITH_SCRATCH, _MOST_SCRATCH_BYTES // max(nbytes, 1)))
+        for axis, extent in enumerate(grid):
+            grid[axis] = min(extent, room)
+            room //= grid[axis]
+    scratch = tuple(elements * prod(grid) for elements in each.values())
+    return _Geometry(tuple(grid), scratch, tuple(map(np.int64, values)))
+
+
+def _read(expression: Expr, run: _Run) -> Any:
+    """The value of an expression, with each element that it loads copied from the device."""
+
+    def element(load: Load, indices: Sequence[Const]) -> Const:
+        place = tuple(int(index.value) for index in indices)
+        return Const(run.arrays[load.tensor][place].item(), load.dtype)
+
+    def combine(node: Expr, parts: list[Const]) -> Const:
+        if guarded := as_guarded_load(node):
+            return element(guarded[1], parts[1:]) if parts[0].value else guarded[2]
+        if isinstance(node, Load):
+            return element(node, parts)
+        return Const(value_of(with_children(node, parts), run.sizes), node.dtype)
+
+    return fold(expression, combine, below=operands).value

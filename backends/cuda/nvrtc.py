@@ -1,0 +1,49 @@
+"""CUDA C++ to machine code. It needs NVRTC and no device.
+
+CuPy's own compiler is no use here, since it always flushes subnormal numbers to zero.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from loopfold.backends.devices import INSTALL, WrongDevice
+
+OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true")
+
+
+class Compiled(NamedTuple):
+    """A module for one architecture."""
+
+    cubin: bytes
+    ptx: str
+
+
+def compile_source(source: str, architecture: str, macros: Sequence[str] = ()) -> Compiled:
+    """Compile for an architecture such as "sm_90"."""
+    try:
+        nvrtc = import_module("cuda.bindings.nvrtc")
+        program = _result(nvrtc.nvrtcCreateProgram(source.encode(), b"loopfold.cu", 0, [], []))
+    except (ImportError, RuntimeError) as error:
+        raise WrongDevice(f"running on a GPU needs NVRTC: {INSTALL}") from error
+
+    def fetched(what: str) -> bytes:
+        buffer = bytearray(_result(getattr(nvrtc, f"nvrtcGet{what}Size")(program)))
+        _result(getattr(nvrtc, f"nvrtcGet{what}")(program, buffer))
+        return bytes(buffer)
+
+    options = [*OPTIONS, f"--gpu-architecture={architecture}", *(f"-D{name}" for name in macros)]
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+        if status:
+            log = fetched("ProgramLog").rstrip(b"\0").decode(errors="replace")
+            raise RuntimeError(f"NVRTC could not compile for {architecture}: {status.name}\n{log}")
+        return Compiled(fetched("CUBIN"), fetched("PTX").rstrip(b"\0").decode())
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _result(returned: tuple[Any, ...]) -> Any:
+    if returned[0]:
+        raise RuntimeError(f"NVRTC failed: {returned[0].name}")
+    return returned[-1]

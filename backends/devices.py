@@ -1,0 +1,79 @@
+"""CuPy and its arrays. Nothing imports CuPy until something has to run on a GPU."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import Refused
+
+ON_DEVICE = ("cuda", "cupy")
+"""The backends that take CuPy arrays."""
+INSTALL = 'pip install "loopfold[cuda13]", or "loopfold[cuda12]" for a CUDA 12 driver'
+
+
+class WrongDevice(Refused):
+    """There is no GPU to run on, or an array is not where the backend needs it."""
+
+
+def require_cupy() -> Any:
+    """The `cupy` module, where it has a device to run on."""
+    try:
+        cupy = import_module("cupy")
+    except ImportError:
+        raise WrongDevice(f"running on a GPU needs CuPy: {INSTALL}") from None
+    if not cupy.cuda.is_available():
+        raise WrongDevice(
+            "running on a GPU needs an NVIDIA device and its driver, and CuPy finds none; "
+            f"if there is one, install the CuPy that matches it: {INSTALL}"
+        )
+    return cupy
+
+
+def is_on_device(value: Any) -> bool:
+    """Whether a value is a CuPy array."""
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def misplaced(name: str, *, needs_device: bool, why: str = "") -> WrongDevice:
+    """The error for a NumPy array where a CuPy array is needed, or the other way round."""
+    given, needed, move = (
+        ("NumPy", "CuPy", "asarray") if needs_device else ("CuPy", "NumPy", "asnumpy")
+    )
+    why = why or f"this backend takes {needed} arrays"
+    return WrongDevice(f"{name} is a {given} array, but {why}; pass cupy.{move}({name})")
+
+
+def uploader(array: Any) -> Callable[[], Any]:
+    """A function that gives a constant array on the current device, copying it there once."""
+    cupy = require_cupy()
+    # The copy blocks, since a later call may come on another stream.
+    on = cache(lambda _: cupy.asarray(array, blocking=True))
+    return lambda: on(cupy.cuda.Device().id)
+
+
+def is_aligned(array: Any) -> bool:
+    """Whether each element of an array of either kind starts on a multiple of its size."""
+    if isinstance(array, np.ndarray):
+        return array.flags.aligned
+    return not any(place % array.itemsize for place in (array.data.ptr, *array.strides))
+
+
+def may_overlap(a: Any, b: Any, effort: int = 100_000) -> bool:
+    """Whether two arrays share an element. It is exact where that is quick."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return bool(np.may_share_memory(a, b, effort))  # type: ignore[arg-type]
+    if not (is_on_device(a) and is_on_device(b) and a.size and b.size):
+        return False
+    return bool(np.may_share_memory(_addresses(a), _addresses(b), effort))  # type: ignore[arg-type]
+
+
+def _addresses(array: Any) -> Any:
+    """A NumPy array at a device array's addresses, for NumPy to reason about and never to read."""
+    layout = {"shape": array.shape, "strides": array.strides, "typestr": array.dtype.str}
+    interface = {"version": 3, "data": (array.data.ptr, True), **layout}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,0 +1,264 @@
+"""Choosing the memory that holds each temporary of a kernel.
+
+A temporary that a team shares goes to shared memory, or to device memory where it does not fit.
+Two kinds never leave the registers: a small one that every thread can compute for itself, and one
+whose every element is only ever touched by the same thread.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+from loopfold.adt import Alloc, Body, Const, Expr, Load, Stmt, Store, Tensor, Var, index
+from loopfold.adt.tree import transform, with_children
+from loopfold.translators.analyses.accesses import Access, touches
+from loopfold.translators.analyses.sites import Loop, Site, walk
+from loopfold.translators.analyses.variables import free_variables, replace_tensor
+from loopfold.translators.lowering.gpu.extents import ends_of
+from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Triple
+from loopfold.translators.lowering.gpu.teams import Piece, Team, Unsuited, pieces
+from loopfold.translators.lowering.loop_kinds import constant_bytes
+from loopfold.translators.lowering.names import Names
+from loopfold.translators.lowering.nests import with_bodies
+
+ALIGNMENT = 16
+EXCHANGE_BYTES = 8
+"""The shared memory that an exchange needs for each thread."""
+_LARGEST_REPLICATED, _LARGEST_PRIVATE, _PRIVATE_BYTES = 32, 1024, 16 * 1024
+
+Indices = tuple[Expr, ...]
+Use = tuple[Piece, Access]
+
+
+class Placed(NamedTuple):
+    """A block's statements. Those Allocs that are not for the "stack" come first."""
+
+    body: list[Stmt]
+    registers: Registers
+    shared_bytes: int
+
+
+class _Temporary(NamedTuple):
+    alloc: Alloc
+    loops: tuple[Loop, ...]
+    team: Team
+    private: bool
+    """Whether one thread makes and uses it."""
+
+
+class _Share(NamedTuple):
+    """Along `axis` of a tensor, runs of `run` elements are dealt out to `threads` in turn."""
+
+    thread_axis: str
+    axis: int
+    run: int
+    threads: int
+
+
+def place_temporaries(
+    body: Sequence[Stmt],
+    grid: Sequence[Loop],
+    block: Triple,
+    totals: frozenset[Tensor],
+    names: Names,
+) -> Placed:
+    """Give each Alloc in a block its scope. Raises Unsuited if a size cannot be bounded."""
+    body = _named_apart(body, set(), names)
+    parts = list(pieces(_sites(body, grid), Team(block)))
+    temporaries = {t.alloc.tensor: t for piece in parts for t in _temporaries(piece)}
+    uses: dict[Tensor, list[Use]] = {tensor: [] for tensor in temporaries}
+    for piece in parts:
+        for access in piece.accesses:
+            uses.get(access.tensor, []).append((piece, access))
+
+    private, small, shares, left = set(), set(totals), {}, _PRIVATE_BYTES
+    for tensor, temporary in temporaries.items():
+        size, scope = constant_bytes(tensor), temporary.alloc.scope
+        if size is None or scope == "heap" or (scope == "shared" and not temporary.private):
+            continue
+        if temporary.private:
+            if size <= EXCHANGE_BYTES or size <= min(_LARGEST_PRIVATE, left):
+                private.add(tensor)
+                left -= size
+        elif found := _shares(tensor, temporary.team, uses[tensor]):
+            if (size := constant_bytes(_part_of(tensor, found)) or 0) <= min(
+                _LARGEST_PRIVATE, left
+            ):
+                shares[tensor] = found
+                left -= size
+        elif size <= _LARGEST_REPLICATED:
+            small.add(tensor)
+    replicated = _replicable(small, totals, private, temporaries, uses)
+
+    outside = free_variables(Body(body)) - {loop.var for loop in grid}
+    outside |= {v for loop in grid for end in loop[1:] for v in free_variables(end)}
+    shared_bytes = EXCHANGE_BYTES * prod(block) if totals else 0
+    moved: dict[Tensor, Tensor] = {}
+    hoisted: list[Stmt] = []
+    for tensor, temporary in temporaries.items():
+        if tensor in shares:
+            threads = tuple(Const(share.threads) for share in shares[tensor])
+            part = _part_of(tensor, shares[tensor])
+            moved[tensor] = Tensor(tensor.name, tensor.dtype, (*threads, *part.shape))
+        elif tensor not in private and tensor not in replicated:
+            whole = Tensor(tensor.name, tensor.dtype, _for_every_team(temporary, outside))
+            size = constant_bytes(whole)
+            padded = SHARED_BYTES + 1 if size is None else (size // ALIGNMENT + 1) * ALIGNMENT
+            fits = shared_bytes + padded <= SHARED_BYTES and temporary.alloc.scope != "heap"
+            scope = "shared" if fits else "heap"
+            shared_bytes += padded * fits
+            moved[tensor] = Tensor(names.fresh(f"{tensor.name}_{scope}"), whole.dtype, whole.shape)
+            hoisted.append(Alloc(moved[tensor], scope))
+
+    def position(tensor: Tensor, team: Team, indices: Indices) -> Indices:
+        if tensor in shares:
+            return _in_part(indices, shares[tensor], team)
+        return (*(var for _, var in temporaries[tensor].team.bound), *indices)
+
+    def place(statements: Iterable[Stmt], team: Team) -> Iterable[Stmt]:
+        for statement in statements:
+            if not isinstance(statement, Alloc):
+                inner = partial(place, team=team.within(statement))
+                yield with_bodies(
+                    _redirected(statement, moved, partial(position, team=team)), inner
+                )
+            elif statement.tensor in shares or statement.tensor not in moved:
+                yield Alloc(moved.get(statement.tensor, statement.tensor), "stack")
+
+    owned = {moved[tensor]: len(found) for tensor, found in shares.items()}
+    registers = Registers(frozenset(replicated), owned, totals)
+    return Placed([*hoisted, *place(body, Team(block))], registers, shared_bytes)
+
+
+def _sites(body: Sequence[Stmt], grid: Sequence[Loop]) -> list[Site]:
+    return [Site(statement, (place,), tuple(grid)) for place, statement in enumerate(body)]
+
+
+def _named_apart(statements: Iterable[Stmt], seen: set[str], names: Names) -> list[Stmt]:
+    """Sibling scopes may each have a `T`. Afterwards a tensor has one Alloc."""
+    done, rest = [], list(statements)
+    while rest:
+        if isinstance(first := rest[0], Alloc):
+            old = first.tensor
+            if old.name in seen:
+                new = Tensor(names.fresh(old.name), old.dtype, old.shape)
+                rest = list(replace_tensor(Body(rest), old, new).statements)
+            seen.add(old.name)
+        done.append(with_bodies(rest.pop(0), lambda body: _named_apart(body, seen, names)))
+    return done
+
+
+def _temporaries(piece: Piece) -> Iterable[_Temporary]:
+    for site in walk(piece.site) if piece.role != "control" else ():
+        if isinstance(site.statement, Alloc):
+            private = site.path != piece.site.path or not piece.team.free
+            yield _Temporary(site.statement, site.loops, piece.team, private)
+
+
+def _replicable(
+    small: set[Tensor],
+    totals: frozenset[Tensor],
+    private: set[Tensor],
+    temporaries: Mapping[Tensor, _Temporary],
+    uses: Mapping[Tensor, Sequence[Use]],
+) -> set[Tensor]:
+    """Those that are written only by statements which their whole team can run."""
+
+    def holds(tensor: Tensor) -> bool:
+        return tensor in totals or all(
+            piece.role == "between"
+            and piece.team == temporaries[tensor].team
+            and all(
+                a.tensor in small or (a.home and a.tensor in private)
+                for a in piece.accesses
+                if a.writes
+            )
+            for piece, access in uses[tensor]
+            if access.writes
+        )
+
+    while (kept := set(filter(holds, small))) != small:
+        small = kept
+    return small
+
+
+def _for_every_team(temporary: _Temporary, outside: frozenset[Var]) -> Indices:
+    """A shape that holds each team's copy, at every iteration of the kernel's loops."""
+    shape: list[Expr] = [Const(temporary.team.size(axis)) for axis, _ in temporary.team.bound]
+    for size in temporary.alloc.tensor.shape:
+        _, largest = ends_of(size, temporary.loops, outside)
+        if largest is None:
+            raise Unsuited
+        shape.append(index.maximum(largest, 0))
+    return tuple(shape)
+
+
+def _shares(tensor: Tensor, home: Team, uses: Sequence[Use]) -> tuple[_Share, ...] | None:
+    """How a tensor is dealt out, if every access finds its own thread's part."""
+    found = set()
+    for piece, access in uses:
+        if piece.role != "innermost" or access.indices is None:
+            return None
+        shares: list[_Share] = []
+        for thread_axis, var in sorted(piece.team.bound[len(home.bound) :]):
+            runs = [index.terms(each).get(var, 0) for each in access.indices]
+            if max(runs, default=0) <= 0:
+                return None
+            share = _Share(thread_axis, runs.index(max(runs)), max(runs), home.size(thread_axis))
+            low, high = ends_of(
+                _digits(access.indices[share.axis], share, var)[1], access.site.loops
+            )
+            if not (isinstance(low, Const) and isinstance(high, Const)):
+                return None
+            if low.value < 0 or high.value >= share.run or share.axis in [s.axis for s in shares]:
+                return None
+            shares.append(share)
+        found.add(tuple(shares))
+    return found.pop() if len(found) == 1 else None
+
+
+def _digits(position: Expr, share: _Share, thread: Var) -> tuple[Expr, Expr]:
+    """`turn` and `offset` such that position = (turn * threads + thread) * run + offset."""
+    period = share.run * share.threads
+    parts = {part: factor for part, factor in index.terms(position).items() if part is not thread}
+    turns, offset = divmod(parts.pop(index.ONE, 0), period)
+    whole = {part: factor // period for part, factor in parts.items() if factor % period == 0}
+    rest = {part: factor for part, factor in parts.items() if factor % period}
+    return index.add(index.from_terms(whole), turns), index.add(index.from_terms(rest), offset)
+
+
+def _part_of(tensor: Tensor, shares: Sequence[_Share]) -> Tensor:
+    shape = list(tensor.shape)
+    for _, axis, run, threads in shares:
+        shape[axis] = index.multiply(index.ceil_divide(shape[axis], run * threads), run)
+    return Tensor(tensor.name, tensor.dtype, tuple(shape))
+
+
+def _in_part(indices: Indices, shares: Sequence[_Share], team: Team) -> Indices:
+    threads, own = [dict(team.bound)[share.thread_axis] for share in shares], list(indices)
+    for share, thread in zip(shares, threads, strict=True):
+        turn, offset = _digits(own[share.axis], share, thread)
+        own[share.axis] = index.add(index.multiply(turn, share.run), offset)
+    return (*threads, *own)
+
+
+def _redirected(
+    statement: Stmt, moved: Mapping[Tensor, Tensor], position: Callable[..., Indices]
+) -> Stmt:
+    """A statement whose own expressions use the moved tensors."""
+
+    def redirect(node: object) -> Load | None:
+        if isinstance(node, Load) and node.tensor in moved:
+            return Load(moved[node.tensor], position(node.tensor, indices=node.indices))
+        return None
+
+    if not touches(statement) & moved.keys():
+        return statement
+    own = [c if isinstance(c, Body) else transform(c, redirect) for c in statement.children()]
+    statement = with_children(statement, own)
+    if isinstance(statement, Store) and (
+        target := redirect(Load(statement.tensor, statement.indices))
+    ):
+        return Store(target.tensor, target.indices, statement.value)
+    return statement
