@@ -111,11 +111,12 @@ def _within(site: Site, homes: Mapping[Tensor, Site]) -> Iterator[Access]:
         case Call(_, inputs, outputs):
             yield from (access(tensor, None, False) for tensor in inputs)
             yield from (access(tensor, None, True) for tensor in outputs)
-    inner_homes = dict(homes)
-    for inner in inside(site):
-        if isinstance(inner.statement, Alloc):
-            inner_homes[inner.statement.tensor] = inner
-        yield from _within(inner, inner_homes)
+        case Map() | If():
+            inner_homes = dict(homes)
+            for inner in inside(site):
+                if isinstance(inner.statement, Alloc):
+                    inner_homes[inner.statement.tensor] = inner
+                yield from _within(inner, inner_homes)
 
 
 @lru_cache(maxsize=16384)
