@@ -6,7 +6,7 @@ from typing import NamedTuple
 from loopfold.adt import Alloc, Expr, Load, Program, Refused, Stmt, Store, Tensor
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.boxes import box_around
-from loopfold.translators.analyses.dataflow import exposed, primes, runs_before
+from loopfold.translators.analyses.dataflow import exposed, is_exposed, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
 from loopfold.translators.analyses.footprints import element, enclosure, in_shape, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
@@ -102,6 +102,12 @@ def cache_write(program: Program, tensor: str, loop: str | None = None) -> Progr
     """
     life = find_tensor(program, tensor)
     scope = _scope(program, life, loop, life.writes, "stores to")
+    if loop is not None and all(use.indices is not None for use in life.uses):
+        # The copy serves the body's later loads too, where they need only what was stored.
+        later = [read for read in life.reads if read.site.path > scope.sites[-1].path]
+        wider = _scope(program, life, loop, [*life.writes, *later], "stores to")
+        served = [use for use in wider.uses if use.writes or use not in scope.uses]
+        scope = scope if is_exposed(served, scope.frames) else wider
     if any(use.indices is None for use in scope.uses):
         raise Refused(f"a Call uses the whole of {life.tensor.name}")
     frames, writes = scope.frames, [use for use in scope.uses if use.writes]

@@ -20,7 +20,11 @@ from loopfold.translators.tactics.fusion import (
 )
 from loopfold.translators.tactics.gpu import bind_nests, stage_stencils
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
-from loopfold.translators.tactics.short_reductions import vectorize_across_reductions
+from loopfold.translators.tactics.short_reductions import (
+    reduce_down_short_rows,
+    vectorize_across_reductions,
+)
+from loopfold.translators.tactics.staging import stage_outputs
 from loopfold.translators.tactics.steps import apply
 from loopfold.translators.tactics.summation import block_sums
 from loopfold.translators.tactics.tiling import tile_stencils, tile_transposes, tile_wide_reductions
@@ -62,6 +66,7 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         share_reduction_passes,
         tile_stencils,
         localise_buffers,
+        stage_outputs,
         tile_transposes,
         tile_wide_reductions,
         vectorize_across_reductions,
@@ -69,6 +74,7 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         clear_guards,
         use_threads,
         clear_guards,
+        reduce_down_short_rows,
         use_vectors,
     ),
     # Each nest is already one whole-array operation, and NumPy sums pairwise by itself.

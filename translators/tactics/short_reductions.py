@@ -4,15 +4,16 @@ from loopfold.adt import Map, Program, Tensor
 from loopfold.adt.index import constant, subtract
 from loopfold.translators.analyses.accesses import accesses, writes
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Site, name_of, top_level, walk
+from loopfold.translators.analyses.sites import Site, inside, name_of, top_level, walk
 from loopfold.translators.analyses.variables import free_variables, fresh_name
-from loopfold.translators.rewrites import cache_read, permute_axes, vectorize
+from loopfold.translators.rewrites import cache_read, permute_axes, reorder, vectorize
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
-from loopfold.translators.tactics.steps import apply, inner_loops, loop_at, visit
+from loopfold.translators.tactics.steps import apply, inner_loops, loop_at, name, visit
 
 LONGEST_REDUCTION = 128
 FEWEST_LANES = 8
+LARGEST_BLOCK = 4096  # Elements that stay in the first-level cache from one column to the next.
 REUSE = 16  # How many times over a table must be read to be worth a transposed copy.
 
 
@@ -53,7 +54,9 @@ def _crosswise_tables(
     """What the lanes would read at a stride, with the axis. None if any is not worth a copy."""
     var, tables = loop_at(site).var, {}
     for access in accesses(site):
-        tensor, indices = access.tensor, access.indices or ()
+        tensor, indices = access.tensor, access.indices
+        if indices is None:  # A Call has no lanes.
+            return None
         if access.home or estimates.stride(tensor, indices, var) <= 1:
             continue
         size = estimates.nbytes(tensor)
@@ -62,3 +65,25 @@ def _crosswise_tables(
             return None
         tables[tensor] = next(n for n, index in enumerate(indices) if var in free_variables(index))
     return tables
+
+
+def reduce_down_short_rows(program: Program, estimates: Estimates) -> Program:
+    """Where a block of short rows is reduced to one number, let each lane go down a column.
+
+    The lanes are then folded once a block, and not once a row.
+    """
+
+    def swap(program: Program, site: Site) -> Program:
+        match inside(site):
+            case [Site(Map(kind="serial")) as row] if loop_at(site).kind == "serial":
+                rows, length = estimates.extent(site), estimates.extent(row)
+            case _:
+                return program
+        if length < FEWEST_LANES or rows * length > LARGEST_BLOCK or not _is_short_reduction(row):
+            return program
+        if not writes(site.statement) <= carried_reductions(site).keys():
+            return program
+        program = apply(program, reorder(name_of(program, row), name_of(program, site)))
+        return apply(program, vectorize(name(program, site.path)))
+
+    return visit(program, Map, swap)

@@ -121,3 +121,25 @@ def test_hints_never_change_results(seed):
 )
 def test_bad_arguments_are_refused(schedule, cause):
     assert cause in str(schedule(lf.trace(softmax, np.ones((2, 3))).unwrap()).failure())
+
+
+@pytest.mark.parametrize("name", ["residual_rms_norm", "adam_step"])
+def test_large_outputs_are_never_read_back(name):
+    function, make_args = WORKLOADS[name]
+    program = scheduled(function, *make_args(rng, 0.01))
+    assert not lf.reads(program) & {p.tensor for p in program.params if p.mode == "out"}
+
+
+def test_short_reductions_run_across_the_lanes():
+    def distances(points, centres):
+        return np.sum(np.abs(points[:, None] - centres), axis=-1)
+
+    def block_totals(x):
+        return x.sum(axis=(1, 2))
+
+    cases = [(distances, [(300, 21), (37, 21)], "vectorize_across_reductions")]
+    cases += [(block_totals, [(300, 9, 21)], "reduce_down_short_rows")]
+    for function, shapes, tactic in cases:
+        args = [rng.uniform(1, 2, shape) for shape in shapes]
+        assert tactic in {step.tactic for step in scheduled(function, *args).history}
+        assert_matches_numpy(function, *args)
