@@ -21,7 +21,6 @@ Block = tuple[np.ndarray[Any, Any], int]
 # No lock, since the collector may return a block in the middle of any line. Each change is one
 # atomic call, and a block belongs to whoever removed it.
 _spares: dict[int, Block] = {}
-_loans: dict[int, tuple[Any, Block]] = {}
 
 
 def empty(
@@ -36,8 +35,7 @@ def empty(
     block = _spare(size) or _fresh(size)
     # Through a memoryview, every view of the result has `flat` as its base, not the block.
     flat = np.frombuffer(block[0].data, dtype, count, block[1])
-    watcher = weakref.ref(flat, _take_back)
-    _loans[id(watcher)] = watcher, block
+    weakref.finalize(flat, _take_back, block).atexit = False  # Exit handlers may still read it.
     return flat.reshape(shape, order=order)
 
 
@@ -58,12 +56,12 @@ def _spare(size: int) -> Block | None:
     return None
 
 
-def _take_back(watcher: Any, loans: Any = _loans, spares: Any = _spares) -> None:
-    _, block = loans.pop(id(watcher))
-    spares[id(block)] = block
+def _take_back(block: Block) -> None:
+    """Keep a block, and drop the older spares that no longer fit within the bounds."""
+    _spares[id(block)] = block
     total = 0
-    for count, (key, (memory, _)) in enumerate(reversed(spares.copy().items())):
+    for count, (key, (memory, _)) in enumerate(reversed(_spares.copy().items())):
         if count >= _MOST_SPARES or total + memory.size > _MOST_SPARE_BYTES:
-            spares.pop(key, None)
+            _spares.pop(key, None)
         else:
             total += memory.size

@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -47,3 +49,21 @@ def test_few_blocks_are_kept():
 def test_too_much_is_a_memory_error():
     with pytest.raises(MemoryError):
         memory.empty((2**30, 2**28), np.float64)
+
+
+def test_a_result_may_outlive_the_program_that_made_it():
+    script = """
+import atexit, sys
+import numpy as np
+
+@atexit.register
+def last_words():
+    memory.empty((10**6,), float)[...] = 2
+    print(np.kept.max())
+
+from loopfold.backends import memory
+sys.kept, np.kept = memory.empty((10**6,), float), memory.empty((10**6,), float)
+sys.pool, np.kept[...] = memory, 1
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1.0\n", "")
