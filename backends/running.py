@@ -54,7 +54,7 @@ def run(
     arrays, sizes = bind(*_prepare(bind, arguments))
     try:
         compile_program(program).unchecked(arrays, sizes)
-    except (IndexError, np.linalg.LinAlgError) as error:
+    except (IndexError, MemoryError, np.linalg.LinAlgError) as error:
         raise Refused(str(error)) from error
     pairs = zip(program.params, arrays, strict=True)
     return {param.tensor.name: array for param, array in pairs if param.mode != "in"}

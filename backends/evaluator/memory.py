@@ -12,7 +12,10 @@ from loopfold.backends.evaluator.lanes import Lanes, Storage, Value, is_array
 def allocate(tensor: Tensor, sizes: Sequence[Value], lanes: Lanes) -> Lanes:
     """Give each lane a copy of a temporary, as large as the largest that any of them needs."""
     shape = (*lanes.shape, *(largest(size, lanes) for size in sizes))
-    array = lanes.machine.xp.empty(shape, tensor.dtype.numpy)
+    try:
+        array = lanes.machine.xp.empty(shape, tensor.dtype.numpy)
+    except (MemoryError, ValueError):  # NumPy raises the second for a size past 64 bits.
+        raise MemoryError(f"there is not enough memory for the temporary {tensor}") from None
     lanes.machine.tensors[tensor] = Storage(array, lanes.box)
     for axis, size in enumerate(sizes):
         if type(size) is not int:

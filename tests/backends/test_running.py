@@ -104,6 +104,21 @@ def test_a_failed_index_check_is_a_refusal_or_an_index_error(backend, index):
         lf.build(program, backend).unwrap()(GRID[0], picks, np.zeros(2, np.float32))
 
 
+@pytest.mark.parametrize("shape", ["N * 2**40, 2**10", "N * 2**30, N * 2**30, 2**20"])
+def test_a_temporary_that_cannot_be_had_is_a_refusal_or_a_memory_error(backend, shape):
+    corner = ", ".join("0" for _ in shape.split(","))
+    program = parsed(f"""
+    def f(A: f32[N], C: Out[f32[N]]):
+        T = empty(f32[{shape}])
+        for i in range(N):
+            T[{corner}] = A[i]
+            C[i] = T[{corner}]
+    """)
+    assert "not enough memory" in str(lf.run(program, {"A": GRID[0]}, backend).failure())
+    with pytest.raises(MemoryError, match="not enough memory"):
+        lf.build(program, backend).unwrap()(GRID[0], np.zeros(4, np.float32))
+
+
 def test_the_program_is_verified(backend):
     scan = parsed("def f(A: InOut[f32[N]]):\n for i in range(1, N): A[i] = A[i - 1]")
     loop = scan.body[0]
