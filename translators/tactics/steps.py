@@ -42,9 +42,10 @@ def visit(
 ) -> Program:
     """Offer each statement of a kind to `change`, consumers first, until it wants no more.
 
-    A change that is refused part of the way is dropped whole.
+    A change that is refused part of the way is dropped whole. So is one that leads back to an
+    earlier program, as when two statements of one nest ask for opposite loop orders.
     """
-    declined = set()
+    declined, reached = set(), {program}
     patience = PATIENCE
     while patience > 0:
         sites = list(walk(*top_level(program)))
@@ -54,8 +55,8 @@ def visit(
                 continue
             with suppress(Refused):
                 changed = change(program, site)
-                if changed != program:
-                    program = changed
+                if changed not in reached:
+                    reached.add(program := changed)
                     break
             declined.add((site.statement, site.frames))
         else:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from loopfold.adt import Alloc, Map, Program, Refused, Tensor
-from loopfold.translators.analyses.accesses import accesses, reads, writes
+from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Site, inside, name_of, site_at, top_level
 from loopfold.translators.analyses.variables import free_variables
@@ -64,14 +64,17 @@ def private_producers(program: Program, nest: Site, estimates: Estimates) -> lis
             continue
         others = [s for s in statements if s not in group and s != site]
         loads = [a for a in accesses(*group) if a.tensor is tensor]
-        # Only where its rows go with the tile's does a tile need less than all of it.
-        row_by_row = all(
-            a.indices and a.site.loops[0].var in free_variables(a.indices[0]) for a in loads
-        )
-        if row_by_row and tensor not in _reads_of(others):
+        if all(map(_goes_row_by_row, loads)) and tensor not in _reads_of(others):
             group.append(site)
             chain.append(tensor)
     return chain
+
+
+def _goes_row_by_row(load: Access) -> bool:
+    """Whether its rows go with the outermost loop, so that a tile needs only some of them."""
+    if not load.indices or not load.site.loops:
+        return False
+    return load.site.loops[0].var in free_variables(load.indices[0])
 
 
 def _reads_of(sites: list[Site]) -> set[Tensor]:
