@@ -11,12 +11,12 @@ from loopfold.adt.index import terms
 from loopfold.translators.analyses.accesses import own_expressions
 from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of, walk
 from loopfold.translators.analyses.variables import free_variables
-from loopfold.translators.lowering.elementary import EXPANDED
+from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS
 
 # In additions. A load or any other operator counts as one.
 _COSTS = {
     **dict.fromkeys(["divide", "sqrt", "floor_divide", "remainder", "fmod"], 4),
-    **dict.fromkeys([*EXPANDED, "tan", "cbrt", "hypot", "arcsinh", "arccosh", "arctanh"], 16),
+    **dict.fromkeys(LIBRARY_FUNCTIONS, 16),
 }
 _INDEX_ARITHMETIC: Mapping[str, Callable[..., int]] = {
     "add": operator.add,
