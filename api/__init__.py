@@ -1,5 +1,7 @@
 """A tensor compiler made of values."""
 
+from loopfold import display
+from loopfold.adt import Program, Refusal, Refused
 from loopfold.backends import Kernel, build, run
 from loopfold.backends.llvm import get_num_threads, set_num_threads
 from loopfold.jitting import FallbackWarning, jit
@@ -61,6 +63,9 @@ from loopfold.translators.tactics import auto_schedule
 __all__ = [
     "FallbackWarning",
     "Kernel",
+    "Program",
+    "Refusal",
+    "Refused",
     "Rewrite",
     "all_blocks",
     "attempt",
@@ -77,6 +82,7 @@ __all__ = [
     "compute_inline",
     "dependence_graph",
     "dfs_topo_walk",
+    "display",
     "dump_schedule",
     "fission",
     "fresh_name",

@@ -1,0 +1,166 @@
+"""The order in which a schedule comes to the elements of its tensors."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise, product
+from math import prod
+
+from loopfold.adt import Expr, Map, Program, Refused, Tensor, Var
+from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes, settings
+from loopfold.display.counting import evaluate
+from loopfold.display.drawing import EMPTY, INK, Grid, arrowhead, label, spelled, stroke
+from loopfold.display.picture import Picture, column, note, row
+from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.sites import Frames, Loop, Site, find_store, inside, top_level
+from loopfold.translators.analyses.variables import free_variables, loads_in
+
+_DEFAULT_SIZE, _MOST_ELEMENTS, _MOST_STEPS = 6, 1024, 50_000
+_EARLY, _LATE, _TRAIL = (169, 209, 251), (251, 201, 142), "#55606e"
+Element = tuple[int, ...]
+Visit = tuple[Tensor, Element]
+
+
+def order(
+    program: ProgramOrResult,
+    sizes: Mapping[str, int] | None = None,
+    tensor: str | None = None,
+    reads: bool = False,
+) -> Picture:
+    """A grid for each tensor that is stored to, with its elements numbered by first visit.
+
+    One count runs through all the grids, so it shows how producers and consumers interleave.
+    `tensor` picks one tensor, or as "C#1" one store. With `reads`, the visits are loads. A size
+    that is not given is 6, and a condition on data lets both branches run.
+
+    >>> p = lf.parse('''
+    ... def f(C: Out[f32[2, 3]]):
+    ...     for i in range(2):
+    ...         for j in range(3):
+    ...             C[i, j] = 0.0
+    ... ''').unwrap()
+    >>> print(order(lf.reorder("j", "i")(p)))
+    stores to C
+    0 2 4
+    1 3 5
+    """
+    program = as_program(program)
+    values = chosen_sizes(program, sizes, _DEFAULT_SIZE)
+    visits = list(_visits(program, _chosen(program, tensor, reads), values))
+    numbers = {visit: number for number, visit in enumerate(dict.fromkeys(visits))}
+    grids = [
+        _grid(each, "loads from" if reads else "stores to", visits, numbers, values)
+        for each in dict.fromkeys(each for each, _ in visits)
+    ]
+    drawn = row(*grids) if grids else note(f"Nothing is {'loaded' if reads else 'stored'}.")
+    return column(drawn, note(f"With {settings(values)}.")) if values else drawn
+
+
+def _chosen(program: Program, name: str | None, reads: bool) -> list[Access]:
+    every = accesses(*top_level(program))
+    found = [a for a in every if a.writes != reads and a.indices is not None]
+    if name is None:
+        return found
+    if "#" in name:
+        path = find_store(program, name).path
+        return [access for access in found if access.site.path == path]
+    names = dict.fromkeys(access.tensor.name for access in found)
+    if name not in names:
+        verb = "loads from" if reads else "stores to"
+        raise Refused(f"nothing {verb} {name!r}; choose from {', '.join(names) or 'none'}")
+    return [access for access in found if access.tensor.name == name]
+
+
+def _visits(program: Program, chosen: list[Access], sizes: Mapping[Var, int]) -> Iterator[Visit]:
+    """Go through the loops in their sequential order, with no data."""
+    wanted = {a.site.path[:depth] for a in chosen for depth in range(1, len(a.site.path) + 1)}
+    steps = iter(range(_MOST_STEPS))
+
+    def run(sites: Iterable[Site], depth: int, values: Mapping[Var, int]) -> Iterator[Visit]:
+        if next(steps, None) is None:
+            raise Refused("there are too many iterations to draw; pass smaller sizes")
+        for site in sites:
+            if site.path not in wanted or not _may_hold(site.frames[depth:], values):
+                continue
+            for access in chosen:
+                guards = access.frames[len(site.frames) :]
+                if access.site.path == site.path and _may_hold(guards, values):
+                    yield access.tensor, _integers(access.indices or (), values)
+            below = inside(site)
+            if isinstance(loop := site.statement, Map):
+                for value in range(*_integers((loop.start, loop.stop), values)) if below else ():
+                    yield from run(below, len(site.frames), {**values, loop.var: value})
+            elif below:
+                yield from run(below, len(site.frames), values)
+
+    return run(top_level(program), 0, sizes)
+
+
+def _may_hold(frames: Frames, values: Mapping[Var, int]) -> bool:
+    return all(isinstance(f, Loop) or loads_in(f) or evaluate(f, values) for f in frames)
+
+
+def _integers(expressions: Sequence[Expr], values: Mapping[Var, int]) -> Element:
+    return tuple(int(evaluate(expression, values)) for expression in expressions)
+
+
+def _shape(tensor: Tensor, trail: list[Element], sizes: Mapping[Var, int]) -> Element:
+    """The tensor's shape. Where a loop's variable decides an extent, it is as far as was reached."""
+    shape = []
+    for axis, size in enumerate(tensor.shape):
+        known = free_variables(size) <= {*sizes} and not loads_in(size)
+        shape.append(int(evaluate(size, sizes)) if known else 1 + max(at[axis] for at in trail))
+    for element in trail:
+        if not all(0 <= index < size for index, size in zip(element, shape, strict=True)):
+            raise Refused(f"{list(element)} is outside {tensor.name}, of shape {tuple(shape)}")
+    if prod(shape) > _MOST_ELEMENTS:
+        raise Refused(
+            f"{tensor.name} has {prod(shape):,} elements, and at most {_MOST_ELEMENTS:,} are drawn"
+        )
+    return tuple(shape)
+
+
+def _grid(
+    tensor: Tensor,
+    verb: str,
+    visits: list[Visit],
+    numbers: Mapping[Visit, int],
+    sizes: Mapping[Var, int],
+) -> Picture:
+    """The last axis runs across, and all the others down."""
+    trail = [element for each, element in visits if each is tensor]
+    shape, times = _shape(tensor, trail, sizes), Counter(trail)
+    rows, columns = (list(product(*map(range, part))) for part in (shape[:-1], shape[-1:]))
+    names = [[",".join(map(str, index)) for index in part] for part in (rows, columns)]
+    title = f"{verb} {tensor.name}"
+    if max(times.values()) > 1:
+        low, high = min(times.values()), max(times.values())
+        title += f", {low if low == high else f'{low} to {high}'} each"
+    grid = Grid(title, names[0], names[1])
+    cells = {
+        down + across: (r, c) for r, down in enumerate(rows) for c, across in enumerate(columns)
+    }
+    shown = {element: numbers[tensor, element] for element in times}
+    shapes = [
+        grid.cell(*cell, _shade(shown[at] / len(numbers)) if at in shown else EMPTY)
+        for at, cell in cells.items()
+    ]
+    for start, end in pairwise(grid.centre(*cells[element]) for element in shown):
+        shapes += _step(start, end)
+    shapes += [label(grid.centre(*cells[at]), str(n), INK, 11) for at, n in shown.items()]
+    width = len(str(max(shown.values())))
+    lines = (" ".join(f"{shown.get(r + c, '.'):>{width}}" for c in columns) for r in rows)
+    return grid.picture(shapes, "\n".join([title, *lines]))
+
+
+def _shade(time: float) -> str:
+    return "#" + "".join(
+        f"{round(a + (b - a) * time):02x}" for a, b in zip(_EARLY, _LATE, strict=True)
+    )
+
+
+def _step(start: complex, end: complex) -> list[str]:
+    """An arrow from one number to the next, faint where it jumps over others."""
+    clear = 12 * (end - start) / abs(end - start)
+    colour = _TRAIL if abs(end - start) < 60 else f"{_TRAIL}48"
+    shaft = stroke(f"M{spelled(start + clear, end - 1.3 * clear)}", colour)
+    return [shaft, arrowhead(end - clear, clear, colour, 6)]
