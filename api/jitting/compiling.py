@@ -1,54 +1,68 @@
 """From a trace to a kernel, and the sizes that its schedule suits."""
 
-from loopfold.adt import Call, Const, Expr, Map, OpCall, Program, Refused, Stmt, Store, Var
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopfold.adt import Const, Expr, OpCall, Program, Refused, Var
 from loopfold.adt.refusal import accepted
 from loopfold.backends.sizes import value_of
 from loopfold.translators.frontends.tracing.attempts import Traced
 from loopfold.translators.rewrites import Rewrite
+from loopfold.translators.rolling import count_barriers, roll, schedule_in_pieces
 from loopfold.translators.tactics import accurate_sums, auto_schedule
 
 _LARGE_WORK = 2**22
 _LONG_ROW = 2**15
 _FEW_ROWS = 16
 _MOST_BARRIERS = 256
+_MOST_SECONDS = 4
+"""Of this thread's own processor time, so that a busy machine does not decide."""
 
 
-class ScheduleRefused(Refused):
-    """The user's own schedule does not apply, which is an error and no reason to fall back."""
+class WillNotRun(Refused):
+    """The user has to change the call, so this is an error and no reason to fall back."""
 
 
-def scheduled(traced: Traced, backend: str, schedule: Rewrite | None) -> Program:
-    """The program to build."""
-    if schedule is None:
-        if (
-            backend not in ("numpy", "cupy")
-            and (count := _fusion_barriers(traced.program)) > _MOST_BARRIERS
-        ):
-            raise Refused(
-                f"its {count:,} reductions, library calls and writes in place "
-                f"would take too long to compile"
-            )
-        return accepted(auto_schedule(backend, _hints(traced))(traced.program))
-    try:
-        return accepted(schedule(traced.program).bind(accurate_sums))
-    except Refused as refused:
-        raise ScheduleRefused(refused.refusal) from None
+class Scheduled(NamedTuple):
+    """A program to build."""
+
+    program: Program
+    tables: tuple[Any, ...] = ()
+    """The arrays for the parameters that it has gained."""
+    steps: frozenset[Var] = frozenset()
+    """The variables of its loops over whole kernels."""
 
 
-def _fusion_barriers(program: Program) -> int:
-    """The Calls, and the stores to a tensor that already has values. Each costs about a kernel."""
-    filled = {param.tensor for param in program.params if param.mode == "inout"}
-    count = 0
-    pending: list[Stmt] = list(program.body)
-    while pending:
-        match pending.pop():
-            case Map(body=body):
-                pending.extend(body)
-            case Store(tensor) if tensor not in filled:
-                filled.add(tensor)
-            case Store() | Call():
-                count += 1
-    return count
+def scheduled(
+    program: Program, backend: str, schedule: Rewrite | None, hints: Mapping[str, int]
+) -> Scheduled:
+    """Schedule a trace, or refuse one that would take too long."""
+    if schedule is not None:
+        try:
+            return Scheduled(accepted(schedule(program).bind(accurate_sums)))
+        except Refused as refused:
+            raise WillNotRun(refused.refusal) from None
+    if backend in ("numpy", "cupy"):
+        return Scheduled(accepted(auto_schedule(backend)(program)))
+    rolled = roll(program)
+    given = {param.tensor for param in program.params if param.mode == "inout"}
+    if (count := count_barriers(rolled.program.body, given)) > _MOST_BARRIERS:
+        raise Refused(
+            f"its {count:,} reductions, library calls and writes in place do not repeat as the "
+            f"steps of a loop, and would take too long to compile"
+        )
+    deadline = time.thread_time() + _MOST_SECONDS
+
+    def schedule_piece(piece: Program, steps: Mapping[str, int]) -> Program:
+        if time.thread_time() > deadline:
+            raise Refused(f"it would take too long to compile: more than {_MOST_SECONDS} seconds")
+        return accepted(auto_schedule(backend, {**hints, **steps})(piece))
+
+    tables = (np.array([c.value for c in v], t.dtype.numpy) for t, v in rolled.tables.items())
+    return Scheduled(schedule_in_pieces(rolled, schedule_piece), tuple(tables), rolled.steps)
 
 
 def size_class(traced: Traced) -> list[Expr]:
@@ -60,7 +74,7 @@ def size_class(traced: Traced) -> list[Expr]:
     ]
 
 
-def _hints(traced: Traced) -> dict[str, int]:
+def size_hints(traced: Traced) -> dict[str, int]:
     """The sizes to schedule for.
 
     A schedule for large work serves small work too, so one kernel does for both. Only a few very

@@ -6,12 +6,12 @@ and names from the user's code reach that function as constants, and never as so
 
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Param, Var, postorder
+from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Param, Refused, Var, postorder
 from loopfold.backends import Kernel, devices, memory
 from loopfold.translators.frontends.tracing import readings, results
 from loopfold.translators.frontends.tracing.attempts import Traced
@@ -38,12 +38,37 @@ def make_entry(
     code.names.update({Load(param.tensor): name for param, name in given if not param.tensor.shape})
     for fact in (*traced.program.assumes, *conditions, *traced.divisors):
         code.miss_if(f"not {code.expression(fact)}")
-    code.check_written(given)
+    code.check_written(given, traced.copyable)
     guard, code.lines = code.lines, []
 
     arrays = [code.argument(param, source) for param, source in params]
     sizes = [code.expression(size) for size in kernel.sizes]
     code.lines.append(f"{code.constant(kernel.unchecked)}({_tuple(arrays)}, {_tuple(sizes)})")
+    return _finished(code, guard, traced)
+
+
+def make_lazy_entry(
+    function: Callable[..., Any], traced: Traced, launch: Callable[..., Sequence[Any]]
+) -> Entry:
+    """An Entry that gets its Out arrays from `launch`, given the values of the other parameters."""
+    code = _Code(function, on_device=False)
+    for reading in traced.readings:
+        code.recheck(reading)
+    params = list(zip(traced.program.params, traced.sources, strict=True))
+    given = [(param, code.argument(param, s)) for param, s in params if param.mode != "out"]
+    code.names.update({Load(param.tensor): name for param, name in given if not param.tensor.shape})
+    guard, code.lines = code.lines, []
+    made = code.local(f"{code.constant(launch)}{_tuple([name for _, name in given])}")
+    code.outputs = [code.local(f"{made}[{n}]") for n in range(len(params) - len(given))]
+    code.namespace["window"] = _no_window
+    return _finished(code, guard, traced)
+
+
+def _no_window(base: Any, window: results.Window) -> NoReturn:
+    raise Refused("it returns a view of an argument or of another result")
+
+
+def _finished(code: "_Code", guard: Sequence[str], traced: Traced) -> Entry:
     assert traced.returned is not None
     code.lines.append(f"return {code.result(traced.returned)}")
     source = [
@@ -71,6 +96,16 @@ def _window(base: Any, window: results.Window) -> Any:
     return as_strided(first, window.shape, strides, writeable=window.writeable)
 
 
+def _copy_with_strides(array: Any) -> Any:
+    """A copy with the gaps and directions that the kernel was built for."""
+    reaches = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
+    space = np.empty(sum(map(abs, reaches)) // array.itemsize + 1, array.dtype)
+    offset = -sum(reach for reach in reaches if reach < 0)
+    copy: Any = np.ndarray(array.shape, array.dtype, space, offset, array.strides)
+    copy[...] = array
+    return copy
+
+
 class _Code:
     """The lines of an Entry, and the constants that they name."""
 
@@ -91,7 +126,7 @@ class _Code:
             self.namespace["may_share_memory"] = devices.may_overlap
         self.names: dict[Reading | Expr, str] = {}
         self._numbers = count()
-        self._outputs: list[str] = []
+        self.outputs: list[str] = []
 
     def constant(self, value: Any) -> str:
         name = f"c{next(self._numbers)}"
@@ -150,6 +185,9 @@ class _Code:
                 if isinstance(value, float | complex | np.inexact) and not _is_ordinary(value):
                     name, value = f"{self.constant(_bits)}({name})", _bits(value)
                 self.miss_if(f"{name} != {self.constant(value)}")
+            case readings.Distinct(apart):
+                identities = ", ".join(f"id({self.names[other]})" for other in apart)
+                self.miss_if(f"len({{{identities}}}) != {len(apart)}")
             case readings.HasType(kind):
                 self.miss_if(f"type({name}) is not {self.constant(kind)}")
             case readings.HasLength(length):
@@ -179,21 +217,31 @@ class _Code:
                 step = f"{self.expression(stride)} * {layout.dtype.itemsize}"
                 self.miss_if(f"{name}.strides[{axis}] != {step}")
 
-    def check_written(self, given: Sequence[tuple[Param, str]]) -> None:
+    def check_written(
+        self, given: Sequence[tuple[Param, str]], copyable: frozenset[tuple[Tensor, Tensor]]
+    ) -> None:
         """A parameter that is written must be writeable, and apart from every other."""
         for place, (param, name) in enumerate(given):
-            if param.mode == "inout":
-                if not self._on_device:
-                    self.miss_if(f"not {name}.flags.writeable")
-                earlier = [text for other, text in given[:place] if other.mode == "in"]
-                for other in (*earlier, *(text for _, text in given[place + 1 :])):
-                    outcome = f"MISS if {name} is {other} else OVERLAP"
-                    self.lines.append(f"if may_share_memory({name}, {other}): return {outcome}")
+            if param.mode != "inout":
+                continue
+            if not self._on_device:
+                self.miss_if(f"not {name}.flags.writeable")
+            earlier = [pair for pair in given[:place] if pair[0].mode == "in"]
+            for other, text in (*earlier, *given[place + 1 :]):
+                remedy = f"return MISS if {name} is {text} else OVERLAP"
+                if (other.tensor, param.tensor) in copyable and not self._on_device:
+                    if other.tensor not in self._passed:
+                        self._passed[other.tensor] = self.local(text)
+                    text = self._passed[other.tensor]
+                    remedy = f"{text} = {self.constant(_copy_with_strides)}({text})"
+                self.lines.append(f"if may_share_memory({name}, {text}): {remedy}")
 
     def argument(self, param: Param, source: Any) -> str:
         """What the kernel gets for a parameter."""
         if self._on_device and isinstance(source, np.ndarray):
             return f"{self.constant(devices.uploader(source))}()"
+        if param.tensor in self._passed:
+            return self._passed[param.tensor]
         if param.mode != "out":
             return self.names[source] if isinstance(source, Reading) else self.constant(source)
         tensor = param.tensor
@@ -202,8 +250,8 @@ class _Code:
         text = f"empty({shape}, {self.constant(tensor.dtype.numpy)})"
         if tensor.strides:
             text += f".transpose({[order.index(axis) for axis in range(len(order))]})"
-        self._outputs.append(self.local(text))
-        return self._outputs[-1]
+        self.outputs.append(self.local(text))
+        return self.outputs[-1]
 
     def result(self, returned: results.Returned) -> str:
         """The value that the function returned."""
@@ -213,7 +261,7 @@ class _Code:
             case Reading():
                 return self.names[returned]
             case results.Output(place, scalar):
-                return self._outputs[place] + ("[()]" if scalar else "")
+                return self.outputs[place] + ("[()]" if scalar else "")
             case results.Window(base):
                 return f"window({self.result(base)}, {self.constant(returned)})"
             case results.Collection(kind, items, keys):

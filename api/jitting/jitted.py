@@ -20,7 +20,8 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends import build
 from loopfold.backends.devices import WrongDevice, is_on_device
 from loopfold.backends.running import BACKENDS
-from loopfold.jitting.compiling import ScheduleRefused, scheduled, size_class
+from loopfold.jitting.compiling import WillNotRun, scheduled, size_class, size_hints
+from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays, is_dask_array
 from loopfold.jitting.entry import MISS, OVERLAP, Entry, make_entry
 from loopfold.jitting.explanation import explain
 from loopfold.jitting.placement import backend_for
@@ -61,7 +62,8 @@ class Jitted(Transparent):
         strict: bool,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._name = getattr(function, "__qualname__", type(function).__name__)
+        name = getattr(function, "__qualname__", type(function).__name__)
+        self._name: str = name.removesuffix("._nameable")
         self._backend, self._schedule, self._strict = backend, schedule, strict
         self._entries: tuple[Entry, ...] = ()
         """The most recently used first. It is replaced whole, so a call takes no lock."""
@@ -88,11 +90,13 @@ class Jitted(Transparent):
         if refusal is not None:
             return self._fall_back(refusal, args, kwargs)
         try:
+            if holds_dask_arrays((args, kwargs)):
+                return self._chunked(args, kwargs).results()
             with _compiling:
                 # What another thread compiled meanwhile may well serve this call.
                 newer = [entry for entry in self._entries if entry not in tried]
                 entry = None if newer else self._compile(kind, args, kwargs)
-        except (ScheduleRefused, WrongDevice):
+        except (WillNotRun, WrongDevice):
             raise
         except Refused as refused:
             refusal, raised = refused.refusal, isinstance(refused, Raised)
@@ -117,13 +121,19 @@ class Jitted(Transparent):
         general = self._compiled.get(kind, 0) >= _VARIANTS_UNTIL_GENERAL
         traced = trace_call(self.__wrapped__, args, kwargs, general=general)
         backend = backend_for(traced, self._backend)
-        kernel = accepted(build(scheduled(traced, backend, self._schedule), backend))
+        program, tables, _ = scheduled(traced.program, backend, self._schedule, size_hints(traced))
+        traced = replace(traced, program=program, sources=(*traced.sources, *tables))
+        kernel = accepted(build(program, backend))
         tuned = self._schedule is None and backend not in ("numpy", "cupy")
         entry = make_entry(self.__wrapped__, traced, kernel, size_class(traced) if tuned else [])
         for key, cost in ((kind, 1), (shapes, _FLOAT_VARIANT_COST if traced.needs_floats else 1)):
             _remember(self._compiled, key, self._compiled.get(key, 0) + cost)
         self._entries = (entry, *self._entries[: _MOST_ENTRIES - 1])
         return entry
+
+    def _chunked(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ChunkedCall:
+        backend = self._backend or "llvm"
+        return ChunkedCall(self.__wrapped__, (args, kwargs), backend, self._schedule)
 
     def _fall_back(self, refusal: Refusal, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._report(refusal, depth=4)
@@ -145,13 +155,15 @@ class Jitted(Transparent):
         """How a call with these arguments runs, or why it falls back. Nothing is computed."""
         refusal = self._refused.get(_outline((args, kwargs), shapes=False))
         try:
+            if refusal is None and holds_dask_arrays((args, kwargs)):
+                return self._chunked(args, kwargs).explain()
             if refusal is None:
                 with _compiling:
                     traced = trace_call(self.__wrapped__, args, kwargs)
                     backend = backend_for(traced, self._backend)
-                    program = scheduled(traced, backend, self._schedule)
-                return explain(traced.program, program, backend, traced.sizes)
-        except (ScheduleRefused, WrongDevice):
+                    plan = scheduled(traced.program, backend, self._schedule, size_hints(traced))
+                return explain(traced.program, plan, backend, traced.sizes)
+        except (WillNotRun, WrongDevice):
             raise
         except Refused as refused:
             refusal = refused.refusal
@@ -166,9 +178,24 @@ class Jitted(Transparent):
         named = functools.reduce(
             lambda x, name: getattr(x, name, None), self._name.split("."), module
         )
-        if named is self:  # type: ignore[comparison-overlap]
-            return self._name
-        return Jitted, (self.__wrapped__, self._backend, self._schedule, self._strict)
+        options = self._backend, self._schedule, self._strict
+        if named is not self:  # type: ignore[comparison-overlap]
+            return Jitted, (self.__wrapped__, *options)
+        if self.__module__ == "__main__" and type(self.__wrapped__) is FunctionType:
+            return Jitted, (self._nameable, *options)
+        return self._name
+
+    @functools.cached_property
+    def _nameable(self) -> Callable[..., Any]:
+        """A twin of the function that pickle can find by name, and cloudpickle can send whole.
+
+        A worker on another machine has no such name in its `__main__`.
+        """
+        f = self.__wrapped__
+        twin = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
+        twin.__kwdefaults__, twin.__qualname__ = f.__kwdefaults__, f"{self._name}._nameable"
+        twin.__module__ = self.__module__
+        return twin
 
     def __repr__(self) -> str:
         return f"<jitted {self._name}>"
@@ -185,7 +212,11 @@ def _outline(value: Any, *, shapes: bool, depth: int = 4) -> Any:
     """What calls have in common that are likely to trace alike. No result depends on it."""
     kind = type(value)
     if kind is np.ndarray or is_on_device(value):
-        return (value.shape, value.strides) if shapes else (kind, value.dtype, value.ndim)
+        if shapes:
+            return value.shape, value.strides
+        return kind, value.dtype, value.ndim, getattr(value.flags, "aligned", True)
+    if is_dask_array(value):
+        return kind, value.dtype, value.ndim, np.isnan(value.shape).any(), type(value._meta)
     if kind in (tuple, list, dict) and depth:
         items = list(value.items())[:16] if kind is dict else value[:16]
         return tuple([_outline(item, shapes=shapes, depth=depth - 1) for item in items])

@@ -1,6 +1,6 @@
 """A lowered program as LLVM IR, statement by statement."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Body, Call, If, Load, Map, Stmt, Store
@@ -18,7 +18,7 @@ from loopfold.translators.analyses.accesses import reads, touches
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.variables import free_variables, sizes_of
 from loopfold.translators.lowering.checks import NO_FAULT, Checked
-from loopfold.translators.lowering.nests import trip_count
+from loopfold.translators.lowering.nests import statements_in, trip_count
 from loopfold.translators.lowering.scratch import last_uses
 from loopfold.translators.lowering.streams import Streams, plan_streams
 from loopfold.translators.lowering.work import work_per_iteration
@@ -40,7 +40,7 @@ def generate(lowered: Checked, target: Target) -> Generated:
     report = tensors.pop() if lowered.faults else None
     streams, last = plan_streams(program), last_uses(program)
     task = Task(module, tensors, sizes_of(program), streams.write_only)
-    writer = _StatementWriter(task, streams, calls)
+    writer = _StatementWriter(task, streams, calls, _between_kernels(program.body))
 
     scope = task.allocate(Alloc(report, "stack"), task.scope) if report else task.scope
     for position, statement in enumerate(program.body):
@@ -54,9 +54,18 @@ def generate(lowered: Checked, target: Target) -> Generated:
     return Generated(module.text(), calls)
 
 
+def _between_kernels(body: Sequence[Stmt]) -> set[Map]:
+    """The parallel loops, which are the long ones, that have more to follow them."""
+    ends_with_one = body and isinstance(body[-1], Map) and body[-1].kind == "parallel"
+    statements = statements_in(body[:-1] if ends_with_one else body)
+    return {s for s in statements if isinstance(s, Map) and s.kind == "parallel"}
+
+
 class _StatementWriter:
-    def __init__(self, task: Task, streams: Streams, calls: list[Call]) -> None:
-        self._task, self._streams, self._calls = task, streams, calls
+    def __init__(
+        self, task: Task, streams: Streams, calls: list[Call], polled: Container[Map] = ()
+    ) -> None:
+        self._task, self._streams, self._calls, self._polled = task, streams, calls, polled
         self._f, self._stores = task.f, Interleaver(task.f)
 
     def block(self, statements: Iterable[Stmt], scope: Scope) -> Scope:
@@ -75,6 +84,8 @@ class _StatementWriter:
                     self._store(statement, scope)
                 case Map():
                     self._loop(statement, scope)
+                    if statement in self._polled:
+                        self._task.leave_if_interrupted()
                 case If():
                     self._branch(statement, scope)
                 case Alloc():

@@ -12,13 +12,14 @@ from loopfold.backends.llvm.accesses import Buffer, stored_type
 from loopfold.backends.llvm.builder import Function, Module, Value, constant, type_name
 from loopfold.backends.llvm.expressions import Scope
 from loopfold.backends.llvm.linear import Linear
-from loopfold.backends.llvm.runtime import NO_MEMORY
+from loopfold.backends.llvm.runtime import NO_MEMORY, PYTHON_ERROR
 from loopfold.translators.lowering.loop_kinds import REGISTER_BYTES, constant_bytes
 from loopfold.translators.lowering.scratch import LINE_BYTES
 from loopfold.translators.lowering.streams import is_worth_streaming
 
 FIRST, LAST = "%first", "%last"
 _RESERVE = "declare noalias align 64 ptr @loopfold_reserve(ptr, i64) nounwind"
+_NEXT_POLL = "declare void @loopfold_next_poll(ptr) nounwind"
 _MEMSET = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)"
 
 
@@ -36,6 +37,7 @@ class Task:
         self.on_heap: dict[Tensor, str] = {}
         """The slot that holds each temporary's block, until it is released."""
         self._heap_slots: list[str] = []
+        self._next_poll: str | None = None
         self._status = f.local("i64", "status")
         f.do(f"store i64 0, ptr {self._status}")
         self._streams = not module.target.is_arm and any(t in write_only for t in tensors)
@@ -77,6 +79,15 @@ class Task:
             f.do(f"store i64 {status}, ptr {self._status}")
             f.do("br label %leave")
             f.begin(f.name("unreachable"))
+
+    def leave_if_interrupted(self) -> None:
+        """Let Python handle signals, if it has not done so lately. Only for the program's task."""
+        f = self.f
+        if self._next_poll is None:
+            self._next_poll = f.local("i64", "next_poll")
+            f.module.declarations["loopfold_next_poll"] = _NEXT_POLL
+            f.at_entry(f"call void @loopfold_next_poll(ptr {self._next_poll})")
+        self.leave_if(f.call("i1", "loopfold_interrupted", f"ptr {self._next_poll}"), PYTHON_ERROR)
 
     def slots(self, words: Sequence[str]) -> str:
         """An argument that points at these addresses and numbers."""

@@ -8,13 +8,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from loopfold.backends.llvm.native import link, object_code
-from loopfold.backends.llvm.runtime import entry, pool, scratch
+from loopfold.backends.llvm.runtime import entry, pool, scratch, signals
 from loopfold.backends.llvm.runtime.entry import NO_MEMORY, PYTHON_ERROR
 from loopfold.backends.llvm.targets import host
 
 __all__ = ["NO_MEMORY", "PYTHON_ERROR", "Runtime", "runtime"]
 
-_EXPORTS = (*entry.EXPORTS, *pool.EXPORTS, *scratch.EXPORTS)
+_EXPORTS = (*entry.EXPORTS, *pool.EXPORTS, *scratch.EXPORTS, *signals.EXPORTS)
 _first_use = threading.Lock()
 
 
@@ -33,7 +33,7 @@ def runtime() -> Runtime:
 
 @cache
 def _load() -> Runtime:
-    source = "\n".join([entry.SOURCE, pool.SOURCE, scratch.SOURCE])
+    source = "\n".join([entry.SOURCE, pool.SOURCE, scratch.SOURCE, signals.SOURCE])
     imports = {"loopfold_threads": ctypes.addressof(pool.threads), "Py_None": id(None)}
     library = link(object_code(source, host(), quickly=True), imports, _EXPORTS)
     symbols = {name: library[name] for name in _EXPORTS}
