@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Param, Refused, Var, postorder
+from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Param, Refused, Tensor, Var, postorder
 from loopfold.backends import Kernel, devices, memory
 from loopfold.translators.frontends.tracing import readings, results
 from loopfold.translators.frontends.tracing.attempts import Traced
