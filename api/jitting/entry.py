@@ -11,7 +11,18 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Param, Refused, Tensor, Var, postorder
+from loopfold.adt import (
+    OPERATORS,
+    Const,
+    Expr,
+    Load,
+    OpCall,
+    Param,
+    Refused,
+    Tensor,
+    Var,
+    postorder,
+)
 from loopfold.backends import Kernel, devices, memory
 from loopfold.translators.frontends.tracing import readings, results
 from loopfold.translators.frontends.tracing.attempts import Traced
@@ -127,6 +138,8 @@ class _Code:
         self.names: dict[Reading | Expr, str] = {}
         self._numbers = count()
         self.outputs: list[str] = []
+        self._passed: dict[Tensor, str] = {}
+        """What the kernel gets for an argument that may have to be copied."""
 
     def constant(self, value: Any) -> str:
         name = f"c{next(self._numbers)}"
