@@ -18,7 +18,7 @@ def expand_arithmetic(node: T) -> T:
 
 
 def _expand(node: object) -> Expr | None:
-    if not isinstance(node, OpCall) or node.op not in _COMPOUND:
+    if not isinstance(node, OpCall):
         return None
     a, b = Term(node.args[0]), Term(node.args[-1])
     match node.op, a.expr.dtype.kind, b.expr:
@@ -47,22 +47,6 @@ def _expand(node: object) -> Expr | None:
         case "power", "i" | "u", Const(exponent) if exponent >= 0:
             return _integer_power(a, int(exponent)).expr
     return None
-
-
-_COMPOUND = frozenset(
-    [
-        "isnan",
-        "isinf",
-        "isfinite",
-        "signbit",
-        "fmax",
-        "fmin",
-        "sign",
-        "floor_divide",
-        "remainder",
-        "power",
-    ]
-)
 
 
 def _truncated_remainder(a: Term, b: Term) -> tuple[Term, Term]:

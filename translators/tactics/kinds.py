@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from loopfold.adt import Const, Map, Program, Refused
-from loopfold.adt.index import constant, subtract
 from loopfold.translators.analyses.sites import Site, inside, name_of, walk
+from loopfold.translators.lowering.nests import trip_count
 from loopfold.translators.rewrites import fuse, parallel, split, unroll, vectorize
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.steps import (
@@ -23,8 +23,7 @@ TASK_ELEMENTS = 4096
 
 
 def _is_short(site: Site) -> bool:
-    loop = loop_at(site)
-    extent = constant(subtract(loop.stop, loop.start))
+    extent = trip_count(loop_at(site))
     return extent is not None and extent <= SHORT_LOOP and not any(inner_loops(site))
 
 

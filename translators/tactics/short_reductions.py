@@ -1,11 +1,11 @@
 """Running many short reductions side by side, one to a vector lane."""
 
 from loopfold.adt import Map, Program, Tensor
-from loopfold.adt.index import constant, subtract
 from loopfold.translators.analyses.accesses import accesses, writes
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Site, inside, name_of, top_level, walk
 from loopfold.translators.analyses.variables import free_variables, fresh_name
+from loopfold.translators.lowering.nests import trip_count
 from loopfold.translators.rewrites import cache_read, permute_axes, reorder, vectorize
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
@@ -43,7 +43,7 @@ def vectorize_across_reductions(program: Program, estimates: Estimates) -> Progr
 
 
 def _is_short_reduction(site: Site) -> bool:
-    extent = constant(subtract(loop_at(site).stop, loop_at(site).start))
+    extent = trip_count(loop_at(site))
     short = extent is not None and extent <= LONGEST_REDUCTION
     return short and not any(inner_loops(site)) and bool(carried_reductions(site))
 
