@@ -10,6 +10,7 @@ from functools import lru_cache
 from loopfold.adt import Expr, Map, OpCall, Refused, Tensor, Touch, Var, Witness
 from loopfold.adt.index import FALSE, TRUE
 from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of, is_possible, smallest_example
 from loopfold.translators.analyses.sites import Frames, Site, loops_of
 from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
@@ -93,10 +94,6 @@ def _distinct(group: Iterable[Access]) -> Iterable[Access]:
     return kept.values()
 
 
-def _element(rank: int) -> list[Var]:
-    return [Var(f"[{axis}]") for axis in range(rank)]
-
-
 @lru_cache(maxsize=16384)
 def _clash(
     first: Indices,
@@ -107,8 +104,7 @@ def _clash(
     swapped: Expr,
 ) -> tuple[Expr, ...]:
     def reaches(indices: Indices, frames: Frames) -> list[Expr]:
-        pairs = zip(_element(len(indices or ())), indices or (), strict=True)
-        return [*conditions_of(frames), *(OpCall("equal", pair) for pair in pairs)]
+        return [*conditions_of(frames), *is_at(indices, element(len(indices or ())))]
 
     primes = {loop.var for loop in loops_of(second_frames)} - same
     later = [
@@ -127,11 +123,11 @@ def _at_second(condition: Expr, variables: frozenset[Var]) -> Expr:
 def _witness(a: Access, b: Access, same: frozenset[Var], conditions: tuple[Expr, ...]) -> Witness:
     at_a = {loop.var: loop.var for loop in a.site.loops}
     at_b = {loop.var: loop.var if loop.var in same else primed(loop.var) for loop in b.site.loops}
-    element = _element(len(a.tensor.shape))
-    named = dict.fromkeys([*at_a.values(), *at_b.values(), *element])
+    axes = element(len(a.tensor.shape))
+    named = dict.fromkeys([*at_a.values(), *at_b.values(), *axes])
     others = {var for condition in conditions for var in free_variables(condition)} - {*named}
     sizes = sorted(others, key=lambda var: var.name)
-    within = [OpCall("less", pair) for pair in zip(element, a.tensor.shape, strict=True)]
+    within = [OpCall("less", pair) for pair in zip(axes, a.tensor.shape, strict=True)]
     if is_possible((*conditions, *within)):
         conditions = (*conditions, *within)
     values, certain = smallest_example([*sizes, *named], conditions)
@@ -142,7 +138,7 @@ def _witness(a: Access, b: Access, same: frozenset[Var], conditions: tuple[Expr,
 
     return Witness(
         a.tensor.name,
-        tuple(values[axis] for axis in element),
+        tuple(values[axis] for axis in axes),
         touch(a, at_a),
         touch(b, at_b),
         tuple((size.name, values[size]) for size in sizes),
@@ -166,22 +162,34 @@ def _shared_accesses(site: Site) -> list[Access]:
 @lru_cache(maxsize=4096)
 def _carried_reductions(loop: Map, frames: Frames) -> tuple[tuple[Tensor, str], ...]:
     site = Site(loop, (), frames)
-    by_tensor: dict[Tensor, list[Access]] = {}
-    for access in _shared_accesses(site):
-        by_tensor.setdefault(access.tensor, []).append(access)
     reduced = []
-    for tensor, group in by_tensor.items():
-        op = group[0].reduces_by
-        regroupable = op and all(a.reduces_by == op and _stays_put(a, loop.var) for a in group)
-        if op and regroupable:
+    for tensor, group in shared_by_tensor(site).items():
+        if op := only_reduction(group, loop.var):
             reduced.append((tensor, op))
         elif witness := carried_conflict(site, group):
-            raise Refused(f"the iterations of {loop.var.name} depend on each other", witness)
+            claim = "" if loop.kind == "serial" else f", so it cannot be a {loop.kind} loop"
+            raise Refused(f"the iterations of {loop.var.name} depend on each other{claim}", witness)
     return tuple(reduced)
 
 
-def _stays_put(access: Access, var: Var) -> bool:
-    return not any(var in free_variables(i) or loads_in(i) for i in access.indices or ())
+def shared_by_tensor(site: Site) -> Mapping[Tensor, list[Access]]:
+    """The accesses to each tensor that a loop's iterations share."""
+    groups: dict[Tensor, list[Access]] = {}
+    for access in _shared_accesses(site):
+        groups.setdefault(access.tensor, []).append(access)
+    return groups
+
+
+def only_reduction(group: list[Access], var: Var) -> str | None:
+    """The operator by which all these accesses reduce, into elements that `var` does not move."""
+    op = group[0].reduces_by
+    alike = all(a.reduces_by == op and stays_put(a.indices or (), var) for a in group)
+    return op if alike else None
+
+
+def stays_put(indices: Iterable[Expr], var: Var) -> bool:
+    """Whether some indices are sure to be the same for every value of a variable."""
+    return not any(var in free_variables(index) or loads_in(index) for index in indices)
 
 
 def carried_reductions(site: Site) -> Mapping[Tensor, str]:

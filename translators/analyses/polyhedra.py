@@ -31,13 +31,15 @@ _CAN_WRAP = ("add", "subtract", "negative", "multiply")
 _ARITHMETIC = (*_CAN_WRAP, "floor_divide", "remainder", "minimum", "maximum")
 # isl's integers never wrap and i64 does, so a term that could come near the limit is an unknown.
 _LARGEST_VARIABLE, _LARGEST_TERM = 2**40, 2**62
-_LONGEST_TERM = 4000
+# In nodes and not in characters, so that every Problem gives up on the same terms.
+_LONGEST_TERM = 1000
 
 
 class _Term(NamedTuple):
     code: str
     magnitude: int = 0
     constant: int | None = None
+    length: int = 1
 
 
 class Problem:
@@ -88,8 +90,9 @@ class _Translation(NamedTuple):
         term = _affine(node, parts)
         adds_up = isinstance(node, OpCall) and node.op in _CAN_WRAP
         could_wrap = term and adds_up and term.magnitude > _LARGEST_TERM
-        if term and not could_wrap and len(term.code) <= _LONGEST_TERM:
-            return term
+        length = 1 + sum(part.length for part in parts)
+        if term and not could_wrap and length <= _LONGEST_TERM:
+            return _Term(term.code, term.magnitude, term.constant, length)
         name, from_memory = self.problem._name(node), bool(loads_in(node))
         is_parameter = not from_memory and not free_variables(node) & self.bound
         name = self.prefix + name if from_memory else name

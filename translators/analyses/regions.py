@@ -57,13 +57,7 @@ class Region:
 
     def without(self, variables: Iterable[Var]) -> Region:
         """The values of the other variables for which some values of these are in the region."""
-        gone = frozenset(variables)
-        points, exact = self.points, self.exact
-        for place, meaning in reversed(list(enumerate(self._parameters()))):
-            if free_variables(meaning) & gone:
-                exact &= meaning in gone or not points.involves_dims(_PARAM, place, 1)
-                points = points.project_out(_PARAM, place, 1)
-        return Region(points, self.meanings, exact)
+        return self._projected(frozenset(variables), keep_variables=False)
 
     def renamed(self, names: Mapping[Var, Var]) -> Region:
         """The same region over new variables, which it must not have yet."""
@@ -158,10 +152,13 @@ class Region:
 
     def _affine_in(self, variables: Iterable[Var]) -> Region:
         """Without the products and the like in which these variables take part."""
-        chosen, points, exact = frozenset(variables), self.points, self.exact
+        return self._projected(frozenset(variables), keep_variables=True)
+
+    def _projected(self, chosen: frozenset[Var], *, keep_variables: bool) -> Region:
+        points, exact = self.points, self.exact
         for place, meaning in reversed(list(enumerate(self._parameters()))):
-            if meaning not in chosen and free_variables(meaning) & chosen:
-                exact &= not points.involves_dims(_PARAM, place, 1)
+            if free_variables(meaning) & chosen and not (keep_variables and meaning in chosen):
+                exact &= meaning in chosen or not points.involves_dims(_PARAM, place, 1)
                 points = points.project_out(_PARAM, place, 1)
         return Region(points, self.meanings, exact)
 

@@ -33,6 +33,7 @@ from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Frames, Site, known_facts, walk
 from loopfold.translators.analyses.variables import free_variables, loads_in, sizes_of
 
+DEEPEST_LOOPS = 64
 DEEPEST_NESTING = 96  # Python's own parser stops at 100 levels of indentation.
 Scope = Mapping[str, Tensor | Var]
 
@@ -135,6 +136,8 @@ def _check_shape_of_tree(nest: Stmt) -> None:
     for site in walk(Site(nest, (), ())):
         if len(site.path) > DEEPEST_NESTING:
             raise Refused(f"statements are nested more than {DEEPEST_NESTING} deep")
+        if isinstance(site.statement, Map) and len(site.loops) >= DEEPEST_LOOPS:
+            raise Refused(f"loops are nested more than {DEEPEST_LOOPS} deep")
         if not isinstance(site.statement, Stmt):
             raise Refused(f"expected a statement, not {type(site.statement).__name__}")
         _check_statement(site.statement)
@@ -182,6 +185,8 @@ def _check_layout(tensor: Tensor) -> None:
 def _check_types(roots: Iterable[Expr]) -> None:
     for node in postorder(*roots):
         match node:
+            case Load() | Const() if not node.dtype.computable:
+                raise Refused(f"{node} has the type {node.dtype}, which only a call can use")
             case Load(tensor, indices):
                 _check_indices(tensor, indices)
             case OpCall(op, args):

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from loopfold.adt import Alloc, Body, Call, Expr, If, Map, Program, Stmt, Store, Tensor
 from loopfold.translators.analyses.accesses import reads, touches, writes
 from loopfold.translators.analyses.variables import loads_in
+from loopfold.translators.rewrites.edits import does_nothing
 from loopfold.translators.rewrites.headers import header_reads
 from loopfold.translators.rewrites.rewrite import primitive
-from loopfold.translators.rewrites.simplification import branches, does_nothing
+from loopfold.translators.rewrites.simplification import branches
 
 
 @primitive

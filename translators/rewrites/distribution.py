@@ -35,8 +35,9 @@ from loopfold.translators.analyses.sites import (
     walk,
 )
 from loopfold.translators.analyses.variables import free_variables, loads_in, replace_tensor
+from loopfold.translators.rewrites.edits import does_nothing
 from loopfold.translators.rewrites.headers import require_steady
-from loopfold.translators.rewrites.ranges import at_most, largest, limits_of
+from loopfold.translators.rewrites.ranges import at_most, largest, length_of, limits_of
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.scopes import Names
 from loopfold.translators.rewrites.simplification import branches
@@ -177,7 +178,7 @@ def _share(site: Site, first: list[Stmt], second: list[Stmt], names: Names, sink
         head = Body([*earlier, users])
         lifted.append(Alloc(wider, "auto" if position else alloc.scope))
     halves = (list(head.statements), [*sunk, *tail.statements])
-    a, b = ([] if all(isinstance(s, Alloc) for s in half) else half for half in halves)
+    a, b = ([] if does_nothing(half) else half for half in halves)
     return _Halves(list(lifted), a, b)
 
 
@@ -204,7 +205,7 @@ def _widened(
 
 def _room(loop: Map, site: Site) -> Expr:
     """At least a loop's extent, and if possible the same throughout the loops around it."""
-    extent = index.subtract(loop.stop, loop.start)
+    extent = length_of(loop)
     outer = tuple(each.var for each in site.loops)
     if not free_variables(extent) & {*outer}:
         return extent

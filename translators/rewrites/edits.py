@@ -37,12 +37,12 @@ def _in_list(
         match statement:
             case Map(var, start, stop, kind, body) if path in above:
                 statement = Map(var, start, stop, kind, _in_list(body, path, 0, edits, above))
-                emptied = statement if _does_nothing(statement.body) else None
+                emptied = statement if does_nothing(statement.body) else None
             case If(cond, then, otherwise) if path in above:
                 branches = (then, 0), (otherwise, len(then))
                 statement = If(cond, *(_in_list(b, path, at, edits, above) for b, at in branches))
                 emptied = (
-                    statement if _does_nothing([*statement.then, *statement.otherwise]) else None
+                    statement if does_nothing([*statement.then, *statement.otherwise]) else None
                 )
         replacements = [statement]
         for edit in edits.get(path, ()):
@@ -53,5 +53,6 @@ def _in_list(
     return result
 
 
-def _does_nothing(statements: Iterable[Stmt]) -> bool:
+def does_nothing(statements: Iterable[Stmt]) -> bool:
+    """Whether a statement list holds no more than Allocs."""
     return all(isinstance(statement, Alloc) for statement in statements)

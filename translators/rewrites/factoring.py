@@ -30,6 +30,7 @@ from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.buffers import Buffer, Sweeper, redirected
 from loopfold.translators.rewrites.headers import header_reads
 from loopfold.translators.rewrites.kinds import loop_at
+from loopfold.translators.rewrites.ranges import length_of
 from loopfold.translators.rewrites.rewrite import primitive
 
 
@@ -62,7 +63,9 @@ def rfactor(program: Program, loop: str) -> Program:
     old = loop_at(site)
     reduced = _reduced(site, loop)
     if header_reads(old):
-        raise Refused(f"the bounds of loop {loop} are read from memory, so T_rf would have no size")
+        raise Refused(
+            f"the bounds of loop {loop} are read from memory, so the partial results have no size"
+        )
     sweeper = Sweeper(program)
     first, count = _span(site)
     again = Var(sweeper.name(f"{old.var.name}_rf"))
@@ -120,7 +123,7 @@ def _ignores(uses: Sequence[Access], var: Var) -> bool:
 def _span(site: Site) -> Span:
     """A stretch that holds the loop's iterations, of one length throughout if it can be."""
     old = loop_at(site)
-    count = index.subtract(old.stop, old.start)
+    count = length_of(old)
     if not free_variables(count).isdisjoint(variables_of(site.frames)):
         iterations = within((*site.frames, Loop(old.var, old.start, old.stop)))
         if iterations and (window := iterations.window(old.var, within(site.frames))):

@@ -20,12 +20,12 @@ from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, negation
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.algebra import is_index
+from loopfold.translators.rewrites.edits import does_nothing
 from loopfold.translators.rewrites.headers import can_evaluate, initialised
 from loopfold.translators.rewrites.kinds import extent_of
 from loopfold.translators.rewrites.ranges import largest, limits_of, smallest
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.scopes import Names
-from loopfold.translators.rewrites.simplification import does_nothing
 
 
 @primitive

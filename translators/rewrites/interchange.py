@@ -11,7 +11,7 @@ from loopfold.translators.analyses.sites import Frames, Loop, Site, find_loop, i
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.distribution import isolate
 from loopfold.translators.rewrites.headers import can_evaluate, initialised, require_steady
-from loopfold.translators.rewrites.kinds import loop_at
+from loopfold.translators.rewrites.kinds import loop_at, unrolled_if_fixed
 from loopfold.translators.rewrites.ranges import at_most, largest, limits_of, smallest
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.scopes import Names
@@ -119,7 +119,10 @@ def _rebuilt(chain: Sequence[Site], order: Sequence[Var], safe: Set[Tensor]) -> 
     kinds = {s.statement.var: s.statement.kind for s in chain if isinstance(s.statement, Map)}
     body: Sequence[Stmt] = innermost.body
     for frame in reversed(frames[len(outside) :]):
-        body = [Map(*frame, kinds[frame.var], body) if isinstance(frame, Loop) else If(frame, body)]
+        if isinstance(frame, Loop):
+            body = [unrolled_if_fixed(Map(*frame, kinds[frame.var], body))]
+        else:
+            body = [If(frame, body)]
     return body[0]
 
 

@@ -26,7 +26,7 @@ from loopfold.translators.analyses.sites import (
 )
 from loopfold.translators.rewrites.distribution import exact_conflict
 from loopfold.translators.rewrites.headers import describe, require_steady
-from loopfold.translators.rewrites.kinds import joint_kind, loop_at
+from loopfold.translators.rewrites.kinds import joint_kind, loop_at, unrolled_if_fixed
 from loopfold.translators.rewrites.merging_pass import merge_all
 from loopfold.translators.rewrites.ranges import at_most, largest, smallest
 from loopfold.translators.rewrites.rewrite import primitive
@@ -124,7 +124,7 @@ def _merged(first: Site, second: Site, names: Names) -> Map:
         return Map(a.var, a.start, a.stop, kind, names.apart(bodies))
     both = Loop(a.var, smallest([a.start, b.start], frames), largest([a.stop, b.stop], frames))
     guarded = (_within(loop, body, both, frames) for loop, body in zip((a, b), bodies, strict=True))
-    return Map(*both, kind, names.apart(guarded))
+    return unrolled_if_fixed(Map(*both, kind, names.apart(guarded)))
 
 
 def _within(loop: Map, body: list[Stmt], both: Loop, frames: Frames) -> list[Stmt]:

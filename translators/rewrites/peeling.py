@@ -36,7 +36,7 @@ from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.algebra import COMPARISONS, ON_INDICES, fold_constants, is_index
 from loopfold.translators.rewrites.guards import conjuncts
 from loopfold.translators.rewrites.headers import can_evaluate, require_steady
-from loopfold.translators.rewrites.kinds import extent_of, loop_at
+from loopfold.translators.rewrites.kinds import loop_at, unrolled_if_fixed
 from loopfold.translators.rewrites.ranges import largest, limits_of, smallest
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.scopes import Names, new_variable, respell
@@ -88,11 +88,10 @@ def partition(program: Program, loop: str) -> Program:
     if stops:
         tail = new_variable(f"{name}_tail", program, site)
         ranges.append(Loop(tail, largest([high, low], frames), stop))
-    parts: list[Stmt] = []
-    for each in ranges:
-        part = Map(*each, whole.kind, respell(whole.body, {whole.var: each.var}))
-        is_stuck = whole.kind == "unrolled" and extent_of(part) is None
-        parts.append(Map(*each, "serial", part.body) if is_stuck else part)
+    parts = [
+        unrolled_if_fixed(Map(*each, whole.kind, respell(whole.body, {whole.var: each.var})))
+        for each in ranges
+    ]
     names = Names(splice(program, site.path, parts))
     tidy = Simplifier(names, (fold_constants, *ON_INDICES))
     return splice(program, site.path, tidy.statements(parts, frames))

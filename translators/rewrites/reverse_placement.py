@@ -101,10 +101,10 @@ def reverse_compute_inline(program: Program, tensor: str) -> Program:
     """
     life = find_tensor(program, tensor)
     name, stores = life.tensor.name, stores_of(life)
-    if len(stores) > 1 or any(read.site == stores[0] for read in life.reads):
-        raise Refused(f"{name} is not made by one plain store, as a reduction is not")
+    if len(stores) > 1:
+        raise Refused(f"{name} has {len(stores)} stores, and only one can take another's place")
     loaded = dict.fromkeys(a.tensor for a in accesses(stores[0]) if not a.writes)
-    lives = [lifetime(program, each, stores[0].path) for each in loaded]
+    lives = [lifetime(program, each, stores[0].path) for each in loaded if each is not life.tensor]
     temporaries = [each for each in lives if each.alloc and each.writes]
     if not temporaries:
         raise Refused(f"{name} reads no temporary")

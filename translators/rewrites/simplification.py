@@ -1,13 +1,15 @@
 """Removing what the loops and guards around a statement already settle."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from loopfold.adt import Alloc, Const, Expr, If, Load, Map, Program, Stmt, Store
+from loopfold.adt import Alloc, Const, Expr, If, Load, Map, Program, Stmt, Store, Var
 from loopfold.adt.statements import GPU_AXES
-from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
-from loopfold.translators.analyses.variables import loads_in
+from loopfold.translators.analyses.dependences import carried_reductions
+from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, negation
+from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.algebra import IDENTITIES, Identity, simplified
+from loopfold.translators.rewrites.edits import does_nothing
 from loopfold.translators.rewrites.kinds import extent_of
 from loopfold.translators.rewrites.ranges import at_most
 from loopfold.translators.rewrites.rewrite import primitive
@@ -42,11 +44,6 @@ def simplify(program: Program) -> Program:
     return program.with_body(tidy.statements(program.body, known_facts(program)))
 
 
-def does_nothing(statements: Iterable[Stmt]) -> bool:
-    """Whether a statement list holds no more than Allocs."""
-    return all(isinstance(statement, Alloc) for statement in statements)
-
-
 def branches(cond: Expr, then: Sequence[Stmt], otherwise: Sequence[Stmt]) -> list[Stmt]:
     """An If without the branches that do nothing."""
     if does_nothing(then):
@@ -61,6 +58,8 @@ class Simplifier:
     names: Names
     rules: tuple[Identity, ...]
     opens_unit_loops: bool = False
+    reducing: frozenset[Var] = frozenset()
+    """The loops around that reduce out of order, whose variables must stay out of the indices."""
 
     def statements(self, statements: Iterable[Stmt], frames: Frames) -> list[Stmt]:
         """A statement list, under the frames that hold around it."""
@@ -83,7 +82,8 @@ class Simplifier:
                     return []
                 if self._opens(Map(var, start, stop, kind, ())):
                     return self.statements(respell(body, {var: start}), frames)
-                inner = self.statements(body, (*frames, Loop(var, start, stop)))
+                below = self._inside(statement, frames)
+                inner = below.statements(body, (*frames, Loop(var, start, stop)))
                 return [] if does_nothing(inner) else [Map(var, start, stop, kind, inner)]
             case If(cond, then, otherwise):
                 cond = simplified(cond, frames, self.rules)
@@ -98,4 +98,11 @@ class Simplifier:
 
     def _opens(self, loop: Map) -> bool:
         is_unit = extent_of(loop) == 1 and not loads_in(loop.start)
-        return self.opens_unit_loops and is_unit and loop.kind not in GPU_AXES
+        is_free = loop.kind not in GPU_AXES and self.reducing.isdisjoint(free_variables(loop.start))
+        return self.opens_unit_loops and is_unit and is_free
+
+    def _inside(self, loop: Map, frames: Frames) -> "Simplifier":
+        is_watched = self.opens_unit_loops and loop.kind not in ("serial", "unrolled")
+        if is_watched and carried_reductions(Site(loop, (), frames)):
+            return replace(self, reducing=self.reducing | {loop.var})
+        return self

@@ -9,7 +9,9 @@ from loopfold.adt import Alloc, Const, Expr, If, Map, OpCall, Stmt, Var, index
 from loopfold.translators.analyses.regions import Region, union, variables_of, where
 from loopfold.translators.analyses.sites import Path, Site, inside, negation
 from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.rewrites.edits import does_nothing
 from loopfold.translators.rewrites.headers import header_reads
+from loopfold.translators.rewrites.kinds import unrolled_if_fixed
 from loopfold.translators.rewrites.scopes import Names, respell
 from loopfold.translators.rewrites.spelling import respelled, tidy
 
@@ -59,7 +61,7 @@ class _Slicer(NamedTuple):
 
     def each(self, sites: Iterable[Site], context: Region) -> list[_Guarded]:
         code = [piece for site in sites for piece in self._one(site, context)]
-        return [] if all(isinstance(piece.statement, Alloc) for piece in code) else code
+        return [] if does_nothing(piece.statement for piece in code) else code
 
     def _one(self, site: Site, context: Region) -> list[_Guarded]:
         statement = site.statement
@@ -177,7 +179,8 @@ def _with_loop(loop: Map, code: list[_Guarded]) -> list[_Guarded]:
         if loop.var not in free_variables(guard) and all(guard in guards for guards in each)
     )
     inner = [p._replace(guards=tuple(g for g in p.guards if g not in outer)) for p in code]
-    return [_Guarded(outer, Map(loop.var, loop.start, loop.stop, loop.kind, _under_guards(inner)))]
+    filled = Map(loop.var, loop.start, loop.stop, loop.kind, _under_guards(inner))
+    return [_Guarded(outer, unrolled_if_fixed(filled))]
 
 
 def _under_guards(code: Iterable[_Guarded]) -> list[Stmt]:

@@ -23,7 +23,8 @@ from loopfold.translators.analyses.variables import substitute
 from loopfold.translators.rewrites.algebra import simplified
 from loopfold.translators.rewrites.headers import require_steady
 from loopfold.translators.rewrites.interchange import reordered
-from loopfold.translators.rewrites.kinds import extent_of, joint_kind, loop_at
+from loopfold.translators.rewrites.kinds import extent_of, joint_kind, loop_at, unrolled_if_fixed
+from loopfold.translators.rewrites.ranges import is_moderate, length_of
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.scopes import new_variable, respell
 
@@ -60,17 +61,17 @@ def _split(program: Program, site: Site, factor: int) -> Program:
         raise Refused(f"a factor must lie between 1 and {LARGEST_FACTOR}, not {factor}")
     loop = loop_at(site)
     require_steady(loop, loop.body)
-    chunks = index.ceil_divide(index.subtract(loop.stop, loop.start), factor)
+    chunks = index.ceil_divide(length_of(loop), factor)
     outer = Loop(new_variable(f"{loop.var.name}_o", program, site), Const(0), chunks)
     inner = Loop(new_variable(f"{loop.var.name}_i", program, site), Const(0), Const(factor))
-    value = index.add(index.multiply(factor, outer.var), inner.var, loop.start)
+    done = index.add(index.multiply(factor, outer.var), inner.var)
+    value = index.add(done, loop.start)
     body = respell(loop.body, {loop.var: value})
-    in_range, extent = OpCall("less", (value, loop.stop)), extent_of(loop)
-    if (
-        extent % factor
-        if extent is not None
-        else not proves((*site.frames, outer, inner), in_range)
-    ):
+    # Past the end of the range, a value near the end of i64 would wrap and be less again.
+    sides = (value, loop.stop) if is_moderate(loop.start) else (done, length_of(loop))
+    in_range, extent = OpCall("less", sides), extent_of(loop)
+    is_whole = extent is not None and extent % factor == 0
+    if not is_whole and (extent is not None or not proves((*site.frames, outer, inner), in_range)):
         body = [If(in_range, body)]
     kinds = ("serial", loop.kind) if loop.kind in ("vector", "unrolled") else (loop.kind, "serial")
     return splice(program, site.path, [Map(*outer, kinds[0], [Map(*inner, kinds[1], body)])])
@@ -98,9 +99,7 @@ def fuse(program: Program, outer: str, inner: str) -> Program:
     between the loops, when they have two different kinds, and when the nest writes a tensor that
     its bounds or those guards read.
     """
-    site, inner_site = find_loop(program, outer), find_loop(program, inner)
-    if inner_site.path == site.path or not site.encloses(inner_site):
-        raise Refused(f"loop {inner} is not inside loop {outer}")
+    site, inner_site = _nested_loops(program, outer, inner)
     a, b = loop_at(site), loop_at(inner_site)
     for depth in range(len(site.path), len(inner_site.path)):
         between = site_at(program, inner_site.path[:depth])
@@ -120,8 +119,15 @@ def fuse(program: Program, outer: str, inner: str) -> Program:
         assert isinstance(guard, Expr)
         body = [If(guard, body)]
     body = respell(body, {a.var: index.add(index.floor_divide(var, steps), a.start)})
-    total = index.multiply(index.subtract(a.stop, a.start), steps)
-    return splice(program, site.path, [Map(var, 0, total, joint_kind(a, b), body)])
+    fused = Map(var, 0, index.multiply(length_of(a), steps), joint_kind(a, b), body)
+    return splice(program, site.path, [unrolled_if_fixed(fused)])
+
+
+def _nested_loops(program: Program, outer: str, inner: str) -> tuple[Site, Site]:
+    site, inner_site = find_loop(program, outer), find_loop(program, inner)
+    if inner_site.path == site.path or not site.encloses(inner_site):
+        raise Refused(f"loop {inner} is not inside loop {outer}")
+    return site, inner_site
 
 
 @primitive
@@ -146,10 +152,7 @@ def tile(program: Program, outer: str, inner: str, height: int, width: int) -> P
 
     Refuses when `inner` is not inside `outer`, and whenever one of those three steps would.
     """
-    site, inner_site = find_loop(program, outer), find_loop(program, inner)
-    if inner_site.path == site.path or not site.encloses(inner_site):
-        raise Refused(f"loop {inner} is not inside loop {outer}")
-
+    site, inner_site = _nested_loops(program, outer, inner)
     place = _below(site, Map).index(inner_site)
     program = _split(program, inner_site, width)
     program = _split(program, site_at(program, site.path), height)

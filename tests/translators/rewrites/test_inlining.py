@@ -1,7 +1,7 @@
 import pytest
 
 import loopfold as lf
-from tests.translators.rewrites.checks import counts, headers, refusal_of, rewritten
+from tests.translators.rewrites.checks import counts, headers, nest, refusal_of, rewritten
 
 
 def program(*lines, shape="8"):
@@ -148,3 +148,16 @@ def test_writing_an_operand_in_place_is_fine():
 )
 def test_other_refusals(lines, name, reason):
     assert reason in refusal_of(program(*lines), lf.compute_inline(name)).reason
+
+
+@pytest.mark.parametrize("depth", [16, 30, 48])
+def test_a_deep_nest_gets_an_answer(depth):
+    """Past some depth the order of two iterations is too long for isl, and the answer is no."""
+
+    def deep(store):
+        loops = (" " * level + f"for x{level} in range(2):\n" for level in range(depth))
+        return "".join(loops) + " " * depth + store + "\n"
+
+    before = nest("T = empty(i64[2])\n" + deep("T[x0] = B[x9]") + deep("A[x0] += T[x1]"))
+    result = lf.compute_inline("T")(before)
+    assert result.map(lambda after: last_line(after) == "A[x0] += B[1]").value_or(depth > 16)

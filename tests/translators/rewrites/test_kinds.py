@@ -34,3 +34,25 @@ def test_a_later_step_cannot_spoil_a_kind():
 def test_unroll_keeps_the_order_and_needs_a_constant_extent():
     rewritten(nest("for i in range(N, N + 3): A[i + 1] -= A[i]"), lf.unroll("i"))
     assert "split it" in refusal_of(nest("for i in range(N): A[i] = 0"), lf.unroll("i")).reason
+
+
+def test_a_refusal_names_the_kind_that_a_later_step_would_spoil():
+    program = nest("for i in range(N): A[i + 1] = A[i]\nfor j in parallel(N): B[j] = 0")
+    assert "cannot be a parallel loop" in refusal_of(program, lf.merge_loops("i", "j")).reason
+
+
+@pytest.mark.parametrize(
+    ("body", "step"),
+    [
+        ("for i in range(N):\n for j in unrolled(4): M[i, j] += 1", lf.fuse("i", "j")),
+        ("for i in range(N): A[i] += 1\nfor j in unrolled(4): B[j] += 1", lf.merge_loops("i", "j")),
+        ("for i in unrolled(4):\n for j in range(i): M[i, j] += 1", lf.reorder("j", "i")),
+    ],
+)
+def test_a_loop_whose_extent_now_varies_is_no_longer_unrolled(body, step):
+    assert "unrolled" not in str(rewritten(nest(body), step))
+
+
+def test_simplify_keeps_a_parallel_loops_variable_out_of_what_it_reduces_into():
+    program = nest("for i in parallel(N):\n for j in range(i // 2, i // 2 + 1): A[j] += X[i]")
+    assert rewritten(program, lf.simplify()) == program

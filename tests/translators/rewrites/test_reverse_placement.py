@@ -14,6 +14,8 @@ MAKE_B = f"{EACH_I} B[i] = A[i] + 1"
         ("8", "B[i] = A[i]", f"{EACH_J} C[j] = B[7 - j] + j", "C[7 - i] = A[i] + (7 - i)"),
         ("8", "B[i] = A[i]", "for j in range(7): C[j] = B[j + 1]", "C[i - 1] = A[i]"),
         ("8", "B[i] = A[i]", "for j in range(5): C[j] = B[j]", "C[i] = A[i]"),
+        ("8", "B[i] = A[i]", f"{EACH_J} C[j] -= B[7 - j]", "C[7 - i] -= A[i]"),
+        ("8", "B[i] = A[i]", f"{EACH_J} C[0] += B[j]", "C[0] += A[i]"),
         ("8", "B[i] = A[i]", f"{EACH_J}\n        {EACH_I} D[j, i] = B[j]", "D[i, i_1] = A[i]"),
     ],
 )
@@ -49,7 +51,8 @@ def test_reverse_inlining_a_three_dimensional_transpose():
         ([MAKE_B, f"{EACH_J} C[j] = B[j] + B[7 - j]"], "read more than once"),
         ([MAKE_B, f"{EACH_J} C[j] = B[j]", "A[0] = B[0]"], "read more than once"),
         ([MAKE_B, "B[0] = 0", f"{EACH_J} C[j] = B[j]"], "B is not made by one store"),
-        ([MAKE_B, f"{EACH_J} C[0] += B[j]"], "one plain store"),
+        ([MAKE_B, "C[0] = 0", f"{EACH_J} C[0] += B[j]"], "C has 2 stores"),
+        ([MAKE_B, f"{EACH_J} C[j] = C[7 - j] + B[7 - j]"], "order of two accesses"),
         ([f"{EACH_J} C[j] = A[j]"], "reads no temporary"),
         ([MAKE_B, f"{EACH_J} C[j] = B[j - 1] if j > 0 else 0"], "for every element of C"),
     ],

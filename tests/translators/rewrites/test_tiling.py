@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import loopfold as lf
@@ -110,3 +111,23 @@ def test_the_witness_of_tile_speaks_of_the_loops_as_they_were():
         (("i", 1), ("j", 2)),
         (("i", 2), ("j", 1)),
     )
+
+
+LEAST, MOST = -(2**63), 2**63 - 1
+
+
+@pytest.mark.parametrize("step", [lf.split("i", 4), lf.fuse("i", "j")], ids=str)
+@pytest.mark.parametrize("bounds", [(MOST, LEAST), (MOST, -10), (MOST - 2, MOST), (0, LEAST + 1)])
+def test_bounds_at_the_ends_of_i64_keep_their_iterations(step, bounds):
+    for written in ("X[0], X[1]", "{}, {}".format(*bounds)):
+        text = f"def f(X: i64[2], n: InOut[i64[4]]):\n for i in range({written}):\n"
+        after = step(lf.parse(text + "  for j in range(4): n[j] += 1").unwrap()).unwrap()
+        for backend in ("numpy", "llvm"):
+            found = lf.run(after, {"X": np.array(bounds), "n": np.zeros(4, np.int64)}, backend)
+            assert found.unwrap()["n"].tolist() == [len(range(*bounds))] * 4
+
+
+def test_a_split_makes_no_nest_too_deep_to_read_back():
+    loops = (" " * level + f"for x{level} in range(1):\n" for level in range(64))
+    program = nest("".join(loops) + " " * 64 + "A[0] = 1")
+    assert "more than 64 deep" in refusal_of(program, lf.split("x3", 2)).reason

@@ -23,6 +23,7 @@ from loopfold.adt import (
     index,
 )
 from loopfold.adt.statements import LOOP_KINDS, SCOPES
+from loopfold.translators.analyses.verify import DEEPEST_LOOPS
 from loopfold.translators.frontends.promotion import Weak
 from loopfold.translators.frontends.text.arithmetic import apply_sign
 from loopfold.translators.frontends.text.expressions import ExpressionReader
@@ -39,7 +40,6 @@ from loopfold.translators.frontends.text.signature import read_tensor
 from loopfold.translators.frontends.text.source import Mistake, blaming
 from loopfold.translators.frontends.text.values import Value, as_type, truth
 
-DEEPEST_LOOPS = 64
 _DEEPEST_BLOCKS = 128
 _KINDS = {("range" if kind == "serial" else kind): kind for kind in LOOP_KINDS}
 _INSTEAD: dict[type[ast.stmt], str] = {
