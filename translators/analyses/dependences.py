@@ -6,16 +6,24 @@ one of them writes it.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 
-from loopfold.adt import Expr, Map, OpCall, Refused, Tensor, Touch, Var, Witness
+from loopfold.adt import Const, Expr, Map, OpCall, Refused, Tensor, Touch, Var, Witness, index
 from loopfold.adt.index import FALSE, TRUE
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.footprints import element, is_at
-from loopfold.translators.analyses.polyhedra import conditions_of, is_possible, smallest_example
+from loopfold.translators.analyses.polyhedra import (
+    conditions_of,
+    is_possible,
+    is_size_like,
+    proves,
+    smallest_example,
+)
 from loopfold.translators.analyses.sites import Frames, Site, loops_of
 from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 
 Indices = tuple[Expr, ...] | None
+_SMALL_FACTOR = 2**20
 
 
 def primed(var: Var) -> Var:
@@ -104,7 +112,9 @@ def _clash(
     swapped: Expr,
 ) -> tuple[Expr, ...]:
     def reaches(indices: Indices, frames: Frames) -> list[Expr]:
-        return [*conditions_of(frames), *is_at(indices, element(len(indices or ())))]
+        axes = element(len(indices or ()))
+        rows = (_unflattened(*pair, frames) for pair in zip(axes, indices or (), strict=True))
+        return [*conditions_of(frames), *is_at(indices, axes), *chain.from_iterable(rows)]
 
     primes = {loop.var for loop in loops_of(second_frames)} - same
     later = [
@@ -113,6 +123,32 @@ def _clash(
     ]
     swapped = substitute(swapped, {primed(var): var for var in same})
     return (*reaches(first, first_frames), *later, swapped)
+
+
+def _unflattened(coordinate: Expr, position: Expr, frames: Frames) -> list[Expr]:
+    """What isl cannot see in `i * N + j`: where `0 <= j < N`, the element tells both i and j."""
+    for part, factor in index.terms(position).items():
+        match part:
+            case OpCall("multiply", operands) if factor == 1 and not loads_in(position):
+                column = index.subtract(position, part)
+                for row, width in (operands, operands[::-1]):
+                    limits = (
+                        OpCall("less_equal", (Const(0), column)),
+                        OpCall("less", (column, width)),
+                    )
+                    if _counts(row) and _counts(width) and proves(frames, index.all_of(limits)):
+                        quotient = OpCall("floor_divide", (coordinate, width))
+                        sides = quotient, OpCall("remainder", (coordinate, width))
+                        return [*is_at((row, column), sides), *_unflattened(quotient, row, frames)]
+    return []
+
+
+def _counts(position: Expr) -> bool:
+    """Whether an index is made of variables and small factors, so that no product of it wraps."""
+    return all(
+        abs(factor) < _SMALL_FACTOR and (isinstance(part, Var | Const) or is_size_like(part))
+        for part, factor in index.terms(position).items()
+    )
 
 
 @lru_cache(maxsize=16384)

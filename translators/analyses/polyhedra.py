@@ -45,6 +45,9 @@ class _Term(NamedTuple):
 class Problem:
     """The names shared by sets that are to be combined."""
 
+    limits_remainders = False
+    """Whether a set also says that `x % n` lies in `range(n)`, for any positive `n`."""
+
     def __init__(self) -> None:
         self.meanings: dict[str, Expr] = {}
         """What each of isl's names stands for."""
@@ -63,12 +66,13 @@ class Problem:
         listed = [self._name(var) for var in dimensions]
         parameters: dict[str, None] = {}
         unknowns: dict[str, None] = {}
-        constraints = []
+        constraints: list[str] = []
+        facts: list[str] = []
         for number, condition in enumerate(conditions):
             # Memory may change between two conditions, so each has its own unknown for a load.
-            translation = _Translation(self, bound, f"c{number}_", parameters, unknowns)
+            translation = _Translation(self, bound, f"c{number}_", parameters, unknowns, facts)
             constraints.append(fold(condition, translation.term, below=_affine_operands).code)
-        body = " and ".join(constraints) or "true"
+        body = " and ".join(constraints + (facts if self.limits_remainders else [])) or "true"
         if existential := [name for name in unknowns if name not in listed]:
             body = f"exists ({', '.join(existential)} : {body})"
         return isl.Set(f"[{', '.join(parameters)}] -> {{ [{', '.join(listed)}] : {body} }}")
@@ -85,6 +89,7 @@ class _Translation(NamedTuple):
     prefix: str
     parameters: dict[str, None]
     unknowns: dict[str, None]
+    facts: list[str]
 
     def term(self, node: Expr, parts: list[_Term]) -> _Term:
         term = _affine(node, parts)
@@ -100,10 +105,14 @@ class _Translation(NamedTuple):
         self.problem.exact &= is_parameter or isinstance(node, Var)
         if node.dtype is DType.BOOL:
             return _Term(f"({name} > 0)")
-        return _Term(name, _LARGEST_VARIABLE if _is_size_like(node) else 2 * _LARGEST_TERM)
+        if isinstance(node, OpCall) and node.op == "remainder":
+            divisor = parts[1]
+            self.facts.append(f"({divisor.code} <= 0 or 0 <= {name} < {divisor.code})")
+            return _Term(name, divisor.magnitude)
+        return _Term(name, _LARGEST_VARIABLE if is_size_like(node) else 2 * _LARGEST_TERM)
 
 
-def _is_size_like(node: Expr) -> bool:
+def is_size_like(node: Expr) -> bool:
     """Whether a term is a variable or a product of two, and so counts elements or iterations."""
     match node:
         case Var() | OpCall("multiply", (Var(), Var())):
@@ -186,6 +195,8 @@ def _intersection(conditions: Iterable[Expr]) -> Any:
 
 class _OpenProblem(Problem):
     """One whose sets can be combined with those of any other, for as long as their nodes live."""
+
+    limits_remainders = True  # Its sets are only tested for emptiness, and never become code.
 
     def _name(self, meaning: Expr) -> str:
         return f"v{id(meaning)}"

@@ -229,14 +229,18 @@ def _require_not_between(
 ) -> None:
     # The load's loops join the held access's under other names, so one question has all three.
     reader = {var: visiting(var) for var in variables_of(read.frames[len(steady) :])}
-    link = [substitute(c, reader) for c in conditions_of(read.frames[len(steady) :])]
-    for var in variables_of(held.frames[len(steady) :]):
-        link.append(OpCall("equal", (var, substitute(at.get(var, var), reader))))
+    # Each guard stays a condition of its own: within one, equal loads are taken to be equal values.
+    guards = [substitute(c, reader) for c in conditions_of(read.frames[len(steady) :])]
+    link: list[Expr] = [
+        OpCall("equal", (var, substitute(at.get(var, var), reader)))
+        for var in variables_of(held.frames[len(steady) :])
+    ]
     later = primes(other.frames[len(steady) :])
     link += [runs_before(held, {}, other, later), runs_before(other, later, read, reader)]
     if index.FALSE in link:
         return
-    if witness := find_conflict([held], [other], steady, index.all_of(link)):
+    awaited = held._replace(frames=(*held.frames, *guards))
+    if witness := find_conflict([awaited], [other], steady, index.all_of(link)):
         load = Load(read.tensor, read.indices or ())
         reason = f"{held.tensor.name} is written again before {load} is read"
         raise Refused(reason, without_visitors(witness))

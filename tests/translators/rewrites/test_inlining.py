@@ -1,7 +1,7 @@
 import pytest
 
 import loopfold as lf
-from tests.translators.rewrites.checks import counts, headers, nest, refusal_of, rewritten
+from tests.translators.rewrites.checks import counts, headers, nest, parsed, refusal_of, rewritten
 
 
 def program(*lines, shape="8"):
@@ -161,3 +161,25 @@ def test_a_deep_nest_gets_an_answer(depth):
     before = nest("T = empty(i64[2])\n" + deep("T[x0] = B[x9]") + deep("A[x0] += T[x1]"))
     result = lf.compute_inline("T")(before)
     assert result.map(lambda after: last_line(after) == "A[x0] += B[1]").value_or(depth > 16)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["if C[j] > 0:", "    C[j] = 0", "    if C[j] <= 0: D[0, j] = B[3]"],
+        ["if C[j] % 8 != 3:", "    C[j] = 3", "    D[0, j] = B[C[j] % 8]"],
+    ],
+)
+def test_a_guard_says_nothing_of_a_later_load_of_the_same_element(lines):
+    text = program(f"{EACH_I} B[i] = A[i]", "A[3] = 9", EACH_J, *(f"    {s}" for s in lines))
+    assert lf.compute_inline("B")(parsed(text)).failure().witness.tensor == "A"
+
+
+def test_a_periodic_index_stays_within_what_was_stored():
+    before = nest("""
+        T = empty(i64[N])
+        for i in range(N): T[i] = X[i] * 2
+        for j in range(N): A[j] = T[(j + 1) % N] - T[B[j] % N]
+        """)
+    after = rewritten(before, lf.compute_inline("T"))
+    assert last_line(after) == "A[j] = X[(j + 1) % N] * 2 - X[B[j] % N] * 2"

@@ -56,3 +56,36 @@ def test_a_loop_whose_extent_now_varies_is_no_longer_unrolled(body, step):
 def test_simplify_keeps_a_parallel_loops_variable_out_of_what_it_reduces_into():
     program = nest("for i in parallel(N):\n for j in range(i // 2, i // 2 + 1): A[j] += X[i]")
     assert rewritten(program, lf.simplify()) == program
+
+
+def flat(store, columns="K"):
+    return (
+        "def f(X: i64[N, K], C: InOut[i64[N * K + K + 1]]):\n"
+        f" for i in range(N):\n  for j in range({columns}): {store}"
+    )
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [lf.parallel("i"), lf.vectorize("j")],
+        [lf.reorder("j", "i")],
+        [lf.tile("i", "j", 2, 3), lf.parallel("i_o"), lf.vectorize("i_i")],
+    ],
+    ids=str,
+)
+def test_the_rows_of_a_flattened_array_do_not_meet(steps):
+    rewritten(flat("C[i * K + j] = C[K * i + j] * 2 + X[i, j]"), *steps)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        flat("C[i * K + j] = i", columns="K + 1"),
+        flat("C[i * K + j] = C[i * K + j + 1]"),
+        flat("C[i * K + j] = C[(i + 1) * K + j]"),
+        flat("C[i * K + j] = C[j * N + i]"),
+    ],
+)
+def test_rows_that_overlap_still_conflict(text):
+    assert refusal_of(text, lf.parallel("i")).witness.tensor == "C"
