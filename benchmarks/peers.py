@@ -22,6 +22,11 @@ NUMEXPR: dict[str, Callable[..., Any]] = {
         "h * (x + b) * (1 + tanh(s * ((x + b) + c * (x + b) * (x + b) * (x + b))))",
         {"x": x, "b": b, **_f32(h=0.5, s=0.7978845608, c=0.044715)},
     ),
+    "swiglu": lambda g, u: numexpr.evaluate("g / (1 + exp(-g)) * u", {"g": g, "u": u}),
+    "polar f64": lambda x, y: tuple(
+        numexpr.evaluate(formula, {"x": x, "y": y})
+        for formula in ("log1p(sqrt(x * x + y * y))", "arctan2(y, x)")
+    ),
     "haversine": lambda a, b, c, d: numexpr.evaluate(
         "12742.0 * arcsin(sqrt(sin((c - a) / 2)**2 + cos(a) * cos(c) * sin((d - b) / 2)**2))",
         {"a": a, "b": b, "c": c, "d": d},
@@ -40,7 +45,17 @@ def _numexpr_adam(w: Any, g: Any, m: Any, v: Any) -> tuple[Any, Any, Any]:
     return numexpr.evaluate("w - a * m / (sqrt(v) + b)", names), m, v
 
 
-NUMEXPR["adam_step"] = _numexpr_adam
+def _numexpr_blur(image: Any) -> Any:
+    def mean(a: Any, b: Any, c: Any) -> Any:
+        return numexpr.evaluate("(a + b + c) / n", {"a": a, "b": b, "c": c, **_f32(n=3)})
+
+    across = mean(image[:, :-2], image[:, 1:-1], image[:, 2:])
+    blur = mean(across[:-2], across[1:-1], across[2:])
+    sides = {"e": blur[1:-1, 2:], "w": blur[1:-1, :-2], "s": blur[2:, 1:-1], "n": blur[:-2, 1:-1]}
+    return numexpr.evaluate("sqrt((e - w) ** 2 + (s - n) ** 2)", sides)
+
+
+NUMEXPR |= {"adam_step": _numexpr_adam, "blur_edges": _numexpr_blur}
 
 
 def over(namespace: Any, function: Callable[..., Any]) -> Callable[..., Any]:

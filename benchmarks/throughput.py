@@ -44,17 +44,21 @@ def lead(times: Mapping[str, float], over: tuple[str, ...] = PEERS) -> float:
 
 def report(workloads: Mapping[str, Any], scale: float) -> Times:
     """Print a Markdown table of milliseconds and ratios, a row as soon as it is measured."""
-    print(f"| ms a call | {' | '.join(COLUMNS)} | vs NumPy | vs best peer |")
-    print("|---" + "|--:" * (len(COLUMNS) + 2) + "|")
+    print(f"| ms a call | {' | '.join(COLUMNS)} | vs NumPy | vs best peer | vs floor |")
+    print("|---" + "|--:" * (len(COLUMNS) + 3) + "|")
     table = {}
     for name, (function, make_args) in workloads.items():
         times = table[name] = measure(name, function, make_args(np.random.default_rng(0), scale))
         cells = [f"{times[c] * 1e3:.2f}" if c in times else "" for c in COLUMNS]
-        cells += [f"{lead(times, ('NumPy',)):.1f}", f"{lead(times):.2f}"]
+        cells += [
+            f"{lead(times, ('NumPy',)):.1f}",
+            f"{lead(times):.2f}",
+            f"{lead(times, ('floor',)):.2f}",
+        ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
     numpy, best = (
         statistics.geometric_mean(lead(times, over) for times in table.values())
         for over in (("NumPy",), PEERS)
     )
-    print(f"| geometric mean {'| ' * len(COLUMNS)}| {numpy:.1f} | {best:.2f} |")
+    print(f"| geometric mean {'| ' * len(COLUMNS)}| {numpy:.1f} | {best:.2f} | |")
     return table
