@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store, Tensor, Var
 from loopfold.adt.index import add, maximum, subtract
-from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.accesses import Access
+from loopfold.translators.analyses.dependences import only_reduction, shared_by_tensor, stays_put
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Loop, Site
 from loopfold.translators.analyses.variables import free_variables, loads_in
@@ -74,7 +75,7 @@ class Window(NamedTuple):
 
 def reduction_windows(loop: Map) -> Mapping[Stmt, Window]:
     """The stores through which a verified loop's iterations share a tensor, and what they reach."""
-    if not any(_stays_put(statement, loop.var) for statement in statements_in(loop.body)):
+    if not any(_reduces_across(statement, loop.var) for statement in statements_in(loop.body)):
         return {}
     return {
         access.site.statement: window
@@ -89,20 +90,14 @@ def only_reduced(loop: Map) -> frozenset[Tensor]:
 
 
 def _only_reduced(loop: Map) -> Iterator[list[Access]]:
-    groups: dict[Tensor, list[Access]] = {}
-    for access in accesses(Site(loop, (), ())):
-        if access.home is None and access.site.path:
-            groups.setdefault(access.tensor, []).append(access)
-    for group in groups.values():
-        op = group[0].reduces_by
-        if op and all(a.reduces_by == op and _stays_put(a.site.statement, loop.var) for a in group):
-            yield group
+    groups = shared_by_tensor(Site(loop, (), ())).values()
+    return (group for group in groups if only_reduction(group, loop.var))
 
 
-def _stays_put(statement: Stmt, var: Var) -> bool:
+def _reduces_across(statement: Stmt, var: Var) -> bool:
     return (
         isinstance(statement, Store)
-        and not any(var in free_variables(index) or loads_in(index) for index in statement.indices)
+        and stays_put(statement.indices, var)
         and as_reduction(statement) is not None
     )
 
