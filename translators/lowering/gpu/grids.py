@@ -26,15 +26,18 @@ from loopfold.adt import (
     Stmt,
     Store,
     Tensor,
+    Var,
 )
 from loopfold.adt.index import add, ceil_divide, constant, minimum, multiply, remainder, subtract
 from loopfold.translators.analyses.dependences import carried_reductions
+from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside
 from loopfold.translators.analyses.variables import free_variables, loads_in, replace_tensor
 from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
 from loopfold.translators.lowering.gpu.plan import WARP
 from loopfold.translators.lowering.gpu.teams import BLOCK_AXES
 from loopfold.translators.lowering.names import Names
+from loopfold.translators.lowering.nests import replace_statements
 from loopfold.translators.rewrites.scopes import respell
 
 _MOST_PARTS, _FEWEST_PARTS, _PARTIAL_RESULTS = 1024, 16, 2**17
@@ -133,7 +136,7 @@ def _staged(
     }
     body = _with_part_first(redirected(body, windows, copies, (part,)), copies)
     first = add(loop.start, multiply(turn, most), part)
-    body = [Map(loop.var, first, add(first, 1), "serial", body)]
+    body = [Map(loop.var, first, add(first, 1), "serial", _spelled_out(body, loop.var, first))]
     body = [Map(turn, 0, ceil_divide(subtract(extent, part), most), "serial", body)]
 
     before: list[Stmt] = [Alloc(parts) for parts in copies.values()]
@@ -151,6 +154,19 @@ def _staged(
         totals = Map(part, 0, count, "threadIdx.y" if at else "threadIdx.x", merge)
         after += _spread(boxed, [totals], WARP, names) if at else [totals]
     return before, Map(part, 0, count, loop.kind, nested(others, body)), after
+
+
+def _spelled_out(body: Sequence[Stmt], var: Var, value: Expr) -> list[Stmt]:
+    """A reduction whose element moves with `var` must be seen to move with the block as well."""
+    return replace_statements(
+        body, lambda s: respell([s], {var: value}) if _moves(s, var) else None
+    )
+
+
+def _moves(statement: Stmt, var: Var) -> bool:
+    if not (isinstance(statement, Store) and as_reduction(statement)):
+        return False
+    return any(var in free_variables(index) for index in statement.indices)
 
 
 def _with_part_first(body: Sequence[Stmt], copies: Mapping[Window, Tensor]) -> list[Stmt]:

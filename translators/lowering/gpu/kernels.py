@@ -41,6 +41,13 @@ def lower_for_gpu(program: Program) -> Plan:
     return Plan(program.with_body(as_statements(steps)), steps, faults)
 
 
+def _names_within(statements: Iterable[Stmt]) -> set[str]:
+    inner = list(statements_in(statements))
+    return {s.var.name for s in inner if isinstance(s, Map)} | {
+        s.tensor.name for s in inner if isinstance(s, Alloc)
+    }
+
+
 class _Splitter:
     def __init__(self, program: Program, report: Tensor | None) -> None:
         self._program, self._report, self._names = program, report, Names(program)
@@ -51,6 +58,10 @@ class _Splitter:
             kind = statement.kind if isinstance(statement, Map) else None
             calls = any(isinstance(s, Call) for s in statements_in([statement]))
             if isinstance(statement, Alloc):
+                # It goes ahead of the waiting statements, unless they use its name for their own.
+                if statement.tensor.name in _names_within(waiting):
+                    yield from self._one_block(waiting, frames)
+                    waiting = []
                 yield statement
             elif calls or (kind not in THREAD_AXES and has_loop_on(BLOCK_AXES, [statement])):
                 yield from self._one_block(waiting, frames)

@@ -108,18 +108,17 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return float(self.item())
 
 
-def empty(shape, dtype=float):
+def zeros(shape, dtype=float):
     dtype, shape = np.dtype(dtype), np.broadcast_shapes(shape)
     size = prod(shape) * dtype.itemsize
-    rubbish = 1 if dtype.kind == "b" else 0xFF if dtype.kind == "f" else 0x5A
-    memory = np.full(size + ALLOCATION_ALIGNMENT, rubbish, np.uint8)
+    memory = np.zeros(size + ALLOCATION_ALIGNMENT, np.uint8)
     first = -memory.ctypes.data % ALLOCATION_ALIGNMENT
     return ndarray(memory[first : first + size].view(dtype).reshape(shape))
 
 
-def zeros(shape, dtype=float):
-    array = empty(shape, dtype)
-    array[...] = 0
+def empty(shape, dtype=float):
+    array = zeros(shape, dtype)
+    array[...] = np.nan if array.dtype.kind == "f" else 0x5A
     return array
 
 
@@ -142,6 +141,14 @@ def elementwise_kernel(inputs, outputs, operation, name):
     return _OnDevice(
         {"y = erf(x)": scalar_functions.erf, "y = fma(a, b, c)": scalar_functions.fma}[operation]
     )
+
+
+class Event:
+    def record(self):
+        self.launches = events["launches"]
+
+    def synchronize(self):
+        events["waits"] += 1
 
 
 class Device:
@@ -195,5 +202,11 @@ vars(cupy).update(
     ElementwiseKernel=elementwise_kernel,
     linalg=SimpleNamespace(**_functions_of(np.linalg)),
     lib=SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided)),
-    cuda=SimpleNamespace(Device=Device, Module=Module, is_available=lambda: current.available),
+    cuda=SimpleNamespace(
+        Event=Event,
+        get_elapsed_time=lambda start, stop: 1.0 + stop.launches - start.launches,
+        Device=Device,
+        Module=Module,
+        is_available=lambda: current.available,
+    ),
 )
