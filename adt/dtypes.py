@@ -20,10 +20,18 @@ class DType(StrEnum):
     U64 = "u64"
     F32 = "f32"
     F64 = "f64"
+    F16 = "f16"
+    C64 = "c64"
+    C128 = "c128"
+
+    @property
+    def computable(self) -> bool:
+        """Whether expressions can have this type. Only a Call can use a tensor of any other."""
+        return self not in ("f16", "c64", "c128")
 
     @property
     def kind(self) -> str:
-        """NumPy's letter for the family: b, i, u or f."""
+        """NumPy's letter for the family: b, i, u, f or c."""
         return self[0]
 
     @property
@@ -40,10 +48,17 @@ class DType(StrEnum):
         return repr(self.value)
 
 
+COMPUTABLE = tuple(dtype for dtype in DType if dtype.computable)
 _TO_NUMPY = {dtype: np.dtype(f"{dtype.kind}{dtype.itemsize}") for dtype in DType}
 _FROM_NUMPY = {numpy: dtype for dtype, numpy in _TO_NUMPY.items()}
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType | None:
-    """The DType of a NumPy type, or None where loopfold has none."""
+    """The computable DType of a NumPy type, or None where loopfold has none."""
+    found = tensor_type_of(dtype)
+    return found if found and found.computable else None
+
+
+def tensor_type_of(dtype: np.dtype[Any]) -> DType | None:
+    """The DType of a NumPy type, computable or not, or None where loopfold has none."""
     return _FROM_NUMPY.get(dtype)

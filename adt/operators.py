@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import scalar_functions
-from loopfold.adt.dtypes import DType, from_numpy
+from loopfold.adt.dtypes import COMPUTABLE, DType, from_numpy
 
 Number = bool | int | float
 Signatures = Mapping[tuple[DType, ...], DType]
@@ -74,7 +74,7 @@ def _convert(dtype: DType, x: Any) -> Any:
 
 
 _BOOL, _FLOATS = DType.BOOL, (DType.F32, DType.F64)
-_CHOICE: Signatures = {(_BOOL, dtype, dtype): dtype for dtype in DType}
+_CHOICE: Signatures = {(_BOOL, dtype, dtype): dtype for dtype in COMPUTABLE}
 _BITS = {DType.F32: DType.I32, DType.F64: DType.I64}
 _FLOAT_FUNCTIONS = (
     *(np.sqrt, np.cbrt, np.hypot, np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p),
@@ -125,10 +125,11 @@ _ROWS = (
     Operator("from_bits", scalar_functions.from_bits, {(i,): f for f, i in _BITS.items()}),
     # A cast is named for the type that it gives.
     *(
-        Operator(to.value, partial(_convert, to), {(of,): to for of in DType if of is not to})
-        for to in DType
+        Operator(to.value, partial(_convert, to), {(of,): to for of in COMPUTABLE if of is not to})
+        for to in COMPUTABLE
     ),
 )
 
 OPERATORS: Mapping[str, Operator] = MappingProxyType({row.name: row for row in _ROWS})
-CASTS = frozenset(dtype.value for dtype in DType)
+"""Every operator, by the name that an OpCall holds."""
+CASTS = frozenset(dtype.value for dtype in COMPUTABLE)

@@ -9,6 +9,7 @@ np.float32(2.0)
 """
 
 import builtins
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -30,6 +31,7 @@ from numpy import (
 
 # isort: on
 from loopfold.adt import OPERATORS
+from loopfold.adt.library import with_operands
 from loopfold.adt.scalar_functions import erf, fma, from_bits, to_bits
 
 __all__ = [
@@ -51,6 +53,8 @@ __all__ = [
     "bitwise_xor",
     "blockIdx",
     "bool",
+    "c64",
+    "c128",
     "call",
     "cbrt",
     "ceil",
@@ -64,6 +68,7 @@ __all__ = [
     "exp",
     "exp2",
     "expm1",
+    "f16",
     "f32",
     "f64",
     "floor",
@@ -191,16 +196,25 @@ u8: Any = _Type(np.dtype(np.uint8))
 u16: Any = _Type(np.dtype(np.uint16))
 u32: Any = _Type(np.dtype(np.uint32))
 u64: Any = _Type(np.dtype(np.uint64))
+f16: Any = _Type(np.dtype(np.float16))
+c64: Any = _Type(np.dtype(np.complex64))
+c128: Any = _Type(np.dtype(np.complex128))
 f32: Any = _Type(np.dtype(np.float32))
 f64: Any = _Type(np.dtype(np.float64))
-Out: Any = _Marker()
-InOut: Any = _Marker()
-Strided: Any = _Marker()
+"""An element type. `f32(x)` casts, and `f32[N, M]` describes a tensor."""
 
-# A loop's kind is a claim about it, so read sequentially each is a range.
+Out: Any = _Marker()
+"""`Out[T]` is a parameter that the program writes, and that starts uninitialised."""
+InOut: Any = _Marker()
+"""`InOut[T]` is a parameter that the program may read and write."""
+Strided: Any = _Marker()
+"""`Strided[T, *strides]` is a tensor with these strides, counted in elements."""
+
 parallel = vector = unrolled = range
+"""A kind of loop. It is a claim about the loop, so read sequentially it is a `range`."""
 blockIdx = SimpleNamespace(x=range, y=range, z=range)
 threadIdx = SimpleNamespace(x=range, y=range, z=range)
+"""`blockIdx.x(n)` and the like are loops bound to the axes of a GPU."""
 
 
 def where(cond: Any, then: Any, otherwise: Any) -> Any:
@@ -215,14 +229,18 @@ def empty(tensor_type: Any, scope: str = "auto") -> Any:
 
 def call(function: str, inputs: Sequence[Any], outputs: Sequence[Any], /, **keywords: Any) -> None:
     """Run the NumPy function of that name on whole tensors."""
-    numpy_function: Any = reduce(getattr, function.split("."), np)
-    joins = function == "concatenate" or function.endswith("stack")
+    module, _, path = function.rpartition(":")
+    numpy_function: Any = reduce(getattr, path.split("."), sys.modules[module or "numpy"])
+    joins = function == "concatenate" or (function.endswith("stack") and function != "unstack")
     operands: list[Any] = [inputs] if joins else list(inputs)
-    if function == "einsum":
+    if "arguments" in keywords:
+        keywords = {name: with_operands(value, inputs) for name, value in keywords.items()}
+        operands = keywords.pop("arguments")
+    elif function == "einsum":
         operands.insert(0, keywords.pop("subscripts"))
     results = numpy_function(*operands, **keywords)
     for output, result in zip(
-        outputs, results if isinstance(results, tuple) else [results], strict=True
+        outputs, results if isinstance(results, tuple | list) else [results], strict=True
     ):
         output[...] = result
 

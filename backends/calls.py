@@ -1,38 +1,23 @@
 """Running a Call through an array namespace.
 
-A program may come from a stranger's text, so it reaches only the pure functions listed here.
+A program may come from a stranger's text, so it reaches only the pure functions of adt/library.py.
 """
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from loopfold.adt import Call, Program, Refused
+from loopfold.adt.library import FUNCTIONS, TAKE_A_LIST, named_function, named_ufunc, with_operands
 from loopfold.translators.analyses.sites import top_level, walk
 
-_TAKE_A_LIST = frozenset(["concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"])
-_LINALG = """
-    cholesky cond det eigh eigvalsh inv lstsq matrix_power matrix_rank norm pinv qr slogdet solve
-    svd svdvals
-"""
-_TOP_LEVEL = """
-    matmul dot vdot vecdot inner outer tensordot einsum kron cross trace convolve correlate
-    sort argsort partition argpartition searchsorted lexsort digitize isin bincount histogram
-    sum prod mean std var min max ptp any all argmin argmax count_nonzero average
-    median percentile quantile cov corrcoef cumsum cumprod diff gradient interp trapezoid polyval
-    nansum nanprod nanmean nanstd nanvar nanmin nanmax nanargmin nanargmax nanmedian
-    nanpercentile nanquantile nancumsum nancumprod
-    take take_along_axis repeat tile roll flip transpose reshape diag diagonal tril triu
-"""
-FUNCTIONS = _TAKE_A_LIST | {*_TOP_LEVEL.split(), *(f"linalg.{name}" for name in _LINALG.split())}
 _WRITING_KEYWORDS = ("out", "overwrite_input")
 
 
 def check_call(call: Call) -> None:
     """Refuse a Call that could do more than compute its outputs from its inputs."""
-    if call.function not in FUNCTIONS:
+    if call.function not in FUNCTIONS and named_ufunc(call.function) is None:
         raise Refused(
             f"{call.function!r} is not among the pure array functions that a program may call"
         )
@@ -55,6 +40,9 @@ def run_call(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any 
         if _is_plain_product(call, inputs, outputs):
             xp.matmul(*inputs, out=outputs[0])
             return
+        if _is_plain_ufunc(call, inputs, outputs):
+            named_function(call.function, xp)(*inputs, out=outputs[0])
+            return
         results = _results(call, inputs, xp)
         if len(results) != len(outputs):
             raise Refused(f"{call.function} gives {len(results)} results, not {len(outputs)}")
@@ -64,8 +52,10 @@ def run_call(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any 
                     f"{call.function} gives the shape {result.shape}, "
                     f"but {tensor.name} has {output.shape}"
                 )
-            if result.dtype.kind not in "biuf":
-                raise Refused(f"{call.function} gives {result.dtype}, which no tensor can hold")
+            if result.dtype.kind not in ("biufc" if tensor.dtype.kind == "c" else "biuf"):
+                raise Refused(
+                    f"{call.function} gives {result.dtype}, which {tensor.name} cannot hold"
+                )
             output[...] = result
 
 
@@ -78,16 +68,37 @@ def _is_plain_product(call: Call, inputs: Sequence[Any], outputs: Sequence[Any])
     return False
 
 
-def _results(call: Call, inputs: Sequence[Any], xp: Any) -> list[Any]:
-    keywords = dict(call.attrs)
-    operands = [list(inputs)] if call.function in _TAKE_A_LIST else list(inputs)
-    if call.function == "einsum":
-        operands.insert(0, keywords.pop("subscripts", None))
-    else:
-        # An operand past a function's own would land in its `out`, which must be read-only.
-        operands = [_read_only(operand) for operand in operands]
+def _is_plain_ufunc(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
+    """Whether this is an elementwise ufunc that can be written straight into its output."""
+    ufunc = named_ufunc(call.function)
+    if call.attrs or type(ufunc) is not np.ufunc or ufunc.signature or "power" in call.function:
+        return False
+    if (ufunc.nin, ufunc.nout, 1) != (len(inputs), 1, len(outputs)):
+        return False
     try:
-        results = attrgetter(call.function)(xp)(*operands, **keywords)
+        dtype = ufunc.resolve_dtypes((*(x.dtype for x in inputs), None))[-1]
+        shape = np.broadcast_shapes(*(x.shape for x in inputs))
+    except (TypeError, ValueError):
+        return False
+    return (dtype, shape) == (outputs[0].dtype, outputs[0].shape)
+
+
+def _arguments(call: Call, inputs: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    keywords: dict[str, Any] = dict(call.attrs)
+    # An operand past a function's own would land in its `out`, which must be read-only.
+    operands = [_read_only(operand) for operand in inputs]
+    if "arguments" in keywords:
+        keywords = {name: with_operands(value, operands) for name, value in keywords.items()}
+        return keywords.pop("arguments"), keywords
+    if call.function == "einsum":
+        return [keywords.pop("subscripts", None), *operands], keywords
+    return [operands] if call.function in TAKE_A_LIST else operands, keywords
+
+
+def _results(call: Call, inputs: Sequence[Any], xp: Any) -> list[Any]:
+    try:
+        operands, keywords = _arguments(call, inputs)
+        results = named_function(call.function, xp)(*operands, **keywords)
     except np.linalg.LinAlgError:
         raise
     except (TypeError, ValueError) as error:

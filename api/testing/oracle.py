@@ -123,7 +123,9 @@ class _Tensor:
 
     @classmethod
     def poisoned(cls, name: str, shape: tuple[int, ...], dtype: Any, strict: bool) -> "_Tensor":
-        poison = {"f": np.nan, "b": True}.get(dtype.kind, int("55" * dtype.itemsize, 16))
+        poison = {"f": np.nan, "c": np.nan, "b": True}.get(
+            dtype.kind, int("55" * dtype.itemsize, 16)
+        )
         return cls(name, np.full(shape, poison, dtype), np.ones(shape, bool) if strict else None)
 
     def _checked(self, index: Any) -> tuple[Any, ...]:

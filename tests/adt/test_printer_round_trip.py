@@ -22,14 +22,15 @@ from loopfold.adt import (
     Var,
     postorder,
 )
+from loopfold.adt.dtypes import COMPUTABLE
 from loopfold.testing import random_arguments, run_as_python
 
-INPUTS = {dtype: Tensor(f"A_{dtype}", dtype, (4,)) for dtype in DType}
-SCALARS = {dtype: Tensor(f"x_{dtype}", dtype) for dtype in DType}
+INPUTS = {dtype: Tensor(f"A_{dtype}", dtype, (4,)) for dtype in COMPUTABLE}
+SCALARS = {dtype: Tensor(f"x_{dtype}", dtype) for dtype in COMPUTABLE}
 # These two names hide operators.
 SCALARS |= {DType.F32: Tensor("exp", DType.F32), DType.I32: Tensor("maximum", DType.I32)}
 LOOP = Var("i")
-GIVING = {dtype: {} for dtype in DType}
+GIVING = {dtype: {} for dtype in COMPUTABLE}
 for row in OPERATORS.values():
     for operand_types, result in row.signatures.items():
         GIVING[result].setdefault(row.name, []).append(operand_types)
@@ -72,7 +73,7 @@ def value_of(node, arguments, i):
 
 def check(seed):
     random = Random(seed)
-    dtype = random.choice([*DType, DType.I64, DType.I64, DType.BOOL])
+    dtype = random.choice([*COMPUTABLE, DType.I64, DType.I64, DType.BOOL])
     value = expression(random, dtype, random.randrange(1, 5), [])
     output = Tensor("C", dtype, (4,))
     store = Store(output, (LOOP,), value)

@@ -5,7 +5,7 @@ import pytest
 
 import loopfold as lf
 from loopfold.adt import Call, Param, Program, Tensor
-from loopfold.backends.calls import FUNCTIONS
+from loopfold.adt.library import FUNCTIONS
 
 A = np.array([[4.0, 1.0], [2.0, 3.0]])
 B = np.array([[1.0, 5.0], [-2.0, 0.0]])
@@ -58,7 +58,7 @@ def test_only_pure_functions_can_be_reached(backend, function, tmp_path):
         ("linalg.qr", [A], [(2, 2)], {}, "gives 2 results, not 1"),
         ("linalg.inv", [0 * A], [(2, 2)], {}, "Singular matrix"),
         ("sort", [A], [(2, 2)], {"colour": 1}, "sort failed"),
-        ("sum", [A], [()], {"dtype": "complex128"}, "no tensor can hold"),
+        ("sum", [A], [()], {"dtype": "complex128"}, "C0 cannot hold"),
         ("median", [A], [()], {"overwrite_input": True}, "cannot take overwrite_input="),
     ],
 )

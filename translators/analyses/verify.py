@@ -185,6 +185,8 @@ def _check_layout(tensor: Tensor) -> None:
 def _check_types(roots: Iterable[Expr]) -> None:
     for node in postorder(*roots):
         match node:
+            case Load() | Const() if not node.dtype.computable:
+                raise Refused(f"{node} has the type {node.dtype}, which only a call can use")
             case Load(tensor, indices):
                 _check_indices(tensor, indices)
             case OpCall(op, args):

@@ -15,7 +15,7 @@ def assert_same(actual, expected, tolerance=0.0):
             assert_same(got, wanted, tolerance)
     elif isinstance(expected, np.ndarray | np.generic):
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        if tolerance and expected.dtype.kind == "f":
+        if tolerance and expected.dtype.kind in "fc":
             np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
         else:
             np.testing.assert_array_equal(actual, expected)

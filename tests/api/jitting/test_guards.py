@@ -178,8 +178,7 @@ UNTRACEABLE = [
     lambda x: x if x.sum() > 0 else -x,
     lambda x: x[x > 2],
     lambda x: x.tolist(),
-    lambda x: x * 1j,
-    lambda x: x + (x is X),
+    lambda x: x.astype(np.longdouble),
 ]
 
 
@@ -220,7 +219,7 @@ def test_the_warning_names_the_line_and_the_cause():
     [
         np.ma.array(X, mask=[0, 1, 0, 0]),
         X.astype(">f8"),
-        X.astype(np.float16),
+        X.astype(np.longdouble),
         np.frombuffer(bytes(33), np.float64, offset=1),
     ],
 )

@@ -18,6 +18,7 @@ from loopfold.adt import (
     Tensor,
     Var,
 )
+from loopfold.adt.dtypes import COMPUTABLE
 from loopfold.backends.llvm import compile_program
 from loopfold.backends.llvm.targets import host
 from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS
@@ -94,7 +95,7 @@ def assert_like_numpy(op, actual, operands):
             assert_same(actual, expected, note)
 
 
-CASES = [(dtype, kind, host()) for dtype in DType for kind in ("serial", "vector")]
+CASES = [(dtype, kind, host()) for dtype in COMPUTABLE for kind in ("serial", "vector")]
 CASES += [(dtype, "vector", target) for dtype in (DType.F32, DType.I16) for target in RUNNABLE[1:]]
 
 

@@ -3,10 +3,11 @@ import itertools
 import numpy as np
 import pytest
 
-from loopfold.adt import OPERATORS, Const, DType, Refused, fold
+from loopfold.adt import OPERATORS, Const, Refused, fold
+from loopfold.adt.dtypes import COMPUTABLE
 from loopfold.translators.frontends.promotion import Weak, apply_ufunc, common_type
 
-TYPED = [dtype.numpy.type(3) for dtype in DType]
+TYPED = [dtype.numpy.type(3) for dtype in COMPUTABLE]
 TYPED += [np.int8(-128), np.int64(-1), np.uint64(2**64 - 1), np.int64(2**63 - 1), np.uint64(2**63)]
 LITERALS = [True, 2, -1, 300, 2**63, 2**70, 0.1]
 
@@ -14,7 +15,7 @@ LITERALS = [True, 2, -1, 300, 2**63, 2**70, 0.1]
 def as_operand(number):
     if not isinstance(number, np.generic):
         return number
-    return Const(number.item(), next(dtype for dtype in DType if dtype.numpy == number.dtype))
+    return Const(number.item(), next(dtype for dtype in COMPUTABLE if dtype.numpy == number.dtype))
 
 
 def value_of(expression):

@@ -6,7 +6,6 @@ from typing import Literal
 
 from loopfold.adt import DType, Expr, Load, Param, Tensor, postorder
 from loopfold.adt.expressions import Const
-from loopfold.adt.operators import CASTS
 from loopfold.translators.frontends.text.expressions import ExpressionReader, listed
 from loopfold.translators.frontends.text.source import Mistake
 
@@ -80,9 +79,9 @@ def _taken_apart(annotation: ast.expr) -> tuple[bool, DType, list[ast.expr], lis
         case ast.Subscript(ast.Name("Strided"), inner) if listed(inner):
             strided, (annotation, *strides) = True, listed(inner)
     match annotation:
-        case ast.Name(name) if name in CASTS:
+        case ast.Name(name) if name in list(DType):
             return strided, DType(name), [], strides
-        case ast.Subscript(ast.Name(name), shape) if name in CASTS:
+        case ast.Subscript(ast.Name(name), shape) if name in list(DType):
             return strided, DType(name), listed(shape), strides
         case ast.Name(name) | ast.Subscript(ast.Name(name)):
             raise Mistake(annotation, f"{name} is not an element type: use {', '.join(DType)}")

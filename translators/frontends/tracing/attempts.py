@@ -1,6 +1,5 @@
 """Tracing a call: run the function on stand-ins, and put the Program together."""
 
-import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,8 +9,14 @@ from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
 from loopfold.translators.frontends.tracing.cupy_names import is_array
+from loopfold.translators.frontends.tracing.examples import parameter_names
 from loopfold.translators.frontends.tracing.inputs import Inputs, Policy
-from loopfold.translators.frontends.tracing.nests import Nests, largest_nest, needed
+from loopfold.translators.frontends.tracing.nests import (
+    Nests,
+    largest_nest,
+    needed,
+    read_before_written,
+)
 from loopfold.translators.frontends.tracing.outside import Outside, runs_a_copy
 from loopfold.translators.frontends.tracing.readings import Reading
 from loopfold.translators.frontends.tracing.recording import Recording
@@ -37,6 +42,8 @@ class Traced:
     """The number of iterations of the largest nest."""
     needs_floats: bool
     """Whether it holds only for the values of some floats that could have been parameters."""
+    copyable: frozenset[tuple[Tensor, Tensor]] = frozenset()
+    """Pairs where a copy of the first parameter will do if it overlaps the written second."""
 
 
 class Raised(Refused):
@@ -95,14 +102,6 @@ def _arrays_in(values: Any, depth: int = 4) -> Iterator[Any]:
             yield from _arrays_in(value.values() if type(value) is dict else value, depth - 1)
 
 
-def _argument_names(function: Callable[..., Any]) -> list[str]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return []
-    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-
-
 class _Attempt:
     """One run of the function under one Policy."""
 
@@ -116,10 +115,10 @@ class _Attempt:
     ) -> None:
         name = getattr(function, "__name__", "")
         self._name = name if is_usable_name(name) else "traced"
-        self._policy, names = policy, _argument_names(function)
+        self._policy, names = policy, parameter_names(function)
         self._recording = recording = Recording()
         self._inputs = Inputs(recording, policy, {*names[: len(args)], *kwargs})
-        self._outside = outside = Outside(recording, self._inputs)
+        self._outside = outside = Outside(recording, self._inputs, policy.identities)
         self._returned = None
         try:
             stand_ins = outside.container(
@@ -132,7 +131,7 @@ class _Attempt:
                 outside.note("input", "function", label=self._name), function, "captured"
             )
             returned = copy(*stand_ins, **keywords)
-            outside.check_unchanged()
+            outside.finish()
             self._results = Results(recording, self._inputs.found, outside.originals)
             if standalone:
                 self._results.separately(returned)
@@ -149,14 +148,18 @@ class _Attempt:
         pinned = self._policy.pinned | {self._inputs.keys[symbol] for symbol in symbols.pinned}
         written = [x for x in found if x.view and x.view.buffer.written]
         twice = any(x.value is y.value and x is not y for x in written for y in found)
-        return replace(self._policy, pinned=pinned, merge_arrays=self._policy.merge_arrays or twice)
+        identities = self._policy.identities or "compares identity" in self._outside.habits
+        merge_arrays = self._policy.merge_arrays or twice
+        return replace(
+            self._policy, pinned=pinned, merge_arrays=merge_arrays, identities=identities
+        )
 
     def traced(self) -> Traced:
         """The outcome."""
         recording, inputs = self._recording, self._inputs
         if recording.failure is not None:
             raise _refused(recording.failure) from None
-        params, sources, kept = [], list[Any](), list(self._results.outputs)
+        params, sources, kept = [], list[Any](), [*self._results.outputs, *recording.checks]
         for found in inputs.found:
             written = found.view is not None and found.view.buffer.written
             if found.view and written:
@@ -175,6 +178,9 @@ class _Attempt:
             name = inputs.name("out" if len(self._results.outputs) == 1 else f"out{place}")
             params.append(Param(_parameter(buffer, name), "out"))
             sources.append(buffer.order)
+        for buffer in recording.checks:
+            params.append(Param(_parameter(buffer, inputs.name("checked")), "out"))
+            sources.append(buffer.order)
         body: Any = Nests(set(inputs.names)).statements(operations)
         symbols = recording.symbols
         return Traced(
@@ -186,6 +192,11 @@ class _Attempt:
             {str(symbol): size for symbol, size in inputs.keys.items() if isinstance(size, int)},
             largest_nest(operations, symbols),
             any(isinstance(key, str) for key in self._policy.pinned),
+            frozenset(
+                (read.tensor, written.tensor)
+                for read, written in read_before_written(recording.operations)
+                if read.tensor and written.tensor and read not in recording.borrowed.values()
+            ),
         )
 
 

@@ -3,17 +3,19 @@
 import dis
 from itertools import pairwise
 from types import CodeType
+from typing import Literal
 
 from loopfold.adt import Refusal
+
+Habit = Literal["compares identity", "catches", "reads .type"]
 
 
 def untraceable(code: CodeType, outer_cells: frozenset[str] | None = None) -> Refusal | None:
     """Why the code, or a function defined in it, cannot be run on stand-ins."""
     cells = frozenset(code.co_freevars)
     cells = cells if outer_cells is None else cells & outer_cells
-    instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
-    for before, instruction in pairwise(instructions):
-        reason = _reason(before, instruction, cells)
+    for instruction in _instructions(code):
+        reason = _reason(instruction, cells)
         if reason is not None:
             line = instruction.positions and instruction.positions.lineno
             return Refusal(reason=reason, line=line or code.co_firstlineno)
@@ -21,16 +23,40 @@ def untraceable(code: CodeType, outer_cells: frozenset[str] | None = None) -> Re
     return next(filter(None, inner), None)
 
 
-def _reason(before: dis.Instruction, now: dis.Instruction, cells: frozenset[str]) -> str | None:
+def _reason(now: dis.Instruction, cells: frozenset[str]) -> str | None:
     match now.opname:
         case "STORE_GLOBAL" | "DELETE_GLOBAL":
             return f"it assigns to the global {now.argval}"
         case "STORE_DEREF" | "DELETE_DEREF" if now.argval in cells:
             return f"it assigns to the nonlocal {now.argval}"
-        case "IS_OP" if before.opname != "LOAD_CONST":
-            return "`is` compares objects that tracing replaces"
         case "LOAD_ATTR" | "LOAD_METHOD" if now.argval.startswith("__"):
             return f"the attribute {now.argval} is not traced"
-    if before.opname == "PUSH_EXC_INFO" and now.opname != "WITH_EXCEPT_START":
-        return "a `try` statement could catch an error that depends on the values of an array"
+        case "MATCH_SEQUENCE" | "MATCH_MAPPING":
+            return "a pattern for a sequence or a mapping is not traced"
     return None
+
+
+def habits(code: CodeType) -> set[Habit]:
+    """What the code, or a function defined in it, does that the trace must allow for."""
+    found: set[Habit] = set()
+    for before, now in pairwise(_instructions(code)):
+        if now.opname == "IS_OP" and (before.opname != "LOAD_CONST" or now.is_jump_target):
+            found.add("compares identity")
+        if before.opname == "PUSH_EXC_INFO" and now.opname != "WITH_EXCEPT_START":
+            found.add("catches")
+        if now.opname in ("LOAD_ATTR", "LOAD_METHOD") and now.argval == "type":
+            found.add("reads .type")
+    return found.union(*(habits(c) for c in code.co_consts if isinstance(c, CodeType)))
+
+
+def without_handlers(code: CodeType) -> CodeType:
+    """The code with no `except` or `finally` ever entered by an error.
+
+    An error on stand-ins may be one that the real values would not cause, so it must end the trace.
+    """
+    inner = (without_handlers(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_consts=tuple(inner), co_exceptiontable=b"")
+
+
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]

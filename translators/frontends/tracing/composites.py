@@ -1,23 +1,41 @@
 """Functions that are a few lines of other traced functions."""
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, Expr, OpCall, Refused, index
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
 from loopfold.translators.frontends.tracing.elementwise import call_ufunc, converted, elementwise
-from loopfold.translators.frontends.tracing.indexing import set_item, sliced
-from loopfold.translators.frontends.tracing.numbers import pinned
+from loopfold.translators.frontends.tracing.formulas import op
+from loopfold.translators.frontends.tracing.indexing import get_view, set_view, sliced
+from loopfold.translators.frontends.tracing.numbers import Number, pinned
 from loopfold.translators.frontends.tracing.recording import Recording
 from loopfold.translators.frontends.tracing.reductions import reduce_ufunc
 from loopfold.translators.frontends.tracing.rules import RULES, as_view, scalar_if_0d, traces
 from loopfold.translators.frontends.tracing.views import View, axis
 
+_ZERO = 0.0
+"""The default of `constant_values`, known by its identity."""
+
 
 def _with_rank(recording: Recording, a: Any, rank: int) -> View:
     view = as_view(recording, a)
-    return view if view.ndim >= rank else sliced(recording, view, (None,) * (rank - view.ndim))
+    return view if view.ndim >= rank else get_view(recording, view, (None,) * (rank - view.ndim))
+
+
+RULES[np.atleast_1d], RULES[np.atleast_2d] = (
+    partial(_with_rank, rank=1),
+    partial(_with_rank, rank=2),
+)
+
+
+@traces(np.column_stack)
+def _column_stack(recording: Recording, arrays: list[Any], /) -> Any:
+    views = [_with_rank(recording, a, 1) for a in arrays]
+    columns = [view if view.ndim > 1 else sliced(recording, view, (..., None)) for view in views]
+    return RULES[np.concatenate](recording, columns, 1)
 
 
 @traces(np.vstack)
@@ -38,23 +56,114 @@ def _pad(
     pad_width: Any,
     mode: str = "constant",
     *,
-    constant_values: Any = 0,
+    constant_values: Any = _ZERO,
 ) -> View:
     view = as_view(recording, array)
     widths = np.broadcast_to(pinned(pad_width), (view.ndim, 2))
-    if mode != "constant" or not isinstance(constant_values, int | float):
-        raise Refused("pad is traced only with one constant")
+    if not isinstance(constant_values, int | float):
+        raise Refused("pad is fused only with one constant")
     if widths.dtype.kind != "i" or (widths < 0).any():
         raise ValueError("the widths of a pad are integers, and not negative")
+    if mode != "constant":
+        if constant_values is not _ZERO:
+            raise ValueError(f"mode {mode!r} takes no constant_values")
+        return _extended(recording, view, widths.tolist(), mode)
     shape = tuple(index.add(size, *ends) for size, ends in zip(view.shape, widths, strict=True))
     order = recording.order_like(view.shape, [view])
     padded = recording.empty(
         view.dtype, shape, order if order == tuple(sorted(order))[::-1] else None
     )
-    set_item(recording, padded, ..., np.array(pinned(constant_values))[()])
+    set_view(recording, padded, ..., np.array(pinned(constant_values))[()])
     inside = tuple(index.add(axis(n), before) for n, (before, _) in enumerate(widths))
-    set_item(recording, padded.through(view.shape, padded.strides, inside), ..., view)
+    set_view(recording, padded.through(view.shape, padded.strides, inside), ..., view)
     return padded
+
+
+def _extended(recording: Recording, view: View, widths: list[list[int]], mode: str) -> View:
+    """Padded with the array's own elements, where no edge is wider than the array."""
+    view = recording.copy(view)
+    for along, (before, after) in enumerate(widths):
+        size = view.shape[along]
+        if not recording.symbols.at_least(size, max(before, after) + 1):
+            raise Refused("a pad wider than its array is not fused")
+        last = index.subtract(size, 1)
+        # Where each edge starts in the array, and which way it goes.
+        edges = {
+            "edge": ((0, 0), (last, 0)),
+            "wrap": ((index.subtract(size, before), 1), (0, 1)),
+            "reflect": ((before, -1), (index.subtract(last, 1), -1)),
+            "symmetric": ((before - 1, -1), (last, -1)),
+        }[mode]
+        pieces = []
+        for width, (start, step) in zip((before, after), edges, strict=True):
+            shape, indices = list(view.shape), list[Any](map(axis, range(view.ndim)))
+            shape[along] = Const(width)
+            indices[along] = index.add(index.multiply(step, axis(along)), start)
+            pieces.append(view.through(shape, view.strides, tuple(indices)))
+        view = RULES[np.concatenate](recording, [pieces[0], view, pieces[1]], along)
+    return view
+
+
+@traces(np.isclose)
+def _isclose(
+    recording: Recording,
+    a: Any,
+    b: Any,
+    rtol: Any = 1e-5,
+    atol: Any = 1e-8,
+    equal_nan: bool = False,
+) -> View:
+    def of(ufunc: np.ufunc, *operands: Any) -> View:
+        return call_ufunc(recording, ufunc, *operands)
+
+    finite: Any
+    if type(b) in (int, float, Number):  # Python works out the tolerance, which stays weak.
+        b = float(b)
+        reach, finite = pinned(atol) + pinned(rtol) * abs(b), math.isfinite(b)
+    else:
+        b = as_view(recording, b)
+        b = b if b.dtype.kind == "f" else converted(recording, b, DType.F64)
+        reach, finite = (
+            of(np.add, atol, of(np.multiply, rtol, of(np.absolute, b))),
+            of(np.isfinite, b),
+        )
+    near = of(np.less_equal, of(np.absolute, of(np.subtract, a, b)), reach)
+    close = of(np.logical_or, of(np.logical_and, near, finite), of(np.equal, a, b))
+    if equal_nan:
+        return of(np.logical_or, close, of(np.logical_and, of(np.isnan, a), of(np.isnan, b)))
+    return close
+
+
+@traces(np.modf)
+def _modf(recording: Recording, x: View, /) -> tuple[View, View]:
+    if as_view(recording, x).dtype.kind != "f":
+        raise Refused("modf is fused only for floats")
+
+    def fraction(value: Expr) -> Expr:
+        rest = op("where", op("isinf", value), 0, op("subtract", value, op("trunc", value)))
+        return op("copysign", rest, value)
+
+    return scalar_if_0d(elementwise(recording, fraction, x)), call_ufunc(recording, np.trunc, x)
+
+
+@traces(np.real)
+def _real(recording: Recording, val: View) -> View:
+    if type(val) is not View:
+        raise Refused("the real part of anything but an array is not fused")
+    return val
+
+
+@traces(np.copyto)
+def _copyto(
+    recording: Recording, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True
+) -> None:
+    if as_view(recording, src).dtype == DType.BOOL:  # There is no `positive` of booleans.
+        call_ufunc(recording, np.absolute, src, out=dst, where=where, casting=casting)
+    elif type(src) in (int, float, Number):
+        typed = np.result_type(as_view(recording, dst).dtype.numpy, pinned(src)).type(pinned(src))
+        call_ufunc(recording, np.positive, typed, out=dst, where=where, casting=casting)
+    else:
+        call_ufunc(recording, np.positive, src, out=dst, where=where, casting=casting)
 
 
 @traces(np.count_nonzero)

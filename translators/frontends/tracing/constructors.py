@@ -9,7 +9,7 @@ import numpy as np
 
 from loopfold.adt import DType, Refused, index
 from loopfold.translators.frontends.promotion import convert
-from loopfold.translators.frontends.tracing.elementwise import assign, converted
+from loopfold.translators.frontends.tracing.elementwise import assign
 from loopfold.translators.frontends.tracing.numbers import Number, as_size, pinned
 from loopfold.translators.frontends.tracing.recording import Recording, element_type
 from loopfold.translators.frontends.tracing.rules import (
@@ -19,7 +19,7 @@ from loopfold.translators.frontends.tracing.rules import (
     scalar_if_0d,
     traces,
 )
-from loopfold.translators.frontends.tracing.sizes import ONE, ZERO, Shape
+from loopfold.translators.frontends.tracing.sizes import ONE, ZERO, Shape, product
 from loopfold.translators.frontends.tracing.views import Order, View
 
 MAKES_ARRAYS: frozenset[Any] = frozenset(
@@ -31,8 +31,10 @@ MAKES_ARRAYS: frozenset[Any] = frozenset(
 def evaluate_now(recording: Recording, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a pure NumPy function on literals. The arrays that it gives are constants."""
     result = function(*pinned(args), **{name: pinned(x) for name, x in kwargs.items()})
-    if type(result) in (tuple, list):
-        return type(result)(recording.constant(x) if type(x) is np.ndarray else x for x in result)
+    if isinstance(result, tuple | list):
+        return getattr(type(result), "_make", type(result))(
+            recording.constant(x) if type(x) is np.ndarray else x for x in result
+        )
     return recording.constant(result) if type(result) is np.ndarray else result
 
 
@@ -55,6 +57,19 @@ def layout(order: str, rank: int, like: View | None = None) -> Order:
     return tuple(range(rank))[:: -1 if order == "F" else 1]
 
 
+def is_dense(recording: Recording, view: View, order: str) -> bool:
+    """Whether the view has no gaps, and has its axes in the order "C" or "F"."""
+    symbols, step = recording.symbols, 1
+    for axis in view.buffer.order[1:]:
+        symbols.pin(view.buffer.shape[axis])
+    axes = [n for n in layout(order, view.ndim) if not symbols.equal(view.shape[n], ONE)]
+    for axis in reversed(axes):
+        if view.strides[axis] != step:
+            return not symbols.at_least(product(view.shape), 1)
+        step *= symbols.pin(view.shape[axis]) if axis != axes[0] else 1
+    return True
+
+
 def _filled(recording: Recording, array: View, value: Any) -> View:
     if value is not None:
         RULES[operator.setitem](recording, array, ..., value)
@@ -67,12 +82,20 @@ def _new(value: Any, recording: Recording, shape: Any, dtype: Any = None, order:
     return _filled(recording, array, value)
 
 
-def _like(value: Any, recording: Recording, a: Any, dtype: Any = None, order: str = "K") -> View:
+def _like(
+    value: Any,
+    recording: Recording,
+    a: Any,
+    dtype: Any = None,
+    order: str = "K",
+    *,
+    shape: Any = None,
+) -> View:
     like = as_view(recording, a)
+    sizes = like.shape if shape is None else as_shape(recording, shape)
+    order = "C" if order == "K" and len(sizes) != like.ndim else order
     kind = like.dtype if dtype is None else element_type(dtype)
-    return _filled(
-        recording, recording.empty(kind, like.shape, layout(order, like.ndim, like)), value
-    )
+    return _filled(recording, recording.empty(kind, sizes, layout(order, len(sizes), like)), value)
 
 
 RULES[np.empty], RULES[np.empty_like] = partial(_new, None), partial(_like, None)
@@ -89,9 +112,9 @@ def _full(
 
 
 @traces(np.full_like)
-def _full_like(recording: Recording, a: Any, fill_value: Any, dtype: Any = None) -> View:
+def _full_like(recording: Recording, a: Any, fill_value: Any, *rest: Any, **options: Any) -> View:
     as_view(recording, fill_value)  # None would mean no filling.
-    return _like(fill_value, recording, a, dtype)
+    return _like(fill_value, recording, a, *rest, **options)
 
 
 @traces(np.arange)
@@ -104,14 +127,27 @@ def _arange(recording: Recording, *args: Any, **options: Any) -> Any:
 
 
 def astype(
-    recording: Recording, view: View, dtype: Any, order: str = "K", *, copy: bool = True
+    recording: Recording,
+    view: View,
+    dtype: Any,
+    order: str = "K",
+    casting: Any = "unsafe",
+    *,
+    copy: bool = True,
 ) -> View:
     """`view.astype(dtype)`."""
     kind = element_type(dtype)
-    if not copy and kind == view.dtype and order == "K":
+    if not np.can_cast(view.dtype.numpy, kind.numpy, casting):
+        raise TypeError(f"cannot cast {view.dtype.numpy} to {kind.numpy} by rule {casting!r}")
+    if not copy and kind == view.dtype and (order == "K" or is_dense(recording, view, order)):
         return view
     result = recording.empty(kind, view.shape, layout(order, view.ndim, view))
-    assign(recording, result, lambda x: convert(x, kind), view)
+    if kind.computable and view.dtype.computable:
+        assign(recording, result, lambda x: convert(x, kind), view)
+    elif view.dtype.kind == "c" and kind.kind not in "cb":
+        raise Refused("it discards the imaginary part of a complex number")
+    else:
+        recording.call("astype", [view], [result], arguments=("$0", kind.numpy.name))
     return replace(result, scalar=view.scalar)
 
 
@@ -127,16 +163,23 @@ def _array(
     view = as_view(recording, a)
     kind = view.dtype if dtype is None else element_type(dtype)
     checked = kind != view.dtype and kind.kind in "iu" and (view is not a or view.scalar)
-    if checked or copy is False or (copy is None and order != "K"):
+    if checked or copy is False:
         raise Refused("this form of numpy.array is not traced")
-    return astype(
-        recording, replace(view, scalar=False), kind.numpy, order, copy=bool(copy) or view.scalar
-    )
+    array = replace(view, scalar=False) if view.scalar else view
+    return astype(recording, array, kind.numpy, order, copy=bool(copy) or view.scalar)
 
 
 @traces(np.asarray, np.asanyarray)
-def _asarray(recording: Recording, a: Any, dtype: Any = None) -> Any:
-    return _array(recording, a, dtype, copy=None)
+def _asarray(recording: Recording, a: Any, dtype: Any = None, order: Any = None) -> Any:
+    return _array(recording, a, dtype, copy=None, order=order or "K")
+
+
+def _contiguous(order: str, recording: Recording, a: Any, dtype: Any = None) -> Any:
+    return RULES[np.atleast_1d](recording, _asarray(recording, a, dtype, order))
+
+
+RULES[np.ascontiguousarray] = partial(_contiguous, "C")
+RULES[np.asfortranarray] = partial(_contiguous, "F")
 
 
 @traces(np.copy)
@@ -151,4 +194,4 @@ def as_scalar_type(recording: Recording, kind: type, value: Any, /) -> View:
         return view
     if dtype.kind in "iu" and (view is not value or view.scalar) and dtype != view.dtype:
         raise Refused(f"whether a scalar fits in {dtype.numpy} depends on its value")
-    return scalar_if_0d(converted(recording, view, dtype))
+    return scalar_if_0d(astype(recording, view, dtype.numpy))

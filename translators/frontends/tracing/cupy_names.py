@@ -1,6 +1,7 @@
 """Recognising CuPy's arrays and functions, without importing it."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ def is_array(value: Any) -> bool:
     return kind is np.ndarray or kind is getattr(sys.modules.get("cupy"), "ndarray", None)
 
 
-def as_numpy(value: Any) -> Any:
-    """NumPy's namesake for one of CuPy's functions, and any other value as it is."""
+def as_numpy(value: Any, given: Iterable[Any]) -> Any:
+    """NumPy's namesake for one of CuPy's functions, and any other value as it is.
+
+    Unless the call was `given` a CuPy array, its results are NumPy's and there are no namesakes.
+    """
     cupy = sys.modules.get("cupy")
-    if cupy is None or not callable(value):
+    if cupy is None or not callable(value) or not any(type(x) is cupy.ndarray for x in given):
         return value
     for theirs, ours in ((cupy, np), (cupy.linalg, np.linalg)):
         for name, function in vars(theirs).items():

@@ -1,23 +1,29 @@
 """Ufuncs, and the other functions that work element by element."""
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, Tensor, cast
-from loopfold.adt.dtypes import from_numpy
+from loopfold.adt.dtypes import COMPUTABLE, from_numpy
 from loopfold.translators.frontends.promotion import Weak, apply_ufunc, common_type, convert
+from loopfold.translators.frontends.tracing.formulas import FORMULAS, Formula, described
 from loopfold.translators.frontends.tracing.numbers import Number, expression, pinned
-from loopfold.translators.frontends.tracing.recording import Element, Recording, element_type
+from loopfold.translators.frontends.tracing.recording import (
+    Element,
+    Recording,
+    check_computable,
+    element_type,
+)
 from loopfold.translators.frontends.tracing.rules import as_view, scalar_if_0d, traces
 from loopfold.translators.frontends.tracing.sizes import ONE, Shape
 from loopfold.translators.frontends.tracing.views import View
 
-Formula = Callable[..., Expr]
-"""One element of a result, from one element of each operand."""
-
-_ANY_ELEMENT = {dtype: Load(Tensor("element", dtype)) for dtype in DType}
+_INTEGERS = np.arange(2)
+"""Older versions of NumPy round integers by returning the very same array."""
+_ANY_ELEMENT = {dtype: Load(Tensor("element", dtype)) for dtype in COMPUTABLE}
 
 
 def broadcast(recording: Recording, shapes: Sequence[Shape]) -> Shape:
@@ -47,6 +53,7 @@ def check_fits(recording: Recording, shapes: Sequence[Shape], target: Shape) -> 
 def as_operands(recording: Recording, values: Sequence[Any]) -> list[Any]:
     """Each value as a View, or as a scalar that `promotion` can type."""
     operands = [_operand(recording, value) for value in values]
+    check_computable([x for x in operands if isinstance(x, View)])
     typed = [x.dtype for x in operands if isinstance(x, View | Expr)]
     if any(dtype.kind in "iu" and dtype != DType.I64 for dtype in typed):
         # Whether a Python integer fits a narrow type depends on its value.
@@ -60,7 +67,7 @@ def _operand(recording: Recording, value: Any) -> Any:
         return Weak(expression(value))
     if type(value) in (bool, int, float):
         return value
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and from_numpy(value.dtype):
         return Const(value.item(), element_type(value.dtype))
     return as_view(recording, value)
 
@@ -111,22 +118,20 @@ def call_ufunc(
     """`ufunc(*inputs)`."""
     if casting not in ("same_kind", "unsafe"):
         raise Refused(f"casting={casting!r} is not traced")
-    if out is None and len(inputs) == ufunc.nin + 1:
-        inputs, out = inputs[:-1], inputs[-1]
     if ufunc is np.power:
         inputs = (inputs[0], pinned(inputs[1]))
     formula = _ufunc_formula(ufunc, dtype, casting)
-    (out,) = out if type(out) is tuple else (out,)
     if out is None and where is True:
-        try:
-            return scalar_if_0d(elementwise(recording, formula, *inputs))
-        except Refused:
-            _raise_as_numpy_would(ufunc, inputs, dtype)
-            raise
+        result = elementwise(recording, formula, *inputs)
+        recipe = (ufunc, result.dtype, dtype is None, *map(_contents, inputs))
+        result.buffer.contents = recording.number_of(recipe)
+        return scalar_if_0d(result)
     if where is True:
         return assign(recording, out, formula, *inputs, casting=casting)
-    if out is None or as_view(recording, where).dtype != DType.BOOL:
-        raise Refused("where= is traced only as a boolean mask, and with out=")
+    if as_view(recording, where).dtype != DType.BOOL:
+        raise TypeError("where= takes a boolean mask")
+    if out is None:  # NumPy leaves the other elements unset.
+        return scalar_if_0d(elementwise(recording, lambda _, *xs: formula(*xs), where, *inputs))
     if not np.can_cast(
         elementwise(recording, formula, *inputs).dtype.numpy, out.dtype.numpy, casting
     ):
@@ -139,97 +144,27 @@ def call_ufunc(
     return assign(recording, out, masked, where, out, *inputs)
 
 
-def _raise_as_numpy_would(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any) -> None:
-    """Tell the user's mistake, such as a literal that does not fit, from a gap in loopfold."""
-    models = [np.ones(1, x.dtype.numpy) if type(x) is View else pinned(x) for x in inputs]
-    with np.errstate(all="ignore"):
-        ufunc(*models, dtype=dtype)
+def _contents(operand: Any) -> Hashable:
+    if type(operand) is View:
+        return operand.contents
+    if type(operand) is Number:
+        return expression(operand)
+    number = isinstance(operand, int | float | np.generic) and operand == operand
+    return (type(operand), np.asarray(operand).tobytes(), operand) if number else object()
 
 
 def _ufunc_formula(ufunc: np.ufunc, dtype: Any, casting: Any) -> Formula:
-    plain: Formula = _FORMULAS.get(ufunc, lambda *operands: apply_ufunc(ufunc, operands))
+    plain: Formula = FORMULAS.get(ufunc, lambda *operands: apply_ufunc(ufunc, operands))
     if dtype is None:
         return plain
 
     def in_type(*operands: Any) -> Expr:
-        given = [x.dtype.numpy if isinstance(x, Expr) else type(_literal(x)) for x in operands]
+        given = described(operands)
         signature = (*[None] * ufunc.nin, np.dtype(dtype))
         *types, _ = ufunc.resolve_dtypes((*given, None), signature=signature, casting=casting)
         return plain(*(convert(x, element_type(t)) for x, t in zip(operands, types, strict=True)))
 
     return in_type
-
-
-def _literal(operand: Any) -> Any:
-    """A literal that promotes as the weak operand does."""
-    return operand.value.dtype.numpy.type(0).item() if isinstance(operand, Weak) else operand
-
-
-def _multiply(a: Expr, b: Expr) -> Expr:
-    return OpCall("multiply", (a, b))
-
-
-def _power(base: Any, exponent: Any) -> Expr:
-    general = apply_ufunc(np.power, [base, exponent])
-    assert isinstance(general, OpCall)
-    x = general.args[0]
-    power: Any = exponent.value if isinstance(exponent, Const) else exponent
-    known = isinstance(power, int | float)
-    if x.dtype.kind == "i" and (power < 0 if known else exponent.dtype.kind == "i"):
-        raise Refused("an integer is raised to a power that may be negative")
-    match power if known else None:
-        case 1:
-            return x
-        case 2:
-            return _multiply(x, x)
-        case 3:  # This and the next are within 2 ulp, and far quicker than the general power.
-            return _multiply(_multiply(x, x), x)
-        case 4:
-            return _multiply(_multiply(x, x), _multiply(x, x))
-        case 0.5:
-            return OpCall("sqrt", (x,))
-        case -1:
-            return OpCall("divide", (Const(1, x.dtype), x))
-    return general
-
-
-def _float_formula(ufunc: np.ufunc, formula: Formula) -> Formula:
-    """A formula over operands that have the float type of the ufunc's own loop."""
-
-    def typed(*operands: Any) -> Expr:
-        given = [x.dtype.numpy if isinstance(x, Expr) else type(_literal(x)) for x in operands]
-        dtype = from_numpy(ufunc.resolve_dtypes((*given, None))[-1])
-        if dtype is None or dtype.kind != "f":
-            raise Refused(f"{ufunc.__name__} is traced only for float32 and float64")
-        return formula(*(convert(x, dtype) for x in operands))
-
-    return typed
-
-
-def _scaled_as(ufunc: np.ufunc) -> Formula:
-    return lambda x: _multiply(x, Const(ufunc(x.dtype.numpy.type(1)).item(), x.dtype))
-
-
-_ON_FLOATS: dict[np.ufunc, Formula] = {
-    np.reciprocal: lambda x: OpCall("divide", (Const(1, x.dtype), x)),
-    **{ufunc: _scaled_as(ufunc) for ufunc in (np.deg2rad, np.radians, np.rad2deg, np.degrees)},
-}
-_FORMULAS: dict[np.ufunc, Formula] = {
-    np.power: _power,
-    **{ufunc: _float_formula(ufunc, formula) for ufunc, formula in _ON_FLOATS.items()},
-}
-
-
-def power_operator(recording: Recording, base: Any, exponent: Any, out: Any = None) -> View:
-    """`base ** exponent`, which is not quite `numpy.power`."""
-    exponent = pinned(exponent)
-    if isinstance(base, View) and type(exponent) in (int, float):
-        if base.scalar and exponent == 0.5:  # A scalar's power differs from sqrt at -inf and -0.
-            root = elementwise(recording, lambda x: apply_ufunc(np.power, [x, 0.5]), base)
-            return scalar_if_0d(root)
-        if base.dtype == DType.BOOL:
-            raise Refused("the type of a power of booleans depends on NumPy's version")
-    return call_ufunc(recording, np.power, base, exponent, out=out)
 
 
 def converted(recording: Recording, view: View, dtype: DType) -> View:
@@ -250,14 +185,17 @@ def _where(recording: Recording, condition: Any, x: Any, y: Any, /) -> View:
 def _clip(
     recording: Recording,
     a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
+    a_min: Any = ...,
+    a_max: Any = ...,
     out: Any = None,
     *,
     min: Any = None,
     max: Any = None,
 ) -> View:
-    low, high = (min, max) if a_min is None and a_max is None else (a_min, a_max)
+    limits = [x for x in (a_min, a_max) if x is not ...]
+    if len(limits) == 1 or (limits and not (min is None and max is None)):
+        raise TypeError("clip takes both a_min and a_max, or else min and max")
+    low, high = limits or (min, max)
     bounds = {op: x for op, x in (("maximum", low), ("minimum", high)) if x is not None}
 
     def clamp(x: Any, *limits: Any) -> Expr:
@@ -275,7 +213,9 @@ def _clip(
 
 @traces(np.round, np.around)
 def _round(recording: Recording, a: Any, decimals: int = 0) -> View:
-    a, decimals = as_view(recording, a), pinned(decimals)
+    a, decimals = as_view(recording, a), operator.index(decimals)
+    if a.dtype.kind in "iu" and decimals >= 0 and np.round(_INTEGERS) is not _INTEGERS:
+        return scalar_if_0d(recording.copy(a))
     if a.dtype.kind != "f" or abs(decimals) > 22:
         raise Refused("round is traced only for floats, and to at most 22 places")
     there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
+from loopfold.adt import Const, DType, Expr, Refused, index
 from loopfold.translators.frontends.promotion import convert
-from loopfold.translators.frontends.tracing.elementwise import assign
+from loopfold.translators.frontends.tracing.constructors import astype
+from loopfold.translators.frontends.tracing.elementwise import assign, check_fits
 from loopfold.translators.frontends.tracing.numbers import Number, as_size, pinned
 from loopfold.translators.frontends.tracing.recording import Recording
-from loopfold.translators.frontends.tracing.rules import RULES, as_view, traces
+from loopfold.translators.frontends.tracing.rules import as_view
 from loopfold.translators.frontends.tracing.sizes import ONE, ZERO, Symbols
 from loopfold.translators.frontends.tracing.views import View, axis
 
@@ -19,7 +20,8 @@ _FAR = 2**60
 """Beyond the end of any array, and safe to add to a size."""
 
 
-def _is_integer(part: Any) -> bool:
+def is_integer(part: Any) -> bool:
+    """Whether a part of a key is an integer whose value is at hand."""
     return isinstance(part, int | np.integer) and not isinstance(part, bool)
 
 
@@ -51,8 +53,8 @@ def _slice(symbols: Symbols, part: slice, size: Expr) -> tuple[Expr, int, Expr]:
 def sliced(recording: Recording, view: View, key: Any) -> View:
     """The view that integers, slices, None and an ellipsis select."""
     parts = list(key) if type(key) is tuple else [key]
-    if not all(p is None or p is ... or type(p) is slice or _is_integer(p) for p in parts):
-        raise Refused("indexing by an array or a list is not traced")
+    if not all(p is None or p is ... or type(p) is slice or is_integer(p) for p in parts):
+        raise Refused("an index is traced only if it is an integer, a slice or an array")
     spare = view.ndim - sum(part is not None and part is not ... for part in parts)
     dots = [place for place, part in enumerate(parts) if part is ...] or [len(parts)]
     if spare < 0 or len(dots) > 1:
@@ -83,22 +85,6 @@ def sliced(recording: Recording, view: View, key: Any) -> View:
     return view.through(shape, strides, tuple(indices))
 
 
-@traces(operator.getitem)
-def get_item(recording: Recording, view: View, key: Any) -> View:
-    """`view[key]`."""
-    parts = key if type(key) is tuple else (key,)
-    *before, last = parts or [None]
-    if type(last) in (View, list) and all(type(p) is slice and p == slice(None) for p in before):
-        if type(last) is View and not last.shape and len(parts) < view.ndim:
-            raise Refused("which view an index selects depends on its value")
-        taken: View = RULES[np.take](recording, view, last, len(before))
-        return taken
-    part = sliced(recording, recording.copy(view) if view.scalar else view, key)
-    if part.shape or any(p is ... for p in parts):
-        return part
-    return recording.copy(replace(part, scalar=True))  # A scalar does not see later writes.
-
-
 def stored(recording: Recording, value: Any, dtype: DType) -> Any:
     """A value as an operand of a store. NumPy checks that a scalar fits, and not an array."""
     if isinstance(value, View):
@@ -107,7 +93,7 @@ def stored(recording: Recording, value: Any, dtype: DType) -> Any:
         return value
     if type(value) is Number and dtype.kind == "f":
         return value
-    if isinstance(value, int | float | np.generic):
+    if isinstance(value, int | float | complex | np.generic):
         cell = np.empty(1, dtype.numpy)
         cell[0] = pinned(value)
         return cell[0]
@@ -117,33 +103,34 @@ def stored(recording: Recording, value: Any, dtype: DType) -> Any:
     return view
 
 
-@traces(operator.setitem)
-def set_item(recording: Recording, view: View, key: Any, value: Any) -> None:
-    """`view[key] = value`."""
-    if view.scalar:
-        raise TypeError("a NumPy scalar does not support item assignment")
-    dtype, value = view.dtype, stored(recording, value, view.dtype)
-    if isinstance(key, View) and key.dtype == DType.BOOL:
-        _set_masked(recording, view, key, value)
-        return
-    target = sliced(recording, view, key)
+def get_view(recording: Recording, view: View, key: Any) -> View:
+    """`view[key]`, for a key with no array in it."""
+    part = sliced(recording, recording.copy(view) if view.scalar else view, key)
+    if part.shape or any(p is ... for p in (key if type(key) is tuple else (key,))):
+        return part
+    return recording.copy(replace(part, scalar=True))  # A scalar does not see later writes.
+
+
+def fitted(recording: Recording, value: Any, dtype: DType, rank: int) -> Any:
+    """`stored`, without the leading axes of one element that the target has no room for."""
+    value = stored(recording, value, dtype)
+    while isinstance(value, View) and value.ndim > rank > 0 and value.shape[0] is ONE:
+        value = sliced(recording, value, 0)
+    return value
+
+
+def set_view(recording: Recording, view: View, key: Any, value: Any) -> None:
+    """`view[key] = value`, for a key with no array in it."""
+    target, dtype = sliced(recording, view, key), view.dtype
+    value = fitted(recording, value, dtype, target.ndim)
     if isinstance(value, View):
         if value.same_elements(target) and target.writeable and target.buffer.written:
             return  # The second half of `a[key] += b`.
-        while value.ndim > target.ndim > 0 and value.shape[0] is ONE:
-            value = sliced(recording, value, 0)
-    assign(recording, target, lambda x: convert(x, dtype), value)
-
-
-def _set_masked(recording: Recording, view: View, mask: View, value: Any) -> None:
-    if isinstance(value, View) and value.shape:
-        raise Refused("how many elements a mask selects depends on its values")
-    pairs = zip(mask.shape, view.shape, strict=False)
-    if mask.ndim > view.ndim or not all(recording.symbols.equal(a, b) for a, b in pairs):
-        raise IndexError("boolean index did not match indexed array")
-    mask = sliced(recording, mask, (..., *[None] * (view.ndim - mask.ndim)))
-
-    def choose(selected: Expr, new: Any, old: Expr) -> Expr:
-        return OpCall("where", (selected, convert(new, old.dtype), old))
-
-    assign(recording, view, choose, mask, value, view)
+        if not value.dtype.computable:
+            value = astype(recording, value, dtype.numpy, copy=False)
+    if dtype.computable:
+        assign(recording, target, lambda x: convert(x, dtype), value)
+        return
+    value = astype(recording, as_view(recording, value), dtype.numpy, copy=False)
+    check_fits(recording, [value.shape], target.shape)
+    recording.overwrite(target, value)

@@ -9,7 +9,7 @@ from loopfold.translators.frontends.tracing.numbers import Number
 from loopfold.translators.frontends.tracing.readings import Equals, HasLayout, HasType, Is, Reading
 from loopfold.translators.frontends.tracing.recording import Recording, element_type
 from loopfold.translators.frontends.tracing.sizes import ONE, Shape
-from loopfold.translators.frontends.tracing.tracer import Tracer
+from loopfold.translators.frontends.tracing.tracer import tracer_for
 from loopfold.translators.frontends.tracing.views import Buffer, Order, View, dense_strides
 
 Origin = Literal["argument", "captured"]
@@ -29,6 +29,8 @@ class Policy:
     """The sizes, and the names of the floats, that an earlier attempt needed the values of."""
     merge_arrays: bool = False
     """Whether an array that arrives twice is one parameter, as it must be if it is written."""
+    identities: bool = False
+    """Whether stand-ins are the same object just where the real values are, as `is` needs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,17 +82,19 @@ class Inputs:
         symbols.hidden.add(symbol)
         view = View(Buffer(tensor.dtype, (), (), origin, tensor=tensor), (), (), scalar=True)
         self.found.append(Input(tensor, reading, value, view))
-        return Tracer(self._recording, view)
+        return tracer_for(self._recording, view)
 
-    def array(self, reading: Reading, array: Any, origin: Origin) -> Tracer:
+    def array(self, reading: Reading, array: Any, origin: Origin) -> Any:
         """The stand-in for an ndarray."""
         for earlier in self.found if self._policy.merge_arrays else ():
             if earlier.value is array and earlier.view is not None:
                 reading.expected.append(Is(earlier.reading))
-                return Tracer(self._recording, earlier.view)
+                return tracer_for(self._recording, earlier.view)
         dtype = element_type(array.dtype)
         if not getattr(array.flags, "aligned", True):  # CuPy has neither this flag nor writeable.
             raise Refused(f"{reading.label} is not aligned in memory")
+        if not (array.ndim or dtype.computable):
+            raise Refused(f"{reading.label} is a {array.dtype} array of no axes")
         name = self._name_of(reading, origin)
         shape = (*map(self._leading, array.shape[:1]), *map(Const, array.shape[1:]))
         steps = tuple(stride // array.itemsize for stride in array.strides)
@@ -101,7 +105,7 @@ class Inputs:
         buffer = Buffer(dtype, shape, order, origin, tensor=tensor, axes=every_axis)
         view = View(buffer, shape, steps, writeable=getattr(array.flags, "writeable", True))
         self.found.append(Input(tensor, reading, array, view))
-        return Tracer(self._recording, view)
+        return tracer_for(self._recording, view)
 
     def _leading(self, size: int) -> Expr:
         policy = self._policy

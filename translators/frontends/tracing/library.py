@@ -9,20 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.translators.frontends.tracing import calls, composites, constructors, regrouping
+from loopfold.adt.library import UFUNC_METHODS, is_pure_ufunc, named_function
+from loopfold.translators.frontends.tracing import constructors
 from loopfold.translators.frontends.tracing.numbers import Number, expression, pinned
 from loopfold.translators.frontends.tracing.recording import Recording
 from loopfold.translators.frontends.tracing.rules import RULES
-from loopfold.translators.frontends.tracing.tracer import Tracer, apply, call, call_ufunc, refuse
+from loopfold.translators.frontends.tracing.tracer import (
+    Picked,
+    Tracer,
+    apply,
+    call,
+    call_ufunc,
+    refuse,
+)
 
-__all__ = [
-    "calls",
-    "composites",
-    "constructors",
-    "regrouping",
-]  # Importing them enters their rules.
-
-_BUILTINS = """abs all any bool complex dict divmod enumerate filter float frozenset getattr hasattr
+_BUILTINS = """abs all any bool complex dict divmod enumerate filter float frozenset
     int isinstance iter list map max min next pow range reversed round set slice sorted str
     tuple zip"""
 _OPERATORS = "add sub mul truediv floordiv mod pow neg matmul and_ or_ xor index itemgetter"
@@ -35,8 +36,9 @@ _PURE = (
 )
 _PURE_IDS = frozenset(map(id, _PURE))
 _ON_LITERALS = """arange eye identity tri indices dtype finfo iinfo issubdtype promote_types
-    broadcast_shapes ndindex isscalar hanning hamming blackman bartlett"""
-_PURE_NUMPY = frozenset(getattr(np, name) for name in _ON_LITERALS.split())
+    broadcast_shapes ndindex isscalar hanning hamming blackman bartlett kaiser
+    triu_indices tril_indices diag_indices fft.fftfreq fft.rfftfreq"""
+_PURE_NUMPY = frozenset(map(named_function, _ON_LITERALS.split()))
 _WRITES_FILES = (np.save, np.savez, np.savez_compressed, np.savetxt)
 
 
@@ -50,7 +52,20 @@ def stand_in(recording: Recording, value: Any) -> Any:
         return lambda items, /, start=0: sum(map(pinned, items), pinned(start))
     if value is np.errstate:
         return functools.partial(_error_state, recording)
-    return NumPyName(recording, value) if _is_numpy(value) else None
+    if value is hasattr or value is getattr:
+        return functools.partial(_by_name, recording, value)
+    if not _is_numpy(value):
+        return None
+    return recording.stand_ins.setdefault(id(value), NumPyName(recording, value))
+
+
+def _by_name(recording: Recording, function: Any, target: Any, name: str, *default: Any) -> Any:
+    """A stand-in has special attributes that the real thing may lack, such as `__len__`."""
+    if name.startswith("_") and type(target) in (Tracer, Picked, Number, NumPyName):
+        if function is hasattr and type(target) is not NumPyName:
+            return hasattr(target.__class__, name)
+        refuse(recording, f"the attribute {name} is not traced")
+    return function(target, name, *default)
 
 
 def _is_numpy(value: Any) -> bool:
@@ -58,8 +73,8 @@ def _is_numpy(value: Any) -> bool:
         return value not in _WRITES_FILES
     if isinstance(value, type) and value.__module__ == "numpy":
         return value is np.ndarray or issubclass(value, np.generic) or value in _PURE_NUMPY
-    if type(value) is np.ufunc:  # `frompyfunc` makes ufuncs that run any Python.
-        return any("O" not in loop for loop in value.types)
+    if type(value) is np.ufunc:
+        return is_pure_ufunc(value)
     return type(value) in (type(len), type(stand_in)) and (value in RULES or value in _PURE_NUMPY)
 
 
@@ -91,7 +106,7 @@ class NumPyName:
         recording, target = self._recording, self._target
         args, kwargs = tuple(map(_real, args)), {name: _real(x) for name, x in kwargs.items()}
         leaves = _leaves([args, list(kwargs.values())])
-        traced = any(type(leaf) is Tracer for leaf in leaves)
+        traced = any(type(leaf) in (Tracer, Picked) for leaf in leaves)
         is_type = isinstance(target, type) and issubclass(target, np.generic)
         if not traced and (is_type or type(target) is np.ufunc):
             floats = [x for x in args if type(x) is Number and isinstance(x, float)]
@@ -109,10 +124,12 @@ class NumPyName:
         return apply(recording, constructors.evaluate_now, function, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        if type(self._target) is np.ufunc and name in ("reduce", "outer", "accumulate"):
+        if type(self._target) is np.ufunc and name in (*UFUNC_METHODS, "at"):
             return NumPyName(self._recording, self._target, name)
         if name == "dtype" and isinstance(self._target, type):
             return np.dtype(self._target)  # With this, NumPy takes the stand-in as a type.
+        if hasattr(self._target, name) and not name.startswith("_"):
+            refuse(self._recording, f"{self._target.__name__}.{name} is not traced")
         raise AttributeError(name)
 
     def __instancecheck__(self, instance: Any) -> bool:

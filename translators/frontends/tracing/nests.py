@@ -10,6 +10,7 @@ from loopfold.translators.frontends.tracing.recording import (
     LibraryCall,
     Operation,
     Reduce,
+    Scatter,
 )
 from loopfold.translators.frontends.tracing.sizes import ONE, ZERO, Shape, Symbols, product
 from loopfold.translators.frontends.tracing.views import Buffer, Indices, View
@@ -31,10 +32,27 @@ def needed(operations: Sequence[Operation], kept: Iterable[Buffer]) -> list[Oper
     return found[::-1]
 
 
+def read_before_written(operations: Sequence[Operation]) -> set[tuple[Buffer, Buffer]]:
+    """Pairs of given buffers where the first is never written, nor read once the second is."""
+    last_read: dict[Buffer, int] = {}
+    first_write: dict[Buffer, int] = {}
+    for time, operation in enumerate(operations):
+        last_read |= {v.buffer: time for v in operation.reads if v.buffer.origin != "local"}
+        for view in _targets(operation):
+            if view.buffer.origin == "argument":
+                first_write.setdefault(view.buffer, time)
+    return {
+        (read, written)
+        for read, last in last_read.items()
+        for written, first in first_write.items()
+        if last <= first and not read.written
+    }
+
+
 def largest_nest(operations: Iterable[Operation], symbols: Symbols) -> Expr:
     """The number of iterations of the nest that has most."""
     shapes = dict.fromkeys(
-        op.shape if isinstance(op, Reduce) else _targets(op)[0].shape for op in operations
+        op.shape if isinstance(op, Reduce | Scatter) else _targets(op)[0].shape for op in operations
     )
     return max(map(product, shapes), key=symbols.value, default=ONE)
 
@@ -76,6 +94,10 @@ class Nests:
                 step = _store(target, at, OpCall(op, (target.at(at), element(at))))
                 body = [_store(target, at, initial), *_loops(shape, inner, at, [step])]
                 return _loops(shape, outer, at, body)
+            case Scatter(_, _, element, shape, place):
+                at = self._indices(shape, range(len(shape)))
+                store = Store(place(at).tensor, place(at).indices, element(at))
+                return _loops(shape, range(len(shape)), at, [store])
             case LibraryCall(targets, reads, function, attrs):
                 inputs, outputs = (
                     tuple(view.buffer.tensor for view in group if view.buffer.tensor)

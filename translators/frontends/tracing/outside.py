@@ -16,19 +16,30 @@ from types import (
     MemberDescriptorType,
     MethodType,
     ModuleType,
-    SimpleNamespace,
 )
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from loopfold.adt import Refused
 from loopfold.translators.frontends.tracing import library
-from loopfold.translators.frontends.tracing.bytecode import untraceable
+from loopfold.translators.frontends.tracing.bytecode import (
+    Habit,
+    habits,
+    untraceable,
+    without_handlers,
+)
 from loopfold.translators.frontends.tracing.cupy_names import as_numpy, is_array
 from loopfold.translators.frontends.tracing.inputs import Inputs, Origin
+from loopfold.translators.frontends.tracing.opaque import Opaque
+from loopfold.translators.frontends.tracing.plain_data import (
+    is_immutable,
+    is_named_tuple,
+    is_plain_enum,
+)
 from loopfold.translators.frontends.tracing.readings import (
     ABSENT,
+    Distinct,
     Equals,
     HasKeys,
     HasLength,
@@ -36,14 +47,10 @@ from loopfold.translators.frontends.tracing.readings import (
     Is,
     Reading,
 )
-from loopfold.translators.frontends.tracing.recording import Recording
+from loopfold.translators.frontends.tracing.recording import LibraryCall, Recording
 from loopfold.translators.frontends.tracing.tracer import refuse
 
 _MOST_READINGS = 5000
-_ATOMS = (type(None), type(...), bool, int, float, complex, str, bytes, range)
-_PLAIN_LOOKUPS: list[Any] = [
-    kind.__getattribute__ for kind in (object, type, ModuleType, SimpleNamespace)
-]
 
 
 class Transparent:
@@ -53,36 +60,19 @@ class Transparent:
 _PLAIN_DESCRIPTORS = (FunctionType, staticmethod, classmethod, MemberDescriptorType, Transparent)
 
 
-def is_immutable(value: Any) -> bool:
-    """Whether a value is plain data that cannot change."""
-    if type(value) is slice:
-        return all(type(x) in (int, type(None)) for x in (value.start, value.stop, value.step))
-    return type(value) in _ATOMS or issubclass(type(value), np.dtype | np.number | np.bool_)
-
-
-def is_named_tuple(kind: type) -> bool:
-    """Whether a class is a named tuple with no methods or state of its own."""
-    if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
-        return False
-    own = set(vars(kind)) - {"_fields", "_field_defaults", "_make", "_replace", "_asdict"}
-    special = {"__new__", "__repr__", "__getnewargs__", "__replace__", "__annotate_func__"}
-    return all(
-        name in kind._fields
-        or name in special
-        or (name[:2] == "__" and not callable(vars(kind)[name]))
-        for name in own
-    )
-
-
 class Outside:
     """Makes the stand-ins of one trace, and keeps the list of what was read."""
 
-    def __init__(self, recording: Recording, inputs: Inputs) -> None:
+    def __init__(self, recording: Recording, inputs: Inputs, identities: bool) -> None:
         self.recording, self._inputs = recording, inputs
         self.readings: list[Reading] = []
         self.originals: dict[int, Reading] = {}
         """By the `id` of a stand-in, where the real thing is."""
         self._known: dict[tuple[Any, ...], tuple[Reading, Any]] = {}
+        self.habits: set[Habit] = set()
+        self._identities = identities
+        self._objects: dict[int, tuple[Reading, Any, Any]] = {}
+        """By the `id` of a real value: where it was first read, its stand-in, and itself."""
         self._containers: list[tuple[Reading, Any, list[Any]]] = []
 
     def note(self, how: Any, key: Any, parent: Reading | None = None, label: str = "") -> Reading:
@@ -115,14 +105,41 @@ class Outside:
 
     def stand_in(self, reading: Reading, value: Any, origin: Origin) -> Any:
         """What the function gets in place of a value."""
+        passed_as_it_is = is_immutable(value) and not isinstance(value, float | np.floating)
+        if not self._identities or passed_as_it_is or value is ABSENT:
+            return self._stand_in(reading, value, origin)
+        if id(value) in self._objects:
+            reading.expected.append(Is(self._objects[id(value)][0]))
+        else:
+            self._objects[id(value)] = reading, self._stand_in(reading, value, origin), value
+        return self._objects[id(value)][1]
+
+    def _type_of(self, value: Any, /) -> Any:
+        """The builtin `type`."""
+        kind = value.__class__
+        if type(value) is library.NumPyName or not (
+            kind is not type(value) or is_immutable(value) or kind in (tuple, list, dict)
+        ):
+            refuse(self.recording, "the type of this value is not traced")
+        return self.stand_in(self.note("fixed", kind, label=kind.__name__), kind, "captured")
+
+    def _stand_in(self, reading: Reading, value: Any, origin: Origin) -> Any:
         kind = type(value)
+        if value is type:
+            reading.expected.append(Is(value))
+            return self._type_of
         if is_array(value):
             return self._inputs.array(reading, value, origin)
         if issubclass(kind, np.ndarray):
             refuse(self.recording, f"{reading.label} is a {kind.__name__}, not a plain ndarray")
         if kind in (float, np.float32, np.float64):
             return self._inputs.number(reading, value, origin)
-        if value is None or value is ABSENT or (kind is type and is_named_tuple(value)):
+        if (
+            value is None
+            or value is ABSENT
+            or is_plain_enum(kind)
+            or (issubclass(kind, type) and (is_named_tuple(value) or is_plain_enum(value)))
+        ):
             reading.expected.append(Is(value))
             return value
         if is_immutable(value):
@@ -131,7 +148,8 @@ class Outside:
         if kind in (tuple, list, dict) or is_named_tuple(kind):
             reading.expected.append(HasType(kind))
             return self.container(reading, value, origin)
-        found = library.stand_in(self.recording, as_numpy(value))
+        given = (each.value for each in self._inputs.found)
+        found = library.stand_in(self.recording, as_numpy(value, given))
         by_identity = found is not None or issubclass(kind, type | ModuleType)
         reading.expected.append(Is(value) if by_identity else HasType(kind))
         found = Opaque(self, reading, value, origin) if found is None else found
@@ -143,7 +161,7 @@ class Outside:
     ) -> Any:
         """A copy of a tuple, list or dictionary, with a stand-in for each item."""
         keys = tuple(value) if type(value) is dict else tuple(range(len(value)))
-        if not all(type(key) in (str, int) for key in keys):
+        if not all(type(key) in (str, int) or is_plain_enum(type(key)) for key in keys):
             refuse(self.recording, f"the keys of {reading.label} are not strings or integers")
         reading.expected.append(HasKeys(keys) if type(value) is dict else HasLength(len(keys)))
         labels = [*labels, *(f"{reading.label}[{key!r}]" for key in keys[len(labels) :])]
@@ -160,8 +178,19 @@ class Outside:
             self.originals[id(copy)] = reading
         return copy
 
-    def check_unchanged(self) -> None:
-        """Refuse if the function changed a copy, since it meant to change the original."""
+    def finish(self) -> None:
+        """Refuse if running on stand-ins may have meant something else than on the real values."""
+        if self.habits >= {"compares identity", "reads .type"}:
+            raise Refused("`is` may compare a dtype's class, which tracing replaces")
+        if "catches" in self.habits and any(
+            type(x) is LibraryCall for x in self.recording.operations
+        ):
+            raise Refused(
+                "a `try` statement could catch an error that depends on an array's values"
+            )
+        if self._objects:
+            apart = Distinct(tuple(reading for reading, _, _ in self._objects.values()))
+            self.note("fixed", None).expected.append(apart)
         for reading, copy, before in self._containers:
             if list(map(id, _contents(copy))) != list(map(id, before)):
                 raise Refused(f"it changes the {type(copy).__name__} {reading.label}")
@@ -215,6 +244,7 @@ class Outside:
         code = function.__code__
         if (refusal := untraceable(code)) is not None:
             raise Refused(refusal)
+        self.habits |= habits(code)
         for name in ("__code__", "__globals__"):
             self.note("attribute", name, reading).expected.append(Is(getattr(function, name)))
         cells = []
@@ -225,7 +255,7 @@ class Outside:
             holder = self.note("item", place, closure)
             value = self.read(holder, "attribute", "cell_contents", cell.cell_contents, name)
             cells.append(CellType(value))
-        copy = FunctionType(code, _Globals(self, function), closure=tuple(cells))
+        copy = FunctionType(without_handlers(code), _Globals(self, function), closure=tuple(cells))
         for name in ("__defaults__", "__kwdefaults__"):
             if defaults := getattr(function, name):
                 setattr(copy, name, self.read(reading, "attribute", name, defaults, "default"))
@@ -258,76 +288,3 @@ class _Globals(dict[str, Any]):
 def runs_a_copy(frame: FrameType) -> bool:
     """Whether a frame is one of the user's code under trace."""
     return isinstance(frame.f_globals, _Globals)
-
-
-class Opaque:
-    """The stand-in for a module, a class, a function or any other object."""
-
-    __slots__ = ("__weakref__", "_state")
-
-    def __init__(self, outside: Outside, reading: Reading, target: Any, origin: Origin) -> None:
-        state = SimpleNamespace(
-            outside=outside, reading=reading, target=target, origin=origin, copy=None
-        )
-        object.__setattr__(self, "_state", state)
-
-    def __getattribute__(self, name: str) -> Any:
-        state = _state(self)
-        kind = type(state.target)
-        if name == "__class__":
-            return kind
-        if name.startswith("__") or kind.__getattribute__ not in _PLAIN_LOOKUPS:
-            _refuse(self, f"reads .{name} of")
-        if type(getattr(kind, name, None)) is property:
-            return state.outside.of_class(state.target, name)(self)
-        return state.outside.attribute(state.reading, state.target, name, state.origin)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        state = _state(self)
-        if state.copy is None:
-            state.copy = state.outside.callable(state.reading, state.target, state.origin)
-        if state.copy is None:
-            return _special("__call__", "calls")(self, *args, **kwargs)
-        return state.copy(*args, **kwargs)
-
-    def __instancecheck__(self, instance: Any) -> bool:
-        if type(_state(self).target) is not type:
-            _refuse(self, "tests for instances of")
-        return isinstance(instance, _state(self).target)
-
-    def __bool__(self) -> bool:
-        if any(hasattr(type(_state(self).target), name) for name in ("__bool__", "__len__")):
-            _refuse(self, "tests")
-        return True
-
-
-def _state(stand_in: Opaque) -> Any:
-    return object.__getattribute__(stand_in, "_state")
-
-
-def _refuse(stand_in: Opaque, verb: str) -> NoReturn:
-    state = _state(stand_in)
-    refuse(state.outside.recording, f"it {verb} {state.reading.label}, which cannot be traced")
-
-
-def _special(name: str, verb: str) -> Callable[..., Any]:
-    """A special method that runs the object's own, if that is written in Python."""
-
-    def method(self: Opaque, /, *args: Any, **kwargs: Any) -> Any:
-        state = _state(self)
-        if type(inspect.getattr_static(type(state.target), name, None)) is not FunctionType:
-            _refuse(self, verb)
-        return state.outside.of_class(state.target, name)(self, *args, **kwargs)
-
-    return method
-
-
-for _verb, _names in {
-    "changes": "setattr delattr setitem delitem",
-    "looks into": "getitem len iter next contains",
-    "compares": "eq ne hash",
-    "formats": "str repr format",
-    "enters": "enter exit",
-}.items():
-    for _name in _names.split():
-        setattr(Opaque, f"__{_name}__", _special(f"__{_name}__", _verb))

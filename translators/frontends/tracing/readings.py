@@ -74,4 +74,11 @@ class HasLayout:
     """NumPy's array class, or CuPy's."""
 
 
-Expectation = Is | Equals | HasType | HasLength | HasKeys | HasLayout
+@dataclass(frozen=True, slots=True)
+class Distinct:
+    """No two of these Readings give the same object."""
+
+    readings: tuple[Reading, ...]
+
+
+Expectation = Is | Distinct | Equals | HasType | HasLength | HasKeys | HasLayout

@@ -1,4 +1,4 @@
-"""Sums, extrema and the statistics made of them."""
+"""Sums, extrema and their places."""
 
 from functools import partial
 from typing import Any
@@ -8,13 +8,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused, cast, index
 from loopfold.translators.frontends.tracing.elementwise import (
-    call_ufunc,
-    converted,
     elementwise,
 )
-from loopfold.translators.frontends.tracing.numbers import pinned
+from loopfold.translators.frontends.tracing.numbers import number, pinned
 from loopfold.translators.frontends.tracing.recording import Recording, Reduce, element_type
-from loopfold.translators.frontends.tracing.rules import RULES, as_view, scalar_if_0d, traces
+from loopfold.translators.frontends.tracing.rules import RULES, as_view, scalar_if_0d
 from loopfold.translators.frontends.tracing.sizes import ONE, product
 from loopfold.translators.frontends.tracing.views import Indices, View
 from loopfold.translators.frontends.tracing.views import axis as own_axis
@@ -27,12 +25,23 @@ _ON_BOOLEANS = {
 }
 
 
-def _reduced_axes(view: View, axis: Any) -> tuple[int, ...]:
+def reduced_axes(view: View, axis: Any) -> tuple[int, ...]:
+    """What an `axis=` stands for."""
     if axis is None:
         return tuple(range(view.ndim))
     if type(axis) is list or isinstance(axis, bool):
         raise TypeError("an axis is an integer or a tuple of them")
     return tuple(sorted(normalize_axis_tuple(pinned(axis), view.ndim)))
+
+
+def mask_for(recording: Recording, where: Any, view: View) -> View:
+    """A `where=`, broadcast to the array that it selects from."""
+    mask: View = RULES[np.broadcast_to](
+        recording, where, [number(recording.symbols, n) for n in view.shape]
+    )
+    if mask.dtype != DType.BOOL:
+        raise TypeError("where= takes a boolean mask")
+    return mask
 
 
 def reduce_ufunc(
@@ -43,7 +52,8 @@ def reduce_ufunc(
     dtype: Any = None,
     out: None = None,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: Any = ...,
+    where: Any = True,
 ) -> View:
     """`ufunc.reduce(array)`."""
     row = OPERATORS.get(ufunc.__name__)
@@ -52,9 +62,14 @@ def reduce_ufunc(
     if out is not None:
         raise Refused("out= of a reduction is not traced")
     view = as_view(recording, array)
+    if dtype is not None and not element_type(dtype).computable:
+        raise Refused(f"kernels cannot compute in {dtype}")
     # NumPy lets a reduction name the first or last axis of an array that has none.
-    reduced = _reduced_axes(view, None if not view.shape and axis in (0, -1) else axis)
-    start = {} if initial is None else {"initial": pinned(initial)}
+    reduced = reduced_axes(view, None if not view.shape and axis in (0, -1) else axis)
+    if initial is None or (ufunc.identity is None and initial is ... and where is not True):
+        raise Refused("this reduction has no first value")
+    start = {} if initial is ... else {"initial": pinned(initial)}
+    masks = [] if where is True else [mask_for(recording, where, view)]
     if ufunc.identity is None and not start:
         if not all(recording.symbols.at_least(view.shape[a], 1) for a in reduced):
             raise ValueError(f"zero-size array to reduction operation {row.name}")
@@ -76,10 +91,13 @@ def reduce_ufunc(
         target = total.through(unit_shape, [0] * view.ndim, tuple(map(own_axis, kept)))
     op = _ON_BOOLEANS.get(row.name, row.name) if result == DType.BOOL else row.name
 
-    def element(at: Indices) -> Expr:
-        return cast(view.at(at), result)
+    neutral = Const(row.identity(result), result)
 
-    recording.record(Reduce(target, (view,), element, view.shape, order, reduced, op, first))
+    def element(at: Indices) -> Expr:
+        term = cast(view.at(at), result)
+        return OpCall("where", (masks[0].at(at), term, neutral)) if masks else term
+
+    recording.record(Reduce(target, (view, *masks), element, view.shape, order, reduced, op, first))
     return scalar_if_0d(total)
 
 
@@ -115,79 +133,9 @@ RULES[np.nansum] = partial(_skipping_nan, np.add)
 RULES[np.nanprod] = partial(_skipping_nan, np.multiply)
 
 
-def _count(view: View, axis: Any) -> Expr:
-    return product(view.shape[a] for a in _reduced_axes(view, axis))
-
-
-def _divided(recording: Recording, total: View, count: Expr) -> View:
-    """NumPy divides in f64. By a count that f32 holds exactly, f32 gives the same bits."""
-    exact = isinstance(count, Const) and count.value <= 2**24 and total.dtype.kind == "f"
-    dtype = total.dtype if exact else DType.F64
-    divisor = Const(count.value, dtype) if isinstance(count, Const) else cast(count, dtype)
-
-    def quotient(x: Expr) -> Expr:
-        return cast(OpCall("divide", (cast(x, dtype), divisor)), total.dtype)
-
-    return scalar_if_0d(elementwise(recording, quotient, total))
-
-
-@traces(np.mean)
-def _mean(
-    recording: Recording,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-) -> View:
-    view = as_view(recording, a)
-    if dtype is None and view.dtype.kind != "f":
-        dtype = np.float64
-    total = reduce_ufunc(recording, np.add, view, axis, dtype, out, keepdims)
-    return _divided(recording, total, _count(view, axis))
-
-
-@traces(np.var)
-def _var(
-    recording: Recording, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False
-) -> View:
-    view = as_view(recording, a)
-    centred = call_ufunc(recording, np.subtract, view, _mean(recording, view, axis, keepdims=True))
-    squares = call_ufunc(recording, np.square, centred)
-    total = reduce_ufunc(recording, np.add, squares, axis, keepdims=keepdims)
-    return _divided(
-        recording, total, index.maximum(index.subtract(_count(view, axis), pinned(ddof)), 0)
-    )
-
-
-@traces(np.std)
-def _std(recording: Recording, *args: Any, **options: Any) -> View:
-    return call_ufunc(recording, np.sqrt, _var(recording, *args, **options))
-
-
-@traces(np.ptp)
-def _ptp(recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False) -> View:
-    ends = (
-        reduce_ufunc(recording, u, a, axis, keepdims=keepdims) for u in (np.maximum, np.minimum)
-    )
-    return call_ufunc(recording, np.subtract, *ends)
-
-
-@traces(np.linalg.norm)
-def _norm(
-    recording: Recording, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False
-) -> View:
-    view, ord = as_view(recording, x), pinned(ord)
-    if view.dtype.kind != "f":
-        view = converted(recording, view, DType.F64)
-    rank = len(_reduced_axes(view, axis))
-    over = partial(reduce_ufunc, recording, axis=axis, keepdims=keepdims)
-    if (ord is None and (axis is None or rank in (1, 2))) or (ord, rank) in ((2, 1), ("fro", 2)):
-        return call_ufunc(recording, np.sqrt, over(np.add, call_ufunc(recording, np.square, view)))
-    if rank == 1 and ord in (1, np.inf):
-        sizes = call_ufunc(recording, np.absolute, view)
-        return over(np.add if ord == 1 else np.maximum, sizes, initial=0)
-    raise Refused(f"the norm of order {ord!r} over {rank} axes is not traced")
+def term_count(view: View, axis: Any) -> Expr:
+    """How many elements make each result."""
+    return product(view.shape[a] for a in reduced_axes(view, axis))
 
 
 def _place_of(
@@ -201,12 +149,12 @@ def _place_of(
 
     def candidate(at: Indices) -> Expr:
         x, place = view.at(at), index.add()
-        for a in _reduced_axes(view, axis):
+        for a in reduced_axes(view, axis):
             place = index.add(index.multiply(place, view.shape[a]), at[a])
         found = OpCall("equal", (x, extreme.at(at)))
         if view.dtype.kind == "f":
             found = OpCall("logical_or", (found, OpCall("isnan", (x,))))
-        return OpCall("where", (found, place, _count(view, axis)))
+        return OpCall("where", (found, place, term_count(view, axis)))
 
     places = recording.compute(DType.I64, view.shape, [view, extreme], candidate)
     first = reduce_ufunc(recording, np.minimum, places, axis, keepdims=keepdims)

@@ -7,19 +7,24 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from loopfold.adt import Const, Expr, Refused, index
-from loopfold.translators.frontends.tracing.indexing import set_item, sliced
+from loopfold.translators.frontends.tracing.constructors import layout
+from loopfold.translators.frontends.tracing.elementwise import call_ufunc
+from loopfold.translators.frontends.tracing.indexing import set_view, sliced
 from loopfold.translators.frontends.tracing.numbers import as_size, number
 from loopfold.translators.frontends.tracing.recording import Recording, element_type
 from loopfold.translators.frontends.tracing.rules import as_view, traces
-from loopfold.translators.frontends.tracing.shapes import as_array, expand_dims, outer
+from loopfold.translators.frontends.tracing.shapes import as_array, crossed, expand_dims, transpose
 from loopfold.translators.frontends.tracing.sizes import ONE, Shape, Symbols, product
 from loopfold.translators.frontends.tracing.views import View
 from loopfold.translators.frontends.tracing.views import axis as own_axis
 
 
 @traces(np.reshape)
-def _reshape(recording: Recording, a: Any, shape: Any) -> View:
+def _reshape(recording: Recording, a: Any, shape: Any, order: str = "C") -> View:
     view, symbols = as_array(recording, a), recording.symbols
+    if layout(order, 2) == (1, 0):
+        backwards = shape[::-1] if type(shape) in (tuple, list) else shape
+        return transpose(recording, _reshape(recording, transpose(recording, view), backwards))
     new = _completed(symbols, product(view.shape), shape)
     if not symbols.at_least(product(new), 1):
         return recording.empty(view.dtype, new)
@@ -72,20 +77,23 @@ def _matching_axes(symbols: Symbols, old: Shape, new: Shape) -> list[list[list[i
 
 
 @traces(np.ravel)
-def _ravel(recording: Recording, a: Any) -> View:
-    flat = _reshape(recording, a, -1)
+def _ravel(recording: Recording, a: Any, order: str = "C") -> View:
+    flat = _reshape(recording, a, -1, order)
     return flat if flat.strides == (1,) or flat.shape == (ONE,) else recording.copy(flat)
 
 
 @traces(np.outer)
 def _outer_product(recording: Recording, a: Any, b: Any) -> View:
-    return outer(recording, np.multiply, _ravel(recording, a), _ravel(recording, b))
+    pair = crossed(recording, _ravel(recording, a), _ravel(recording, b))
+    return call_ufunc(recording, np.multiply, *pair)
 
 
 @traces(np.concatenate)
 def _concatenate(recording: Recording, arrays: Any, /, axis: Any = 0) -> View:
-    if type(arrays) not in (tuple, list) or axis is None:
-        raise Refused("concatenate is traced only for a list of arrays and an axis")
+    if type(arrays) not in (tuple, list) or (axis is None and {*map(type, arrays)} != {View}):
+        raise Refused("concatenate is fused only for a list of arrays")
+    if axis is None:
+        return _concatenate(recording, [_reshape(recording, array, -1) for array in arrays])
     views, symbols = [as_view(recording, array) for array in arrays], recording.symbols
     axis = normalize_axis_index(axis, views[0].ndim)
     for view in views:
@@ -99,7 +107,7 @@ def _concatenate(recording: Recording, arrays: Any, /, axis: Any = 0) -> View:
     start = index.add()
     for view in views:
         indices = [index.add(own_axis(n), start if n == axis else 0) for n in range(view.ndim)]
-        set_item(recording, joined.through(view.shape, joined.strides, tuple(indices)), ..., view)
+        set_view(recording, joined.through(view.shape, joined.strides, tuple(indices)), ..., view)
         start = index.add(start, view.shape[axis])
     return joined
 
@@ -112,11 +120,17 @@ def _stack(recording: Recording, arrays: Any, axis: int = 0) -> View:
 
 
 @traces(np.roll)
-def _roll(recording: Recording, a: Any, shift: int, axis: Any = None) -> View:
+def _roll(recording: Recording, a: Any, shift: Any, axis: Any = None) -> View:
     view, symbols = as_array(recording, a), recording.symbols
     if axis is None:
         shape = [number(symbols, size) for size in view.shape]
         return _reshape(recording, _roll(recording, _ravel(recording, view), shift, 0), shape)
+    if type(axis) in (tuple, list):
+        shifts = shift if type(shift) in (tuple, list) else [shift] * len(axis)
+        rolled = recording.copy(view)
+        for each, along in zip(shifts, axis, strict=True):
+            rolled = _roll(recording, rolled, each, operator.index(along))
+        return rolled
     axis, by = normalize_axis_index(axis, view.ndim), operator.index(shift)
     if not symbols.at_least(view.shape[axis], abs(by)):
         by %= symbols.pin(view.shape[axis]) or 1

@@ -9,12 +9,16 @@ from typing import Any
 from loopfold.adt import Expr, Refused
 from loopfold.translators.frontends.tracing.inputs import Input
 from loopfold.translators.frontends.tracing.numbers import Number, expression
-from loopfold.translators.frontends.tracing.outside import is_immutable, is_named_tuple
+from loopfold.translators.frontends.tracing.plain_data import (
+    is_immutable,
+    is_named_tuple,
+    is_plain_enum,
+)
 from loopfold.translators.frontends.tracing.readings import Reading
 from loopfold.translators.frontends.tracing.recording import Recording
 from loopfold.translators.frontends.tracing.rules import as_view
 from loopfold.translators.frontends.tracing.sizes import ZERO
-from loopfold.translators.frontends.tracing.tracer import Tracer, view_of
+from loopfold.translators.frontends.tracing.tracer import Picked, Tracer, view_of
 from loopfold.translators.frontends.tracing.views import Buffer, View, compose
 
 
@@ -91,10 +95,14 @@ class Results:
 
     def recipe(self, returned: Any) -> Returned:
         """How to build the value, with arrays that share memory wherever NumPy's would."""
-        seen = set(self._given)
-        for tracer in {id(x): x for x in _leaves(returned) if type(x) is Tracer}.values():
-            buffer = view_of(tracer).buffer
-            (self._shared if buffer in seen else seen).add(buffer)
+        seen, lent = set(self._given), self._recording.borrowed
+        tracers = {id(x): x for x in _leaves(returned) if type(x) is Tracer}.values()
+        buffers = [view_of(tracer).buffer for tracer in tracers]
+        for buffer in buffers:
+            base = lent.get(buffer, buffer)
+            (self._shared if base in seen else seen).add(base)
+        if any(lent.get(buffer) in self._shared for buffer in buffers):
+            raise Refused("it returns a view that is not traced")
         return self._recipe(returned, {})
 
     def _recipe(self, value: Any, done: dict[int, Returned]) -> Returned:
@@ -106,8 +114,10 @@ class Results:
             return done[id(value)]
         if type(value) is Number:
             return expression(value)
-        if is_immutable(value):
+        if is_immutable(value) or is_plain_enum(type(value)):
             return Literal(value)
+        if type(value) is Picked:
+            raise Refused("how many elements a mask selects depends on its values")
         if (items := _items(value)) is None:
             raise Refused(f"it returns a {type(value).__name__}")
         keys = tuple(value) if type(value) is dict else ()

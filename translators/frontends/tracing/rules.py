@@ -12,7 +12,7 @@ import numpy as np
 from loopfold.adt import Refused
 from loopfold.translators.frontends.tracing.numbers import Number, expression, pinned
 from loopfold.translators.frontends.tracing.recording import Recording
-from loopfold.translators.frontends.tracing.views import View
+from loopfold.translators.frontends.tracing.views import Selection, View
 
 Rule = Callable[..., Any]
 R = TypeVar("R", bound=Rule)
@@ -40,13 +40,17 @@ def as_view(recording: Recording, value: Any) -> View:
     """`numpy.asarray`."""
     if isinstance(value, View):
         return value
+    if isinstance(value, Selection):
+        raise Refused("how many elements a mask selects depends on its values")
     if type(value) is Number:
         expr = expression(value)
         return recording.compute(expr.dtype, (), [], lambda _: expr)
     if holds_view(value):
         stacked: View = RULES[np.stack](recording, value)
         return stacked
-    if not isinstance(value, np.ndarray | np.generic | int | float | list | tuple | range):
+    if not isinstance(
+        value, np.ndarray | np.generic | int | float | complex | list | tuple | range
+    ):
         raise Refused(f"a {type(value).__name__} cannot be traced as an array")
     return recording.constant(pinned(value))
 

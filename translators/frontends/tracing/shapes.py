@@ -1,7 +1,9 @@
 """Functions that rearrange an array."""
 
+import operator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
 from loopfold.translators.frontends.tracing.constructors import as_shape
 from loopfold.translators.frontends.tracing.elementwise import call_ufunc, check_fits
-from loopfold.translators.frontends.tracing.indexing import get_item, sliced
+from loopfold.translators.frontends.tracing.indexing import get_view, sliced
 from loopfold.translators.frontends.tracing.numbers import as_size, number, pinned
 from loopfold.translators.frontends.tracing.recording import Recording
 from loopfold.translators.frontends.tracing.rules import RULES, as_view, traces
@@ -28,7 +30,7 @@ def transpose(recording: Recording, a: Any, axes: Any = None) -> View:
     )
     if len(order) != view.ndim:
         raise ValueError("axes don't match array")
-    if not view.shape:
+    if view.scalar:
         return view
     return view.through(
         [view.shape[old] for old in order],
@@ -92,7 +94,7 @@ def _flip(recording: Recording, m: Any, axis: Any = None) -> View:
     view = as_view(recording, m)
     axes = range(view.ndim) if axis is None else normalize_axis_tuple(axis, view.ndim)
     key = tuple(slice(None, None, -1 if n in axes else 1) for n in range(view.ndim))
-    return get_item(recording, view, key)
+    return get_view(recording, view, key)
 
 
 @traces(np.broadcast_to)
@@ -105,15 +107,52 @@ def _broadcast_to(recording: Recording, array: Any, shape: Any) -> View:
     return replace(view.through(sizes, [0] * added + strides, indices), writeable=False)
 
 
-def outer(recording: Recording, ufunc: np.ufunc, a: Any, b: Any, /) -> View:
-    """`ufunc.outer(a, b)`."""
+def crossed(recording: Recording, a: Any, b: Any) -> tuple[View, View]:
+    """Two operands that broadcast to every pair of their elements."""
     left, right = as_view(recording, a), as_view(recording, b)
-    return call_ufunc(recording, ufunc, sliced(recording, left, (..., *[None] * right.ndim)), right)
+    return sliced(recording, left, (..., *[None] * right.ndim)), right
+
+
+RULES[np.fliplr], RULES[np.flipud] = partial(_flip, axis=1), partial(_flip, axis=0)
+RULES[np.matrix_transpose] = partial(_swapaxes, axis1=-1, axis2=-2)
+
+
+@traces(np.diagonal)
+def _diagonal(
+    recording: Recording, a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1
+) -> View:
+    view, offset = _moveaxis(recording, a, (axis1, axis2), (-2, -1)), operator.index(offset)
+    view = sliced(recording, view, (..., slice(max(-offset, 0), None), slice(max(offset, 0), None)))
+    *others, rows, columns = view.shape
+    length = columns if recording.symbols.at_least(rows, columns) else rows
+    indices = (*map(own_axis, range(len(others) + 1)), own_axis(len(others)))
+    strides = (*view.strides[:-2], sum(view.strides[-2:]))
+    return replace(view.through((*others, length), strides, indices), writeable=False)
+
+
+def _split(
+    even: bool, recording: Recording, ary: Any, indices_or_sections: Any, axis: int = 0
+) -> list[View]:
+    view, cuts = as_array(recording, ary), indices_or_sections
+    axis = normalize_axis_index(axis, view.ndim)
+    if type(cuts) not in (list, tuple):
+        count = operator.index(cuts)
+        each, spare = divmod(recording.symbols.pin(view.shape[axis]), count)
+        if count < 0 or (even and spare):
+            raise ValueError("array split does not result in an equal division")
+        cuts = [n * each + min(n, spare) for n in range(1, count)]
+    before = [slice(None)] * axis
+    return [sliced(recording, view, (*before, slice(*ends))) for ends in pairwise([0, *cuts, None])]
+
+
+RULES[np.split], RULES[np.array_split] = partial(_split, True), partial(_split, False)
 
 
 @traces(np.diff)
-def _diff(recording: Recording, a: Any, *, axis: int = -1) -> View:
-    view = as_view(recording, a)
+def _diff(recording: Recording, a: Any, n: int = 1, axis: int = -1) -> View:
+    if not 1 <= operator.index(n) <= 16:
+        raise Refused("only the first few differences are fused")
+    view = as_view(recording, a) if n == 1 else _diff(recording, a, n - 1, axis)
     before = [slice(None)] * normalize_axis_index(axis, view.ndim)
     later, earlier = (sliced(recording, view, (*before, s)) for s in (slice(1, None), slice(-1)))
     return call_ufunc(
@@ -140,4 +179,11 @@ RULES[np.triu], RULES[np.tril] = (
 )
 RULES[np.ndim] = lambda recording, a: as_view(recording, a).ndim
 RULES[np.shape] = lambda r, a: tuple(number(r.symbols, size) for size in as_view(r, a).shape)
-RULES[np.size] = lambda r, a: number(r.symbols, product(as_view(r, a).shape))
+RULES[np.iscomplexobj] = lambda recording, x: as_view(recording, x).dtype.kind == "c"
+RULES[np.isrealobj] = lambda recording, x: as_view(recording, x).dtype.kind != "c"
+
+
+@traces(np.size)
+def _size(recording: Recording, a: Any, axis: Any = None) -> Any:
+    shape = as_view(recording, a).shape
+    return number(recording.symbols, product(shape) if axis is None else shape[axis])

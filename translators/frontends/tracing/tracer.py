@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from loopfold.adt import Refused
-from loopfold.translators.frontends.tracing import elementwise, indexing, reductions, shapes
+from loopfold.translators.frontends.tracing import dispatch, lookups, shapes
+from loopfold.translators.frontends.tracing.masks import UNKNOWN_LENGTH
 from loopfold.translators.frontends.tracing.numbers import number
 from loopfold.translators.frontends.tracing.recording import Recording
-from loopfold.translators.frontends.tracing.rules import RULES, Rule
+from loopfold.translators.frontends.tracing.rules import Rule
 from loopfold.translators.frontends.tracing.sizes import product
-from loopfold.translators.frontends.tracing.views import View
+from loopfold.translators.frontends.tracing.views import Selection, View
 
-_METHODS = """sum prod mean var std max min any all argmax argmin clip round squeeze swapaxes ravel
-    dot cumsum cumprod argsort take"""
-_AS_FUNCTION = {name: getattr(np, name) for name in _METHODS.split()}
+METHODS = """sum prod mean var std max min any all argmax argmin round squeeze swapaxes ravel dot
+    cumsum cumprod argsort argpartition take trace diagonal repeat searchsorted"""
+_AS_FUNCTION = {name: getattr(np, name) for name in METHODS.split()}
 
 
 def apply(recording: Recording, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
@@ -39,17 +41,26 @@ def refuse(recording: Recording, reason: str) -> NoReturn:
 
 
 def _lowered(value: Any) -> Any:
-    if type(value) is Tracer:
+    if type(value) in (Tracer, Picked):
         return value._view
     return type(value)(map(_lowered, value)) if type(value) in (tuple, list) else value
 
 
 def _raised(recording: Recording, value: Any) -> Any:
-    if type(value) is View:
-        return Tracer(recording, value)
-    if type(value) in (tuple, list):
-        return type(value)(_raised(recording, item) for item in value)
+    if type(value) in (View, Selection):
+        return tracer_for(recording, value)
+    if isinstance(value, tuple | list):
+        build = getattr(type(value), "_make", type(value))
+        return build([_raised(recording, item) for item in value])
     return value
+
+
+def tracer_for(recording: Recording, view: View | Selection) -> Any:
+    """The one stand-in for a view, so that `x += 1` gives back `x` itself."""
+    if view not in recording.stand_ins:
+        made = Tracer(recording, view) if isinstance(view, View) else Picked(recording, view)
+        recording.stand_ins[view] = made
+    return recording.stand_ins[view]
 
 
 def view_of(tracer: Tracer) -> View:
@@ -95,11 +106,41 @@ class Tracer:
         return self.transpose()
 
     @property
-    def real(self) -> Tracer:
-        return self
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
+
+    @property
+    def mT(self) -> Any:
+        return call(self._recording, np.matrix_transpose, self)
+
+    @property
+    def real(self) -> Any:
+        return call(self._recording, np.real, self)
+
+    @property
+    def imag(self) -> Any:
+        return call(self._recording, np.imag, self)
+
+    def conj(self) -> Any:
+        return (
+            call_ufunc(self._recording, np.conj, "__call__", self)
+            if self.dtype.kind == "c"
+            else self
+        )
+
+    conjugate = conj
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
+        return call(self._recording, np.clip, self, min, max, out=out)
+
+    def sort(self, axis: int = -1, **options: Any) -> None:
+        self[...] = call(self._recording, np.sort, self, operator.index(axis), **options)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return call_ufunc(self._recording, np.divmod, "__call__", other, self)
 
     def __divmod__(self, other: Any) -> Any:
-        return call(self._recording, np.divmod, self, other)
+        return call_ufunc(self._recording, np.divmod, "__call__", self, other)
 
     def transpose(self, *axes: Any) -> Any:
         return apply(self._recording, shapes.transpose, self, _packed(axes) if axes else None)
@@ -107,8 +148,8 @@ class Tracer:
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return call(self._recording, np.reshape, self, _packed(shape), **options)
 
-    def flatten(self) -> Any:
-        return self.copy().ravel()
+    def flatten(self, order: str = "C") -> Any:
+        return self.copy(order).ravel(order)
 
     def astype(self, *args: Any, **options: Any) -> Any:
         return call(self._recording, np.astype, self, *args, **options)
@@ -139,16 +180,47 @@ class Tracer:
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        return apply(self._recording, indexing.get_item, self, key)
+        return apply(self._recording, lookups.get_item, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        apply(self._recording, indexing.set_item, self, key, value)
+        apply(self._recording, lookups.set_item, self, key, value)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return call_ufunc(self._recording, ufunc, method, *inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return call(self._recording, function, *args, **kwargs)
+
+
+class Picked:
+    """What a mask selects from an array. It has no length, so little can be done with it."""
+
+    __slots__ = ("_recording", "_view")
+    is_tracer = True
+
+    def __init__(self, recording: Recording, selection: Selection) -> None:
+        self._recording, self._view = recording, selection
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._view.view.dtype.numpy
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("astype", "copy", *_AS_FUNCTION):
+            return partial(call, self._recording, getattr(np, name), self)
+        refuse(self._recording, UNKNOWN_LENGTH)
+
+    def __len__(self, *_: Any) -> NoReturn:
+        refuse(self._recording, UNKNOWN_LENGTH)
+
+    __getitem__ = __setitem__ = __iter__ = __len__
+    clip = Tracer.clip
+    __array_ufunc__ = Tracer.__array_ufunc__
+    __array_function__ = Tracer.__array_function__
 
 
 def _packed(args: tuple[Any, ...]) -> Any:
@@ -158,37 +230,25 @@ def _packed(args: tuple[Any, ...]) -> Any:
 
 def call(recording: Recording, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Trace a call of a NumPy function."""
-    if function not in RULES:
-        refuse(recording, f"{function.__module__}.{function.__name__} is not traced")
-    return apply(recording, RULES[function], *args, **kwargs)
+    return apply(recording, dispatch.trace_function, function, *args, **kwargs)
 
 
 def call_ufunc(
     recording: Recording, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any
 ) -> Any:
     """Trace a call of a ufunc or of one of its methods."""
-    if method == "__call__" and ufunc in RULES:
-        return call(recording, ufunc, *args, **kwargs)
-    if method not in _UFUNC_METHODS:
-        refuse(recording, f"{ufunc.__name__}.{method} is not traced")
-    return apply(recording, _UFUNC_METHODS[method], ufunc, *args, **kwargs)
-
-
-_UFUNC_METHODS: dict[str, Rule] = {
-    "__call__": elementwise.call_ufunc,
-    "reduce": reductions.reduce_ufunc,
-    "outer": shapes.outer,
-}
+    return apply(recording, dispatch.trace_ufunc, ufunc, method, *args, **kwargs)
 
 
 def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
     def method(self: Tracer, *others: Any) -> Any:
         operands = (*others, self) if form == "r" else (self, *others)
-        if self._view.scalar and any(type(other) in (list, tuple) for other in others):
+        scalar = type(self) is Tracer and self._view.scalar
+        if scalar and any(type(other) in (list, tuple) for other in others):
             refuse(self._recording, "a NumPy scalar meets a list")  # `*` may repeat the list.
-        options = {"out": self} if form == "i" and not self._view.scalar else {}
+        options = {"out": self} if form == "i" and not scalar else {}
         if ufunc is np.power:
-            return apply(self._recording, elementwise.power_operator, *operands, **options)
+            return apply(self._recording, dispatch.power_operator, *operands, **options)
         return call_ufunc(self._recording, ufunc, "__call__", *operands, **options)
 
     return method
@@ -215,10 +275,11 @@ _ESCAPES = {
     "str": "str()", "repr": "repr()", "format": "formatting", "array": "NumPy itself",
 }  # fmt: skip
 
-for _name, _ufunc in _ARITHMETIC.items():
-    for _form in ("", "r", "i"):
-        setattr(Tracer, f"__{_form}{_name}__", _operator(_ufunc, _form))
-for _name, _ufunc in _ONE_FORM.items():
-    setattr(Tracer, f"__{_name}__", _operator(_ufunc))
-for _name, _use in _ESCAPES.items():
-    setattr(Tracer, f"__{_name}__", _escape(_use))
+for _class in (Tracer, Picked):
+    for _name, _ufunc in _ARITHMETIC.items():
+        for _form in ("", "r", "i"):
+            setattr(_class, f"__{_form}{_name}__", _operator(_ufunc, _form))
+    for _name, _ufunc in _ONE_FORM.items():
+        setattr(_class, f"__{_name}__", _operator(_ufunc))
+    for _name, _use in _ESCAPES.items():
+        setattr(_class, f"__{_name}__", _escape(_use))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -29,6 +29,8 @@ class Buffer:
     written: bool = False
     called: bool = False
     """Whether a Call takes it whole, so that its Tensor must keep its shape."""
+    contents: Hashable = field(default_factory=object)
+    """Equal for two buffers only while they are sure to hold the same values."""
     tensor: Tensor | None = None
     axes: Order = ()
     """The axis of the buffer that each axis of its Tensor stands for."""
@@ -62,11 +64,25 @@ class View:
         """The number of axes."""
         return len(self.shape)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether each index names the same element here as in the buffer."""
+        return self.shape == self.buffer.shape and self.index_map in (None, axes(self.ndim))
+
+    @property
+    def contents(self) -> Hashable:
+        """Equal for two views only while they are sure to hold the same values."""
+        return self.buffer.contents, self.shape, self.index_map
+
     def at(self, indices: Indices) -> Load:
-        """One element. Indices broadcast: spare leading ones and those of unit axes are ignored."""
+        """One element."""
+        return self.buffer.element(self.place(indices))
+
+    def place(self, indices: Indices) -> Indices:
+        """The buffer's indices. Spare leading indices and those of unit axes are ignored."""
         own = indices[len(indices) - self.ndim :]
         own = tuple([ZERO if size is ONE else i for size, i in zip(self.shape, own, strict=True)])
-        return self.buffer.element(own if self.index_map is None else compose(self.index_map, own))
+        return own if self.index_map is None else compose(self.index_map, own)
 
     def through(self, shape: Sequence[Expr], strides: Sequence[int], indices: Indices) -> View:
         """The view whose element at `axis(0)`, `axis(1)`, ... is this one's at `indices`."""
@@ -79,6 +95,17 @@ class View:
         """Whether both name the same element of the same buffer at every index."""
         mine, theirs = (axes(v.ndim) if v.index_map is None else v.index_map for v in (self, other))
         return self.buffer is other.buffer and self.shape == other.shape and mine == theirs
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Selection:
+    """`array[mask]`, whose length is unknown. It is kept as all the elements, and the mask."""
+
+    view: View
+    mask: View
+    """It has the view's leading axes, and is never written."""
+    chosen: Hashable
+    """Equal for two selections only if they are sure to have the same mask."""
 
 
 def axis(number: int) -> Var:
@@ -100,6 +127,14 @@ def compose(index_map: Indices, indices: Indices) -> Indices:
         return table[node] if node in table else with_children(node, children)
 
     return tuple(index.add(fold(part, fill)) for part in index_map)
+
+
+def flat_index(indices: Indices, shape: Shape) -> Expr:
+    """An element's place in row-major order."""
+    place: Expr = ZERO
+    for own, size in zip(indices, shape, strict=True):
+        place = index.add(index.multiply(place, size), own)
+    return place
 
 
 def dense_strides(shape: Shape, order: Order) -> Shape:
