@@ -8,6 +8,9 @@ from loopfold.jitting import FallbackWarning, jit
 from loopfold.program_decorator import program
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.graphs import (
+    Block,
+    Graph,
+    Hazard,
     all_blocks,
     block_graph,
     dependence_graph,
@@ -61,7 +64,10 @@ from loopfold.translators.strategies import (
 from loopfold.translators.tactics import auto_schedule
 
 __all__ = [
+    "Block",
     "FallbackWarning",
+    "Graph",
+    "Hazard",
     "Kernel",
     "Program",
     "Refusal",

@@ -20,13 +20,14 @@ from loopfold.translators.strategies.combinators import require_strategy
 from loopfold.translators.strategies.rules import Rule
 
 _REMOVED, _ADDED = "rgba(248,81,73,0.16)", "rgba(46,160,67,0.18)"
+_MOVED = "rgba(56,139,253,0.10)"
 
 
 def diff(before: ProgramOrResult, after: ProgramOrResult | Rewrite) -> Picture:
     """The lines that a rewrite removed and added, or its refusal.
 
     `after` is a program, a Result, or a rewrite to apply to `before`. A line that only moved in or
-    out counts as kept.
+    out has > or < beside it.
 
     >>> p = lf.parse("def f(A: InOut[i32[8]]):\\n  for i in range(8): A[i] += 1").unwrap()
     >>> print(diff(p, lf.vectorize("i")))
@@ -52,14 +53,13 @@ def _outcome(start: Program, end: ProgramOrResult | Rewrite, user: str) -> Progr
 
 
 def _changed_lines(old: list[Line], new: list[Line]) -> Iterator[Line]:
-    stripped = [[line.text.strip() for line in lines] for lines in (old, new)]
-    matcher = SequenceMatcher(None, stripped[0], stripped[1], autojunk=False)
-    blocks = matcher.get_opcodes()
-    if stripped[0] == stripped[1]:  # The indentation is then all there is to see.
-        blocks = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    was, now = ([line.text.strip() for line in lines] for lines in (old, new))
+    blocks = SequenceMatcher(None, was, now, autojunk=False).get_opcodes()
     for kind, old_start, old_stop, new_start, new_stop in blocks:
         if kind == "equal":
-            yield from (line.marked(" ") for line in new[new_start:new_stop])
+            for kept, line in zip(old[old_start:old_stop], new[new_start:new_stop], strict=True):
+                moved = len(line.text) - len(kept.text)
+                yield line.marked(">" if moved > 0 else "<", _MOVED) if moved else line.marked(" ")
         else:
             yield from (line.marked("-", _REMOVED) for line in old[old_start:old_stop])
             yield from (line.marked("+", _ADDED) for line in new[new_start:new_stop])
@@ -108,11 +108,11 @@ def _pages(pages: list[tuple[str, str, Picture]]) -> Picture:
     name = f"loopfold-{crc32(text.encode()):x}"
     html = "".join(
         f'<details name="{name}"{" open" * (number == len(pages))} '
-        'style="border-bottom:1px solid rgba(128,128,128,0.3);padding:3px 0">'
-        '<summary style="display:list-item;cursor:pointer;overflow:hidden">'
+        'style="clear:both;border-top:1px solid rgba(128,128,128,0.3);padding:3px 0">'
+        '<summary style="display:list-item;cursor:pointer">'
         f'<code style="background:none;color:inherit">{escape(title)}</code> '
         f'<span style="float:right;color:{GREY}">{escape(figures)}</span>'
-        f"</summary>{page.html}</details>"
+        f'</summary><div style="clear:both">{page.html}</div></details>'
         for number, (title, figures, page) in enumerate(pages, 1)
     )
     return Picture(f'<div style="max-width:900px">{html}</div>', text)

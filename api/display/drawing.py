@@ -54,13 +54,18 @@ def arrowhead(tip: Point, direction: Point, colour: str, size: float = 8) -> str
     return f'<path d="M{spelled(tip, *corners)}z" fill="{colour}"/>'
 
 
-def image(shapes: Iterable[str], width: float, height: float, text: str) -> Picture:
-    """Shapes as an `img`, which viewers keep where they drop inline SVG."""
-    svg = (
+def document(shapes: Iterable[str], width: float, height: float) -> str:
+    """Shapes as the text of an SVG file."""
+    return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
         f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="{FONT}" font-size="12" '
         f'text-anchor="middle">{"".join(shapes)}</svg>'
     )
+
+
+def image(shapes: Iterable[str], width: float, height: float, text: str) -> Picture:
+    """Shapes as an `img`, which viewers keep where they drop inline SVG."""
+    svg = document(shapes, width, height)
     source = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
     return Picture(f'<img src="{source}" alt="{escape(text)}" style="max-width:100%">', text)
 

@@ -99,6 +99,8 @@ def _depths(found: Graph) -> dict[str, int]:
     depths: dict[str, int] = {}
     for name in found.names:
         depths[name] = max((depths[earlier] + 2 for earlier in found.predecessors[name]), default=0)
+    for name in found.sources:  # An initial store sits just above its first use.
+        depths[name] = min((depths[later] - 2 for later in found.successors[name]), default=0)
     return depths
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from math import prod
+from typing import NamedTuple
 
 from loopfold.adt import Expr, Map, Program, Refused, Tensor, Var
 from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes, settings
@@ -11,13 +12,32 @@ from loopfold.display.counting import evaluate
 from loopfold.display.drawing import EMPTY, INK, Grid, arrowhead, label, spelled, stroke
 from loopfold.display.picture import Picture, column, note, row
 from loopfold.translators.analyses.accesses import Access, accesses
-from loopfold.translators.analyses.sites import Frames, Loop, Site, find_store, inside, top_level
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.sites import (
+    Frames,
+    Loop,
+    Path,
+    Site,
+    find_store,
+    inside,
+    top_level,
+)
+from loopfold.translators.analyses.variables import loads_in
 
 _DEFAULT_SIZE, _MOST_ELEMENTS, _MOST_STEPS = 6, 1024, 50_000
 _EARLY, _LATE, _TRAIL = (169, 209, 251), (251, 201, 142), "#55606e"
 Element = tuple[int, ...]
-Visit = tuple[Tensor, Element]
+_MOST_COPIES = 6
+
+
+class _Copy(NamedTuple):
+    """A tensor. A temporary inside loops is another one at each of their iterations."""
+
+    tensor: Tensor
+    home: Path = ()
+    iteration: tuple[tuple[Var, int], ...] = ()
+
+
+Visit = tuple[_Copy, Element]
 
 
 def order(
@@ -28,7 +48,9 @@ def order(
 ) -> Picture:
     """A grid for each tensor that is stored to, with its elements numbered by first visit.
 
-    One count runs through all the grids, so it shows how producers and consumers interleave.
+    One count runs through all the grids, so it shows how producers and consumers interleave. A
+    temporary inside loops has a grid for each of their first six iterations.
+
     `tensor` picks one tensor, or as "C#1" one store. With `reads`, the visits are loads. A size
     that is not given is 6, and a condition on data lets both branches run.
 
@@ -47,12 +69,20 @@ def order(
     values = chosen_sizes(program, sizes, _DEFAULT_SIZE)
     visits = list(_visits(program, _chosen(program, tensor, reads), values))
     numbers = {visit: number for number, visit in enumerate(dict.fromkeys(visits))}
-    grids = [
-        _grid(each, "loads from" if reads else "stores to", visits, numbers, values)
-        for each in dict.fromkeys(each for each, _ in visits)
+    verb = "loads from" if reads else "stores to"
+    grids, copies = [], Counter[tuple[Tensor, Path]]()
+    for copy in dict.fromkeys(copy for copy, _ in visits):
+        copies[copy.tensor, copy.home] += 1
+        if copies[copy.tensor, copy.home] <= _MOST_COPIES:
+            grids.append(_grid(copy, verb, visits, numbers, values))
+    notes = [f"With {settings(values)}."] if values else []
+    notes += [
+        f"{each.name} is made {count} times, and the first {_MOST_COPIES} are drawn."
+        for (each, _), count in copies.items()
+        if count > _MOST_COPIES
     ]
     drawn = row(*grids) if grids else note(f"Nothing is {'loaded' if reads else 'stored'}.")
-    return column(drawn, note(f"With {settings(values)}.")) if values else drawn
+    return column(drawn, *map(note, notes))
 
 
 def _chosen(program: Program, name: str | None, reads: bool) -> list[Access]:
@@ -84,7 +114,7 @@ def _visits(program: Program, chosen: list[Access], sizes: Mapping[Var, int]) ->
             for access in chosen:
                 guards = access.frames[len(site.frames) :]
                 if access.site.path == site.path and _may_hold(guards, values):
-                    yield access.tensor, _integers(access.indices or (), values)
+                    yield _copy(access, values), _integers(access.indices or (), values)
             below = inside(site)
             if isinstance(loop := site.statement, Map):
                 for value in range(*_integers((loop.start, loop.stop), values)) if below else ():
@@ -95,6 +125,13 @@ def _visits(program: Program, chosen: list[Access], sizes: Mapping[Var, int]) ->
     return run(top_level(program), 0, sizes)
 
 
+def _copy(access: Access, values: Mapping[Var, int]) -> _Copy:
+    if access.home is None:
+        return _Copy(access.tensor)
+    iteration = tuple((loop.var, values[loop.var]) for loop in access.home.loops)
+    return _Copy(access.tensor, access.home.path, iteration)
+
+
 def _may_hold(frames: Frames, values: Mapping[Var, int]) -> bool:
     return all(isinstance(f, Loop) or loads_in(f) or evaluate(f, values) for f in frames)
 
@@ -103,35 +140,33 @@ def _integers(expressions: Sequence[Expr], values: Mapping[Var, int]) -> Element
     return tuple(int(evaluate(expression, values)) for expression in expressions)
 
 
-def _shape(tensor: Tensor, trail: list[Element], sizes: Mapping[Var, int]) -> Element:
-    """The tensor's shape. Where a loop's variable decides an extent, it is as far as was reached."""
-    shape = []
-    for axis, size in enumerate(tensor.shape):
-        known = free_variables(size) <= {*sizes} and not loads_in(size)
-        shape.append(int(evaluate(size, sizes)) if known else 1 + max(at[axis] for at in trail))
+def _shape(tensor: Tensor, trail: list[Element], values: Mapping[Var, int]) -> Element:
+    shape = _integers(tensor.shape, values)
     for element in trail:
         if not all(0 <= index < size for index, size in zip(element, shape, strict=True)):
-            raise Refused(f"{list(element)} is outside {tensor.name}, of shape {tuple(shape)}")
+            raise Refused(f"{list(element)} is outside {tensor.name}, of shape {shape}")
     if prod(shape) > _MOST_ELEMENTS:
         raise Refused(
             f"{tensor.name} has {prod(shape):,} elements, and at most {_MOST_ELEMENTS:,} are drawn"
         )
-    return tuple(shape)
+    return shape
 
 
 def _grid(
-    tensor: Tensor,
+    copy: _Copy,
     verb: str,
     visits: list[Visit],
     numbers: Mapping[Visit, int],
     sizes: Mapping[Var, int],
 ) -> Picture:
     """The last axis runs across, and all the others down."""
-    trail = [element for each, element in visits if each is tensor]
-    shape, times = _shape(tensor, trail, sizes), Counter(trail)
+    trail = [element for each, element in visits if each == copy]
+    shape, times = _shape(copy.tensor, trail, {**sizes, **dict(copy.iteration)}), Counter(trail)
     rows, columns = (list(product(*map(range, part))) for part in (shape[:-1], shape[-1:]))
     names = [[",".join(map(str, index)) for index in part] for part in (rows, columns)]
-    title = f"{verb} {tensor.name}"
+    title = f"{verb} {copy.tensor.name}"
+    if copy.iteration:
+        title += f" at {settings(dict(copy.iteration))}"
     if max(times.values()) > 1:
         low, high = min(times.values()), max(times.values())
         title += f", {low if low == high else f'{low} to {high}'} each"
@@ -139,7 +174,7 @@ def _grid(
     cells = {
         down + across: (r, c) for r, down in enumerate(rows) for c, across in enumerate(columns)
     }
-    shown = {element: numbers[tensor, element] for element in times}
+    shown = {element: numbers[copy, element] for element in times}
     shapes = [
         grid.cell(*cell, _shade(shown[at] / len(numbers)) if at in shown else EMPTY)
         for at, cell in cells.items()

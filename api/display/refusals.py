@@ -42,8 +42,8 @@ def refusal(
     Refused: parallel('i'): ...
     1   A[i + 1] = A[i]
       2 A[i + 1] = A[i]
-    1 writes A[1] at i=0
-    2 reads A[1] at i=1
+    (1) writes A[1] at i=0
+    (2) reads A[1] at i=1
     """
     found = _as_refusal(refused)
     given = None if program is None else as_program(program)
@@ -54,7 +54,7 @@ def refusal(
     touches = (witness.first, witness.second)
     element = f"{witness.tensor}[{', '.join(map(str, witness.element)) or '()'}]"
     key = [
-        f"{number} {'writes' if touch.writes else 'reads'} {element} {touch}"
+        f"({number}) {'writes' if touch.writes else 'reads'} {element} {touch}"
         for number, touch in enumerate(touches, 1)
     ]
     drawn = row(*_iterations(witness), _element(witness, element))
@@ -111,11 +111,15 @@ def _iterations(witness: Witness) -> list[Picture]:
     first, second = dict(witness.first.iteration), dict(witness.second.iteration)
     marks = [(first, "1", PALE_BLUE), (second, "2", PALE_ORANGE)]
     groups = [marks] if first.keys() == second.keys() else [marks[:1], marks[1:]]
-    return [_plane("iterations", group) for group in groups if group[0][0]]
+    return [
+        _plane("iterations" if len(group) == 2 else f"loops of {group[0][1]}", group)
+        for group in groups
+        if group[0][0]
+    ]
 
 
 def _element(witness: Witness, name: str) -> Picture:
-    place = {f"{axis}:": index for axis, index in enumerate(witness.element)}
+    place = {f"axis {axis}": index for axis, index in enumerate(witness.element)}
     return _plane(name, [(place, "●", PALE_PURPLE)], named=False)
 
 

@@ -55,7 +55,7 @@ def tree(root: ProgramOrResult | Stmt | Expr) -> Picture:
 
 
 def _lines(root: Any) -> Iterator[Line]:
-    _detail(root)
+    _detail(root)  # Raises for what is no node.
     parents = Counter(child for node in postorder(root) for child in node.children())
     numbers: dict[Expr, int] = {}
     pending = [(root, "", "", "")]
