@@ -114,6 +114,7 @@ class OpCall(Node):
 
 
 Expr = Const | Var | Load | OpCall
+"""Any expression. Each has a `dtype`."""
 
 
 def as_expr(value: Expr | int) -> Expr:

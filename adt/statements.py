@@ -119,6 +119,7 @@ class Barrier(Node):
 
 
 Stmt = Store | Map | If | Alloc | Call | Barrier
+"""Any statement."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False, init=False)
