@@ -1,0 +1,5 @@
+"""The checkers of the notebooks' exercises."""
+
+from loopfold.exercises.checking import Verdict, check
+
+__all__ = ["Verdict", "check"]

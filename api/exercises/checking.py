@@ -1,0 +1,82 @@
+"""`check`, and the verdict that it gives."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any, Literal
+
+from loopfold.display.picture import GREEN, GREY, ORANGE
+from loopfold.exercises import dependences, fusion, gpu, inlining, matmul, reductions, rules, trees
+from loopfold.exercises.judging import Checker, Unsolved, Wrong
+
+CHECKERS: dict[str, Checker] = {
+    "1.1": fusion.counted_accesses,
+    "1.2": fusion.fused_whole,
+    "1.3": fusion.traceable_energy,
+    "2.1": trees.built_loop,
+    "2.2": trees.loaded_names,
+    "2.3": trees.longest_chain,
+    "3.1": inlining.dropped_unread,
+    "3.2": inlining.broken_by_aliasing,
+    "3.3": inlining.careful_forward,
+    "4.1": dependences.block_order,
+    "4.2": dependences.parallel_loops,
+    "4.3": dependences.all_vector,
+    "5.1": fusion.within_budget,
+    "5.2": fusion.clean_inner_loop,
+    "6.1": reductions.one_pass_by_rows,
+    "6.2": reductions.online_softmax,
+    "7.1": matmul.contiguous_inner_loop,
+    "7.2": matmul.best_tile,
+    "7.3": matmul.register_tiled,
+    "8.1": rules.exact_reciprocal,
+    "8.2": rules.integer_flip,
+    "8.3": rules.regrouping_differs,
+    "9.1": gpu.coalesced_grid,
+    "9.2": gpu.block_for_each_row,
+}
+
+_LOOKS = {
+    "right": ("✓ Right.", GREEN),
+    "wrong": ("✗ Not quite.", ORANGE),
+    "unsolved": ("○ Not yet.", GREY),
+}
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Verdict:
+    """What a checker makes of an answer: a `status`, and a `message` that says why."""
+
+    status: Literal["right", "wrong", "unsolved"]
+    message: str
+
+    def __repr__(self) -> str:
+        return f"{_LOOKS[self.status][0]} {self.message}"
+
+    def _repr_html_(self) -> str:
+        heading, colour = _LOOKS[self.status]
+        sentence, _, listing = self.message.partition("\n")
+        below = f'<pre style="margin:6px 0">{escape(listing.strip())}</pre>' if listing else ""
+        return (
+            f'<div class="mathjax_ignore" style="border-left:4px solid {colour};padding:4px 10px">'
+            f'<b style="color:{colour}">{heading}</b> {escape(sentence)}{below}</div>'
+        )
+
+
+def check(exercise: str, *answers: Any) -> Verdict:
+    """Judge the answer to an exercise of the notebooks. A wrong or missing one raises nothing.
+
+    >>> check("1.1", ..., ...).status
+    'unsolved'
+    >>> check("1.1", 3000, 1000).status
+    'wrong'
+    """
+    if exercise not in CHECKERS:
+        raise ValueError(f"there is no exercise {exercise!r}: choose from {', '.join(CHECKERS)}")
+    try:
+        if any(answer is ... for answer in answers):
+            raise Unsolved
+        return Verdict("right", CHECKERS[exercise](*answers))
+    except Unsolved as unsolved:
+        return Verdict("unsolved", unsolved.hint)
+    except Wrong as wrong:
+        return Verdict("wrong", str(wrong))

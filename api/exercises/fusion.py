@@ -1,0 +1,76 @@
+"""Notebooks 1 and 5: fusing elementwise code and stencils."""
+
+from typing import Any
+
+import numpy as np
+from returns.result import Failure
+
+from loopfold.adt import If, Map, Program
+from loopfold.display import costs
+from loopfold.exercises.judging import (
+    Wrong,
+    called,
+    nodes,
+    require,
+    scheduled,
+    temporaries,
+    whole_numbers,
+)
+from loopfold.translators.frontends.tracing import trace
+
+
+def counted_accesses(loads: Any, stores: Any) -> str:
+    whole_numbers(loads, stores)
+    require(stores == 3000, "Count the stores again: each operation writes a whole new array.")
+    require(
+        loads == 5000,
+        "The stores are right. Each operation loads every operand that is an array, "
+        "temporaries included, and the number 2 is not an array.",
+    )
+    return "Fused, it would take 3,000 loads and 1,000 stores: half the traffic."
+
+
+def fused_whole(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    left = ", ".join(temporaries(result))
+    require(not left, f"There is still {left} to inline: see compute_inline.\n{result}")
+    require(len(nodes(Map, result)) == 1, f"There should be just one loop.\n{result}")
+    return f"One loop, and no temporary.\n{result}"
+
+
+def traceable_energy(function: Any) -> str:
+    for values in ([3, -2, 0, 0.5], [-1, -4], [2, np.nan, -1]):
+        x = np.array(values, np.float32)
+        got, wanted = called(function, x.copy(), str(x)), (x[x > 0] ** 2).sum()
+        is_number = isinstance(got, float | int | np.number)
+        require(is_number, f"It should return one number, and for {x} it gave {got!r}.")
+        require(np.isclose(got, wanted), f"For {x} it gives {got}, and energy gives {wanted}.")
+    if isinstance(traced := trace(function, np.ones(8, np.float32)), Failure):
+        raise Wrong(f"The answers are right, but it is refused. Try np.where.\n{traced.failure()}")
+    return "It traces, so jit can run it as one pass."
+
+
+def within_budget(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    require(temporaries(result), "T has gone, so each row sum is computed three times. Keep it.")
+    cost, pixels = costs(result, {"H": 256, "W": 256}), 256 * 256
+    extra = (cost.stores - pixels) / pixels - 1
+    figures = f"T takes {cost.temporary_bytes:,} bytes, and there are {extra:.1%} more row sums"
+    require(cost.temporary_bytes <= 4096, f"{figures}. Compute T for a smaller piece at a time.")
+    require(extra <= 0.15, f"{figures}. Each piece repeats two rows, so make the pieces taller.")
+    return f"{figures}."
+
+
+def clean_inner_loop(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    require(
+        not temporaries(result),
+        f"The temporary remains. Its store and load must share one if before inlining.\n{result}",
+    )
+    vectors = [loop for loop in nodes(Map, result) if loop.kind == "vector"]
+    require(vectors, f"No loop is a vector loop yet.\n{result}")
+    require(
+        not any(nodes(If, loop) for loop in vectors),
+        f"A vector loop still tests for the edge: see partition.\n{result}",
+    )
+    return f"The edge has a loop of its own.\n{result}"

@@ -1,0 +1,50 @@
+"""Notebook 9: blocks, threads and coalescing. No device is needed."""
+
+import math
+from typing import Any
+
+from loopfold.adt import Map, Program
+from loopfold.exercises.judging import Wrong, jumping, nodes, require, scheduled, trips
+
+
+def _coalesced_threads(program: Program) -> Map:
+    """The loop on threadIdx.x, whose neighbouring threads must touch neighbouring elements."""
+    for loop in nodes(Map, program):
+        if loop.kind == "threadIdx.x":
+            element = jumping(loop)
+            require(
+                element is None,
+                f"With {loop.var} on threadIdx.x, neighbouring threads are far apart in {element}, "
+                "so that access is not coalesced.",
+            )
+            return loop
+    raise Wrong(f"No loop is bound to threadIdx.x yet.\n{program}")
+
+
+def coalesced_grid(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    across = _coalesced_threads(result)
+    loops = nodes(Map, result)
+    unbound = ", ".join(loop.var.name for loop in loops if "Idx." not in loop.kind)
+    require(not unbound, f"Still to be bound: {unbound}.\n{result}")
+    threads = math.prod(trips(loop) or 0 for loop in loops if loop.kind.startswith("threadIdx"))
+    require(threads, "A block's size should not depend on the array's. Split or tile first.")
+    require(128 <= threads <= 1024, f"A block has {threads:,} threads, not 128 to 1,024.")
+    require((trips(across) or 0) >= 32, "Make the loop on threadIdx.x at least a warp wide: 32.")
+    return f"Blocks of {threads:,} threads, and each warp reads along a row.\n{result}"
+
+
+def block_for_each_row(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    threads, rows = _coalesced_threads(result), nodes(Map, result)[-1]
+    require(
+        rows.var.name == "i" and rows.kind.startswith("blockIdx"),
+        f"Bind the loop over rows to blockIdx.x.\n{result}",
+    )
+    require(trips(threads) == 128, f"The thread loop should have 128 iterations.\n{result}")
+    require(
+        len(nodes(Map, threads)) > 1,
+        "The threads combine their sums after every element. Reorder, so that each thread's own "
+        f"loop is inside the thread loop.\n{result}",
+    )
+    return f"Each thread sums its own elements, and the block combines them once.\n{result}"
