@@ -17,6 +17,7 @@ from loopfold.translators.tactics.steps import (
     visit,
 )
 
+SCALAR_BLOCK = 64
 LANES = 8  # A vector loop keeps at least this many partial sums, each with a block of its own.
 # Accuracy must not hang on a hint, so a symbolic size is taken to be large.
 _LONG = Estimates({}, unknown=2**24)
@@ -30,8 +31,11 @@ def block_sums(program: Program, length: int, *, will_vectorize: bool) -> Progra
         assert isinstance(store, Store)
         if reduction is None or reduction.op != "add" or store.tensor.dtype.kind != "f":
             return program
-        room = length
-        for loop in _summing_loops(program, site, store):
+        loops = _summing_loops(program, site, store)
+        # Partial sums of one number cost next to nothing, so their blocks can be shorter.
+        adds_partial_sums = loops and any(inner_loops(loops[0])) and not store.indices
+        room = min(length, SCALAR_BLOCK) if adds_partial_sums else length
+        for loop in loops:
             if loop_at(loop).kind in GPU_AXES:
                 room = length  # Each thread and each block has a partial sum of its own.
                 continue
