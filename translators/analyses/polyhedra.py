@@ -61,6 +61,7 @@ class Problem:
         """The values of `dimensions` for which some values of `hidden` meet all the conditions.
 
         Every other variable is a parameter of the set, and so is a product or the like of them.
+        Equal loads in one condition have one value, so never join what was tested at two times.
         """
         bound = frozenset([*dimensions, *hidden])
         listed = [self._name(var) for var in dimensions]
