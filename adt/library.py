@@ -14,7 +14,7 @@ _TOP_LEVEL = """
     histogram histogram2d histogram_bin_edges
     sum prod mean std var min max amin amax ptp any all argmin argmax count_nonzero average
     median percentile quantile cov corrcoef cumsum cumprod cumulative_sum cumulative_prod
-    diff ediff1d gradient interp trapezoid unwrap polyval polyfit vander
+    diff ediff1d gradient interp trapezoid unwrap polyval polyadd polysub vander
     nansum nanprod nanmean nanstd nanvar nanmin nanmax nanargmin nanargmax nanmedian
     nanpercentile nanquantile nancumsum nancumprod
     take take_along_axis choose select repeat tile resize append insert delete pad roll

@@ -18,12 +18,13 @@ VERSION = "NumPy " + ".".join(np.__version__.split(".")[:2])
 INTRODUCTION = f"""\
 # NumPy coverage
 
-How [`jit`](jit.md) treats each name in {VERSION}. `scripts/write_numpy_coverage.py` writes this page.
+How [`jit`](jit.md) treats each name in {VERSION}.
+`scripts/write_numpy_coverage.py` writes this page.
 
 | Treatment | Meaning |
 |---|---|
 | fused | It becomes part of a kernel, or only makes a view. |
-| fused or called | Its usual forms are fused. Other options, `float16` and complex types make it a call. |
+| fused or called | Its usual forms are fused. Other options and types make it a call. |
 | called | NumPy or CuPy runs it between kernels. |
 | on literals | It is evaluated while tracing. With an array argument it is not traced. |
 | not traced | Given an array, it makes the whole function run as plain NumPy. |

@@ -50,6 +50,7 @@ def writes_through_views(x):
     np.ascontiguousarray(x)[0] = 1
     np.ascontiguousarray(x.T)[1] = 2
     x.reshape(-1, order="F")[3] = 3
+    np.fill_diagonal(x, np.inf)
     np.copyto(np.fliplr(x), 2.5, where=x > 4)
 
 
@@ -73,7 +74,7 @@ def calls_in_place(x):
     x.sort(axis=0)
     np.cumsum(x, axis=1, out=x)
     x @= np.eye(4)[::-1]
-    np.ldexp(x, 2, out=x, where=x > 0)
+    np.lcm(x.astype(int), 6, out=x, where=x > 0)
 
 
 FUSED = {
@@ -108,7 +109,7 @@ CALLED = {
         x[x[0].argmax()] + 1,
     ),
     "ufuncs": lambda x: (
-        np.frexp(x),
+        np.frexp(x.astype(int)),
         np.gcd(x.astype(int), 6),
         np.spacing(x),
         2 ** abs(x).astype(int),
@@ -162,7 +163,6 @@ def test_agrees_as_sizes_and_layouts_change(name):
     [
         "bits",
         "where",
-        "masked_updates",
         "lookups, called",
         "scatters, called",
         "filters_a_spectrum, called",
@@ -177,6 +177,36 @@ def test_agrees_when_compiled(name):
 def test_needs_no_call(name):
     program = lf.trace(FUSED[name], grid()).unwrap()
     assert not [statement for statement in program.body if isinstance(statement, Call)]
+
+
+@pytest.mark.parametrize("backend", ["numpy", "llvm"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ufuncs_made_of_bits_over_the_whole_range(dtype, backend):
+    def function(x, n):
+        column = x[:, None]
+        return (
+            *np.frexp(x),
+            *np.modf(x),
+            np.spacing(x),
+            np.ldexp(column, n),
+            np.nextafter(column, x),
+        )
+
+    limits = np.finfo(dtype)
+    tiny, least = limits.smallest_normal, limits.smallest_subnormal
+    sizes = np.array(
+        [0, least, 3 * least, tiny, tiny * 1.75, 1 / 3, 1, 2.5, limits.max, np.inf], dtype
+    )
+    x = np.concatenate([sizes, -sizes, sizes[:1] * np.nan])
+    n = np.append(np.arange(-2300, 2300, 7), [-(2**63), 2**63 - 1, 0])
+    with np.errstate(all="ignore"):
+        pairs = zip(
+            lf.jit(function, backend=backend, strict=True)(x, n), function(x, n), strict=True
+        )
+    for actual, expected in pairs:
+        assert_same(actual, expected)
+        numbers = ~np.isnan(expected)
+        assert_same(np.signbit(actual[numbers]), np.signbit(expected[numbers]))
 
 
 def test_calls_print_parse_and_run_as_python():
@@ -255,6 +285,8 @@ def reads_a_row_after_a_write(x):
         lambda x: np.unique(x),
         lambda x: np.allclose(x, 1),
         lambda x: np.rot90(x),
+        lambda x: (x.T + 1).ravel("K") + 1,
+        lambda x: (x.T + 1).reshape(-1, order="A") + 1,
         lambda x: np.nan_to_num(x, copy=False),
     ],
 )

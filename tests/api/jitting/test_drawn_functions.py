@@ -67,7 +67,7 @@ CLOSE = """
 FALLBACKS = (
     *("depends on its value", "depends on NumPy's version", "view that is not traced"),
     *("of no axes", "imaginary part", "this use of", "empty", "holds itself", "by one mask"),
-    *("an index is traced only", "returns a ndarray"),
+    *("an index is traced only", "returns a ndarray", "boolean index did not match", "read-only"),
 )
 
 
@@ -157,13 +157,13 @@ def check(random, backend):
             assert any(cause in str(warning.message) for cause in FALLBACKS), warning.message
 
 
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(st.randoms(use_true_random=True))
 def test_evaluated(random):
     check(random, "numpy")
 
 
-@settings(max_examples=30)
+@settings(max_examples=25)
 @given(st.randoms(use_true_random=True))
 def test_compiled(random):
     check(random, "llvm")

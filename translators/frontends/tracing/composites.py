@@ -1,6 +1,7 @@
 """Functions that are a few lines of other traced functions."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
 from loopfold.translators.frontends.tracing.elementwise import call_ufunc, converted, elementwise
-from loopfold.translators.frontends.tracing.formulas import op
+from loopfold.translators.frontends.tracing.formulas import exponent_of, fraction_of, op
 from loopfold.translators.frontends.tracing.indexing import get_view, set_view, sliced
 from loopfold.translators.frontends.tracing.numbers import Number, pinned
 from loopfold.translators.frontends.tracing.recording import Recording
 from loopfold.translators.frontends.tracing.reductions import reduce_ufunc
 from loopfold.translators.frontends.tracing.rules import RULES, as_view, scalar_if_0d, traces
+from loopfold.translators.frontends.tracing.sizes import ONE
 from loopfold.translators.frontends.tracing.views import View, axis
 
 _ZERO = 0.0
@@ -81,7 +83,7 @@ def _pad(
 
 def _extended(recording: Recording, view: View, widths: list[list[int]], mode: str) -> View:
     """Padded with the array's own elements, where no edge is wider than the array."""
-    view = recording.copy(view)
+    view = replace(recording.copy(view), scalar=False)
     for along, (before, after) in enumerate(widths):
         size = view.shape[along]
         if not recording.symbols.at_least(size, max(before, after) + 1):
@@ -146,6 +148,23 @@ def _modf(recording: Recording, x: View, /) -> tuple[View, View]:
     return scalar_if_0d(elementwise(recording, fraction, x)), call_ufunc(recording, np.trunc, x)
 
 
+@traces(np.frexp)
+def _frexp(recording: Recording, x: View, /) -> tuple[View, ...]:
+    if as_view(recording, x).dtype.kind != "f":
+        raise Refused("frexp is fused only for floats")
+    x = as_view(recording, x)
+    return tuple(
+        scalar_if_0d(elementwise(recording, part, x)) for part in (fraction_of, exponent_of)
+    )
+
+
+@traces(np.fill_diagonal)
+def _fill_diagonal(recording: Recording, a: View, val: Any) -> None:
+    if type(a) is not View or a.ndim != 2 or as_view(recording, val).ndim > 1:
+        raise Refused("fill_diagonal is traced only for a matrix, and a scalar or a vector")
+    set_view(recording, replace(RULES[np.diagonal](recording, a), writeable=a.writeable), ..., val)
+
+
 @traces(np.real)
 def _real(recording: Recording, val: View) -> View:
     if type(val) is not View:
@@ -157,6 +176,8 @@ def _real(recording: Recording, val: View) -> View:
 def _copyto(
     recording: Recording, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True
 ) -> None:
+    while type(src) is View and src.ndim > as_view(recording, dst).ndim and src.shape[0] is ONE:
+        src = sliced(recording, src, 0)
     if as_view(recording, src).dtype == DType.BOOL:  # There is no `positive` of booleans.
         call_ufunc(recording, np.absolute, src, out=dst, where=where, casting=casting)
     elif type(src) in (int, float, Number):

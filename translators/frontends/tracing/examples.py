@@ -61,7 +61,9 @@ class _Operands:
             return element_type(value).numpy.name
         if shaping and isinstance(value, np.integer):
             return int(value)
-        if type(value) is str and (label == "bins" or value.startswith("$")):
+        # A Call's operands are not laid out as NumPy's would be.
+        by_layout = label == "order" and value not in ("C", "F", None)
+        if type(value) is str and (label == "bins" or value.startswith("$") or by_layout):
             raise Refused(f"{self._name} is not traced with {label}={value!r}")
         if type(value) in (str, bool, int, float, type(None)):
             return value  # type: ignore[no-any-return]

@@ -87,6 +87,54 @@ def _next_after(x: Expr, toward: Expr) -> Expr:
     return op("where", op("logical_or", op("isnan", x), op("isnan", toward)), math.nan, moved)
 
 
+def _spacing(x: Expr) -> Expr:
+    outward = op("where", op("less", x, 0), Const(-math.inf, x.dtype), math.inf)
+    return op("subtract", _next_after(x, outward), x)
+
+
+def _power_of_two(exponent: Expr, dtype: DType) -> Expr:
+    """For an exponent in the normal range."""
+    limits = np.finfo(dtype.numpy)
+    biased = op("add", cast(exponent, DType(f"i{limits.bits}")), limits.maxexp - 1)
+    return op("from_bits", op("left_shift", biased, limits.nmant))
+
+
+def _scaled_by_two(x: Expr, exponent: Expr) -> Expr:
+    """x * 2**exponent in three steps, of which only one can round."""
+    limits, left = np.finfo(x.dtype.numpy), cast(exponent, DType.I64)
+    most, least = limits.maxexp - 1, limits.minexp
+    for _ in range(2):
+        down = op("where", op("less", left, least), Const(least + limits.nmant + 1), 0)
+        step = op("where", op("greater", left, most), most, down)
+        x, left = op("multiply", x, _power_of_two(step, x.dtype)), op("subtract", left, step)
+    return op(
+        "multiply", x, _power_of_two(op("minimum", op("maximum", left, least), most), x.dtype)
+    )
+
+
+def _ldexp(*operands: Any) -> Expr:
+    dtypes = [from_numpy(t) for t in np.ldexp.resolve_dtypes((*described(operands), None))[:2]]
+    if not (dtypes[0] and dtypes[1]) or isinstance(operands[1], Weak):
+        raise Refused("ldexp is not fused for these types")
+    return _scaled_by_two(convert(operands[0], dtypes[0]), convert(operands[1], dtypes[1]))
+
+
+def exponent_of(x: Expr) -> Expr:
+    """The second result of `frexp`."""
+    limits, size = np.finfo(x.dtype.numpy), op("absolute", x)
+    subnormal = op("less", size, limits.smallest_normal)
+    normal = op("where", subnormal, op("multiply", size, 2.0**limits.nmant), size)
+    field = cast(op("right_shift", op("to_bits", normal), limits.nmant), DType.I32)
+    bias = op("where", subnormal, Const(limits.nmant - limits.minexp, DType.I32), -limits.minexp)
+    ordinary = op("logical_and", op("isfinite", x), op("not_equal", x, 0))
+    return op("where", ordinary, op("subtract", field, bias), 0)
+
+
+def fraction_of(x: Expr) -> Expr:
+    """The first result of `frexp`."""
+    return _scaled_by_two(x, op("negative", exponent_of(x)))
+
+
 def _bit_count(x: Expr) -> Expr:
     """Of the absolute value, by adding neighbouring fields of 1, 2 and 4 bits, then the bytes."""
     if x.dtype.kind == "i":
@@ -117,10 +165,12 @@ _ON_FLOATS: dict[np.ufunc, Formula] = {
     np.logaddexp2: _log_of_sum("exp2", 1.0),
     np.heaviside: _heaviside,
     np.nextafter: _next_after,
+    np.spacing: _spacing,
     **{ufunc: _scaled_as(ufunc) for ufunc in (np.deg2rad, np.radians, np.rad2deg, np.degrees)},
 }
 FORMULAS: dict[np.ufunc, Formula] = {
     np.power: _power,
+    np.ldexp: _ldexp,
     np.bitwise_count: _in_own_loop(np.bitwise_count, _bit_count, "iu"),
     **{ufunc: _in_own_loop(ufunc, formula) for ufunc, formula in _ON_FLOATS.items()},
 }

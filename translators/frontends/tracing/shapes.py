@@ -114,7 +114,9 @@ def crossed(recording: Recording, a: Any, b: Any) -> tuple[View, View]:
 
 
 RULES[np.fliplr], RULES[np.flipud] = partial(_flip, axis=1), partial(_flip, axis=0)
-RULES[np.matrix_transpose] = partial(_swapaxes, axis1=-1, axis2=-2)
+RULES[np.matrix_transpose] = RULES[np.linalg.matrix_transpose] = partial(
+    _swapaxes, axis1=-1, axis2=-2
+)
 
 
 @traces(np.diagonal)
