@@ -239,8 +239,14 @@ def smallest_example(variables: Sequence[Var], conditions: Sequence[Expr]) -> Ex
     points = problem.set(variables, conditions, hidden=others)
     points = points.project_out(isl.dim_type.param, 0, points.dim(isl.dim_type.param))
     natural = points.intersect(isl.Set.nat_universe(points.get_space()))
-    # isl's lexmin of a set that has points is now and then empty.
-    point = next(s for s in (natural.lexmin(), natural, points) if not s.is_empty()).sample_point()
+    point = (points if natural.is_empty() else _least(natural)).sample_point()
     coordinates = (point.get_coordinate_val(isl.dim_type.set, d) for d in range(len(variables)))
     values = {var: value.to_python() for var, value in zip(variables, coordinates, strict=True)}
     return Example(values, problem.exact)
+
+
+def _least(points: Any) -> Any:
+    """The first of some points, axis by axis: isl's own lexmin now and then fails or is empty."""
+    for axis in range(points.dim(isl.dim_type.set)):
+        points = points.fix_val(isl.dim_type.set, axis, points.dim_min_val(axis))
+    return points

@@ -7,6 +7,7 @@ of a tensor's element. What a statement requires or provides is a Region too: se
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any
@@ -89,7 +90,10 @@ class Region:
 
     def greatest(self, variables: Sequence[Var]) -> Region:
         """For each value of the others, the last values of `variables` in lexicographic order."""
-        points = self._affine_in(variables)._over(variables).lexmax()
+        try:
+            points = self._affine_in(variables)._over(variables).lexmax()
+        except isl.Error:
+            raise Refused("isl could not find the last of the iterations") from None
         points = points.move_dims(_PARAM, points.dim(_PARAM), _SET, 0, len(variables))
         return Region(points.coalesce(), {**self.meanings, **{_name(v): v for v in variables}})
 
@@ -111,11 +115,11 @@ class Region:
         both, known = self._joined(context, None), context.points.params()
         points = self._affine_in([var])._over([var]).intersect_params(known)
         if any(part.dim(_DIV) for part in points.get_basic_sets()) and points.is_singleton():
-            least = points.lexmin_pw_multi_aff()
-            match least.get_at(0).gist_params(known).coalesce().get_pieces():
-                # isl's lexmin has been seen to lose points.
-                case [(_, value)] if points.params().is_subset(least.domain()):
-                    return [only := both._expression(value)], [index.add(only, 1)]
+            with suppress(isl.Error):  # isl's lexmin has been seen to fail, and to lose points.
+                least = points.lexmin_pw_multi_aff()
+                match least.get_at(0).gist_params(known).coalesce().get_pieces():
+                    case [(_, value)] if points.params().is_subset(least.domain()):
+                        return [only := both._expression(value)], [index.add(only, 1)]
         hull = points.remove_unknown_divs().remove_divs_involving_dims(_SET, 0, 1).simple_hull()
         plain = hull.to_set().gist_params(known).remove_divs_involving_dims(_SET, 0, 1)
         starts, stops = [], []

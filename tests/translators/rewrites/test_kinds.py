@@ -89,3 +89,19 @@ def test_the_rows_of_a_flattened_array_do_not_meet(steps):
 )
 def test_rows_that_overlap_still_conflict(text):
     assert refusal_of(text, lf.parallel("i")).witness.tensor == "C"
+
+
+def test_a_witness_is_found_where_isl_cannot_take_a_lexicographic_minimum():
+    text = """
+        def f(B: i64[8], X: i64[N], M: InOut[i64[8, 8]]):
+            assert N <= 6
+            for a in range((10 - N) // 4):
+                for b in range((10 - N) // 4):
+                    for c in range(4):
+                        if 4 * a + c + N < 7:
+                            for d in range(4):
+                                if 4 * b + d + N < 7:
+                                    for k in range(4 * b + d + N, 6):
+                                        M[minimum(4 * a + c + N + 3, 7), 4 * b + d + N] += B[k]
+        """
+    assert refusal_of(text, lf.parallel("a")).witness.certain
