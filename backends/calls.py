@@ -97,8 +97,15 @@ def _arguments(call: Call, inputs: Sequence[Any]) -> tuple[Sequence[Any], dict[s
 
 def _results(call: Call, inputs: Sequence[Any], xp: Any) -> list[Any]:
     try:
+        function = named_function(call.function, xp)
+    except AttributeError:
+        raise Refused(f"{xp.__name__} has no {call.function}") from None
+    is_first_argument = len(inputs) == 1 or call.function in TAKE_A_LIST
+    if xp is not np and ("arguments" in dict(call.attrs) or not is_first_argument):
+        inputs = [operand.copy() for operand in inputs]  # CuPy has no read-only arrays.
+    try:
         operands, keywords = _arguments(call, inputs)
-        results = named_function(call.function, xp)(*operands, **keywords)
+        results = function(*operands, **keywords)
     except np.linalg.LinAlgError:
         raise
     except (TypeError, ValueError) as error:

@@ -1,6 +1,7 @@
 """`gpu` runs a test twice: in the emulator, and on a device under the marker `gpu`."""
 
 import re
+import shutil
 import sys
 from functools import cache
 
@@ -27,8 +28,8 @@ def check_with_nvrtc(source, macros):
 @pytest.fixture
 def emulated(monkeypatch):
     """The stand-in for CuPy. Whatever it runs has also been compiled by the real NVRTC."""
-    if sys.platform != "linux":
-        pytest.skip("NVRTC and the emulator need Linux")
+    if sys.platform != "linux" or shutil.which("g++") is None:
+        pytest.skip("NVRTC and the emulator need Linux and g++")
 
     def compile_both_ways(source, architecture, macros=()):
         check_with_nvrtc(source, tuple(macros))

@@ -82,6 +82,27 @@ def test_a_reduction_and_the_step_after_it_both_use_many_blocks(gpu, function, s
     assert len(readers) >= 2 and all("blockIdx" in k and "threadIdx" in k for k in readers)
 
 
+def smoothed_twice(u):
+    for _ in range(2):
+        u = np.tanh(u[2:, 1:-1, 1:-1] + u[1:-1, :-2, 1:-1] + u[1:-1, 1:-1, 2:] + u[:-2, 2:, :-2])
+    return u
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x: x / np.abs(x).max(axis=1, keepdims=True), (2, 131075)),
+        (lambda x: (x * x).sum(axis=1), (3, 70, 150)),
+        (lambda x: x.mean(axis=(0, 2, 3)), (5, 3, 9, 36)),
+        (lambda x: x.T.max(axis=1)[:, None] - x.T, (9, 130)),
+        (smoothed_twice, (11, 14, 41)),
+    ],
+)
+def test_other_shapes_of_nest(gpu, function, shape):
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    assert_agrees(gpu, lf.jit(function, strict=True), x)
+
+
 def test_a_long_sum_is_accurate(gpu):
     x = np.full(300_000, 0.1, np.float32)
     total = lf.jit(lambda x: x.sum(), strict=True)(gpu.asarray(x)).item()

@@ -86,7 +86,8 @@ def test_operators_give_numpys_results(gpu, dtype, backend):
     values, i, shape = {"a": pairs[:, 0], "b": pairs[:, 1]}, Var("i"), (len(pairs),)
     a, b = (Load(Tensor(name, dtype, shape), (i,)) for name in values)
     calls = {
-        Tensor(f"c{n}", call.dtype, shape): call for n, call in enumerate(calls_on(dtype, a, b))
+        Tensor(f"result{n}", call.dtype, shape): call
+        for n, call in enumerate(calls_on(dtype, a, b))
     }
     params = (Param(a.tensor), Param(b.tensor), *(Param(tensor, "out") for tensor in calls))
     loop = Map(i, 0, len(pairs), "threadIdx.x", [Store(t, (i,), call) for t, call in calls.items()])
