@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
-from loopfold.display.picture import GREY, Picture
+from loopfold.display.picture import FONT, GREY, Picture
 
 INK, PAPER, EMPTY = "#1f2328", "#e6eaef", "#8080802a"
 PALE_BLUE, PALE_ORANGE, PALE_PURPLE = "#a9d1fb", "#fbc98e", "#d9bdf5"
-FONT = "ui-monospace,Menlo,Consolas,DejaVu Sans Mono,monospace"
 CELL = 40
 
 # A point is x + yj, with y downwards.

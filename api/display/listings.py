@@ -12,7 +12,7 @@ from loopfold.adt.printer import show
 from loopfold.adt.refusal import accepted
 from loopfold.adt.statements import LOOP_KINDS
 from loopfold.display.arguments import ProgramOrResult
-from loopfold.display.picture import BLUE, GREEN, GREY, ORANGE, PURPLE, Picture
+from loopfold.display.picture import BLUE, FONT, GREEN, GREY, ORANGE, PURPLE, Picture
 
 _BY_TOKEN = {
     "Token.Keyword.Type": GREEN,
@@ -27,7 +27,8 @@ _BY_WORD = {
 }
 _BOX = (
     "margin:4px 0;padding:8px 0;background:rgba(128,128,128,0.08);color:inherit;border-radius:4px;"
-    "font-size:13px;line-height:1.45;white-space:pre;overflow-x:auto"
+    f"font-family:{FONT};font-size:13px;line-height:1.45;white-space:pre;overflow-x:auto;"
+    "scrollbar-color:#80808080 transparent"
 )
 
 

@@ -70,16 +70,16 @@ def order(
     visits = list(_visits(program, _chosen(program, tensor, reads), values))
     numbers = {visit: number for number, visit in enumerate(dict.fromkeys(visits))}
     verb = "loads from" if reads else "stores to"
-    grids, copies = [], Counter[tuple[Tensor, Path]]()
+    copies: dict[tuple[Tensor, Path], list[_Copy]] = {}
     for copy in dict.fromkeys(copy for copy, _ in visits):
-        copies[copy.tensor, copy.home] += 1
-        if copies[copy.tensor, copy.home] <= _MOST_COPIES:
-            grids.append(_grid(copy, verb, visits, numbers, values))
+        copies.setdefault((copy.tensor, copy.home), []).append(copy)
+    chosen = [copy for group in copies.values() for copy in group[:_MOST_COPIES]]
+    grids = [_grid(copy, verb, visits, numbers, values) for copy in chosen]
     notes = [f"With {settings(values)}."] if values else []
     notes += [
-        f"{each.name} is made {count} times, and the first {_MOST_COPIES} are drawn."
-        for (each, _), count in copies.items()
-        if count > _MOST_COPIES
+        f"{each.name} is made {len(group)} times, and the first {_MOST_COPIES} are drawn."
+        for (each, _), group in copies.items()
+        if len(group) > _MOST_COPIES
     ]
     drawn = row(*grids) if grids else note(f"Nothing is {'loaded' if reads else 'stored'}.")
     return column(drawn, *map(note, notes))

@@ -11,6 +11,7 @@ from itertools import zip_longest
 
 # Each has a contrast of about 4 against both white and black, since the theme is not known.
 GREY, BLUE, GREEN, ORANGE, PURPLE = "#767e89", "#2f7fdb", "#25904f", "#c4650f", "#a35fd6"
+FONT = "ui-monospace,Menlo,Consolas,DejaVu Sans Mono,monospace"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
