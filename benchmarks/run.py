@@ -9,9 +9,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from benchmarks import chart, compiler, latency, throughput  # noqa: E402
+from benchmarks import chart, compiler, examples, gpu, latency, memory, throughput  # noqa: E402
 from benchmarks.other_workloads import OTHER_WORKLOADS  # noqa: E402
 from benchmarks.workloads import WORKLOADS  # noqa: E402
+from loopfold.adt import Refused  # noqa: E402
 
 
 def workloads(options):
@@ -27,12 +28,24 @@ def matmul(options):
     subprocess.run([sys.executable, "-m", "benchmarks.matmul"], env=environment, check=True)
 
 
+def on_a_gpu():
+    try:
+        device = gpu.device_name()
+    except Refused as missing:
+        sys.exit(str(missing))
+    for scale in (1, 16):
+        print(f"\n## {device}, {scale} times the rows\n", flush=True)
+        gpu.report(WORKLOADS, scale)
+
+
 SECTIONS = {
     "workloads": workloads,
     "ten-times": lambda _: throughput.report(WORKLOADS, 10),
     "others": lambda _: throughput.report(OTHER_WORKLOADS, 1),
     "first-call": lambda _: latency.report_first_calls(),
     "small-call": lambda _: latency.report_small_calls(),
+    "examples": lambda _: examples.report(),
+    "memory": lambda _: memory.report(),
     "matmul": matmul,
     "rewrites": lambda _: compiler.report(),
 }
@@ -42,9 +55,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--chart", type=Path, help="where to write an SVG of the workloads")
+    parser.add_argument("--gpu", action="store_true", help="time the workloads on a GPU instead")
     options = parser.parse_args()
     options.chart = options.chart and options.chart.resolve()
     os.chdir(ROOT)
+    if options.gpu:
+        on_a_gpu()
+        return
     for section in options.only:
         print(f"\n## {section}\n", flush=True)
         SECTIONS[section](options)

@@ -1,7 +1,11 @@
+import re
 import runpy
 from pathlib import Path
 
 import pytest
+
+from benchmarks.examples import EXAMPLES as EXAMPLES_UNDER_JIT
+from tests.api.jitting.agreement import assert_agrees
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -12,3 +16,16 @@ def test_the_example_runs_and_checks_itself(name, capsys):
     printed = capsys.readouterr().out
     assert "in parallel(" in printed and "in vector(" in printed
     assert "The result matches NumPy's." in printed
+
+
+@pytest.mark.parametrize("name", EXAMPLES_UNDER_JIT)
+def test_the_program_gives_numpys_answer_with_no_fall_back(name):
+    jitted, problem = EXAMPLES_UNDER_JIT[name]
+    assert_agrees(jitted.__wrapped__, lambda: problem(50), tolerance=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", EXAMPLES_UNDER_JIT)
+def test_the_program_runs_as_a_script(name, capsys):
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    assert re.fullmatch(r"The .* \d+\.\d+.*\n", capsys.readouterr().out)

@@ -1,7 +1,10 @@
 """From a trace to a kernel, and the sizes that its schedule suits."""
 
+import itertools
+import sys
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +23,10 @@ _FEW_ROWS = 16
 _MOST_BARRIERS = 256
 _MOST_SECONDS = 4
 """Of this thread's own processor time, so that a busy machine does not decide."""
+_COMPILATIONS_REMEMBERED = 32
+_CACHED_FUNCTION = type(lru_cache(print))
+
+_compilations = itertools.count(1)
 
 
 class WillNotRun(Refused):
@@ -40,6 +47,7 @@ def scheduled(
     program: Program, backend: str, schedule: Rewrite | None, hints: Mapping[str, int]
 ) -> Scheduled:
     """Schedule a trace, or refuse one that would take too long."""
+    _forget_old_programs()
     if schedule is not None:
         try:
             return Scheduled(accepted(schedule(program).bind(accurate_sums)))
@@ -63,6 +71,20 @@ def scheduled(
 
     tables = (np.array([c.value for c in v], t.dtype.numpy) for t, v in rolled.tables.items())
     return Scheduled(schedule_in_pieces(rolled, schedule_piece), tuple(tables), rolled.steps)
+
+
+def _forget_old_programs() -> None:
+    """Now and then, empty the analyses' caches.
+
+    They are sized for one very long program, and thousands of short ones would fill them.
+    """
+    if next(_compilations) % _COMPILATIONS_REMEMBERED:
+        return
+    for name, module in sys.modules.copy().items():
+        if name.startswith(("loopfold.adt.", "loopfold.translators.")):
+            for value in list(vars(module).values()):
+                if isinstance(value, _CACHED_FUNCTION) and value.cache_info().maxsize:
+                    value.cache_clear()
 
 
 def size_class(traced: Traced) -> list[Expr]:

@@ -23,7 +23,7 @@ from loopfold.jitting.entry import MISS, make_lazy_entry
 from loopfold.jitting.explanation import explain
 from loopfold.translators.chunking import Dimensions, for_one_chunk
 from loopfold.translators.frontends.tracing.attempts import Traced, trace_call
-from loopfold.translators.frontends.tracing.outside import is_named_tuple
+from loopfold.translators.frontends.tracing.plain_data import is_named_tuple
 from loopfold.translators.frontends.tracing.readings import Reading
 from loopfold.translators.rewrites import Rewrite
 
@@ -152,7 +152,9 @@ class ChunkedCall:
         }
         starts = {dimension: [0, *accumulate(lengths)] for dimension, lengths in chunks.items()}
         shared = f"program-{name}"
-        tasks: dict[Any, Any] = {shared: spec.DataNode(shared, (plan.program, self._backend, plan.tables))}
+        tasks: dict[Any, Any] = {
+            shared: spec.DataNode(shared, (plan.program, self._backend, plan.tables))
+        }
         parts: list[dict[Any, Any]] = [{} for _ in outputs]
         for block in product(*(range(len(lengths)) for lengths in chunks.values())):
             at, key = dict(zip(chunks, block, strict=True)), (name, *block, 0)
@@ -195,11 +197,13 @@ def _run_chunk(
 ) -> list[Any]:
     """What a worker does. It compiles the program the first time that it sees it."""
     program, backend, tables = plan
-    inputs = iter([*(np.require(block, requirements=["C", "A"]) for block in blocks), *starts, *tables])
+    inputs = iter(
+        [*(np.require(block, requirements=["C", "A"]) for block in blocks), *starts, *tables]
+    )
     written = [param.tensor.dtype.numpy for param in program.params if param.mode == "out"]
     outputs = list(map(memory.empty, map(tuple, shapes), written))
     unused = iter(outputs)
     _kernel(program, backend)(
         *(next(unused if p.mode == "out" else inputs) for p in program.params)
     )
-    return outputs
+    return [output if output.ndim else output[()] for output in outputs]

@@ -38,9 +38,16 @@ _FUNCTIONS = {"maximum": "max", "minimum": "min", "f64": "float"}
 
 
 def make_entry(
-    function: Callable[..., Any], traced: Traced, kernel: Kernel, conditions: Sequence[Expr]
+    function: Callable[..., Any],
+    traced: Traced,
+    kernel: Kernel,
+    conditions: Sequence[Expr],
+    plain_if: Expr | None = None,
 ) -> Entry:
-    """The function that serves calls like the traced one, for which `conditions` also hold."""
+    """The function that serves calls like the traced one, for which `conditions` also hold.
+
+    Where `plain_if` holds too, it calls the function itself.
+    """
     code = _Code(function, kernel.on_device)
     for reading in traced.readings:
         code.recheck(reading)
@@ -52,6 +59,8 @@ def make_entry(
     code.check_written(given, traced.copyable)
     guard, code.lines = code.lines, []
 
+    if plain_if is not None:
+        code.lines.append(f"if {code.expression(plain_if)}: return function(*args, **kwargs)")
     arrays = [code.argument(param, source) for param, source in params]
     sizes = [code.expression(size) for size in kernel.sizes]
     code.lines.append(f"{code.constant(kernel.unchecked)}({_tuple(arrays)}, {_tuple(sizes)})")

@@ -25,7 +25,8 @@ from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays, is_dask
 from loopfold.jitting.entry import MISS, OVERLAP, Entry, make_entry
 from loopfold.jitting.explanation import explain
 from loopfold.jitting.placement import backend_for
-from loopfold.translators.frontends.tracing.attempts import Raised, trace_call
+from loopfold.jitting.shortcut import Shortcut, shortcut_for
+from loopfold.translators.frontends.tracing.attempts import Raised, Traced, trace_call
 from loopfold.translators.frontends.tracing.outside import Transparent
 from loopfold.translators.rewrites import Rewrite
 
@@ -121,15 +122,20 @@ class Jitted(Transparent):
         general = self._compiled.get(kind, 0) >= _VARIANTS_UNTIL_GENERAL
         traced = trace_call(self.__wrapped__, args, kwargs, general=general)
         backend = backend_for(traced, self._backend)
+        shortcut = self._shortcut(traced, backend)
         program, tables, _ = scheduled(traced.program, backend, self._schedule, size_hints(traced))
         traced = replace(traced, program=program, sources=(*traced.sources, *tables))
         kernel = accepted(build(program, backend))
         tuned = self._schedule is None and backend not in ("numpy", "cupy")
-        entry = make_entry(self.__wrapped__, traced, kernel, size_class(traced) if tuned else [])
+        conditions = size_class(traced) if tuned else []
+        entry = make_entry(self.__wrapped__, traced, kernel, conditions, shortcut and shortcut.when)
         for key, cost in ((kind, 1), (shapes, _FLOAT_VARIANT_COST if traced.needs_floats else 1)):
             _remember(self._compiled, key, self._compiled.get(key, 0) + cost)
         self._entries = (entry, *self._entries[: _MOST_ENTRIES - 1])
         return entry
+
+    def _shortcut(self, traced: Traced, backend: str) -> Shortcut | None:
+        return shortcut_for(traced.program) if backend == "llvm" and not self._schedule else None
 
     def _chunked(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ChunkedCall:
         backend = self._backend or "llvm"
@@ -162,7 +168,9 @@ class Jitted(Transparent):
                     traced = trace_call(self.__wrapped__, args, kwargs)
                     backend = backend_for(traced, self._backend)
                     plan = scheduled(traced.program, backend, self._schedule, size_hints(traced))
-                return explain(traced.program, plan, backend, traced.sizes)
+                report = explain(traced.program, plan, backend, traced.sizes)
+                shortcut = self._shortcut(traced, backend)
+                return f"{shortcut}\n{report}" if shortcut else report
         except (WillNotRun, WrongDevice):
             raise
         except Refused as refused:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from typing import Any
 
@@ -13,6 +13,7 @@ from loopfold.backends.llvm.targets import Target, host
 
 # Optimising takes a tenth of a millisecond a line. A longer source gets only a quick translation.
 _LONGEST_OPTIMISED = 30_000
+_LIBRARIES_A_LINKER = 32
 
 _library_numbers = count()
 _lock = threading.RLock()
@@ -42,7 +43,11 @@ def _optimised(source: str, target: Target, quickly: bool) -> tuple[Any, Any]:
         options.loop_vectorization = options.slp_vectorization = False
         options.loop_unrolling = options.loop_interleaving = False
         builder = llvm.create_pass_builder(machine, options)
-        builder.getModulePassManager().run(module, builder)
+        passes = builder.getModulePassManager()
+        passes.run(module, builder)
+        # llvmlite's own `close` finds the wrong `_dispose`, and would leak 60 KB a kernel.
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
     return module, machine
 
 
@@ -60,8 +65,9 @@ def assembly(source: str, target: Target) -> str:
         return str(machine.emit_assembly(module))
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """A linker keeps some 8 KB for each library that it ever held, until the last one is gone."""
     return llvm.create_lljit_compiler(_target_machine(host(), 1), use_jit_link=True)
 
 
@@ -77,4 +83,5 @@ def link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any
     for name in exports:
         library.export_symbol(name)
     with _lock:
-        return library.link(_linker(), f"loopfold.{next(_library_numbers)}")
+        number = next(_library_numbers)
+        return library.link(_linker(number // _LIBRARIES_A_LINKER), f"loopfold.{number}")

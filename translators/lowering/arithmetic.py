@@ -2,7 +2,14 @@
 
 from loopfold.adt import Const, Expr, OpCall, transform
 from loopfold.adt.tree import T
-from loopfold.translators.lowering.elementary.notation import Term, call, copysign, to_bits, where
+from loopfold.translators.lowering.elementary.notation import (
+    Term,
+    call,
+    copysign,
+    fma,
+    to_bits,
+    where,
+)
 
 _INFINITY = float("inf")
 
@@ -47,6 +54,25 @@ def _expand(node: object) -> Expr | None:
         case "power", "i" | "u", Const(exponent) if exponent >= 0:
             return _integer_power(a, int(exponent)).expr
     return None
+
+
+def expand_float_remainders(node: T) -> T:
+    """Replace `fmod` by a division and an `fma`, which is exact while the quotient is whole.
+
+    The operator stays in the rare arm of a lazy `select`, so run the pass once.
+    """
+
+    def expand(part: object) -> Expr | None:
+        if not (isinstance(part, OpCall) and part.op == "fmod" and part.dtype.kind == "f"):
+            return None
+        a, b = map(Term, part.args)
+        quotient = call("floor", abs(a) / abs(b))
+        left = fma(-quotient, abs(b), abs(a))
+        left = where(left < 0, left + abs(b), left)  # The division may have rounded up.
+        usual = (quotient < 2.0**a.fraction_bits) & (abs(b) < _INFINITY)
+        return call("select", ~usual, Term(part), copysign(left, a)).expr
+
+    return transform(node, expand)
 
 
 def _truncated_remainder(a: Term, b: Term) -> tuple[Term, Term]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from loopfold.adt import OpCall, Program, postorder
-from loopfold.translators.lowering.arithmetic import expand_arithmetic
+from loopfold.translators.lowering.arithmetic import expand_arithmetic, expand_float_remainders
 from loopfold.translators.lowering.checks import Checked, insert_checks
 from loopfold.translators.lowering.chunks import chunk_parallel_reductions
 from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
@@ -41,4 +41,5 @@ def lower_for_cpu(program: Program, machine: Machine) -> Checked:
     # The polynomials rest on fma, and libm's functions are quicker than an emulated one.
     if machine.has_fma and 0 < functions <= _MOST_EXPANSIONS:
         program = expand_elementary(program)
-    return Checked(expand_arithmetic(program), faults)
+    program = expand_arithmetic(program)
+    return Checked(expand_float_remainders(program) if machine.has_fma else program, faults)

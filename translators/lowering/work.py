@@ -10,7 +10,7 @@ from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.elementary import EXPANDED
 from loopfold.translators.lowering.nests import most_trips, statements_in, trip_count
 
-LIBRARY_FUNCTIONS = EXPANDED | {"cbrt"}
+LIBRARY_FUNCTIONS = EXPANDED | {"fmod"}
 _FUNCTION_COST, _DIVISION_COST = 24, 6
 _DIVISIONS = frozenset(["divide", "sqrt", "floor_divide", "remainder", "fmod"])
 _GUESSED_TRIPS, _GUESSED_LANES = 256, 8

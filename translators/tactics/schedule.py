@@ -20,6 +20,7 @@ from loopfold.translators.tactics.fusion import (
 )
 from loopfold.translators.tactics.gpu import bind_nests, stage_stencils
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
+from loopfold.translators.tactics.reshapes import split_reshaped_loops
 from loopfold.translators.tactics.short_reductions import (
     reduce_down_short_rows,
     vectorize_across_reductions,
@@ -66,6 +67,7 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         share_reduction_passes,
         tile_stencils,
         localise_buffers,
+        split_reshaped_loops,
         stage_outputs,
         tile_transposes,
         tile_wide_reductions,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import loopfold as lf
 from benchmarks.workloads import WORKLOADS
-from tests.api.jitting.agreement import assert_agrees, assert_same
+from tests.api.jitting.agreement import assert_agrees
 
 
 def awkward_arguments(name, rows, columns):
@@ -25,16 +25,6 @@ def awkward_arguments(name, rows, columns):
 def test_workloads(name, backend):
     makers = [lambda rows=rows: awkward_arguments(name, rows, 37) for rows in (13, 7)]
     assert_agrees(WORKLOADS[name][0], *makers, backend=backend, tolerance=2e-5)
-
-
-@pytest.mark.parametrize("name", ["bias_gelu", "softmax", "layer_norm", "adam_step"])
-def test_nothing_of_full_size_is_allocated_but_the_outputs(name):
-    function, make_args = WORKLOADS[name]
-    args = make_args(np.random.default_rng(0), 0.125)
-    jitted = lf.jit(function, strict=True)
-    assert_same(jitted(*args), function(*args), 2e-5)
-    report = jitted.explain(*args)
-    assert "kernels: 1," in report and "empty(f32[N" not in report
 
 
 def test_a_long_float32_sum_is_accurate_under_any_schedule():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from loopfold.adt.expressions import Expr, OpCall
 from loopfold.adt.tree import T, transform
+from loopfold.translators.lowering.elementary.cube_root import cbrt
 from loopfold.translators.lowering.elementary.error_function import erf
 from loopfold.translators.lowering.elementary.exponential import cosh, exp, exp2, expm1, sinh, tanh
 from loopfold.translators.lowering.elementary.hypotenuse import hypot
@@ -27,7 +28,7 @@ from loopfold.translators.lowering.elementary.power import power
 from loopfold.translators.lowering.elementary.trigonometric import cos, sin, tan
 
 _FUNCTIONS: tuple[Callable[..., Term], ...] = (
-    *(exp, exp2, expm1, log, log2, log10, log1p, power, hypot, erf),
+    *(exp, exp2, expm1, log, log2, log10, log1p, power, hypot, cbrt, erf),
     *(sin, cos, tan, arcsin, arccos, arctan, arctan2),
     *(sinh, cosh, tanh, arcsinh, arccosh, arctanh),
 )

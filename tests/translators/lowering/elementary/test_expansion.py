@@ -187,9 +187,14 @@ def test_only_well_typed_arithmetic_of_the_same_width_is_left(name, dtype):
     assert left == ([OpCall(name, (x,))] if name in ("sin", "cos", "tan") else [])
 
 
+def test_the_cube_root_of_a_cube_is_exact(dtype):
+    roots = np.arange(-255, 256, dtype=dtype) / 8
+    np.testing.assert_array_equal(expanded("cbrt", roots * roots * roots), roots)
+
+
 def test_other_operators_are_left_alone():
     n, x = Load(Tensor("n", "i32")), Load(Tensor("x", "f32"))
-    for expr in (OpCall("power", (n, n)), OpCall("cbrt", (x,))):
+    for expr in (OpCall("power", (n, n)), OpCall("sqrt", (x,))):
         assert expand_elementary(expr) is expr
 
 
