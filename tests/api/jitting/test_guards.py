@@ -231,13 +231,16 @@ def test_unusual_arrays_never_reach_a_cached_kernel(array):
 
 
 def test_a_loop_too_long_to_compile_falls_back():
-    def running_total(x):
-        for i in range(1, 300):
-            x[i] += x[i - 1]
+    choices = [np.add, np.subtract, np.minimum, np.maximum, np.fmod, np.remainder, np.copysign]
+    ufuncs = random.Random(0).choices(choices, k=599)
+
+    def irregular_steps(x):
+        for i, ufunc in enumerate(ufuncs, 1):
+            x[i] += ufunc(x[i - 1], i)
         return x
 
     with pytest.warns(lf.FallbackWarning, match="too long to compile"):
-        assert_same(lf.jit(running_total)(np.ones(300)), np.arange(1.0, 301))
+        assert_same(lf.jit(irregular_steps)(np.ones(600)), irregular_steps(np.ones(600)))
 
 
 def test_threads_share_one_compilation():

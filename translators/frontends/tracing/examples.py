@@ -30,6 +30,8 @@ _MOST_MODEL_BYTES = 2**28
 _SHAPING = """axis axes axis1 axis2 source destination shape new_shape s n N k num reps repeats
     obj bins pad_width offset deg count ind indices_or_sections start dims"""
 """Parameters whose integers decide the shape of a result."""
+_DATA = "first v b x y x2 indices condition a_min a_max min max"
+"""Parameters where a lone integer is an operand, and not an option."""
 
 
 def name_of(ufunc: np.ufunc) -> str:
@@ -71,7 +73,7 @@ class _Operands:
             raise Refused(f"this {label or 'argument'} of {self._name} is not traced")
         view = as_view(self._recording, value)
         if view.dtype.kind in "biu" and not self._known(view) and not self._by_element:
-            is_data = label in ("first", "v", "b", "x", "y", "x2", "indices", "condition", "")
+            is_data = label in ("", *_DATA.split())
             if shaping or not (view.shape or is_data):
                 raise Refused(f"the result of {self._name} depends on the values of {label}")
         self.views.append(view)
