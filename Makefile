@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The install is a tree of links, so it is redone when a source folder gains or loses a file.
 SOURCE_FOLDERS := $(shell find adt api backends translators -type d -not -name __pycache__)
 
-.PHONY: demo test check bench
+.PHONY: demo test check bench notebooks lab handouts
 
 demo: .venv/installed
 	$(BIN)/python examples/softmax.py
@@ -20,6 +20,15 @@ check: .venv/installed
 bench: .venv/installed .venv/peers
 	$(BIN)/python benchmarks/run.py
 
+notebooks: .venv/installed
+	$(BIN)/python scripts/run_notebooks.py
+
+lab: .venv/installed .venv/lab
+	$(BIN)/jupyter lab notebooks
+
+handouts: .venv/installed
+	$(BIN)/python scripts/write_handouts.py build/handouts
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -29,4 +38,8 @@ $(BIN)/python:
 
 .venv/peers: pyproject.toml | .venv/installed
 	$(BIN)/pip install --quiet --editable ".[bench]" --config-settings editable_mode=strict
+	touch $@
+
+.venv/lab: pyproject.toml | .venv/installed
+	$(BIN)/pip install --quiet --editable ".[lab]" --config-settings editable_mode=strict
 	touch $@

@@ -1,7 +1,8 @@
 """The notebooks as data: where they are, and which cells are exercises and solutions.
 
 A code cell tagged "exercise" ends in a call of `check`. The Markdown cell after it, tagged
-"solution", folds away one block of Python that answers it.
+"solution", folds away one block of Python that answers it. The code cells tagged "definitions"
+hold all that the exercises need.
 """
 
 import re

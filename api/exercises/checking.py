@@ -11,7 +11,7 @@ from loopfold.exercises.judging import Checker, Unsolved, Wrong
 CHECKERS: dict[str, Checker] = {
     "1.1": fusion.counted_accesses,
     "1.2": fusion.fused_whole,
-    "1.3": fusion.traceable_energy,
+    "1.3": fusion.traceable_limit,
     "2.1": trees.built_loop,
     "2.2": trees.loaded_names,
     "2.3": trees.longest_chain,
@@ -29,8 +29,8 @@ CHECKERS: dict[str, Checker] = {
     "7.2": matmul.best_tile,
     "7.3": matmul.register_tiled,
     "8.1": rules.exact_reciprocal,
-    "8.2": rules.integer_flip,
-    "8.3": rules.regrouping_differs,
+    "8.2": rules.adaptive_strategy,
+    "8.3": rules.integer_flip,
     "9.1": gpu.coalesced_grid,
     "9.2": gpu.block_for_each_row,
 }

@@ -38,16 +38,19 @@ def fused_whole(program: Program, schedule: Any) -> str:
     return f"One loop, and no temporary.\n{result}"
 
 
-def traceable_energy(function: Any) -> str:
-    for values in ([3, -2, 0, 0.5], [-1, -4], [2, np.nan, -1]):
+def traceable_limit(function: Any) -> str:
+    for values in ([4, -2, 0, 1], [0.25, -0.5], [1, -8], [0, 0]):
         x = np.array(values, np.float32)
-        got, wanted = called(function, x.copy(), str(x)), (x[x > 0] ** 2).sum()
-        is_number = isinstance(got, float | int | np.number)
-        require(is_number, f"It should return one number, and for {x} it gave {got!r}.")
-        require(np.isclose(got, wanted), f"For {x} it gives {got}, and energy gives {wanted}.")
+        got, wanted = called(function, x.copy(), str(x)), x / max(1, *np.abs(x))
+        is_array = isinstance(got, np.ndarray) and got.shape == x.shape
+        require(is_array, f"It should return an array like x, and for {x} it gave {got!r}.")
+        require(np.allclose(got, wanted), f"For {x} it gives {got}, and limit gives {wanted}.")
     if isinstance(traced := trace(function, np.ones(8, np.float32)), Failure):
-        raise Wrong(f"The answers are right, but it is refused. Try np.where.\n{traced.failure()}")
-    return "It traces, so jit can run it as one pass."
+        raise Wrong(
+            "The answers are right, but tracing is refused. Leave the choice to np.where or "
+            f"np.maximum.\n{traced.failure()}"
+        )
+    return "It traces, so jit can compile it."
 
 
 def within_budget(program: Program, schedule: Any) -> str:

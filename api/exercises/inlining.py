@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from returns.result import Failure
+
 from loopfold.adt import Body, Load, Program, Stmt, Store, transform
 from loopfold.exercises.judging import (
     Unsolved,
@@ -15,6 +17,7 @@ from loopfold.exercises.judging import (
     temporaries,
 )
 from loopfold.translators.analyses.accesses import reads, writes
+from loopfold.translators.analyses.verify import verify
 
 _HALF_READ = """
 def half_read(A: f32[N], C: Out[f32[N]]):
@@ -56,10 +59,12 @@ def broken_by_aliasing(program: Program, forwarded: Program) -> str:
         not any(tensor.name == "A" for tensor in writes(program)),
         "Writing to A is the swap's bug again. Leave A alone, and spoil T[i].",
     )
+    if isinstance(verified := verify(program), Failure):
+        raise Wrong(f"The program has to run before it can be miscompiled: {verified.failure()}")
     try:
         found = difference(program, forwarded)
     except ValueError as error:
-        raise Wrong(f"The program has to run before it can be miscompiled: {error}") from None
+        raise Wrong(f"The program itself is at fault: {error}") from None
     if found is None:
         raise Wrong(
             "forward gets this one right. Store to T with an index that is spelled differently "

@@ -1,11 +1,8 @@
-"""Notebook 8: rules, and where floats break them."""
+"""Notebook 8: rules and strategies."""
 
-from numbers import Real
 from typing import Any
 
-import numpy as np
-
-from loopfold.adt import OpCall, Program
+from loopfold.adt import Map, OpCall, Program
 from loopfold.exercises.judging import (
     Unsolved,
     Wrong,
@@ -14,6 +11,7 @@ from loopfold.exercises.judging import (
     nodes,
     parsed,
     require,
+    scheduled,
 )
 
 
@@ -56,11 +54,26 @@ def integer_flip(rule: Any) -> str:
     return "It flips integers, signed or not, and keeps the sign of a float's zero."
 
 
-def regrouping_differs(*numbers: Any) -> str:
-    require(all(isinstance(n, Real | np.floating) for n in numbers), "Give three numbers.")
-    with np.errstate(all="ignore"):
-        a, b, c = values = np.array(numbers, np.float32)
-        left, right = (a + b) + c, a + (b + c)
-    require(np.isfinite(values).all(), "All three must be finite in float32, so below 3.4e38.")
-    require(left != right, f"Both give {left!s}. Try one number that is tiny beside the others.")
-    return f"(a + b) + c is {left!s}, and a + (b + c) is {right!s}."
+def adaptive_strategy(strategy: Any) -> str:
+    for value, wanted, hint in (
+        ("A[i, j] * 2.0", "serial i, vector j", "Both loops are free, and j comes first."),
+        ("A[i, j - 1] * 2.0", "serial j, vector i", "j carries a dependence, so i goes inside."),
+        (
+            "A[i - 1, j] - A[i, j - 1]",
+            "serial i, serial j",
+            "Neither loop is free: change nothing.",
+        ),
+    ):
+        before = parsed(f"""
+def f(A: InOut[f32[N, N]]):
+    for i in range(1, N):
+        for j in range(1, N):
+            A[i, j] = {value}
+""")
+        try:
+            after = scheduled(before, strategy)
+        except Wrong as wrong:
+            raise Wrong(f"For A[i, j] = {value}: {hint} {wrong}") from None
+        loops = (f"{loop.kind} {loop.var}" for loop in reversed(nodes(Map, after)))
+        require(", ".join(loops) == wanted, f"{hint} Your strategy gives this.\n{after}")
+    return "It takes the best that each nest allows."
