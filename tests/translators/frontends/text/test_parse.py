@@ -102,7 +102,7 @@ def test_names_need_not_be_ascii():
         ("pass\nassert N > 0", 2, 1, "before every other statement"),
         ("assert x > 0", 1, 8, "cannot read x"),
         ("exp = x\nC[0] = exp(x)", 2, 8, "write ops.exp"),
-        ("T = empty(f16[N])", 1, 11, "f16 is not an element type"),
+        ("T = empty(f24[N])", 1, 11, "f24 is not an element type"),
         ("T = empty(f32[M])", 1, 15, "M is not defined"),
         ("T = empty(f32[K[0]])", 1, 15, "cannot read K"),
         ('T = empty(f32, "disk")', 1, 5, '"stack"'),
