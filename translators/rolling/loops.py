@@ -41,15 +41,15 @@ def roll(program: Program) -> Rolled:
     the same arithmetic in the same order.
 
     >>> import numpy as np
-    >>> def running_sum(x):
+    >>> def fill_rows(x):
     ...     for k in range(1, 100):
-    ...         x[k] += x[k - 1]
-    >>> print(roll(lf.trace(running_sum, np.ones((100, 8))).unwrap()).program)
-    def running_sum(x: InOut[f64[N, 8]]):
+    ...         x[k] = 0.5
+    >>> print(roll(lf.trace(fill_rows, np.ones((100, 8))).unwrap()).program)
+    def fill_rows(x: InOut[f64[N, 8]]):
         assert N >= 100
         for step in range(99):
             for i in range(8):
-                x[step + 1, i] += x[step, i]
+                x[step + 1, i] = 0.5
     """
     if len(program.body) <= _SHORT_RUN:
         return Rolled(program, frozenset(), {})

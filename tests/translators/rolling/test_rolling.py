@@ -36,13 +36,20 @@ def test_a_few_steps_stay_unrolled_to_be_fused():
     assert roll(traced).program is traced
 
 
-def test_steps_that_do_not_repeat_are_scheduled_in_pieces():
-    def scattered(u):
-        for k in range(36):
-            u[k * k % 43] += u[k] * 0.5
-        return u.max(axis=0)
+def scattered(u):
+    for k in range(36):
+        u[k * k % 43] += u[k] * 0.5
+    return u.max(axis=0)
 
+
+def test_steps_that_do_not_repeat_are_scheduled_in_pieces():
     assert_agrees(scattered, lambda: (grid(),))
+
+
+def test_when_time_runs_out_the_function_runs_in_numpy(monkeypatch):
+    monkeypatch.setattr("loopfold.jitting.compiling._MOST_SECONDS", -1)
+    with pytest.warns(lf.FallbackWarning, match="too long to compile"):
+        np.testing.assert_array_equal(lf.jit(scattered)(grid()), scattered(grid()))
 
 
 def run_moves(moves, steps, pick, u):
