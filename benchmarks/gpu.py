@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import loopfold as lf
+from benchmarks.namespaces import over, torch_as_numpy
 from loopfold.backends.devices import require_cupy
 
 # Otherwise JAX takes most of the device's memory for itself.
@@ -23,23 +24,22 @@ Call = Callable[[], Any]
 
 
 def _by_fuse(function: Any, args: Sequence[Any]) -> Call:
-    from benchmarks.peers import over
-
     cupy = require_cupy()
     return partial(cupy.fuse(over(cupy, function)), *map(cupy.asarray, args))
 
 
 def _by_torch(function: Any, args: Sequence[Any]) -> Call:
-    from benchmarks.peers import TORCH_AS_NUMPY, over, torch
+    import torch
 
     torch.compiler.reset()
-    compiled = torch.compile(over(TORCH_AS_NUMPY, function), dynamic=False, fullgraph=True)
+    compiled = torch.compile(over(torch_as_numpy(), function), dynamic=False, fullgraph=True)
     return partial(compiled, *(torch.from_numpy(arg).cuda() for arg in args))
 
 
 def _by_jax(function: Any, args: Sequence[Any]) -> Call:
-    from benchmarks.peers import jax, over
+    import jax
 
+    jax.config.update("jax_enable_x64", True)
     compiled, device = jax.jit(over(jax.numpy, function)), jax.devices("gpu")[0]
     return partial(compiled, *(jax.device_put(arg, device) for arg in args))
 
@@ -80,7 +80,7 @@ def measure(
     cupy = require_cupy()
     arrays, expected = [cupy.asarray(arg) for arg in args], _each(function(*args))
     calls: dict[str, Call] = {
-        "CuPy": partial(function, *arrays),
+        "CuPy": partial(over(cupy, function), *arrays),
         "loopfold": partial(lf.jit(function, strict=True), *arrays),
     }
     for call in calls.values():

@@ -23,10 +23,12 @@ def _print_first_calls(library: str) -> None:
     if library == "torch.compile":
         import torch
 
-        from benchmarks.peers import TORCH_AS_NUMPY, over
+        from benchmarks.namespaces import over, torch_as_numpy
+
+        namespace = torch_as_numpy()
 
         def first_call(function, args):
-            compiled = torch.compile(over(TORCH_AS_NUMPY, function), dynamic=False)
+            compiled = torch.compile(over(namespace, function), dynamic=False)
             return seconds(partial(compiled, *map(torch.from_numpy, args)))
     else:
 

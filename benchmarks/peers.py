@@ -1,6 +1,5 @@
 """The same NumPy functions under jax.jit, torch.compile and numexpr, each on its own arrays."""
 
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,13 +8,13 @@ import numexpr
 import numpy as np
 import torch
 
+from benchmarks.namespaces import over, torch_as_numpy
+
 jax.config.update("jax_enable_x64", True)
 
 Contender = Callable[[], Any]
 
-# torch takes NumPy's `axis` and `keepdims`, so only these names differ.
-TORCH_AS_NUMPY = types.ModuleType("torch_as_numpy")
-vars(TORCH_AS_NUMPY).update(vars(torch), max=torch.amax, min=torch.amin, power=torch.pow)
+TORCH_AS_NUMPY = torch_as_numpy()
 
 NUMEXPR: dict[str, Callable[..., Any]] = {
     "bias_gelu": lambda x, b: numexpr.evaluate(
@@ -56,13 +55,6 @@ def _numexpr_blur(image: Any) -> Any:
 
 
 NUMEXPR |= {"adam_step": _numexpr_adam, "blur_edges": _numexpr_blur}
-
-
-def over(namespace: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-    """A copy of the function in which `np` means another array library."""
-    return types.FunctionType(
-        function.__code__.replace(), {**function.__globals__, "np": namespace}
-    )
 
 
 def contenders(

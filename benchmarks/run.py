@@ -7,17 +7,25 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
+sys.path[0] = str(ROOT)  # In place of this folder, whose examples.py would hide the examples.
 
-from benchmarks import chart, compiler, examples, gpu, latency, memory, throughput  # noqa: E402
+from benchmarks import compiler, examples, gpu, latency, memory  # noqa: E402
 from benchmarks.other_workloads import OTHER_WORKLOADS  # noqa: E402
 from benchmarks.workloads import WORKLOADS  # noqa: E402
 from loopfold.adt import Refused  # noqa: E402
 
 
+def beside_the_peers(workloads, scale):
+    from benchmarks import throughput  # Only these sections need all of the peers.
+
+    return throughput.report(workloads, scale)
+
+
 def workloads(options):
-    times = throughput.report(WORKLOADS, 1)
+    times = beside_the_peers(WORKLOADS, 1)
     if options.chart:
+        from benchmarks import chart
+
         chart.draw(times, options.chart)
 
 
@@ -40,8 +48,8 @@ def on_a_gpu():
 
 SECTIONS = {
     "workloads": workloads,
-    "ten-times": lambda _: throughput.report(WORKLOADS, 10),
-    "others": lambda _: throughput.report(OTHER_WORKLOADS, 1),
+    "ten-times": lambda _: beside_the_peers(WORKLOADS, 10),
+    "others": lambda _: beside_the_peers(OTHER_WORKLOADS, 1),
     "first-call": lambda _: latency.report_first_calls(),
     "small-call": lambda _: latency.report_small_calls(),
     "examples": lambda _: examples.report(),
