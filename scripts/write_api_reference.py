@@ -15,7 +15,14 @@ from itertools import groupby
 from pathlib import Path
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "api.md"
-MODULES = ["loopfold", "loopfold.adt", "loopfold.display", "loopfold.testing", "loopfold.text"]
+MODULES = [
+    "loopfold",
+    "loopfold.adt",
+    "loopfold.display",
+    "loopfold.exercises",
+    "loopfold.testing",
+    "loopfold.text",
+]
 INTRODUCTION = """\
 # API reference
 

@@ -1,7 +1,5 @@
 """Each checker against its notebook's own exercise and solution, and against wrong answers."""
 
-import itertools
-import linecache
 import re
 from functools import cache
 
@@ -10,6 +8,7 @@ import pytest
 from loopfold.exercises import Verdict, check
 from loopfold.exercises.checking import CHECKERS
 from scripts import lessons
+from tests.api.exercises.cells import execute
 from tests.api.exercises.wrong_answers import WRONG_ANSWERS
 
 NOTEBOOKS = {path.name: lessons.read(path) for path in lessons.paths()}
@@ -19,14 +18,6 @@ PLACES = {
     for position, cell in enumerate(notebook.cells)
     if lessons.is_tagged(cell, "exercise")
 }
-_cell_numbers = itertools.count()
-
-
-def execute(source, names):
-    """Run code as a cell is run, with its source kept for `@lf.program`."""
-    file = f"<cell {next(_cell_numbers)}>"
-    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    exec(compile(source, file, "exec"), names)
 
 
 @cache

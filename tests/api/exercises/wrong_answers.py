@@ -75,9 +75,9 @@ WRONG_ANSWERS = {
         ("schedule = lf.compute_inline('T')", "Keep it"),
     ],
     "5.2": [
-        (("lf.fuse_ifs(), ", ""), "share one if"),
-        (('lf.partition("c"), ', ""), "see partition"),
-        ((', lf.vectorize("c")', ""), "No loop is a vector loop"),
+        (("lf.fuse_ifs(),", ""), "share one if"),
+        (('lf.partition("c"),', ""), "see partition"),
+        (('lf.vectorize("c"),', ""), "No loop is a vector loop"),
     ],
     "6.1": [
         ("schedule = lf.compute_at_reduction()", "still goes down a column"),
