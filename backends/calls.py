@@ -43,6 +43,11 @@ def run_call(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any 
         if _is_plain_ufunc(call, inputs, outputs):
             named_function(call.function, xp)(*inputs, out=outputs[0])
             return
+        if xp is not np and call.function == "take" and inputs and not inputs[0].size:
+            # This only checks indices, and CuPy would wrap those that are out of range.
+            on_host = [np.empty(x.shape, x.dtype) for x in outputs]
+            run_call(call, [x.get() for x in inputs], on_host)
+            return
         results = _results(call, inputs, xp)
         if len(results) != len(outputs):
             raise Refused(f"{call.function} gives {len(results)} results, not {len(outputs)}")

@@ -119,9 +119,10 @@ def _window(base: Any, window: results.Window) -> Any:
 def _copy_with_strides(array: Any) -> Any:
     """A copy with the gaps and directions that the kernel was built for."""
     reaches = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
-    space = np.empty(sum(map(abs, reaches)) // array.itemsize + 1, array.dtype)
-    offset = -sum(reach for reach in reaches if reach < 0)
-    copy: Any = np.ndarray(array.shape, array.dtype, space, offset, array.strides)
+    xp = devices.require_cupy() if devices.is_on_device(array) else np
+    space = xp.empty(sum(map(abs, reaches)) // array.itemsize + 1, array.dtype)
+    first = -sum(reach for reach in reaches if reach < 0) // array.itemsize
+    copy = xp.lib.stride_tricks.as_strided(space[first:], array.shape, array.strides)
     copy[...] = array
     return copy
 
@@ -251,7 +252,7 @@ class _Code:
             earlier = [pair for pair in given[:place] if pair[0].mode == "in"]
             for other, text in (*earlier, *given[place + 1 :]):
                 remedy = f"return MISS if {name} is {text} else OVERLAP"
-                if (other.tensor, param.tensor) in copyable and not self._on_device:
+                if (other.tensor, param.tensor) in copyable:
                     if other.tensor not in self._passed:
                         self._passed[other.tensor] = self.local(text)
                     text = self._passed[other.tensor]

@@ -19,7 +19,9 @@ def as_numpy(value: Any, given: Iterable[Any]) -> Any:
     Unless the call was `given` a CuPy array, its results are NumPy's and there are no namesakes.
     """
     cupy = sys.modules.get("cupy")
-    if cupy is None or not callable(value) or not any(type(x) is cupy.ndarray for x in given):
+    if cupy is None or not callable(value) or value is cupy.ndarray:
+        return value
+    if not any(type(x) is cupy.ndarray for x in given):
         return value
     for theirs, ours in ((cupy, np), (cupy.linalg, np.linalg)):
         for name, function in vars(theirs).items():

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from loopfold.adt import Const, Expr, Load, Refused, Tensor, Var
 from loopfold.translators.analyses.variables import fresh_name
 from loopfold.translators.frontends.tracing.numbers import Number
@@ -95,6 +97,8 @@ class Inputs:
             raise Refused(f"{reading.label} is not aligned in memory")
         if not (array.ndim or dtype.computable):
             raise Refused(f"{reading.label} is a {array.dtype} array of no axes")
+        if type(array) is not np.ndarray:
+            self._recording.array_class = type(array)
         name = self._name_of(reading, origin)
         shape = (*map(self._leading, array.shape[:1]), *map(Const, array.shape[1:]))
         steps = tuple(stride // array.itemsize for stride in array.strides)

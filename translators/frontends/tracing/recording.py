@@ -106,6 +106,8 @@ class Recording:
         """Copies that NumPy would have made as views, each with the buffer that it would share."""
         self.stand_ins: dict[Hashable, Any] = {}
         """The one object that traced code gets for a View or for a NumPy function."""
+        self.array_class: type = np.ndarray
+        """What traced arrays claim to be: CuPy's class, once one of its arrays has been read."""
         self._numbers: dict[Hashable, int] = {}
 
     def record(self, operation: Operation) -> None:

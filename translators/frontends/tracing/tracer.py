@@ -79,7 +79,10 @@ class Tracer:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return self._view.dtype.numpy.type if self._view.scalar else np.ndarray
+        view, kind = self._view, self._recording.array_class
+        # Where NumPy computes a scalar, CuPy computes an array of rank 0.
+        was_given = view.buffer.tensor is not None and not view.buffer.shape
+        return view.dtype.numpy.type if view.scalar and (kind is np.ndarray or was_given) else kind
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -203,7 +206,7 @@ class Picked:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return np.ndarray
+        return self._recording.array_class
 
     @property
     def dtype(self) -> np.dtype[Any]:

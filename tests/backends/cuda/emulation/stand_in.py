@@ -61,7 +61,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
             setattr(self, name, getattr(memory, name))
 
     def __getattr__(self, name):
-        methods = "all any astype copy max mean min ravel reshape sum swapaxes transpose view"
+        methods = "all any astype conj copy max mean min ravel reshape sum swapaxes transpose view"
         if name not in methods.split():
             raise AttributeError(name)
         return _OnDevice(getattr(self.memory, name))
@@ -137,6 +137,11 @@ def as_strided(x, shape=None, strides=None):
     return ndarray(np.lib.stride_tricks.as_strided(x.memory, shape, strides))
 
 
+def take(a, indices, axis=None):
+    """CuPy's never raises for an index that is out of range."""
+    return _OnDevice(np.take)(a, indices, axis, mode="wrap")
+
+
 def elementwise_kernel(inputs, outputs, operation, name):
     return _OnDevice(
         {"y = erf(x)": scalar_functions.erf, "y = fma(a, b, c)": scalar_functions.fma}[operation]
@@ -198,8 +203,10 @@ vars(cupy).update(
     empty=empty,
     zeros=zeros,
     asarray=asarray,
+    take=take,
     float32=np.float32,
     ElementwiseKernel=elementwise_kernel,
+    fft=SimpleNamespace(**_functions_of(np.fft)),
     linalg=SimpleNamespace(**_functions_of(np.linalg)),
     lib=SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided)),
     cuda=SimpleNamespace(
