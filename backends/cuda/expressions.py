@@ -148,8 +148,10 @@ def literal(constant: Const) -> Code:
         return Code(f"{dtype}({digits}{'ULL' * (dtype is DType.U64)})")
     if not math.isfinite(value):
         text = f"lf::{abs(value)}<{dtype}>()"
+    elif dtype is DType.F32:  # `str` would follow np.set_printoptions, which can drop digits.
+        text = f"{float(np.format_float_scientific(np.float32(abs(value))))!r}f"
     else:
-        text = f"{np.float32(abs(value))!s}f" if dtype is DType.F32 else repr(abs(value))
+        text = repr(abs(value))
     return Code(f"-{text}", UNARY) if math.copysign(1, value) < 0 else Code(text)
 
 

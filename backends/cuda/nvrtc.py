@@ -23,9 +23,15 @@ def compile_source(source: str, architecture: str, macros: Sequence[str] = ()) -
     """Compile for an architecture such as "sm_90"."""
     try:
         nvrtc = import_module("cuda.bindings.nvrtc")
-        program = _result(nvrtc.nvrtcCreateProgram(source.encode(), b"loopfold.cu", 0, [], []))
+        known = [f"sm_{number}" for number in _result(nvrtc.nvrtcGetSupportedArchs())]
     except (ImportError, RuntimeError) as error:
         raise WrongDevice(f"running on a GPU needs NVRTC: {INSTALL}") from error
+    if architecture not in known:
+        raise WrongDevice(
+            f"the GPU is {architecture}, but the installed NVRTC compiles for {', '.join(known)}; "
+            'a GPU before sm_75 needs "loopfold[cuda12]", and a new one a newer NVRTC'
+        )
+    program = _result(nvrtc.nvrtcCreateProgram(source.encode(), b"loopfold.cu", 0, [], []))
 
     def fetched(what: str) -> bytes:
         buffer = bytearray(_result(getattr(nvrtc, f"nvrtcGet{what}Size")(program)))

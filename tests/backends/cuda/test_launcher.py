@@ -8,6 +8,7 @@ import pytest
 
 import loopfold as lf
 from loopfold.adt import Load, OpCall, Param, Program, Refused, Store, Tensor
+from loopfold.backends.cuda.nvrtc import compile_source
 from tests.backends.cuda.emulation import stand_in
 from tests.backends.cuda.harness import assert_matches, parsed, run_on, whole
 
@@ -45,6 +46,12 @@ def test_without_a_gpu_the_message_says_what_to_install(monkeypatch, backend, mi
     with pytest.raises(Refused, match=message):
         lf.jit(lambda x: x + 1, backend=backend)(x)
     assert missing in str(lf.run(SCALE, {"A": x, "by": 2.0}, backend).failure())
+
+
+@pytest.mark.parametrize("architecture", ["sm_35", "sm_990"])
+def test_a_gpu_that_nvrtc_does_not_know_is_named(emulated, architecture):
+    with pytest.raises(Refused, match=f"the GPU is {architecture}, but .* sm_80"):
+        compile_source("", architecture)
 
 
 def test_an_array_in_the_wrong_place_is_named(gpu):

@@ -100,6 +100,8 @@ def test_operators_give_numpys_results(gpu, dtype, backend):
             specified = (values["a"] >= 0) & (values["a"] < 100)
         if call.op in ("to_bits", "signbit", "copysign"):
             specified = ~np.isnan(pairs).any(axis=1)
+        if backend == "cupy" and call.dtype is DType.F32:  # It flushes such results too.
+            specified &= (expected == 0) | ~(abs(expected) < np.finfo(np.float32).tiny)
         got, expected = got[specified], expected[specified]
         if call.op in INEXACT and dtype.kind == "f":
             limits = np.finfo(dtype.numpy)
@@ -118,7 +120,8 @@ def test_constants_keep_their_bits(gpu):
     outputs = {dtype: Tensor(f"of_{dtype}", dtype, (len(constants),)) for dtype in COMPUTABLE}
     stores = [Store(outputs[c.dtype], (n,), c) for n, c in enumerate(constants)]
     program = Program("constants", tuple(Param(t, "out") for t in outputs.values()), stores)
-    results = run_on(gpu, program, {})
+    with np.printoptions(legacy="1.13"):  # NumPy then prints only six digits of an f32.
+        results = run_on(gpu, program, {})
     assert [
         Const(results[f"of_{c.dtype}"][n], c.dtype) for n, c in enumerate(constants)
     ] == constants
