@@ -248,5 +248,8 @@ def smallest_example(variables: Sequence[Var], conditions: Sequence[Expr]) -> Ex
 def _least(points: Any) -> Any:
     """The first of some points, axis by axis: isl's own lexmin now and then fails or is empty."""
     for axis in range(points.dim(isl.dim_type.set)):
-        points = points.fix_val(isl.dim_type.set, axis, points.dim_min_val(axis))
+        # Of a union with an empty part, isl may give 0 as the minimum.
+        parts = (part.to_set() for part in points.get_basic_sets() if not part.is_empty())
+        least = min(part.dim_min_val(axis).to_python() for part in parts)
+        points = points.fix_val(isl.dim_type.set, axis, isl.Val(str(least), points.get_ctx()))
     return points
