@@ -43,6 +43,11 @@ _NAMES = (
 SHAPED_BY_OPERANDS = frozenset(name for name in _NAMES if "." in name or hasattr(np, name))
 """Those whose results' shapes and types do not depend on the values of their arrays."""
 FUNCTIONS = SHAPED_BY_OPERANDS | {"bincount", "linalg.lstsq"}
+_FOR_ANY_VALUES = """
+    dot vdot inner outer tensordot einsum cross trace convolve correlate sort argsort cumsum cumprod
+    searchsorted concatenate
+"""
+_BY_ELEMENT = ("where", "real", "imag", "angle", "sinc", "i0", "astype", "copy")
 
 
 def is_pure_ufunc(value: Any) -> bool:
@@ -66,6 +71,19 @@ def named_ufunc(name: str) -> Any:
 def named_function(name: str, xp: Any = np) -> Any:
     """What a Call's name stands for in an array namespace."""
     return named_ufunc(name) if ":" in name else attrgetter(name)(xp)
+
+
+def works_by_element(name: str) -> bool:
+    """Whether each element of a Call's results comes from the broadcast operands at its place."""
+    ufunc = named_ufunc(name)
+    return name in _BY_ELEMENT or (type(ufunc) is np.ufunc and ufunc.signature is None)
+
+
+def may_raise(name: str) -> bool:
+    """Whether the values of a Call's arrays might make it raise, as a singular matrix does."""
+    if name.startswith("fft.") or name in (*_FOR_ANY_VALUES.split(), *_BY_ELEMENT):
+        return False
+    return name == "power" or type(named_ufunc(name)) is not np.ufunc
 
 
 def with_operands(template: Any, operands: Any) -> Any:

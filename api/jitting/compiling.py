@@ -14,7 +14,7 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends.sizes import value_of
 from loopfold.translators.frontends.tracing.attempts import Traced
 from loopfold.translators.rewrites import Rewrite
-from loopfold.translators.rolling import count_barriers, roll, schedule_in_pieces
+from loopfold.translators.rolling import Rolled, count_barriers, roll, schedule_in_pieces
 from loopfold.translators.tactics import accurate_sums, auto_schedule
 
 _LARGE_WORK = 2**22
@@ -53,8 +53,19 @@ def scheduled(
             return Scheduled(accepted(schedule(program).bind(accurate_sums)))
         except Refused as refused:
             raise WillNotRun(refused.refusal) from None
+    try:
+        return _automatic(program, backend, hints)
+    except (Refused, MemoryError):
+        raise
+    except Exception as error:  # NumPy can still give the answer.
+        reason = f"a fault in loopfold stopped its scheduling ({type(error).__name__}: {error})"
+        raise Refused(reason) from error
+
+
+def _automatic(program: Program, backend: str, hints: Mapping[str, int]) -> Scheduled:
     if backend in ("numpy", "cupy"):
-        return Scheduled(accepted(auto_schedule(backend)(program)))
+        unrolled, plain = Rolled(program, frozenset(), {}), auto_schedule(backend)
+        return Scheduled(schedule_in_pieces(unrolled, lambda piece, _: accepted(plain(piece))))
     rolled = roll(program)
     given = {param.tensor for param in program.params if param.mode == "inout"}
     if (count := count_barriers(rolled.program.body, given)) > _MOST_BARRIERS:

@@ -2,12 +2,14 @@
 
 The body of a loop of steps is a program of its own, so each tactic works there as it does at the
 top level, and none mistakes `x += dt * v` for a sum that it may regroup. Long straight stretches
-are cut too, which keeps the time to schedule them in proportion to their length.
+are cut too, which keeps the time to schedule them in proportion to their length. So is the stretch
+between a Call that may raise and a write to an argument, since no tactic may swap those.
 """
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from loopfold.adt import (
     Alloc,
@@ -25,6 +27,7 @@ from loopfold.adt import (
     Store,
     Tensor,
 )
+from loopfold.adt.library import may_raise
 from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.accesses import touches, writes
 from loopfold.translators.analyses.reductions import as_reduction
@@ -75,7 +78,7 @@ class _Scheduler:
         for statement in statements:
             is_loop = self._is_loop(statement)
             if piece and (is_loop or barriers >= _BARRIERS_A_PIECE):
-                yield piece
+                yield from self._in_order(piece)
                 piece, barriers = [], 0
             if is_loop:
                 yield [statement]
@@ -83,7 +86,17 @@ class _Scheduler:
                 piece.append(statement)
                 barriers += count_barriers([statement], filled)
         if piece:
-            yield piece
+            yield from self._in_order(piece)
+
+    def _in_order(self, piece: list[Stmt]) -> Iterator[list[Stmt]]:
+        """Cut so that an error finds the arguments just as NumPy would have left them."""
+        effects = [
+            (place, raises)
+            for place, s in enumerate(piece if self._given else ())
+            if (raises := isinstance(s, Call) and may_raise(s.function)) or writes(s) & self._given
+        ]
+        cuts = [place + 1 for (place, one), (_, other) in pairwise(effects) if one != other]
+        return (piece[start:stop] for start, stop in pairwise([0, *cuts, None]))
 
     def _is_loop(self, statement: Stmt) -> bool:
         return isinstance(statement, Map) and statement.var in self._steps

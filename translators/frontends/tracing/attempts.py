@@ -159,7 +159,8 @@ class _Attempt:
         recording, inputs = self._recording, self._inputs
         if recording.failure is not None:
             raise _refused(recording.failure) from None
-        params, sources, kept = [], list[Any](), [*self._results.outputs, *recording.checks]
+        checks = [view.buffer for view in recording.checks.values()]
+        params, sources, kept = [], list[Any](), [*self._results.outputs, *checks]
         for found in inputs.found:
             written = found.view is not None and found.view.buffer.written
             if found.view and written:
@@ -178,7 +179,7 @@ class _Attempt:
             name = inputs.name("out" if len(self._results.outputs) == 1 else f"out{place}")
             params.append(Param(_parameter(buffer, name), "out"))
             sources.append(buffer.order)
-        for buffer in recording.checks:
+        for buffer in checks:
             params.append(Param(_parameter(buffer, inputs.name("checked")), "out"))
             sources.append(buffer.order)
         body: Any = Nests(set(inputs.names)).statements(operations)
@@ -221,7 +222,9 @@ def _overlaps_itself(array: Any) -> bool:
 def _refused(error: Exception) -> Refused:
     """An error as a Refusal, at the innermost line of the user's that led to it."""
     frames = traceback.walk_tb(error.__traceback__)
-    lines = [None, *(line for frame, line in frames if runs_a_copy(frame))]
+    places = [(frame.f_code.co_filename, line) for frame, line in frames if runs_a_copy(frame)]
+    # A message names no file, so a line of some library's would mislead.
+    lines = [None, *(line for file, line in places if file == places[0][0])]
     if isinstance(error, Refused):
         return Refused(replace(error.refusal, step="trace", line=error.refusal.line or lines[-1]))
     reason = f"{type(error).__name__}: {error}"

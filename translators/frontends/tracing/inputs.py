@@ -107,7 +107,8 @@ class Inputs:
         reading.expected.append(HasLayout(array.dtype, shape, strides, type(array)))
         tensor, every_axis = Tensor(name, dtype, shape, strides), tuple(range(array.ndim))
         buffer = Buffer(dtype, shape, order, origin, tensor=tensor, axes=every_axis)
-        view = View(buffer, shape, steps, writeable=getattr(array.flags, "writeable", True))
+        buffer.read_only = not getattr(array.flags, "writeable", True)
+        view = View(buffer, shape, steps)
         self.found.append(Input(tensor, reading, array, view))
         return tracer_for(self._recording, view)
 

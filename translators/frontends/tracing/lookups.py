@@ -97,14 +97,15 @@ def _checked(recording: Recording, part: Any, size: Expr, axis: int) -> View:
         reach = max(int(np.max(known, initial=0)) + 1, -int(np.min(known, initial=0)))
         if symbols.at_least(size, reach):
             return table
+    if (table.contents, size) in recording.checked:
+        return table
+    recording.checked.add((table.contents, size))
     wide = RULES[np.astype](recording, table, np.int64, copy=False)
     ends = [reduce_ufunc(recording, u, wide, None, initial=0) for u in (np.minimum, np.maximum)]
     # Taking from an array of no elements costs nothing, and NumPy still checks the indices.
-    probe, taken = (
-        recording.empty(DType.U8, (*[ONE] * axis, length, ZERO)) for length in (size, Const(2))
-    )
-    recording.call("take", [probe, RULES[np.stack](recording, ends)], [taken], axis=axis)
-    recording.checks.append(taken.buffer)
+    whole, taken = ((*[ONE] * axis, length, ZERO) for length in (size, Const(2)))
+    operands = [recording.empty(DType.U8, whole), RULES[np.stack](recording, ends)]
+    recording.check("take", operands, DType.U8, taken, axis=axis)
     return table
 
 

@@ -100,8 +100,10 @@ class Recording:
         """The values of the arrays that the function built from literals."""
         self.failure: Exception | None = None
         """The first error raised to the function, which spoils the trace even if it is caught."""
-        self.checks: list[Buffer] = []
+        self.checks: dict[Hashable, View] = {}
         """The results of Calls that are made only for the errors that they raise."""
+        self.checked: set[Hashable] = set()
+        """The questions that those have settled."""
         self.borrowed: dict[Buffer, Buffer] = {}
         """Copies that NumPy would have made as views, each with the buffer that it would share."""
         self.stand_ins: dict[Hashable, Any] = {}
@@ -134,6 +136,13 @@ class Recording:
         for view in (*whole, *results):
             view.buffer.called = True
         self.record(LibraryCall(tuple(results), whole, name, tuple(attrs.items())))
+
+    def check(
+        self, name: str, inputs: Sequence[View], dtype: DType, shape: Shape, **attrs: Hashable
+    ) -> None:
+        """Make a Call for its errors. They share results, so that the steps of a loop are alike."""
+        result = self.checks.setdefault((dtype, shape), self.empty(dtype, shape))
+        self.call(name, inputs, [result], **attrs)
 
     def empty(self, dtype: DType, shape: Shape, order: Order | None = None) -> View:
         """A new array."""
@@ -209,7 +218,7 @@ class Recording:
     def before_write(self, target: View) -> None:
         """Check that an array may be changed, and note that it is."""
         buffer = target.buffer
-        if not target.writeable:
+        if buffer.read_only or not target.writeable:
             raise ValueError("assignment destination is read-only")
         if buffer.origin == "captured":
             raise Refused("it writes to an array that is not one of its arguments")

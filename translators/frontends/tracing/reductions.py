@@ -7,9 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused, cast, index
-from loopfold.translators.frontends.tracing.elementwise import (
-    elementwise,
-)
+from loopfold.translators.frontends.tracing.elementwise import call_ufunc, elementwise
 from loopfold.translators.frontends.tracing.numbers import number, pinned
 from loopfold.translators.frontends.tracing.recording import Recording, Reduce, element_type
 from loopfold.translators.frontends.tracing.rules import RULES, as_view, scalar_if_0d
@@ -162,4 +160,24 @@ def _place_of(
     return first if first.buffer.order == row_major else recording.copy(first, row_major)
 
 
+def _place_among_numbers(
+    ufunc: np.ufunc, recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False
+) -> View:
+    """`_place_of`, with the worst value for each NaN. A slice of nothing else is an error."""
+    view = as_view(recording, a)
+    if view.dtype.kind != "f":
+        return _place_of(ufunc, recording, view, axis, keepdims=keepdims)
+    other, worst = (np.fmax, -np.inf) if ufunc is np.maximum else (np.fmin, np.inf)
+    places = _place_of(
+        ufunc, recording, call_ufunc(recording, other, view, worst), axis, keepdims=keepdims
+    )
+    blank = reduce_ufunc(recording, np.logical_and, call_ufunc(recording, np.isnan, view), axis)
+    any_blank = reduce_ufunc(recording, np.logical_or, blank, None)
+    probe = RULES[np.where](recording, any_blank, [np.nan], 0.0)
+    recording.check("nanargmax" if ufunc is np.maximum else "nanargmin", [probe], DType.I64, ())
+    return places
+
+
+RULES[np.nanargmax] = partial(_place_among_numbers, np.maximum)
+RULES[np.nanargmin] = partial(_place_among_numbers, np.minimum)
 RULES[np.argmax], RULES[np.argmin] = partial(_place_of, np.maximum), partial(_place_of, np.minimum)

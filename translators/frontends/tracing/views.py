@@ -27,6 +27,8 @@ class Buffer:
     order: Order
     origin: Literal["argument", "captured", "constant", "local"] = "local"
     written: bool = False
+    read_only: bool = False
+    """Whether it was given so in this call. Another call may give one that is not."""
     called: bool = False
     """Whether a Call takes it whole, so that its Tensor must keep its shape."""
     contents: Hashable = field(default_factory=object)
