@@ -140,6 +140,7 @@ class _Code:
             "ABSENT": readings.ABSENT,
             "empty": memory.empty,
             "may_share_memory": np.may_share_memory,
+            "may_overlap": devices.may_overlap,
             "window": _window,
         }
         if on_device:
@@ -257,7 +258,9 @@ class _Code:
                         self._passed[other.tensor] = self.local(text)
                     text = self._passed[other.tensor]
                     remedy = f"{text} = {self.constant(_copy_with_strides)}({text})"
-                self.lines.append(f"if may_share_memory({name}, {text}): {remedy}")
+                # The quick test compares only bounds, which the columns of one array share.
+                pair = f"({name}, {text})"
+                self.lines.append(f"if may_share_memory{pair} and may_overlap{pair}: {remedy}")
 
     def argument(self, param: Param, source: Any) -> str:
         """What the kernel gets for a parameter."""

@@ -1,5 +1,6 @@
 """No stale answers, no effect lost or repeated, and no more compiling than is needed."""
 
+import itertools
 import pickle
 import random
 import time
@@ -268,3 +269,46 @@ def test_explain():
     report = lf.jit(lambda x: np.sort(x * 2 + 1) - 1).explain(X)
     assert "library calls: 1" in report and "numpy.sort works on whole arrays" in report
     assert "plain NumPy: line" in lf.jit(prints).explain(X)
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_a_returned_view_is_as_writeable_as_the_array_of_this_call(first):
+    jitted = lf.jit(lambda x: x[1:], strict=True)
+    for writeable in (first, not first):
+        x = np.arange(4.0)
+        x.flags.writeable = writeable
+        assert jitted(x).flags.writeable == writeable
+
+
+@pytest.mark.parametrize("columns", [2, 3, 7])
+def test_the_columns_of_one_array_do_not_overlap(columns):
+    def step(x, v):
+        v -= 0.5 * x
+        x += 0.5 * v
+
+    ours, theirs = (np.arange(101.0 * columns).reshape(101, columns) for _ in range(2))
+    lf.jit(step, strict=True)(ours[:, 0], ours[:, 1])
+    step(theirs[:, 0], theirs[:, 1])
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_warning_names_a_line_of_the_users_and_not_of_a_library():
+    def function(x):
+        return np.r_[x, 1]
+
+    with pytest.warns(lf.FallbackWarning, match=f"line {function.__code__.co_firstlineno + 1}:"):
+        lf.jit(function)(np.ones(3))
+
+
+def test_loops_over_itertools_are_traced():
+    def function(x):
+        pairs = itertools.product(range(2), itertools.accumulate(x))
+        return sum(k * total for k, total in pairs)
+
+    assert lf.jit(function, strict=True)(np.arange(4.0)) == function(np.arange(4.0))
+
+
+def test_a_fault_in_a_tactic_is_a_reason_to_fall_back(monkeypatch):
+    monkeypatch.setattr("loopfold.jitting.compiling.auto_schedule", lambda *_: {}["tactic"])
+    with pytest.warns(lf.FallbackWarning, match="a fault in loopfold.*KeyError"):
+        assert lf.jit(lambda x: x.sum())(np.ones(3)) == 3

@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import functools
+import itertools
 import math
 import operator
 from typing import Any
@@ -27,11 +28,13 @@ _BUILTINS = """abs all any bool complex dict divmod enumerate filter float froze
     int isinstance iter list map max min next pow range reversed round set slice sorted str
     tuple zip"""
 _OPERATORS = "add sub mul truediv floordiv mod pow neg matmul and_ or_ xor index itemgetter"
+_ITERATORS = "accumulate chain combinations islice pairwise permutations product repeat"
 _PURE = (
     *(getattr(builtins, name) for name in _BUILTINS.split()),
     *(x for x in vars(builtins).values() if isinstance(x, type) and issubclass(x, Exception)),
     *filter(callable, (x for name, x in vars(math).items() if not name.startswith("_"))),
     *(getattr(operator, name) for name in _OPERATORS.split()),
+    *(getattr(itertools, name) for name in _ITERATORS.split()),
     *(functools.reduce, functools.partial),
 )
 _PURE_IDS = frozenset(map(id, _PURE))
