@@ -25,6 +25,7 @@ from loopfold.adt import (
     Var,
 )
 from loopfold.adt.index import add, constant
+from loopfold.adt.library import works_by_element
 from loopfold.adt.printer import names_in
 from loopfold.adt.tree import transform
 from loopfold.translators.analyses.accesses import accesses
@@ -102,6 +103,13 @@ class Dimensions:
             case name, [a], [c], {"axis": int(along)} if name in _ALONG_ONE_AXIS and a.shape:
                 others = (axis for axis in range(len(a.shape)) if axis != along % len(a.shape))
                 pairs = [((a, axis), (c, axis)) for axis in others]
+            case name, inputs, [c, *_] as outputs, _ if works_by_element(name):
+                pairs = [
+                    ((tensor, len(tensor.shape) - back), (c, len(c.shape) - back))
+                    for tensor in (*inputs, *outputs)
+                    for back in range(1, min(len(tensor.shape), len(c.shape)) + 1)
+                    if self.extent(tensor.shape[-back]) == self.extent(c.shape[-back])
+                ]
         for pair in pairs:
             self._join(*pair)
         for tensor in (*call.inputs, *call.outputs):
