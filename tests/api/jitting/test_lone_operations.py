@@ -14,8 +14,16 @@ def test_large_calls_with_nothing_to_fuse_are_left_to_numpy(function):
     assert "it runs in NumPy" in lf.jit(function).explain(*makers[0]())
 
 
-def test_a_library_call_beside_arithmetic_is_not():
-    assert "it runs in NumPy" not in lf.jit(lambda x: np.sort(x) + 1).explain(np.ones(9))
+@pytest.mark.parametrize(
+    ("function", "left"),
+    [
+        (lambda x: np.cumsum(x) + 1, True),
+        (lambda x: np.cumsum(x) * 2 + 1, False),
+        (lambda x: np.tanh(x @ x), False),
+    ],
+)
+def test_arithmetic_beside_a_call_is_fused_if_that_pays_for_copying_its_result(function, left):
+    assert ("it runs in NumPy" in lf.jit(function).explain(np.ones((9, 9)))) == left
 
 
 def test_a_reshape_leaves_no_division_in_an_index():
@@ -44,3 +52,15 @@ def test_float_remainders_have_numpys_bits(dtype):
     for got, wanted in zip(lf.jit(function, strict=True)(a, b), function(a, b), strict=True):
         assert_same(got, wanted)
         assert_same(np.signbit(got[wanted == 0]), np.signbit(wanted[wanted == 0]))
+
+
+def rotated(v):
+    z = v * 1j
+    z[1:-1] += z[2:]
+    return z.real**2 + z.imag**2
+
+
+@pytest.mark.parametrize("function", [lambda v: abs(np.exp(1j * v)[1:]), rotated])
+def test_large_calls_that_mostly_slice_complex_arrays_are_left_to_numpy(function):
+    assert_agrees(function, *[lambda n=n: (np.arange(float(n)),) for n in (5, 70_000)])
+    assert "it runs in NumPy" in lf.jit(function).explain(np.ones(5))
