@@ -16,10 +16,15 @@ from loopfold.adt.tree import postorder
 
 _living: WeakValueDictionary[Hashable, "Node"] = WeakValueDictionary()
 _lock = threading.RLock()
-# A child must not inherit the lock from a thread that it does not have.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+
+
+def _renew_lock() -> None:
+    """A forked child must not wait for a thread that it does not have."""
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 class _Interned(type):

@@ -17,10 +17,12 @@ _LIBRARIES_A_LINKER = 32
 
 _library_numbers = count()
 _lock = threading.RLock()
-# A child must not inherit the lock, or LLVM's own, from a thread that it does not have.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+# A child must not inherit a lock from a thread that it does not have. Any thread that frees a
+# library takes llvmlite's. A fork takes them last to first.
+for _held in (llvm.ffi.lib._lock._lock, _lock):
+    os.register_at_fork(
+        before=_held.acquire, after_in_parent=_held.release, after_in_child=_held.release
+    )
 
 
 @cache

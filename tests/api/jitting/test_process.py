@@ -71,6 +71,27 @@ def test_fork_and_exit_while_other_threads_compile_and_run():
     assert printed == "True\n"
 
 
+@pytest.mark.parametrize("lock", ["llvmlite.binding.ffi.lib._lock", "loopfold.adt.node._lock"])
+def test_a_child_compiles_though_another_thread_held_a_lock_at_the_fork(lock):
+    printed = run_script(f"""
+        import signal, time, warnings, llvmlite.binding, loopfold.adt.node
+        warnings.simplefilter("ignore", DeprecationWarning)
+        lf.jit(np.negative)(np.ones(3))
+        holding = threading.Event()
+        def hold():
+            with {lock}:
+                holding.set()
+                time.sleep(0.2)
+        threading.Thread(target=hold).start()
+        holding.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(int(lf.jit(np.square, strict=True)(np.full(3, 3.0))[0]))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """)
+    assert printed == "9\n"
+
+
 def test_ctrl_c_stops_a_loop_of_steps_between_two_kernels():
     def count(u):
         for _ in range(400):
