@@ -13,7 +13,9 @@ from loopfold.adt import Refused
 
 ON_DEVICE = ("cuda", "cupy")
 """The backends that take CuPy arrays."""
-INSTALL = 'pip install "loopfold[cuda13]", or "loopfold[cuda12]" for a CUDA 12 driver'
+FOR_CUDA_12 = 'pip install "cupy-cuda12x[ctk]>=14" "cuda-bindings>=12.8,<13"'
+FOR_CUDA_13 = 'pip install "cupy-cuda13x[ctk]>=14" "cuda-bindings>=13,<14"'
+INSTALL = f"{FOR_CUDA_13}, or for a CUDA 12 driver {FOR_CUDA_12}"
 
 
 class WrongDevice(Refused):

@@ -16,4 +16,4 @@ def test_the_gpu_benchmark_needs_no_peer_to_say_what_is_missing(tmp_path):
         [sys.executable, RUN, "--gpu"], env=environment, capture_output=True, text=True, check=False
     )
     (message,) = ran.stderr.splitlines()
-    assert ran.returncode == 1 and "loopfold[cuda13]" in message and not ran.stdout
+    assert ran.returncode == 1 and "cupy-cuda13x" in message and not ran.stdout

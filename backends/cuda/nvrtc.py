@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from loopfold.backends.devices import INSTALL, WrongDevice
+from loopfold.backends.devices import FOR_CUDA_12, INSTALL, WrongDevice
 
 OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 
@@ -29,7 +29,7 @@ def compile_source(source: str, architecture: str, macros: Sequence[str] = ()) -
     if architecture not in known:
         raise WrongDevice(
             f"the GPU is {architecture}, but the installed NVRTC compiles for {', '.join(known)}; "
-            'a GPU before sm_75 needs "loopfold[cuda12]", and a new one a newer NVRTC'
+            f"a new GPU needs a newer NVRTC, and one before sm_75 needs CUDA 12's: {FOR_CUDA_12}"
         )
     program = _result(nvrtc.nvrtcCreateProgram(source.encode(), b"loopfold.cu", 0, [], []))
 

@@ -1,7 +1,9 @@
 """Arguments, limits, faults, and what is said where there is no GPU."""
 
+import shlex
 import subprocess
 import sys
+import tomllib
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import pytest
 import loopfold as lf
 from loopfold.adt import Load, OpCall, Param, Program, Refused, Store, Tensor
 from loopfold.backends.cuda.nvrtc import compile_source
+from loopfold.backends.devices import FOR_CUDA_12, FOR_CUDA_13
 from tests.backends.cuda.emulation import stand_in
 from tests.backends.cuda.harness import assert_matches, parsed, run_on, whole
 
@@ -40,12 +43,18 @@ assert not {{"cupy", "cuda"}} & set(sys.modules)
 def test_without_a_gpu_the_message_says_what_to_install(monkeypatch, backend, missing):
     monkeypatch.setitem(sys.modules, "cupy", None if missing == "CuPy" else stand_in.cupy)
     monkeypatch.setattr(stand_in.current, "available", False)
-    x, message = whole(4), rf'needs {missing}.*pip install "loopfold\[cuda13\]"'
+    x, message = whole(4), rf'needs {missing}.*pip install "cupy-cuda13x'
     with pytest.raises(Refused, match=message):
         built(SCALE, backend)(x, 2.0, x.copy())
     with pytest.raises(Refused, match=message):
         lf.jit(lambda x: x + 1, backend=backend)(x)
     assert missing in str(lf.run(SCALE, {"A": x, "by": 2.0}, backend).failure())
+
+
+@pytest.mark.parametrize(("extra", "command"), [("cuda12", FOR_CUDA_12), ("cuda13", FOR_CUDA_13)])
+def test_the_command_in_the_message_installs_what_the_extra_does(pytestconfig, extra, command):
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
+    assert shlex.split(command) == ["pip", "install", *project["optional-dependencies"][extra]]
 
 
 @pytest.mark.parametrize("architecture", ["sm_35", "sm_990"])
