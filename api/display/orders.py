@@ -9,7 +9,17 @@ from typing import NamedTuple
 from loopfold.adt import Expr, Map, Program, Refused, Tensor, Var
 from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes, settings
 from loopfold.display.counting import evaluate
-from loopfold.display.drawing import EMPTY, INK, Grid, arrowhead, label, spelled, stroke
+from loopfold.display.drawing import (
+    CELL,
+    EMPTY,
+    INK,
+    Grid,
+    Point,
+    arrowhead,
+    label,
+    spelled,
+    stroke,
+)
 from loopfold.display.picture import Picture, column, note, row
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.sites import (
@@ -76,6 +86,7 @@ def order(
     chosen = [copy for group in copies.values() for copy in group[:_MOST_COPIES]]
     grids = [_grid(copy, verb, visits, numbers, values) for copy in chosen]
     notes = [f"With {settings(values)}."] if values else []
+    notes += _repeats(visits, "loaded" if reads else "stored")
     notes += [
         f"{each.name} is made {len(group)} times, and the first {_MOST_COPIES} are drawn."
         for (each, _), group in copies.items()
@@ -83,6 +94,17 @@ def order(
     ]
     drawn = row(*grids) if grids else note(f"Nothing is {'loaded' if reads else 'stored'}.")
     return column(drawn, *map(note, notes))
+
+
+def _repeats(visits: list[Visit], done: str) -> Iterator[str]:
+    """A caption for each tensor that has visits which its grids leave out."""
+    times: dict[str, set[int]] = {}
+    for (copy, _), count in Counter(visits).items():
+        times.setdefault(copy.tensor.name, set()).add(count)
+    for name, counts in times.items():
+        if (most := max(counts)) > 1:
+            often = f"{'up to ' * (len(counts) > 1)}{'twice' if most == 2 else f'{most:,} times'}"
+            yield f"Each element of {name} is {done} {often}, and numbered by the first."
 
 
 def _chosen(program: Program, name: str | None, reads: bool) -> list[Access]:
@@ -161,26 +183,24 @@ def _grid(
 ) -> Picture:
     """The last axis runs across, and all the others down."""
     trail = [element for each, element in visits if each == copy]
-    shape, times = _shape(copy.tensor, trail, {**sizes, **dict(copy.iteration)}), Counter(trail)
+    shape = _shape(copy.tensor, trail, {**sizes, **dict(copy.iteration)})
     rows, columns = (list(product(*map(range, part))) for part in (shape[:-1], shape[-1:]))
     names = [[",".join(map(str, index)) for index in part] for part in (rows, columns)]
     title = f"{verb} {copy.tensor.name}"
     if copy.iteration:
         title += f" at {settings(dict(copy.iteration))}"
-    if max(times.values()) > 1:
-        low, high = min(times.values()), max(times.values())
-        title += f", {low if low == high else f'{low} to {high}'} each"
     grid = Grid(title, names[0], names[1])
     cells = {
         down + across: (r, c) for r, down in enumerate(rows) for c, across in enumerate(columns)
     }
-    shown = {element: numbers[copy, element] for element in times}
+    shown = {element: numbers[copy, element] for element in trail}
     shapes = [
         grid.cell(*cell, _shade(shown[at] / len(numbers)) if at in shown else EMPTY)
         for at, cell in cells.items()
     ]
-    for start, end in pairwise(grid.centre(*cells[element]) for element in shown):
-        shapes += _step(start, end)
+    for start, end in pairwise(shown):
+        if shown[end] == shown[start] + 1:
+            shapes += _step(grid.centre(*cells[start]), grid.centre(*cells[end]))
     shapes += [label(grid.centre(*cells[at]), str(n), INK, 11) for at, n in shown.items()]
     width = len(str(max(shown.values())))
     lines = (" ".join(f"{shown.get(r + c, '.'):>{width}}" for c in columns) for r in rows)
@@ -193,9 +213,23 @@ def _shade(time: float) -> str:
     )
 
 
-def _step(start: complex, end: complex) -> list[str]:
-    """An arrow from one number to the next, faint where it jumps over others."""
-    clear = 12 * (end - start) / abs(end - start)
-    colour = _TRAIL if abs(end - start) < 60 else f"{_TRAIL}48"
+def _step(start: Point, end: Point) -> list[str]:
+    """An arrow from one number to the next, faint where it crosses others."""
+    way = end - start
+    is_jump = abs(way) >= 1.5 * CELL
+    if is_jump and not (way.real and way.imag):
+        return _detour(start, end)
+    clear = 12 * way / abs(way)
+    colour = f"{_TRAIL}48" if is_jump else _TRAIL
     shaft = stroke(f"M{spelled(start + clear, end - 1.3 * clear)}", colour)
     return [shaft, arrowhead(end - clear, clear, colour, 6)]
+
+
+def _detour(start: Point, end: Point) -> list[str]:
+    """An arrow along a row or a column, which keeps to its left of the numbers in between."""
+    ahead = (end - start) / abs(end - start)
+    left = -1j * ahead
+    tail, tip = start + 7 * ahead + 8 * left, end - 7 * ahead + 7 * left
+    bends = start + 20 * ahead + 19 * left, end - 20 * ahead + 19 * left
+    shaft = stroke(f"M{spelled(tail)}C{spelled(*bends, tip + 0.2 * (bends[1] - tip))}", _TRAIL)
+    return [shaft, arrowhead(tip, tip - bends[1], _TRAIL, 6)]

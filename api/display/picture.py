@@ -63,7 +63,9 @@ def row(*pictures: Picture, titles: Sequence[str] = ()) -> Picture:
             raise ValueError(f"row needs a list of {len(pictures)} titles, one for each picture")
         headings = (paragraph(str(title), "font-weight:bold") for title in titles)
         pictures = tuple(map(column, headings, pictures))
-    cell = '<div style="display:inline-block;vertical-align:top;max-width:100%;margin-right:24px">'
+    cell = (
+        '<div style="display:inline-block;vertical-align:top;max-width:100%;margin:0 24px 4px 0">'
+    )
     html = "".join(f"{cell}{picture.html}</div>" for picture in pictures)
     columns = [picture.text.splitlines() for picture in pictures]
     widths = [max(map(len, lines), default=0) for lines in columns]

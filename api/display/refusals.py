@@ -112,7 +112,7 @@ def _iterations(witness: Witness) -> list[Picture]:
     marks = [(first, "1", PALE_BLUE), (second, "2", PALE_ORANGE)]
     groups = [marks] if first.keys() == second.keys() else [marks[:1], marks[1:]]
     return [
-        _plane("iterations" if len(group) == 2 else f"loops of {group[0][1]}", group)
+        _plane("iterations" if len(group) == 2 else f"iteration of ({group[0][1]})", group)
         for group in groups
         if group[0][0]
     ]

@@ -1,6 +1,7 @@
 """Counts and orders, against Python running the program's text on tensors that keep a log."""
 
 import ast
+from collections import Counter
 from random import Random
 
 import numpy as np
@@ -69,12 +70,17 @@ def test_costs_and_order_agree_with_python(seed):
     assert display.costs(program, sizes)[:2] == (kinds.count("load"), kinds.count("store"))
     for kind, name, rows in (("store", "C", sizes["N"]), ("load", "A", sizes["N"] + 2)):
         expected = np.full((rows, sizes["M"]), ".", object)
-        visited = dict.fromkeys(index for *event, index in log if event == [kind, name])
+        visited = Counter(index for *event, index in log if event == [kind, name])
         for number, index in enumerate(visited):
             expected[index] = str(number)
-        drawn = str(display.order(program, sizes, name, reads=kind == "load")).splitlines()[1:-1]
+        picture = str(display.order(program, sizes, name, reads=kind == "load"))
+        grid, captions = picture.split("\nWith ")
+        drawn = grid.splitlines()[1:]
         assert [line.split() for line in drawn] == expected[: len(drawn)].tolist()
         assert len(drawn) >= sizes["N"]
+        most = max(visited.values())
+        assert {1: "", 2: "twice"}.get(most, f"{most} times") in captions
+        assert ("Each element" in captions) == (most > 1)
 
 
 def test_a_large_tiled_nest_is_counted_exactly():
