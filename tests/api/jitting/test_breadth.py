@@ -312,6 +312,28 @@ def test_an_argument_that_overlaps_a_written_one_is_copied(step):
     assert_same(ours, theirs)
 
 
+@pytest.mark.parametrize(
+    ("shape", "widths"),
+    [
+        ((5, 4), 0),
+        ((5, 4), ((0, 3), (2, 0))),
+        ((3, 4, 2), ((1, 2), (0, 0), (3, 1))),
+        ((0, 4), 2),
+        ((1,), (20, 1)),
+    ],
+)
+@pytest.mark.parametrize("order", "CF")
+def test_a_pad_writes_each_element_once(shape, widths, order):
+    def function(x):
+        return np.pad(x, widths, constant_values=-7)
+
+    x = np.arange(np.prod(shape), dtype=np.float64).reshape(shape, order=order)
+    assert_same(lf.jit(function, strict=True)(x), function(x))
+    program = lf.trace(function, x).unwrap()
+    sizes = {"N": len(x)} if len(x) > 1 else {}
+    assert lf.display.costs(program, sizes).stores == function(x).size
+
+
 def test_the_coverage_page_is_current():
     script = runpy.run_path(str(Path(__file__).parents[3] / "scripts" / "write_numpy_coverage.py"))
     written = script["PAGE"].read_text()

@@ -75,10 +75,22 @@ def _pad(
     padded = recording.empty(
         view.dtype, shape, order if order == tuple(sorted(order))[::-1] else None
     )
-    set_view(recording, padded, ..., np.array(pinned(constant_values))[()])
-    inside = tuple(index.add(axis(n), before) for n, (before, _) in enumerate(widths))
-    set_view(recording, padded.through(view.shape, padded.strides, inside), ..., view)
+    constant, inside = np.array(pinned(constant_values))[()], padded
+    # One pair of borders an axis, so that no element is written twice.
+    for along, (size, (before, after)) in enumerate(zip(view.shape, widths.tolist(), strict=True)):
+        for start, width in ((0, before), (index.add(size, before), after)):
+            set_view(recording, _slab(inside, along, start, Const(width)), ..., constant)
+        inside = _slab(inside, along, before, size)
+    set_view(recording, inside, ..., view)
     return padded
+
+
+def _slab(view: View, along: int, start: Expr | int, width: Expr, step: int = 1) -> View:
+    """`width` elements along one axis, from `start` on."""
+    shape, indices = list(view.shape), list[Any](map(axis, range(view.ndim)))
+    shape[along] = width
+    indices[along] = index.add(index.multiply(step, axis(along)), start)
+    return view.through(shape, view.strides, tuple(indices))
 
 
 def _extended(recording: Recording, view: View, widths: list[list[int]], mode: str) -> View:
@@ -96,12 +108,10 @@ def _extended(recording: Recording, view: View, widths: list[list[int]], mode: s
             "reflect": ((before, -1), (index.subtract(last, 1), -1)),
             "symmetric": ((before - 1, -1), (last, -1)),
         }[mode]
-        pieces = []
-        for width, (start, step) in zip((before, after), edges, strict=True):
-            shape, indices = list(view.shape), list[Any](map(axis, range(view.ndim)))
-            shape[along] = Const(width)
-            indices[along] = index.add(index.multiply(step, axis(along)), start)
-            pieces.append(view.through(shape, view.strides, tuple(indices)))
+        pieces = [
+            _slab(view, along, start, Const(width), step)
+            for width, (start, step) in zip((before, after), edges, strict=True)
+        ]
         view = RULES[np.concatenate](recording, [pieces[0], view, pieces[1]], along)
     return view
 
