@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[0] = str(ROOT)  # In place of this folder, whose examples.py would hide the examples.
 
-from benchmarks import compiler, examples, gpu, latency, memory  # noqa: E402
+from benchmarks import compiler, examples, gpu, latency  # noqa: E402
 from benchmarks.other_workloads import OTHER_WORKLOADS  # noqa: E402
 from benchmarks.workloads import WORKLOADS  # noqa: E402
 from loopfold.adt import Refused  # noqa: E402
@@ -27,6 +27,11 @@ def workloads(options):
         from benchmarks import chart
 
         chart.draw(times, options.chart)
+
+
+def memory(options):
+    # In this process, growth would hide in the memory that earlier sections freed.
+    subprocess.run([sys.executable, "-m", "benchmarks.memory"], check=True)
 
 
 def matmul(options):
@@ -53,7 +58,7 @@ SECTIONS = {
     "first-call": lambda _: latency.report_first_calls(),
     "small-call": lambda _: latency.report_small_calls(),
     "examples": lambda _: examples.report(),
-    "memory": lambda _: memory.report(),
+    "memory": memory,
     "matmul": matmul,
     "rewrites": lambda _: compiler.report(),
 }
