@@ -17,8 +17,10 @@ check: .venv/installed
 	$(BIN)/mypy --strict -p loopfold
 	$(BIN)/lint-imports
 
+# glibc is told to keep freed memory, or the peers would pay for fresh pages and loopfold would not.
 bench: .venv/installed .venv/peers
-	$(BIN)/python benchmarks/run.py
+	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1 \
+		$(BIN)/python benchmarks/run.py $(OPTIONS)
 
 notebooks: .venv/installed
 	$(BIN)/python scripts/run_notebooks.py
