@@ -97,14 +97,18 @@ def order(
 
 
 def _repeats(visits: list[Visit], done: str) -> Iterator[str]:
-    """A caption for each tensor that has visits which its grids leave out."""
+    """Captions for the visits that the grids leave out. Tensors with equal counts share one."""
     times: dict[str, set[int]] = {}
     for (copy, _), count in Counter(visits).items():
         times.setdefault(copy.tensor.name, set()).add(count)
+    names: dict[str, list[str]] = {}
     for name, counts in times.items():
         if (most := max(counts)) > 1:
             often = f"{'up to ' * (len(counts) > 1)}{'twice' if most == 2 else f'{most:,} times'}"
-            yield f"Each element of {name} is {done} {often}, and numbered by the first."
+            names.setdefault(often, []).append(name)
+    for often, (*others, last) in names.items():
+        listed = f"{', '.join(others)} and {last}" if others else last
+        yield f"Each numbered element of {listed} is {done} {often}. Only the first is drawn."
 
 
 def _chosen(program: Program, name: str | None, reads: bool) -> list[Access]:

@@ -80,7 +80,7 @@ def test_costs_and_order_agree_with_python(seed):
         assert len(drawn) >= sizes["N"]
         most = max(visited.values())
         assert {1: "", 2: "twice"}.get(most, f"{most} times") in captions
-        assert ("Each element" in captions) == (most > 1)
+        assert ("Each numbered element" in captions) == (most > 1)
 
 
 def test_a_large_tiled_nest_is_counted_exactly():
@@ -115,6 +115,18 @@ def test_a_temporary_in_a_loop_has_a_grid_for_its_first_iterations():
     drawn = str(display.order(lf.compute_at("T", "i")(BLUR), {"N": 8, "M": 2}, "T"))
     assert "T at i=5" in drawn and "T at i=6" not in drawn
     assert drawn.endswith("T is made 8 times, and the first 6 are drawn.")
+
+
+def test_tensors_that_are_visited_equally_often_share_a_caption():
+    p = lf.parse("""
+def f(A: f32[3], B: f32[3], C: f32[3], D: Out[f32[4]]):
+    for i in range(4):
+        D[i] = A[0] + B[i // 2] + C[1]
+""")
+    assert str(display.order(p, reads=True)).splitlines()[2:] == [
+        "Each numbered element of A and C is loaded 4 times. Only the first is drawn.",
+        "Each numbered element of B is loaded twice. Only the first is drawn.",
+    ]
 
 
 def test_one_store_can_be_picked():
