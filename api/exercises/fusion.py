@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from returns.result import Failure
 
-from loopfold.adt import If, Map, Program
+from loopfold.adt import If, Map, OpCall, Program, Store
 from loopfold.display import costs
 from loopfold.exercises.judging import (
     Wrong,
@@ -41,7 +41,8 @@ def fused_whole(program: Program, schedule: Any) -> str:
 def traceable_limit(function: Any) -> str:
     for values in ([4, -2, 0, 1], [0.25, -0.5], [1, -8], [0, 0]):
         x = np.array(values, np.float32)
-        got, wanted = called(function, x.copy(), str(x)), x / max(1, *np.abs(x))
+        with np.errstate(all="ignore"):  # A right answer may divide by zero and discard the result.
+            got, wanted = called(function, x.copy(), str(x)), x / max(1, *np.abs(x))
         is_array = isinstance(got, np.ndarray) and got.shape == x.shape
         require(is_array, f"It should return an array like x, and for {x} it gave {got!r}.")
         require(np.allclose(got, wanted), f"For {x} it gives {got}, and limit gives {wanted}.")
@@ -76,4 +77,13 @@ def clean_inner_loop(program: Program, schedule: Any) -> str:
         not any(nodes(If, loop) for loop in vectors),
         f"A vector loop still tests for the edge: see partition.\n{result}",
     )
+    require(
+        any(nodes(Map, loop) == [loop] and _sharpens(loop) for loop in vectors),
+        f"Vectorize the innermost loop that does the arithmetic.\n{result}",
+    )
     return f"The edge has a loop of its own.\n{result}"
+
+
+def _sharpens(loop: Map) -> bool:
+    """Whether it computes new pixels, where the loop over the edge only copies them."""
+    return any(isinstance(store.value, OpCall) for store in nodes(Store, loop))

@@ -67,8 +67,8 @@ def broken_by_aliasing(program: Program, forwarded: Program) -> str:
         raise Wrong(f"The program itself is at fault: {error}") from None
     if found is None:
         raise Wrong(
-            "forward gets this one right. Store to T with an index that is spelled differently "
-            f"and is sometimes equal to i.\n{forwarded}"
+            "forward gets this one right. Store a new value to T, with an index that is spelled "
+            f"differently and is sometimes equal to i.\n{forwarded}"
         )
     return f"You broke it: {found}"
 

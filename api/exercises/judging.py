@@ -54,7 +54,9 @@ def called(function: Any, argument: Any, described: str) -> Any:
     except RecursionError:
         raise Wrong(f"It ran out of stack on {described}. Fold, and do not recurse.") from None
     except Exception as error:
-        raise Wrong(f"It raised {type(error).__name__} on {described}: {error}") from None
+        name, newline, listing = described.partition("\n")
+        reason = f"It raised {type(error).__name__} on {name}: {error}"
+        raise Wrong(reason + newline + listing) from None
     if result is ...:
         raise Unsolved
     return result
@@ -62,6 +64,7 @@ def called(function: Any, argument: Any, described: str) -> Any:
 
 def scheduled(program: Program, schedule: Any) -> Program:
     """The program after a student's schedule, which must compute the same."""
+    require(not isinstance(schedule, list | tuple), "Chain the steps with lf.seq(first, second).")
     require(callable(schedule), "Give the schedule itself, such as lf.seq(...), not yet applied.")
     match called(schedule, program, program.name):
         case Failure(refusal):

@@ -36,7 +36,9 @@ def best_tile(height: Any, width: Any) -> str:
     sizes = range(1, _REGISTERS)
     best = max(_reuse(h, v) for h in sizes for v in sizes if _registers(h, v) <= _REGISTERS)
     figures = f"It takes {needed} registers and does {reuse:.2f} multiply-adds a load"
-    require(reuse == best, f"{figures}, but {best:.2f} is possible. Try a squarer tile.")
+    has_room = min(_registers(height + 1, vectors), _registers(height, vectors + 1)) <= _REGISTERS
+    hint = "There is room for a larger tile." if has_room else "Try a squarer tile, in registers."
+    require(reuse == best, f"{figures}, but {best:.2f} is possible. {hint}")
     return f"{figures}."
 
 

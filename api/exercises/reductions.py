@@ -9,6 +9,8 @@ from loopfold.adt import Load, Map, Program, Store
 from loopfold.backends import run
 from loopfold.exercises.judging import Unsolved, Wrong, jumping, nodes, require, scheduled
 
+_GREATEST_FIRST = [3, 1, 2]
+
 
 def _passes(program: Program) -> list[Map]:
     """The innermost loops that load X."""
@@ -35,7 +37,7 @@ def online_softmax(program: Program) -> str:
         raise Unsolved("Update total in the first loop, and run the cell again.")
     require(len(_passes(program)) <= 2, "Find top and total in one loop: two passes in all.")
     for row, hint in (
-        ([3, 1, 2], "Each element adds exp(x - new_top) to the total."),
+        (_GREATEST_FIRST, "Each element adds exp(x - new_top) to the total."),
         ([1, 2, 3], "When the maximum grows, the total so far is relative to the old one."),
         ([500, 1000, 999], "exp overflows unless its operand is at most 0."),
     ):
@@ -44,6 +46,8 @@ def online_softmax(program: Program) -> str:
         if isinstance(result, Failure):
             raise Wrong(f"It does not run: {result.failure()}")
         got, e = result.unwrap()["Y"][0], np.exp(x[0] - x.max())
+        if np.isnan(got).any() and row == _GREATEST_FIRST:
+            hint = "At first top is -inf, so subtract new_top in each exp, and never top."
         require(
             np.allclose(got, e / e.sum(), atol=1e-6),
             f"For {row} it gives {got.round(3)}, not {(e / e.sum()).round(3)}. {hint}",

@@ -1,5 +1,6 @@
 """Notebook 2: building and reading trees."""
 
+from collections.abc import Set
 from typing import Any
 
 from loopfold.adt import DType, Expr, Load, Map, OpCall, Program, Tensor, Var
@@ -38,6 +39,7 @@ def loaded_names(function: Any) -> str:
     ):
         described = "a whole program" if node is program else str(node).strip()
         got = called(function, node, described)
+        require(isinstance(got, Set), f"Return a set of names, not {got!r}.")
         require(
             got == wanted, f"For {described} it gave {got!r}, not the set {_set(wanted)}. {hint}"
         )

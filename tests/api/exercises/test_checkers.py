@@ -87,11 +87,18 @@ def test_a_wrong_answer_gets_advice(exercise, mistake, advice):
             "    peak = np.abs(x).max()\n"
             "    return x / np.where(peak > 1, peak, 1)",
         ),
+        (
+            "1.3",
+            "def traceable_limit(x):\n"
+            "    peak = np.abs(x).max()\n"
+            "    return np.where(peak > 1, x / peak, x)",
+        ),
         ("4.1", "order = ('F', 'K', 'V', 'X', 'E')"),
         ("5.1", "schedule = lf.seq(lf.tile('y', 'x', 64, 8), lf.compute_at('T', 'x_o'))"),
         ("6.1", "schedule = lf.seq(lf.merge_loops(), lf.reorder('i', 'j'))"),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_other_right_answers_are_accepted(exercise, answer):
     verdict = verdict_on(exercise, answer)
     assert verdict.status == "right", verdict

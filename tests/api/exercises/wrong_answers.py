@@ -14,6 +14,7 @@ WRONG_ANSWERS = {
         (('"t0"', '"y"'), "A step was refused"),
         ("schedule = schedule(traced_slope)", "not yet applied"),
         ("schedule = lf.merge_loops", "lf.merge_loops()"),
+        ("schedule = [lf.merge_loops(), lf.inline_translate()]", "Chain the steps"),
     ],
     "1.3": [
         (("np.maximum", "max"), "tracing is refused"),
@@ -29,6 +30,7 @@ WRONG_ANSWERS = {
         (("part, Load", "part, Load | Store"), "written, not loaded"),
         (("part.tensor.name", "part.tensor"), "not the set {'B'}"),
         (("postorder(node)", "node.children()"), "it gave set()"),
+        ("def loaded_names(node): return [t.name for t in lf.reads(node)]", "Return a set"),
     ],
     "2.3": [
         (("max(below, default=0)", "sum(below)"), "the longer side, not both"),
@@ -43,10 +45,12 @@ WRONG_ANSWERS = {
         (("and statement.tensor in unread", "and statement.tensor not in loaded"), "an output"),
         ((" - loaded", ""), "another loop reads"),
         (("Alloc | Store", "Store"), "not its Alloc"),
+        (("isinstance(statement, Alloc | Store) and ", ""), "on this program: 'Map' object"),
     ],
     "3.2": [
         (("T[0] = 7.0", "T[i] = 7.0"), "spelled differently"),
         (("T[0] = 7.0", "T[N] = 7.0"), "has to run"),
+        (("T[0] = 7.0", "T[0] = A[0]"), "a new value"),
     ],
     "3.3": [
         ("careful_forward = forward", "An operand is overwritten"),
@@ -78,6 +82,8 @@ WRONG_ANSWERS = {
         (("lf.fuse_ifs(),", ""), "share one if"),
         (('lf.partition("c"),', ""), "see partition"),
         (('lf.vectorize("c"),', ""), "No loop is a vector loop"),
+        (('vectorize("c")', 'vectorize("c_head")'), "does the arithmetic"),
+        (('vectorize("c")', 'vectorize("r")'), "the innermost loop"),
     ],
     "6.1": [
         ("schedule = lf.compute_at_reduction()", "still goes down a column"),
@@ -86,6 +92,7 @@ WRONG_ANSWERS = {
     "6.2": [
         (("total * exp(top - new_top)", "total"), "relative to the old one"),
         (("exp(top - new_top)", "exp(top) / exp(new_top)"), "overflows"),
+        (("top - new_top", "new_top - top"), "At first top is -inf"),
     ],
     "7.1": [
         ("schedule = lf.seq(lf.reorder('i', 'k', 'j'), lf.vectorize('j'))", "B[j, k] jumps a row"),
@@ -93,6 +100,7 @@ WRONG_ANSWERS = {
     ],
     "7.2": [
         ("height, width = 6, 16", "1.71 is possible"),
+        ("height, width = 3, 24", "room for a larger tile"),
         ("height, width = 4, 32", "21 registers"),
         ("height, width = 4, 3", "multiple of 8"),
     ],
