@@ -140,7 +140,8 @@ def report(only: Container[str] = ()) -> None:
         }
         first = seconds(partial(jitted, *copy.deepcopy(args)))
         _check(name, calls)
-        plain, ours = interleaved(calls, rounds=5).values()
+        # The pause outlasts the spinning of OpenBLAS's threads, which would take a core from ours.
+        plain, ours = interleaved(calls, rounds=5, settle_seconds=0.15).values()
         cells = f"{first:.2f} | {plain * 1e3:.3f} | {ours * 1e3:.3f} | {plain / ours:.2f}"
         print(f"| {name} | {cells} |", flush=True)
 
