@@ -123,7 +123,7 @@ def as_expr(value: Expr | int) -> Expr:
         return value
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return Const(int(value))
-    raise TypeError(f"expected an expression or an integer, not {value!r}")
+    raise TypeError(f'expected an expression or an integer, such as Var("N") or 4, not {value!r}')
 
 
 def as_exprs(values: Sequence[Expr | int]) -> tuple[Expr, ...]:
