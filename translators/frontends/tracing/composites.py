@@ -16,7 +16,7 @@ from loopfold.translators.frontends.tracing.recording import Recording
 from loopfold.translators.frontends.tracing.reductions import reduce_ufunc
 from loopfold.translators.frontends.tracing.rules import RULES, as_view, scalar_if_0d, traces
 from loopfold.translators.frontends.tracing.sizes import ONE
-from loopfold.translators.frontends.tracing.views import View, axis
+from loopfold.translators.frontends.tracing.views import View
 
 _ZERO = 0.0
 """The default of `constant_values`, known by its identity."""
@@ -79,18 +79,10 @@ def _pad(
     # One pair of borders an axis, so that no element is written twice.
     for along, (size, (before, after)) in enumerate(zip(view.shape, widths.tolist(), strict=True)):
         for start, width in ((0, before), (index.add(size, before), after)):
-            set_view(recording, _slab(inside, along, start, Const(width)), ..., constant)
-        inside = _slab(inside, along, before, size)
+            set_view(recording, inside.slab(along, start, Const(width)), ..., constant)
+        inside = inside.slab(along, before, size)
     set_view(recording, inside, ..., view)
     return padded
-
-
-def _slab(view: View, along: int, start: Expr | int, width: Expr, step: int = 1) -> View:
-    """`width` elements along one axis, from `start` on."""
-    shape, indices = list(view.shape), list[Any](map(axis, range(view.ndim)))
-    shape[along] = width
-    indices[along] = index.add(index.multiply(step, axis(along)), start)
-    return view.through(shape, view.strides, tuple(indices))
 
 
 def _extended(recording: Recording, view: View, widths: list[list[int]], mode: str) -> View:
@@ -109,7 +101,7 @@ def _extended(recording: Recording, view: View, widths: list[list[int]], mode: s
             "symmetric": ((before - 1, -1), (last, -1)),
         }[mode]
         pieces = [
-            _slab(view, along, start, Const(width), step)
+            view.slab(along, start, Const(width), step)
             for width, (start, step) in zip((before, after), edges, strict=True)
         ]
         view = RULES[np.concatenate](recording, [pieces[0], view, pieces[1]], along)

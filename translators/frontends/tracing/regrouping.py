@@ -106,8 +106,7 @@ def _concatenate(recording: Recording, arrays: Any, /, axis: Any = 0) -> View:
     joined = recording.empty(dtype, tuple(shape), recording.order_like(tuple(shape), views))
     start = index.add()
     for view in views:
-        indices = [index.add(own_axis(n), start if n == axis else 0) for n in range(view.ndim)]
-        set_view(recording, joined.through(view.shape, joined.strides, tuple(indices)), ..., view)
+        set_view(recording, joined.slab(axis, start, view.shape[axis]), ..., view)
         start = index.add(start, view.shape[axis])
     return joined
 

@@ -93,6 +93,13 @@ class View:
             self, shape=tuple(shape), strides=tuple(strides), index_map=mapped, scalar=False
         )
 
+    def slab(self, along: int, start: Expr | int, width: Expr, step: int = 1) -> View:
+        """`width` elements along one axis, from `start` on. Unlike a slice, it is not clamped."""
+        shape, indices = list(self.shape), list(axes(self.ndim))
+        shape[along] = width
+        indices[along] = index.add(index.multiply(step, axis(along)), start)
+        return self.through(shape, self.strides, tuple(indices))
+
     def same_elements(self, other: View) -> bool:
         """Whether both name the same element of the same buffer at every index."""
         mine, theirs = (axes(v.ndim) if v.index_map is None else v.index_map for v in (self, other))
