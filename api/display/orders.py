@@ -77,35 +77,35 @@ def order(
     """
     program = as_program(program)
     values = chosen_sizes(program, sizes, _DEFAULT_SIZE)
-    visits = list(_visits(program, _chosen(program, tensor, reads), values))
-    numbers = {visit: number for number, visit in enumerate(dict.fromkeys(visits))}
-    verb = "loads from" if reads else "stores to"
+    visits = Counter(_visits(program, _chosen(program, tensor, reads), values))
+    numbers = {visit: number for number, visit in enumerate(visits)}
+    verb, done = ("loads from", "loaded") if reads else ("stores to", "stored")
     copies: dict[tuple[Tensor, Path], list[_Copy]] = {}
     for copy in dict.fromkeys(copy for copy, _ in visits):
         copies.setdefault((copy.tensor, copy.home), []).append(copy)
     chosen = [copy for group in copies.values() for copy in group[:_MOST_COPIES]]
-    grids = [_grid(copy, verb, visits, numbers, values) for copy in chosen]
+    grids = [_grid(copy, verb, numbers, values) for copy in chosen]
     notes = [f"With {settings(values)}."] if values else []
-    notes += _repeats(visits, "loaded" if reads else "stored")
+    notes += _repeats(visits, done)
     notes += [
         f"{each.name} is made {len(group)} times, and the first {_MOST_COPIES} are drawn."
         for (each, _), group in copies.items()
         if len(group) > _MOST_COPIES
     ]
-    drawn = row(*grids) if grids else note(f"Nothing is {'loaded' if reads else 'stored'}.")
+    drawn = row(*grids) if grids else note(f"Nothing is {done}.")
     return column(drawn, *map(note, notes))
 
 
-def _repeats(visits: list[Visit], done: str) -> Iterator[str]:
+def _repeats(visits: Counter[Visit], done: str) -> Iterator[str]:
     """Captions for the visits that the grids leave out. Tensors with equal counts share one."""
     times: dict[str, set[int]] = {}
-    for (copy, _), count in Counter(visits).items():
+    for (copy, _), count in visits.items():
         times.setdefault(copy.tensor.name, set()).add(count)
     names: dict[str, list[str]] = {}
     for name, counts in times.items():
         if (most := max(counts)) > 1:
-            often = f"{'up to ' * (len(counts) > 1)}{'twice' if most == 2 else f'{most:,} times'}"
-            names.setdefault(often, []).append(name)
+            often = "twice" if most == 2 else f"{most:,} times"
+            names.setdefault(often if len(counts) == 1 else f"up to {often}", []).append(name)
     for often, (*others, last) in names.items():
         listed = f"{', '.join(others)} and {last}" if others else last
         yield f"Each numbered element of {listed} is {done} {often}. Only the first is drawn."
@@ -179,15 +179,11 @@ def _shape(tensor: Tensor, trail: list[Element], values: Mapping[Var, int]) -> E
 
 
 def _grid(
-    copy: _Copy,
-    verb: str,
-    visits: list[Visit],
-    numbers: Mapping[Visit, int],
-    sizes: Mapping[Var, int],
+    copy: _Copy, verb: str, numbers: Mapping[Visit, int], sizes: Mapping[Var, int]
 ) -> Picture:
     """The last axis runs across, and all the others down."""
-    trail = [element for each, element in visits if each == copy]
-    shape = _shape(copy.tensor, trail, {**sizes, **dict(copy.iteration)})
+    shown = {element: number for (each, element), number in numbers.items() if each == copy}
+    shape = _shape(copy.tensor, list(shown), {**sizes, **dict(copy.iteration)})
     rows, columns = (list(product(*map(range, part))) for part in (shape[:-1], shape[-1:]))
     names = [[",".join(map(str, index)) for index in part] for part in (rows, columns)]
     title = f"{verb} {copy.tensor.name}"
@@ -197,7 +193,6 @@ def _grid(
     cells = {
         down + across: (r, c) for r, down in enumerate(rows) for c, across in enumerate(columns)
     }
-    shown = {element: numbers[copy, element] for element in trail}
     shapes = [
         grid.cell(*cell, _shade(shown[at] / len(numbers)) if at in shown else EMPTY)
         for at, cell in cells.items()
