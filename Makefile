@@ -34,8 +34,10 @@ handouts: .venv/installed
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# The install is byte-compiled, as pip does for others, since the tests start many interpreters.
 .venv/installed: pyproject.toml $(SOURCE_FOLDERS) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]" --config-settings editable_mode=strict
+	$(BIN)/python -m compileall -q build/__editable__.*
 	touch $@
 
 .venv/peers: pyproject.toml | .venv/installed
