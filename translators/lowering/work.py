@@ -12,7 +12,7 @@ from loopfold.translators.lowering.nests import most_trips, statements_in, trip_
 
 LIBRARY_FUNCTIONS = EXPANDED | {"fmod"}
 _FUNCTION_COST, _DIVISION_COST = 24, 6
-_DIVISIONS = frozenset(["divide", "sqrt", "floor_divide", "remainder", "fmod"])
+DIVISIONS = frozenset(["divide", "sqrt", "floor_divide", "remainder", "fmod"])
 _GUESSED_TRIPS, _GUESSED_LANES = 256, 8
 
 
@@ -21,7 +21,7 @@ def cost_of(node: Expr) -> int:
     if isinstance(node, OpCall):
         if node.op in LIBRARY_FUNCTIONS:
             return _FUNCTION_COST
-        return _DIVISION_COST if node.op in _DIVISIONS else 1
+        return _DIVISION_COST if node.op in DIVISIONS else 1
     return int(isinstance(node, Load))
 
 

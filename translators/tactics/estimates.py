@@ -11,13 +11,10 @@ from loopfold.adt.index import terms
 from loopfold.translators.analyses.accesses import own_expressions
 from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of, walk
 from loopfold.translators.analyses.variables import free_variables
-from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS
+from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
+from loopfold.translators.lowering.work import DIVISIONS, LIBRARY_FUNCTIONS
 
-# In additions. A load or any other operator counts as one.
-_COSTS = {
-    **dict.fromkeys(["divide", "sqrt", "floor_divide", "remainder", "fmod"], 4),
-    **dict.fromkeys(LIBRARY_FUNCTIONS, 16),
-}
+_LOOPING_COST = 32  # A remainder of floats or a power of integers may take a step for each bit.
 _INDEX_ARITHMETIC: Mapping[str, Callable[..., int]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -34,8 +31,38 @@ _INDEX_ARITHMETIC: Mapping[str, Callable[..., int]] = {
 def cost(*roots: Expr) -> int:
     """The work of evaluating expressions once. Index arithmetic is free."""
     nodes = postorder(*roots, below=lambda node: () if isinstance(node, Load) else node.children())
-    operations = (node for node in nodes if isinstance(node, Load | OpCall))
-    return sum(_COSTS.get(n.op, 1) if isinstance(n, OpCall) else 1 for n in operations)
+    return sum(map(_additions, nodes))
+
+
+def _additions(node: Expr) -> int:
+    """How many additions take as long as one node."""
+    match node:
+        case OpCall(op, operands) if op in EXPANDED and node.dtype.kind == "f":
+            # A constant stays, since it may shorten the definition, as in `x ** 2`.
+            leaves = (
+                x if isinstance(x, Const) else Load(Tensor(f"x{place}", x.dtype))
+                for place, x in enumerate(operands)
+            )
+            return _defined_cost(OpCall(op, tuple(leaves)))
+        case OpCall(op) if op in LIBRARY_FUNCTIONS:
+            return _LOOPING_COST
+        case OpCall("floor_divide" | "remainder") if node.dtype.kind == "f":
+            return _LOOPING_COST
+        case OpCall():
+            return _instruction_cost(node)
+    return int(isinstance(node, Load))
+
+
+@lru_cache(maxsize=256)
+def _defined_cost(call: OpCall) -> int:
+    """The cost of the arithmetic that an elementary function becomes."""
+    nodes = postorder(expand_elementary(call))
+    return sum(_instruction_cost(node) for node in nodes if isinstance(node, OpCall))
+
+
+def _instruction_cost(call: OpCall) -> int:
+    # A division takes longer the more digits it has to find.
+    return max(4, call.dtype.itemsize) if call.op in DIVISIONS else 1
 
 
 @dataclass(frozen=True, slots=True)

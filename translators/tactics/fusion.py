@@ -13,8 +13,9 @@ from loopfold.translators.rewrites import (
 from loopfold.translators.tactics.estimates import Estimates, cost
 from loopfold.translators.tactics.steps import apply, visit
 
-# What a load or a store of a temporary costs, in additions.
-IN_CACHE, IN_MEMORY = 1, 4
+# What a store and a load of a temporary cost, in additions. A store to memory fetches its line,
+# writes it back and pushes the operands out of the cache.
+IN_CACHE, IN_MEMORY = (1, 1), (20, 4)
 CACHE_BYTES = 512 * 1024
 
 
@@ -45,8 +46,9 @@ def inline_by_cost(program: Program, estimates: Estimates) -> Program:
         made, used = estimates.runs(producer), sum(estimates.runs(load.site) for load in loads)
         # With all its readers in one nest, a later tactic can keep it in the cache.
         nearby = len({load.site.path[0] for load in loads}) == 1
-        traffic = IN_CACHE if nearby or estimates.nbytes(tensor) <= CACHE_BYTES else IN_MEMORY
-        if cost(store.value) * (used - made) > traffic * (made + used):
+        cached = nearby or estimates.nbytes(tensor) <= CACHE_BYTES
+        storing, loading = IN_CACHE if cached else IN_MEMORY
+        if cost(store.value) * (used - made) > storing * made + loading * used:
             return program
         return apply(program, compute_inline(name_of(program, alloc)))
 

@@ -78,6 +78,26 @@ def test_softmax_keeps_one_row_and_runs_on_threads_and_vectors():
     assert [str(a.tensor.shape[0]) for a in nodes(program, Alloc) if a.tensor.shape] == ["1024"]
 
 
+@pytest.mark.parametrize(
+    ("term", "dtype", "stored"),
+    [
+        (np.exp, "f4", False),
+        (np.exp, "f8", True),
+        (lambda x: x**3, "f8", False),
+        (lambda x: x**1.7, "f4", True),
+        (lambda x: x % 0.3, "f4", True),
+    ],
+)
+def test_a_term_of_two_passes_is_stored_only_if_it_is_dear(term, dtype, stored):
+    def shares(x):
+        terms = term(x)
+        return terms / terms.sum(axis=0)
+
+    x = rng.uniform(1, 2, (300, 1024)).astype(dtype)
+    assert any(len(a.tensor.shape) == 2 for a in nodes(scheduled(shares, x), Alloc)) == stored
+    assert_matches_numpy(shares, x)
+
+
 def test_stencil_stages_are_computed_a_tile_at_a_time():
     program = scheduled(blur_edges, np.ones((50, 2048), np.float32))
     (tiles,) = program.body
