@@ -32,22 +32,21 @@ def check_bounds(access: Access) -> None:
     if access.indices is None:
         return
     doubtful = unproved_limits(access.indices, access.tensor.shape, access.frames)
-    if doubtful and _always_broken(doubtful, access.frames):
-        variables = [loop.var for loop in loops_of(access.frames)]
-        leaves = [*conditions_of(access.frames), negation(all_of(doubtful))]
-        sizes = sorted(free_variables(all_of(leaves)) - {*variables}, key=lambda var: var.name)
-        values, certain = smallest_example([*sizes, *variables], leaves)
-        place = ", ".join(f"{var.name}={values[var]}" for var in (*variables, *sizes))
-        where = f" at {place}" if place and certain else ""
+    if doubtful and (where := _where_broken(doubtful, access.frames)) is not None:
         raise Refused(f"{Load(access.tensor, access.indices)} lies outside {access.tensor}{where}")
 
 
 @lru_cache(maxsize=16384)
-def _always_broken(limits: tuple[Expr, ...], frames: Frames) -> bool:
-    """Whether some iteration is sure to break a limit, at every size for which there is one."""
+def _where_broken(limits: tuple[Expr, ...], frames: Frames) -> str | None:
+    """Such as " at i=0, N=1", or "" with no sure example. None unless a limit always breaks."""
     variables = [loop.var for loop in loops_of(frames)]
     runs = list(conditions_of(frames))
+    leaves = [*runs, negation(all_of(limits))]
     problem = Problem()
-    running = problem.set((), runs, variables)
-    leaving = problem.set((), [*runs, negation(all_of(limits))], variables)
-    return problem.exact and bool(running.is_subset(leaving))
+    running, leaving = problem.set((), runs, variables), problem.set((), leaves, variables)
+    if not (problem.exact and running.is_subset(leaving)):
+        return None
+    sizes = sorted(free_variables(all_of(leaves)) - {*variables}, key=lambda var: var.name)
+    values, certain = smallest_example([*sizes, *variables], leaves)
+    place = ", ".join(f"{var.name}={values[var]}" for var in (*variables, *sizes))
+    return f" at {place}" if place and certain else ""
