@@ -1,6 +1,6 @@
 """Rough costs, counted in machine instructions. They steer speed and never results."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Var, postorder
@@ -16,6 +16,11 @@ DIVISIONS = frozenset(["divide", "sqrt", "floor_divide", "remainder", "fmod"])
 _GUESSED_TRIPS, _GUESSED_LANES = 256, 8
 
 
+def value_nodes(*roots: Expr) -> Iterator[Expr]:
+    """The distinct nodes of some expressions, without the indices of their loads."""
+    return postorder(*roots, below=lambda node: () if isinstance(node, Load) else node.children())
+
+
 def cost_of(node: Expr) -> int:
     """The cost of one node, its operands apart."""
     if isinstance(node, OpCall):
@@ -28,9 +33,7 @@ def cost_of(node: Expr) -> int:
 @lru_cache(maxsize=16384)
 def _own_cost(statement: Stmt) -> int:
     """The cost of a statement's values. Its addresses are nearly free."""
-    roots = own_expressions(statement)[-1:]
-    nodes = postorder(*roots, below=lambda node: () if isinstance(node, Load) else node.children())
-    return 1 + sum(map(cost_of, nodes))
+    return 1 + sum(map(cost_of, value_nodes(*own_expressions(statement)[-1:])))
 
 
 def code_size(statements: Iterable[Stmt]) -> int:

@@ -12,7 +12,7 @@ from loopfold.translators.analyses.accesses import own_expressions
 from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of, walk
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
-from loopfold.translators.lowering.work import DIVISIONS, LIBRARY_FUNCTIONS
+from loopfold.translators.lowering.work import DIVISIONS, LIBRARY_FUNCTIONS, value_nodes
 
 _LOOPING_COST = 32  # A remainder of floats or a power of integers may take a step for each bit.
 _INDEX_ARITHMETIC: Mapping[str, Callable[..., int]] = {
@@ -30,8 +30,7 @@ _INDEX_ARITHMETIC: Mapping[str, Callable[..., int]] = {
 @lru_cache(maxsize=4096)
 def cost(*roots: Expr) -> int:
     """The work of evaluating expressions once. Index arithmetic is free."""
-    nodes = postorder(*roots, below=lambda node: () if isinstance(node, Load) else node.children())
-    return sum(map(_additions, nodes))
+    return sum(map(_additions, value_nodes(*roots)))
 
 
 def _additions(node: Expr) -> int:
