@@ -1,7 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The install is a tree of links, so it is redone when a source folder gains or loses a file.
-SOURCE_FOLDERS := $(shell find adt api backends translators -type d -not -name __pycache__)
 
 .PHONY: demo test check bench notebooks lab handouts
 
@@ -34,16 +32,16 @@ handouts: .venv/installed
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# The install is byte-compiled, as pip does for others, since the tests start many interpreters.
-.venv/installed: pyproject.toml $(SOURCE_FOLDERS) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[dev]" --config-settings editable_mode=strict
-	$(BIN)/python -m compileall -q build/__editable__.*
+# The source is byte-compiled, since the tests start many interpreters.
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m compileall -q adt translators backends loopfold
 	touch $@
 
 .venv/peers: pyproject.toml | .venv/installed
-	$(BIN)/pip install --quiet --editable ".[bench]" --config-settings editable_mode=strict
+	$(BIN)/pip install --quiet --editable ".[bench]"
 	touch $@
 
 .venv/lab: pyproject.toml | .venv/installed
-	$(BIN)/pip install --quiet --editable ".[lab]" --config-settings editable_mode=strict
+	$(BIN)/pip install --quiet --editable ".[lab]"
 	touch $@

@@ -8,10 +8,10 @@ import numpy as np
 
 import loopfold as lf
 from loopfold.adt import Call
-from loopfold.translators.frontends.tracing import calls, library, tracer
-from loopfold.translators.frontends.tracing.examples import CALLED
-from loopfold.translators.frontends.tracing.recording import Recording
-from loopfold.translators.frontends.tracing.rules import RULES
+from loopfold.tracing import calls, library, tracer
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.rules import RULES
+from loopfold.tracing.trial_runs import CALLED
 
 PAGE = Path(__file__).parents[1] / "docs" / "numpy-coverage.md"
 VERSION = "NumPy " + ".".join(np.__version__.split(".")[:2])

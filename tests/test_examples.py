@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.examples import EXAMPLES as EXAMPLES_UNDER_JIT
-from tests.api.jitting.agreement import assert_agrees
+from tests.loopfold.jitting.agreement import assert_agrees
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

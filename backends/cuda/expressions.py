@@ -15,8 +15,8 @@ import numpy as np
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Tensor, Var, fold, postorder
 from loopfold.adt.operators import CASTS
 from loopfold.backends.cuda.names import LIBRARY_NAMES, Identifiers
-from loopfold.translators.lowering.arms import as_guarded_load
-from loopfold.translators.lowering.gpu.wide import offset_of
+from loopfold.translators.lowering.gpu.vector_accesses import offset_of
+from loopfold.translators.lowering.lazy_branches import as_guarded_load
 
 # How tightly C++ binds, tightest first.
 ATOM, UNARY, PRODUCT, SUM, COMPARISON, OTHER = range(6)

@@ -31,7 +31,7 @@ from loopfold.translators.analyses.variables import free_variables, loads_in, su
 from loopfold.translators.lowering.checks import NO_FAULT
 from loopfold.translators.lowering.gpu.plan import ARGUMENT_BYTES, WARP, Launch, Plan, launches
 from loopfold.translators.lowering.gpu.storage import ALIGNMENT
-from loopfold.translators.lowering.gpu.teams import (
+from loopfold.translators.lowering.gpu.thread_groups import (
     BLOCK_AXES,
     THREAD_AXES,
     Team,

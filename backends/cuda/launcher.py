@@ -21,7 +21,6 @@ from loopfold.backends.devices import WrongDevice
 from loopfold.backends.sizes import value_of, values_of
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.variables import sizes_of
-from loopfold.translators.lowering.arms import as_guarded_load, operands
 from loopfold.translators.lowering.checks import NO_FAULT
 from loopfold.translators.lowering.gpu.plan import (
     LARGEST_GRID,
@@ -32,6 +31,7 @@ from loopfold.translators.lowering.gpu.plan import (
     Step,
 )
 from loopfold.translators.lowering.gpu.storage import ALIGNMENT
+from loopfold.translators.lowering.lazy_branches import as_guarded_load, operands
 
 # Where each block needs scratch, there are fewer blocks, and each does more.
 _MOST_SCRATCH_BYTES, _MOST_BLOCKS_WITH_SCRATCH = 2**28, 2048

@@ -9,7 +9,12 @@ from loopfold.backends.llvm.accesses import SCALAR, Buffer, Lanes
 from loopfold.backends.llvm.builder import Function, Value, constant
 from loopfold.backends.llvm.linear import ZERO, Linear, Operand, apply_linear, as_linear
 from loopfold.backends.llvm.operators import apply
-from loopfold.translators.lowering.arms import Plan, as_guarded_load, calls_library, plan_evaluation
+from loopfold.translators.lowering.lazy_branches import (
+    Plan,
+    as_guarded_load,
+    calls_library,
+    plan_evaluation,
+)
 
 
 class Layout(NamedTuple):

@@ -4,29 +4,29 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from loopfold.translators.rewrites.caches import cache_read, cache_write
-from loopfold.translators.rewrites.compute_at_reduction import compute_at_reduction
-from loopfold.translators.rewrites.dead_code import remove_dead
-from loopfold.translators.rewrites.distribution import fission
-from loopfold.translators.rewrites.factoring import rfactor
-from loopfold.translators.rewrites.guards import fuse_ifs, hoist_ifs
-from loopfold.translators.rewrites.inlining import compute_inline
-from loopfold.translators.rewrites.interchange import reorder
-from loopfold.translators.rewrites.kinds import bind, parallel, unroll, vectorize
-from loopfold.translators.rewrites.layout import permute_axes
-from loopfold.translators.rewrites.merging import merge_loops
-from loopfold.translators.rewrites.peeling import partition
-from loopfold.translators.rewrites.placement import compute_at
-from loopfold.translators.rewrites.reverse_placement import (
+from loopfold.translators.rewrites.cleanup.dead_code import remove_dead
+from loopfold.translators.rewrites.cleanup.guards import fuse_ifs, hoist_ifs
+from loopfold.translators.rewrites.cleanup.simplification import simplify
+from loopfold.translators.rewrites.loops.distribution import fission
+from loopfold.translators.rewrites.loops.factoring import rfactor
+from loopfold.translators.rewrites.loops.interchange import reorder
+from loopfold.translators.rewrites.loops.kinds import bind, parallel, unroll, vectorize
+from loopfold.translators.rewrites.loops.merging import merge_loops
+from loopfold.translators.rewrites.loops.peeling import partition
+from loopfold.translators.rewrites.loops.tiling import fuse, split, tile
+from loopfold.translators.rewrites.placement.compute_at import compute_at
+from loopfold.translators.rewrites.placement.compute_at_reduction import compute_at_reduction
+from loopfold.translators.rewrites.placement.inlining import compute_inline
+from loopfold.translators.rewrites.placement.reverse_compute_at import (
     reverse_compute_at,
     reverse_compute_inline,
 )
+from loopfold.translators.rewrites.placement.run_inlining import inline_translate
+from loopfold.translators.rewrites.placement.simple_compute_at import simple_compute_at
 from loopfold.translators.rewrites.rewrite import Primitive, Rewrite
-from loopfold.translators.rewrites.run_inlining import inline_translate
-from loopfold.translators.rewrites.shrinking import shrink_buffers
-from loopfold.translators.rewrites.simple_placement import simple_compute_at
-from loopfold.translators.rewrites.simplification import simplify
-from loopfold.translators.rewrites.tiling import fuse, split, tile
+from loopfold.translators.rewrites.storage.caches import cache_read, cache_write
+from loopfold.translators.rewrites.storage.layout import permute_axes
+from loopfold.translators.rewrites.storage.shrinking import shrink_buffers
 
 __all__ = [
     "REWRITES",

@@ -4,7 +4,7 @@ import numpy as np
 
 import loopfold as lf
 from scripts import lessons
-from tests.api.exercises.cells import execute
+from tests.loopfold.exercises.cells import execute
 
 
 def test_the_lesson_and_its_solutions_run_on_a_gpu(gpu, capsys):

@@ -8,7 +8,7 @@ import pytest
 import loopfold as lf
 from loopfold.testing import run_as_python
 from loopfold.translators.rolling import roll
-from tests.api.jitting.agreement import assert_agrees
+from tests.loopfold.jitting.agreement import assert_agrees
 from tests.translators.rolling.steppers import STEPPERS, in_place_stencil
 
 

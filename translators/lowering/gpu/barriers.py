@@ -11,7 +11,7 @@ from loopfold.translators.analyses.dependences import may_conflict, primed
 from loopfold.translators.analyses.sites import Frames, Loop, Site, inside
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.gpu.plan import Registers, Triple
-from loopfold.translators.lowering.gpu.teams import (
+from loopfold.translators.lowering.gpu.thread_groups import (
     THREAD_AXES,
     Piece,
     Team,

@@ -24,9 +24,14 @@ from loopfold.translators.lowering.gpu.plan import (
     as_statements,
 )
 from loopfold.translators.lowering.gpu.storage import place_temporaries
-from loopfold.translators.lowering.gpu.teams import BLOCK_AXES, THREAD_AXES, Unsuited, has_loop_on
+from loopfold.translators.lowering.gpu.thread_groups import (
+    BLOCK_AXES,
+    THREAD_AXES,
+    Unsuited,
+    has_loop_on,
+)
 from loopfold.translators.lowering.gpu.threads import block_for, fit_threads, settle_threads
-from loopfold.translators.lowering.gpu.wide import widen_accesses
+from loopfold.translators.lowering.gpu.vector_accesses import widen_accesses
 from loopfold.translators.lowering.loop_kinds import settle_unrolling
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import statements_in, with_steady_bounds

@@ -17,7 +17,7 @@ from loopfold.translators.analyses.sites import Loop, Site, walk
 from loopfold.translators.analyses.variables import free_variables, replace_tensor
 from loopfold.translators.lowering.gpu.extents import ends_of
 from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Triple
-from loopfold.translators.lowering.gpu.teams import Piece, Team, Unsuited, pieces
+from loopfold.translators.lowering.gpu.thread_groups import Piece, Team, Unsuited, pieces
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import with_bodies

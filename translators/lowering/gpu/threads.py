@@ -35,7 +35,7 @@ from loopfold.translators.lowering.accumulators import Window, redirected
 from loopfold.translators.lowering.gpu.extents import constant_limit
 from loopfold.translators.lowering.gpu.grids import shared_windows
 from loopfold.translators.lowering.gpu.plan import LARGEST_BLOCK, MOST_THREADS, Triple
-from loopfold.translators.lowering.gpu.teams import THREAD_AXES
+from loopfold.translators.lowering.gpu.thread_groups import THREAD_AXES
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import (
     replace_statements,
@@ -44,7 +44,7 @@ from loopfold.translators.lowering.nests import (
     with_bodies,
     with_steady_bounds,
 )
-from loopfold.translators.rewrites.scopes import respell
+from loopfold.translators.rewrites.editing.scopes import respell
 
 _USUAL_BLOCK = (256, 8, 4)
 _LARGEST_WINDOW = 4096

@@ -1,0 +1,89 @@
+"""Notebooks 1 and 5: fusing elementwise code and stencils."""
+
+from typing import Any
+
+import numpy as np
+from returns.result import Failure
+
+from loopfold.adt import If, Map, OpCall, Program, Store
+from loopfold.display import costs
+from loopfold.exercises.judging import (
+    Wrong,
+    called,
+    nodes,
+    require,
+    scheduled,
+    temporaries,
+    whole_numbers,
+)
+from loopfold.tracing import trace
+
+
+def counted_accesses(loads: Any, stores: Any) -> str:
+    whole_numbers(loads, stores)
+    require(stores == 3000, "Count the stores again: each operation writes a whole new array.")
+    require(
+        loads == 5000,
+        "The stores are right. Each operation loads every operand that is an array, "
+        "temporaries included, and the number 2 is not an array.",
+    )
+    return "Fused, it would take 3,000 loads and 1,000 stores: half the traffic."
+
+
+def fused_whole(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    left = ", ".join(temporaries(result))
+    require(not left, f"There is still {left} to inline: see compute_inline.\n{result}")
+    require(len(nodes(Map, result)) == 1, f"There should be just one loop.\n{result}")
+    return f"One loop, and no temporary.\n{result}"
+
+
+def traceable_limit(function: Any) -> str:
+    for values in ([4, -2, 0, 1], [0.25, -0.5], [1, -8], [0, 0]):
+        x = np.array(values, np.float32)
+        with np.errstate(all="ignore"):  # A right answer may divide by zero and discard the result.
+            got, wanted = called(function, x.copy(), str(x)), x / max(1, *np.abs(x))
+        is_array = isinstance(got, np.ndarray) and got.shape == x.shape
+        require(is_array, f"It should return an array like x, and for {x} it gave {got!r}.")
+        require(np.allclose(got, wanted), f"For {x} it gives {got}, and limit gives {wanted}.")
+    if isinstance(traced := trace(function, np.ones(8, np.float32)), Failure):
+        raise Wrong(
+            "The answers are right, but tracing is refused. Leave the choice to np.where or "
+            f"np.maximum.\n{traced.failure()}"
+        )
+    return "It traces, so jit can compile it."
+
+
+def within_budget(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    require(temporaries(result), "T has gone, so each row sum is computed three times. Keep it.")
+    cost, pixels = costs(result, {"H": 256, "W": 256}), 256 * 256
+    extra = (cost.stores - pixels) / pixels - 1
+    figures = f"T takes {cost.temporary_bytes:,} bytes, and there are {extra:.1%} more row sums"
+    require(cost.temporary_bytes <= 4096, f"{figures}. Compute T for a smaller piece at a time.")
+    require(extra <= 0.15, f"{figures}. Each piece repeats two rows, so make the pieces taller.")
+    return f"{figures}."
+
+
+def clean_inner_loop(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    require(
+        not temporaries(result),
+        f"The temporary remains. Its store and load must share one if before inlining.\n{result}",
+    )
+    vectors = [loop for loop in nodes(Map, result) if loop.kind == "vector"]
+    require(vectors, f"No loop is a vector loop yet.\n{result}")
+    require(
+        not any(nodes(If, loop) for loop in vectors),
+        f"A vector loop still tests for the edge: see partition.\n{result}",
+    )
+    require(
+        any(nodes(Map, loop) == [loop] and _sharpens(loop) for loop in vectors),
+        f"Vectorize the innermost loop that does the arithmetic.\n{result}",
+    )
+    return f"The edge has a loop of its own.\n{result}"
+
+
+def _sharpens(loop: Map) -> bool:
+    """Whether it computes new pixels, where the loop over the edge only copies them."""
+    return any(isinstance(store.value, OpCall) for store in nodes(Store, loop))

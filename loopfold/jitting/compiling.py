@@ -1,0 +1,125 @@
+"""From a trace to a kernel, and the sizes that its schedule suits."""
+
+import itertools
+import sys
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopfold.adt import Const, Expr, OpCall, Program, Refused, Var
+from loopfold.adt.refusal import accepted
+from loopfold.backends.sizes import value_of
+from loopfold.tracing.trace_call import Traced
+from loopfold.translators.rewrites import Rewrite
+from loopfold.translators.rolling import Rolled, count_barriers, roll, schedule_in_pieces
+from loopfold.translators.tactics import accurate_sums, auto_schedule
+
+_LARGE_WORK = 2**22
+_LONG_ROW = 2**15
+_FEW_ROWS = 16
+_MOST_BARRIERS = 256
+_MOST_SECONDS = 4
+"""Of this thread's own processor time, so that a busy machine does not decide."""
+_COMPILATIONS_REMEMBERED = 32
+_CACHED_FUNCTION = type(lru_cache(print))
+
+_compilations = itertools.count(1)
+
+
+class WillNotRun(Refused):
+    """The user has to change the call, so this is an error and no reason to fall back."""
+
+
+class Scheduled(NamedTuple):
+    """A program to build."""
+
+    program: Program
+    tables: tuple[Any, ...] = ()
+    """The arrays for the parameters that it has gained."""
+    steps: frozenset[Var] = frozenset()
+    """The variables of its loops over whole kernels."""
+
+
+def scheduled(
+    program: Program, backend: str, schedule: Rewrite | None, hints: Mapping[str, int]
+) -> Scheduled:
+    """Schedule a trace, or refuse one that would take too long."""
+    _forget_old_programs()
+    if schedule is not None:
+        try:
+            return Scheduled(accepted(schedule(program).bind(accurate_sums)))
+        except Refused as refused:
+            raise WillNotRun(refused.refusal) from None
+    try:
+        return _automatic(program, backend, hints)
+    except (Refused, MemoryError):
+        raise
+    except Exception as error:  # NumPy can still give the answer.
+        reason = f"a fault in loopfold stopped its scheduling ({type(error).__name__}: {error})"
+        raise Refused(reason) from error
+
+
+def _automatic(program: Program, backend: str, hints: Mapping[str, int]) -> Scheduled:
+    if backend in ("numpy", "cupy"):
+        unrolled, plain = Rolled(program, frozenset(), {}), auto_schedule(backend)
+        return Scheduled(schedule_in_pieces(unrolled, lambda piece, _: accepted(plain(piece))))
+    rolled = roll(program)
+    given = {param.tensor for param in program.params if param.mode == "inout"}
+    if (count := count_barriers(rolled.program.body, given)) > _MOST_BARRIERS:
+        raise Refused(
+            f"its {count:,} reductions, library calls and writes in place do not repeat as the "
+            f"steps of a loop, and would take too long to compile"
+        )
+    deadline = time.thread_time() + _MOST_SECONDS
+
+    def schedule_piece(piece: Program, steps: Mapping[str, int]) -> Program:
+        if time.thread_time() > deadline:
+            raise Refused(f"it would take too long to compile: more than {_MOST_SECONDS} seconds")
+        return accepted(auto_schedule(backend, {**hints, **steps})(piece))
+
+    tables = (np.array([c.value for c in v], t.dtype.numpy) for t, v in rolled.tables.items())
+    return Scheduled(schedule_in_pieces(rolled, schedule_piece), tuple(tables), rolled.steps)
+
+
+def _forget_old_programs() -> None:
+    """Now and then, empty the analyses' caches.
+
+    They are sized for one very long program, and thousands of short ones would fill them.
+    """
+    if next(_compilations) % _COMPILATIONS_REMEMBERED:
+        return
+    for name, module in sys.modules.copy().items():
+        if name.startswith(("loopfold.adt.", "loopfold.translators.")):
+            for value in list(vars(module).values()):
+                if isinstance(value, _CACHED_FUNCTION) and value.cache_info().maxsize:
+                    value.cache_clear()
+
+
+def size_class(traced: Traced) -> list[Expr]:
+    """Conditions on the sizes, outside which the automatic schedule should choose afresh."""
+    return [
+        OpCall("less" if size < _FEW_ROWS else "greater_equal", (Var(name), Const(_FEW_ROWS)))
+        for name, size in traced.sizes.items()
+        if _work_a_row(traced, name) >= _LONG_ROW
+    ]
+
+
+def size_hints(traced: Traced) -> dict[str, int]:
+    """The sizes to schedule for.
+
+    A schedule for large work serves small work too, so one kernel does for both. Only a few very
+    long rows need one of their own, which shares out the work within a row.
+    """
+    hints = dict(traced.sizes)
+    for name, size in traced.sizes.items():
+        if (row := _work_a_row(traced, name)) < _LONG_ROW:
+            hints[name] = max(size, _LARGE_WORK // row)
+    return hints
+
+
+def _work_a_row(traced: Traced, name: str) -> int:
+    sizes = {Var(name): size for name, size in traced.sizes.items()}
+    return max(int(value_of(traced.work, sizes)) // traced.sizes[name], 1)

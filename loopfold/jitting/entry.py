@@ -1,0 +1,307 @@
+"""The code of a cached call: recheck all that the trace read, allocate, run, build the result.
+
+A small call has a few microseconds for this, so it is generated as one straight function. Values
+and names from the user's code reach that function as constants, and never as source text.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from loopfold.adt import (
+    OPERATORS,
+    Const,
+    Expr,
+    Load,
+    OpCall,
+    Param,
+    Refused,
+    Tensor,
+    Var,
+    postorder,
+)
+from loopfold.backends import Kernel, devices, memory
+from loopfold.tracing import guards, results
+from loopfold.tracing.guards import Reading
+from loopfold.tracing.trace_call import Traced
+
+Entry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+MISS = object()
+"""What an Entry returns for a call that its kernel does not serve."""
+OVERLAP = object()
+"""What it returns where an argument that is written shares memory with another."""
+
+_FUNCTIONS = {"maximum": "max", "minimum": "min", "f64": "float"}
+
+
+def make_entry(
+    function: Callable[..., Any],
+    traced: Traced,
+    kernel: Kernel,
+    conditions: Sequence[Expr],
+    plain_if: Expr | None = None,
+) -> Entry:
+    """The function that serves calls like the traced one, for which `conditions` also hold.
+
+    Where `plain_if` holds too, it calls the function itself.
+    """
+    code = _Code(function, kernel.on_device)
+    for reading in traced.readings:
+        code.recheck(reading)
+    params = list(zip(traced.program.params, traced.sources, strict=True))
+    given = [(param, code.names[source]) for param, source in params if isinstance(source, Reading)]
+    code.names.update({Load(param.tensor): name for param, name in given if not param.tensor.shape})
+    for fact in (*traced.program.assumes, *conditions, *traced.divisors):
+        code.miss_if(f"not {code.expression(fact)}")
+    code.check_written(given, traced.copyable)
+    guard, code.lines = code.lines, []
+
+    if plain_if is not None:
+        code.lines.append(f"if {code.expression(plain_if)}: return function(*args, **kwargs)")
+    arrays = [code.argument(param, source) for param, source in params]
+    sizes = [code.expression(size) for size in kernel.sizes]
+    code.lines.append(f"{code.constant(kernel.unchecked)}({_tuple(arrays)}, {_tuple(sizes)})")
+    return _finished(code, guard, traced)
+
+
+def make_lazy_entry(
+    function: Callable[..., Any], traced: Traced, launch: Callable[..., Sequence[Any]]
+) -> Entry:
+    """An Entry that gets its Out arrays from `launch`, given the values of the other parameters."""
+    code = _Code(function, on_device=False)
+    for reading in traced.readings:
+        code.recheck(reading)
+    params = list(zip(traced.program.params, traced.sources, strict=True))
+    given = [(param, code.argument(param, s)) for param, s in params if param.mode != "out"]
+    code.names.update({Load(param.tensor): name for param, name in given if not param.tensor.shape})
+    guard, code.lines = code.lines, []
+    made = code.local(f"{code.constant(launch)}{_tuple([name for _, name in given])}")
+    code.outputs = [code.local(f"{made}[{n}]") for n in range(len(params) - len(given))]
+    code.namespace["window"] = _no_window
+    return _finished(code, guard, traced)
+
+
+def _no_window(base: Any, window: results.Window) -> NoReturn:
+    raise Refused("it returns a view of an argument or of another result")
+
+
+def _finished(code: "_Code", guard: Sequence[str], traced: Traced) -> Entry:
+    assert traced.returned is not None
+    code.lines.append(f"return {code.result(traced.returned)}")
+    source = [
+        "def entry(args, kwargs):",
+        "    try:",
+        *(f"        {line}" for line in guard),
+        "    except Exception:",  # What the trace read is no longer there.
+        "        return MISS",
+        *(f"    {line}" for line in code.lines),
+    ]
+    exec(compile("\n".join(source), "<loopfold.jit>", "exec"), code.namespace)
+    entry: Entry = code.namespace.pop("entry")  # With no cycle, eviction frees the kernel at once.
+    return entry
+
+
+def _tuple(items: Sequence[str]) -> str:
+    return f"({''.join(f'{item}, ' for item in items)})"
+
+
+def _window(base: Any, window: results.Window) -> Any:
+    first = base[(*(slice(place, None) for place in window.start), ...)]
+    strides = [stride * base.itemsize for stride in window.strides]
+    if devices.is_on_device(base):
+        return devices.require_cupy().lib.stride_tricks.as_strided(first, window.shape, strides)
+    return as_strided(first, window.shape, strides, writeable=window.writeable)
+
+
+def _copy_with_strides(array: Any) -> Any:
+    """A copy with the gaps and directions that the kernel was built for."""
+    reaches = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
+    xp = devices.require_cupy() if devices.is_on_device(array) else np
+    space = xp.empty(sum(map(abs, reaches)) // array.itemsize + 1, array.dtype)
+    first = -sum(reach for reach in reaches if reach < 0) // array.itemsize
+    copy = xp.lib.stride_tricks.as_strided(space[first:], array.shape, array.strides)
+    copy[...] = array
+    return copy
+
+
+class _Code:
+    """The lines of an Entry, and the constants that they name."""
+
+    def __init__(self, function: Callable[..., Any], on_device: bool) -> None:
+        self._on_device = on_device
+        self.lines: list[str] = []
+        self.namespace: dict[str, Any] = {
+            "function": function,
+            "MISS": MISS,
+            "OVERLAP": OVERLAP,
+            "ABSENT": guards.ABSENT,
+            "empty": memory.empty,
+            "may_share_memory": np.may_share_memory,
+            "may_overlap": devices.may_overlap,
+            "window": _window,
+        }
+        if on_device:
+            self.namespace["empty"] = devices.require_cupy().empty
+            self.namespace["may_share_memory"] = devices.may_overlap
+        self.names: dict[Reading | Expr, str] = {}
+        self._numbers = count()
+        self.outputs: list[str] = []
+        self._passed: dict[Tensor, str] = {}
+        """What the kernel gets for an argument that may have to be copied."""
+
+    def constant(self, value: Any) -> str:
+        name = f"c{next(self._numbers)}"
+        self.namespace[name] = value
+        return name
+
+    def local(self, value: str) -> str:
+        name = f"v{next(self._numbers)}"
+        self.lines.append(f"{name} = {value}")
+        return name
+
+    def miss_if(self, condition: str) -> None:
+        self.lines.append(f"if {condition}: return MISS")
+
+    def expression(self, root: Expr) -> str:
+        """A size or a float, in Python's own arithmetic."""
+        for node in postorder(root, below=lambda n: () if n in self.names else n.children()):
+            match node:
+                case Const(value):
+                    self.names[node] = f"({value})" if type(value) is int else self.constant(value)
+                case OpCall(op, args) if node not in self.names:
+                    operands, symbol = [self.names[arg] for arg in args], OPERATORS[op].symbol
+                    if op in _FUNCTIONS:
+                        text = f"{_FUNCTIONS[op]}{_tuple(operands)}"
+                    else:
+                        text = f"{operands[0] if operands[1:] else ''} {symbol} {operands[-1]}"
+                    self.names[node] = self.local(text)
+        return self.names[root]
+
+    def recheck(self, reading: Reading) -> None:
+        """Read a value again, and test that it is what the trace took it to be."""
+        parent, key = reading.parent and self.names[reading.parent], self.constant(reading.key)
+        match reading.how:
+            case "input":
+                name = reading.key
+            case "fixed":
+                name = key
+            case "attribute":
+                name = self.local(f"getattr({parent}, {key}, ABSENT)")
+            case "item":
+                name = self.local(f"{parent}[{key}]")
+            case "entry":
+                name = self.local(f"{parent}.get({key}, ABSENT)")
+        self.names[reading] = name
+        for expectation in reading.expected:
+            self._expect(name, expectation)
+
+    def _expect(self, name: str, expectation: guards.Expectation) -> None:
+        match expectation:
+            case guards.Is(value):
+                other = self.names[value] if type(value) is Reading else self.constant(value)
+                self.miss_if(f"{name} is not {other}")
+            case guards.Equals(value):
+                self._expect(name, guards.HasType(type(value)))
+                # Equality alone would confuse 0.0 with -0.0, and never match a NaN.
+                if isinstance(value, float | complex | np.inexact) and not _is_ordinary(value):
+                    name, value = f"{self.constant(_bits)}({name})", _bits(value)
+                self.miss_if(f"{name} != {self.constant(value)}")
+            case guards.Distinct(apart):
+                identities = ", ".join(f"id({self.names[other]})" for other in apart)
+                self.miss_if(f"len({{{identities}}}) != {len(apart)}")
+            case guards.HasType(kind):
+                self.miss_if(f"type({name}) is not {self.constant(kind)}")
+            case guards.HasLength(length):
+                self.miss_if(f"len({name}) != {length}")
+            case guards.HasKeys(keys):
+                self.miss_if(f"tuple({name}) != {self.constant(keys)}" if keys else name)
+            case guards.HasLayout():
+                self._expect_layout(name, expectation)
+
+    def _expect_layout(self, name: str, layout: guards.HasLayout) -> None:
+        kind, dtype = self.constant(layout.kind), self.constant(layout.dtype)
+        self.miss_if(f"type({name}) is not {kind} or {name}.dtype != {dtype}")
+        for size in layout.shape[:1]:
+            if isinstance(size, Var) and size not in self.names:
+                self.names[size] = self.local(f"len({name})")
+        self.miss_if(f"{name}.shape != {_tuple([self.expression(n) for n in layout.shape])}")
+        flags = self.local(f"{name}.flags")
+        aligned = f"{flags}.aligned"
+        if layout.kind is not np.ndarray:
+            aligned = f"{self.constant(devices.is_aligned)}({name})"
+        if layout.strides is None:
+            self.miss_if(f"not ({flags}.c_contiguous and {aligned})")
+            return
+        self.miss_if(f"not {aligned}")
+        for axis, (size, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
+            if size is not Const(1):
+                step = f"{self.expression(stride)} * {layout.dtype.itemsize}"
+                self.miss_if(f"{name}.strides[{axis}] != {step}")
+
+    def check_written(
+        self, given: Sequence[tuple[Param, str]], copyable: frozenset[tuple[Tensor, Tensor]]
+    ) -> None:
+        """A parameter that is written must be writeable, and apart from every other."""
+        for place, (param, name) in enumerate(given):
+            if param.mode != "inout":
+                continue
+            if not self._on_device:
+                self.miss_if(f"not {name}.flags.writeable")
+            earlier = [pair for pair in given[:place] if pair[0].mode == "in"]
+            for other, text in (*earlier, *given[place + 1 :]):
+                remedy = f"return MISS if {name} is {text} else OVERLAP"
+                if (other.tensor, param.tensor) in copyable:
+                    if other.tensor not in self._passed:
+                        self._passed[other.tensor] = self.local(text)
+                    text = self._passed[other.tensor]
+                    remedy = f"{text} = {self.constant(_copy_with_strides)}({text})"
+                # The quick test compares only bounds, which the columns of one array share.
+                pair = f"({name}, {text})"
+                self.lines.append(f"if may_share_memory{pair} and may_overlap{pair}: {remedy}")
+
+    def argument(self, param: Param, source: Any) -> str:
+        """What the kernel gets for a parameter."""
+        if self._on_device and isinstance(source, np.ndarray):
+            return f"{self.constant(devices.uploader(source))}()"
+        if param.tensor in self._passed:
+            return self._passed[param.tensor]
+        if param.mode != "out":
+            return self.names[source] if isinstance(source, Reading) else self.constant(source)
+        tensor = param.tensor
+        order = source if tensor.strides else range(len(tensor.shape))
+        shape = _tuple([self.expression(tensor.shape[axis]) for axis in order])
+        text = f"empty({shape}, {self.constant(tensor.dtype.numpy)})"
+        if tensor.strides:
+            text += f".transpose({[order.index(axis) for axis in range(len(order))]})"
+        self.outputs.append(self.local(text))
+        return self.outputs[-1]
+
+    def result(self, returned: results.Returned) -> str:
+        """The value that the function returned."""
+        match returned:
+            case results.Literal(value):
+                return self.constant(value)
+            case Reading():
+                return self.names[returned]
+            case results.Output(place, scalar):
+                return self.outputs[place] + ("[()]" if scalar else "")
+            case results.Window(base):
+                return f"window({self.result(base)}, {self.constant(returned)})"
+            case results.Collection(kind, items, keys):
+                values = _tuple([self.result(item) for item in items])
+                if kind is dict:
+                    return f"dict(zip({self.constant(keys)}, {values}))"
+                build = getattr(kind, "_make", kind)
+                return values if kind is tuple else f"{self.constant(build)}({values})"
+        return self.expression(returned)
+
+
+def _bits(value: Any) -> bytes:
+    return np.asarray(value).tobytes()
+
+
+def _is_ordinary(value: Any) -> bool:
+    return bool(np.isrealobj(value) and value != 0 and value == value)

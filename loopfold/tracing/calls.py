@@ -1,0 +1,67 @@
+"""Work that a library does better, as Calls between the kernels."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from loopfold.adt import Refused
+from loopfold.tracing.elementwise import broadcast
+from loopfold.tracing.numbers import pinned
+from loopfold.tracing.recording import Recording, element_type
+from loopfold.tracing.rules import (
+    RULES,
+    as_view,
+    scalar_if_0d,
+    traces,
+)
+from loopfold.tracing.sizes import Shape, product
+from loopfold.tracing.views import View
+
+
+def _call(
+    recording: Recording, name: str, inputs: list[View], shape: Shape, **attrs: Hashable
+) -> View:
+    """Record a Call with one result. NumPy is asked for its type, and checks the attributes."""
+    models = [np.zeros((1,) * view.ndim, view.dtype.numpy) for view in inputs]
+    result = recording.empty(element_type(getattr(np, name)(*models, **attrs).dtype), shape)
+    recording.call(name, inputs, [result], **attrs)
+    return scalar_if_0d(result)
+
+
+@traces(np.matmul)
+def _matmul(recording: Recording, a: Any, b: Any, /) -> View:
+    left, right = as_view(recording, a), as_view(recording, b)
+    if not (left.ndim and right.ndim):
+        raise ValueError("matmul: an operand does not have enough dimensions")
+    if not recording.symbols.equal(left.shape[-1], right.shape[-min(2, right.ndim)]):
+        raise ValueError("matmul: the operands do not match in their core dimension")
+    batch = broadcast(recording, [left.shape[:-2], right.shape[:-2]])
+    shape = (*batch, *left.shape[-2:-1], *right.shape[1:][-1:])
+    return _call(recording, "matmul", [left, right], shape)
+
+
+@traces(np.dot)
+def _dot(recording: Recording, a: Any, b: Any) -> View:
+    left, right = as_view(recording, a), as_view(recording, b)
+    if not {left.ndim, right.ndim} <= {1, 2}:
+        raise Refused("dot is traced only for vectors and matrices")
+    return _matmul(recording, left, right)
+
+
+def _along_axis(
+    name: str, default: int | None, recording: Recording, a: Any, *args: Any, **options: Any
+) -> View:
+    view = as_view(recording, a)
+    (axis,) = pinned(args or (options.pop("axis", default),))
+    if not all(type(value) in (str, bool) for value in options.values()) or "dtype" in options:
+        raise Refused(f"these options of {name} are not traced")
+    axis = None if axis is None else normalize_axis_index(axis, view.ndim)
+    shape = (product(view.shape),) if axis is None else view.shape
+    return _call(recording, name, [view], shape, axis=axis, **options)
+
+
+for _name, _default in {"sort": -1, "argsort": -1, "cumsum": None, "cumprod": None}.items():
+    RULES[getattr(np, _name)] = partial(_along_axis, _name, _default)

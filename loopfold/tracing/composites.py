@@ -1,0 +1,260 @@
+"""Functions that are a few lines of other traced functions."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
+from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
+from loopfold.tracing.formulas import exponent_of, fraction_of, op
+from loopfold.tracing.indexing import get_view, set_view, sliced
+from loopfold.tracing.numbers import Number, pinned
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.reductions import reduce_ufunc
+from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
+from loopfold.tracing.sizes import ONE
+from loopfold.tracing.views import View
+
+_ZERO = 0.0
+"""The default of `constant_values`, known by its identity."""
+
+
+def _with_rank(recording: Recording, a: Any, rank: int) -> View:
+    view = as_view(recording, a)
+    return view if view.ndim >= rank else get_view(recording, view, (None,) * (rank - view.ndim))
+
+
+RULES[np.atleast_1d], RULES[np.atleast_2d] = (
+    partial(_with_rank, rank=1),
+    partial(_with_rank, rank=2),
+)
+
+
+@traces(np.column_stack)
+def _column_stack(recording: Recording, arrays: list[Any], /) -> Any:
+    views = [_with_rank(recording, a, 1) for a in arrays]
+    columns = [view if view.ndim > 1 else sliced(recording, view, (..., None)) for view in views]
+    return RULES[np.concatenate](recording, columns, 1)
+
+
+@traces(np.vstack)
+def _vstack(recording: Recording, arrays: list[Any], /) -> Any:
+    return RULES[np.concatenate](recording, [_with_rank(recording, a, 2) for a in arrays])
+
+
+@traces(np.hstack)
+def _hstack(recording: Recording, arrays: list[Any], /) -> Any:
+    views = [_with_rank(recording, a, 1) for a in arrays]
+    return RULES[np.concatenate](recording, views, 0 if views[0].ndim == 1 else 1)
+
+
+@traces(np.pad)
+def _pad(
+    recording: Recording,
+    array: Any,
+    pad_width: Any,
+    mode: str = "constant",
+    *,
+    constant_values: Any = _ZERO,
+) -> View:
+    view = as_view(recording, array)
+    widths = np.broadcast_to(pinned(pad_width), (view.ndim, 2))
+    if not isinstance(constant_values, int | float):
+        raise Refused("pad is fused only with one constant")
+    if widths.dtype.kind != "i" or (widths < 0).any():
+        raise ValueError("the widths of a pad are integers, and not negative")
+    if mode != "constant":
+        if constant_values is not _ZERO:
+            raise ValueError(f"mode {mode!r} takes no constant_values")
+        return _extended(recording, view, widths.tolist(), mode)
+    shape = tuple(index.add(size, *ends) for size, ends in zip(view.shape, widths, strict=True))
+    order = recording.order_like(view.shape, [view])
+    padded = recording.empty(
+        view.dtype, shape, order if order == tuple(sorted(order))[::-1] else None
+    )
+    constant, inside = np.array(pinned(constant_values))[()], padded
+    # One pair of borders an axis, so that no element is written twice.
+    for along, (size, (before, after)) in enumerate(zip(view.shape, widths.tolist(), strict=True)):
+        for start, width in ((0, before), (index.add(size, before), after)):
+            set_view(recording, inside.slab(along, start, Const(width)), ..., constant)
+        inside = inside.slab(along, before, size)
+    set_view(recording, inside, ..., view)
+    return padded
+
+
+def _extended(recording: Recording, view: View, widths: list[list[int]], mode: str) -> View:
+    """Padded with the array's own elements, where no edge is wider than the array."""
+    view = replace(recording.copy(view), scalar=False)
+    for along, (before, after) in enumerate(widths):
+        size = view.shape[along]
+        if not recording.symbols.at_least(size, max(before, after) + 1):
+            raise Refused("a pad wider than its array is not fused")
+        last = index.subtract(size, 1)
+        # Where each edge starts in the array, and which way it goes.
+        edges = {
+            "edge": ((0, 0), (last, 0)),
+            "wrap": ((index.subtract(size, before), 1), (0, 1)),
+            "reflect": ((before, -1), (index.subtract(last, 1), -1)),
+            "symmetric": ((before - 1, -1), (last, -1)),
+        }[mode]
+        pieces = [
+            view.slab(along, start, Const(width), step)
+            for width, (start, step) in zip((before, after), edges, strict=True)
+        ]
+        view = RULES[np.concatenate](recording, [pieces[0], view, pieces[1]], along)
+    return view
+
+
+@traces(np.isclose)
+def _isclose(
+    recording: Recording,
+    a: Any,
+    b: Any,
+    rtol: Any = 1e-5,
+    atol: Any = 1e-8,
+    equal_nan: bool = False,
+) -> View:
+    def of(ufunc: np.ufunc, *operands: Any) -> View:
+        return call_ufunc(recording, ufunc, *operands)
+
+    finite: Any
+    if type(b) in (int, float, Number):  # Python works out the tolerance, which stays weak.
+        b = float(b)
+        reach, finite = pinned(atol) + pinned(rtol) * abs(b), math.isfinite(b)
+    else:
+        b = as_view(recording, b)
+        b = b if b.dtype.kind == "f" else converted(recording, b, DType.F64)
+        reach, finite = (
+            of(np.add, atol, of(np.multiply, rtol, of(np.absolute, b))),
+            of(np.isfinite, b),
+        )
+    near = of(np.less_equal, of(np.absolute, of(np.subtract, a, b)), reach)
+    close = of(np.logical_or, of(np.logical_and, near, finite), of(np.equal, a, b))
+    if equal_nan:
+        return of(np.logical_or, close, of(np.logical_and, of(np.isnan, a), of(np.isnan, b)))
+    return close
+
+
+@traces(np.modf)
+def _modf(recording: Recording, x: View, /) -> tuple[View, View]:
+    if as_view(recording, x).dtype.kind != "f":
+        raise Refused("modf is fused only for floats")
+
+    def fraction(value: Expr) -> Expr:
+        rest = op("where", op("isinf", value), 0, op("subtract", value, op("trunc", value)))
+        return op("copysign", rest, value)
+
+    return scalar_if_0d(elementwise(recording, fraction, x)), call_ufunc(recording, np.trunc, x)
+
+
+@traces(np.frexp)
+def _frexp(recording: Recording, x: View, /) -> tuple[View, ...]:
+    if as_view(recording, x).dtype.kind != "f":
+        raise Refused("frexp is fused only for floats")
+    x = as_view(recording, x)
+    return tuple(
+        scalar_if_0d(elementwise(recording, part, x)) for part in (fraction_of, exponent_of)
+    )
+
+
+@traces(np.fill_diagonal)
+def _fill_diagonal(recording: Recording, a: View, val: Any) -> None:
+    if type(a) is not View or a.ndim != 2 or as_view(recording, val).ndim > 1:
+        raise Refused("fill_diagonal is traced only for a matrix, and a scalar or a vector")
+    set_view(recording, replace(RULES[np.diagonal](recording, a), writeable=a.writeable), ..., val)
+
+
+@traces(np.real)
+def _real(recording: Recording, val: View) -> View:
+    if type(val) is not View:
+        raise Refused("the real part of anything but an array is not fused")
+    return val
+
+
+@traces(np.copyto)
+def _copyto(
+    recording: Recording, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True
+) -> None:
+    while type(src) is View and src.ndim > as_view(recording, dst).ndim and src.shape[0] is ONE:
+        src = sliced(recording, src, 0)
+    if as_view(recording, src).dtype == DType.BOOL:  # There is no `positive` of booleans.
+        call_ufunc(recording, np.absolute, src, out=dst, where=where, casting=casting)
+    elif type(src) in (int, float, Number):
+        typed = np.result_type(as_view(recording, dst).dtype.numpy, pinned(src)).type(pinned(src))
+        call_ufunc(recording, np.positive, typed, out=dst, where=where, casting=casting)
+    else:
+        call_ufunc(recording, np.positive, src, out=dst, where=where, casting=casting)
+
+
+@traces(np.count_nonzero)
+def _count_nonzero(
+    recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False
+) -> View:
+    nonzero = call_ufunc(recording, np.not_equal, as_view(recording, a), 0)
+    return reduce_ufunc(recording, np.add, nonzero, axis, keepdims=keepdims)
+
+
+def _counted(recording: Recording, view: View, axis: Any, keepdims: bool) -> View:
+    """How many elements are not NaN."""
+    return _count_nonzero(
+        recording, call_ufunc(recording, np.equal, view, view), axis, keepdims=keepdims
+    )
+
+
+@traces(np.nanmean)
+def _nanmean(recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    view = as_view(recording, a)
+    if view.dtype.kind != "f":
+        return RULES[np.mean](recording, view, axis, keepdims=keepdims)
+    total = RULES[np.nansum](recording, view, axis, keepdims=keepdims)
+    mean = call_ufunc(recording, np.divide, total, _counted(recording, view, axis, keepdims))
+    return scalar_if_0d(converted(recording, mean, view.dtype))
+
+
+def _nan_extreme(
+    ufunc: np.ufunc, recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False
+) -> View:
+    view = as_view(recording, a)
+    if view.dtype.kind != "f":
+        return reduce_ufunc(recording, ufunc, view, axis, keepdims=keepdims)
+    other, worst = (np.fmax, -np.inf) if ufunc is np.maximum else (np.fmin, np.inf)
+    best = reduce_ufunc(
+        recording, ufunc, call_ufunc(recording, other, view, worst), axis, keepdims=keepdims
+    )
+    return scalar_if_0d(
+        RULES[np.where](recording, _counted(recording, view, axis, keepdims), best, np.nan)
+    )
+
+
+RULES[np.nanmax], RULES[np.nanmin] = (
+    partial(_nan_extreme, np.maximum),
+    partial(_nan_extreme, np.minimum),
+)
+
+
+@traces(np.nan_to_num)
+def _nan_to_num(recording: Recording, x: Any, *, nan: float = 0.0) -> View:
+    view = as_view(recording, x)
+    if view.dtype.kind != "f":
+        return scalar_if_0d(recording.copy(view))
+    most, filler = float(np.finfo(view.dtype.numpy).max), Const(pinned(nan), view.dtype)
+
+    def finite(value: Expr) -> Expr:
+        below = OpCall("minimum", (value, Const(most, view.dtype)))
+        clamped = OpCall("maximum", (below, Const(-most, view.dtype)))
+        return OpCall("where", (OpCall("isnan", (value,)), filler, clamped))
+
+    return scalar_if_0d(elementwise(recording, finite, view))
+
+
+@traces(np.divmod)
+def _divmod(recording: Recording, a: Any, b: Any, /) -> tuple[View, View]:
+    return call_ufunc(recording, np.floor_divide, a, b), call_ufunc(recording, np.remainder, a, b)
+
+
+@traces(np.result_type)
+def _result_type(recording: Recording, *values: Any) -> Any:
+    return np.result_type(*(x.dtype.numpy if isinstance(x, View) else pinned(x) for x in values))

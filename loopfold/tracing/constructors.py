@@ -1,0 +1,197 @@
+"""Functions that make a new array, or pass one through."""
+
+import operator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import DType, Refused, index
+from loopfold.tracing.elementwise import assign
+from loopfold.tracing.numbers import Number, as_size, pinned
+from loopfold.tracing.recording import Recording, element_type
+from loopfold.tracing.rules import (
+    RULES,
+    as_view,
+    holds_view,
+    scalar_if_0d,
+    traces,
+)
+from loopfold.tracing.sizes import ONE, ZERO, Shape, product
+from loopfold.tracing.views import Order, View
+from loopfold.translators.promotion import convert
+
+MAKES_ARRAYS: frozenset[Any] = frozenset(
+    [np.empty, np.zeros, np.ones, np.full, np.arange, np.array, np.asarray, np.asanyarray]
+)
+"""These are traced even when no argument is."""
+
+
+def evaluate_now(recording: Recording, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a pure NumPy function on literals. The arrays that it gives are constants."""
+    result = function(*pinned(args), **{name: pinned(x) for name, x in kwargs.items()})
+    if isinstance(result, tuple | list):
+        return getattr(type(result), "_make", type(result))(
+            recording.constant(x) if type(x) is np.ndarray else x for x in result
+        )
+    return recording.constant(result) if type(result) is np.ndarray else result
+
+
+def as_shape(recording: Recording, shape: Any) -> Shape:
+    """A size or a sequence of sizes."""
+    sizes = tuple(map(as_size, shape if type(shape) in (tuple, list) else [shape]))
+    if not all(recording.symbols.at_least(size, 0) for size in sizes):
+        raise ValueError("negative dimensions are not allowed")
+    return sizes
+
+
+def layout(order: str, rank: int, like: View | None = None) -> Order:
+    """The axis order that NumPy's `order=` stands for."""
+    if order == "K" and like is not None:
+        moving = [abs(s) for s, n in zip(like.strides, like.shape, strict=True) if n is not ONE]
+        if moving != sorted(moving, reverse=True):
+            return tuple(sorted(range(rank), key=lambda axis: -abs(like.strides[axis])))
+    elif order not in ("C", "F"):
+        raise Refused(f"order={order!r} is not traced")
+    return tuple(range(rank))[:: -1 if order == "F" else 1]
+
+
+def is_dense(recording: Recording, view: View, order: str) -> bool:
+    """Whether the view has no gaps, and has its axes in the order "C" or "F"."""
+    symbols, step = recording.symbols, 1
+    for axis in view.buffer.order[1:]:
+        symbols.pin(view.buffer.shape[axis])
+    axes = [n for n in layout(order, view.ndim) if not symbols.equal(view.shape[n], ONE)]
+    for axis in reversed(axes):
+        if view.strides[axis] != step:
+            return not symbols.at_least(product(view.shape), 1)
+        step *= symbols.pin(view.shape[axis]) if axis != axes[0] else 1
+    return True
+
+
+def _filled(recording: Recording, array: View, value: Any) -> View:
+    if value is not None:
+        RULES[operator.setitem](recording, array, ..., value)
+    return array
+
+
+def _new(value: Any, recording: Recording, shape: Any, dtype: Any = None, order: str = "C") -> View:
+    sizes = as_shape(recording, shape)
+    array = recording.empty(element_type(dtype), sizes, layout(order, len(sizes)))
+    return _filled(recording, array, value)
+
+
+def _like(
+    value: Any,
+    recording: Recording,
+    a: Any,
+    dtype: Any = None,
+    order: str = "K",
+    *,
+    shape: Any = None,
+) -> View:
+    like = as_view(recording, a)
+    sizes = like.shape if shape is None else as_shape(recording, shape)
+    order = "C" if order == "K" and len(sizes) != like.ndim else order
+    kind = like.dtype if dtype is None else element_type(dtype)
+    return _filled(recording, recording.empty(kind, sizes, layout(order, len(sizes), like)), value)
+
+
+RULES[np.empty], RULES[np.empty_like] = partial(_new, None), partial(_like, None)
+RULES[np.zeros], RULES[np.zeros_like] = partial(_new, 0), partial(_like, 0)
+RULES[np.ones], RULES[np.ones_like] = partial(_new, 1), partial(_like, 1)
+
+
+@traces(np.full)
+def _full(
+    recording: Recording, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C"
+) -> View:
+    own = as_view(recording, fill_value).dtype.numpy
+    return _new(fill_value, recording, shape, own if dtype is None else dtype, order)
+
+
+@traces(np.full_like)
+def _full_like(recording: Recording, a: Any, fill_value: Any, *rest: Any, **options: Any) -> View:
+    as_view(recording, fill_value)  # None would mean no filling.
+    return _like(fill_value, recording, a, *rest, **options)
+
+
+@traces(np.arange)
+def _arange(recording: Recording, *args: Any, **options: Any) -> Any:
+    if options or len(args) not in (1, 2) or not all(isinstance(x, int) for x in args):
+        return evaluate_now(recording, np.arange, *args, **options)
+    start, stop = (ZERO, *map(as_size, args))[-2:]
+    count = index.subtract(stop, start) if recording.symbols.at_least(stop, start) else ZERO
+    return recording.compute(DType.I64, (count,), [], lambda at: index.add(at[0], start))
+
+
+def astype(
+    recording: Recording,
+    view: View,
+    dtype: Any,
+    order: str = "K",
+    casting: Any = "unsafe",
+    *,
+    copy: bool = True,
+) -> View:
+    """`view.astype(dtype)`."""
+    kind = element_type(dtype)
+    if not np.can_cast(view.dtype.numpy, kind.numpy, casting):
+        raise TypeError(f"cannot cast {view.dtype.numpy} to {kind.numpy} by rule {casting!r}")
+    if not copy and kind == view.dtype and (order == "K" or is_dense(recording, view, order)):
+        return view
+    result = recording.empty(kind, view.shape, layout(order, view.ndim, view))
+    if kind.computable and view.dtype.computable:
+        assign(recording, result, lambda x: convert(x, kind), view)
+    elif view.dtype.kind == "c" and kind.kind not in "cb":
+        raise Refused("it discards the imaginary part of a complex number")
+    else:
+        recording.call("astype", [view], [result], arguments=("$0", kind.numpy.name))
+    return replace(result, scalar=view.scalar)
+
+
+RULES[np.astype] = astype
+
+
+@traces(np.array)
+def _array(
+    recording: Recording, a: Any, dtype: Any = None, *, copy: Any = True, order: str = "K"
+) -> Any:
+    if not holds_view(a) and not (type(a) is Number and dtype is None):
+        return evaluate_now(recording, np.array, a, dtype, copy=copy, order=order)
+    view = as_view(recording, a)
+    kind = view.dtype if dtype is None else element_type(dtype)
+    checked = kind != view.dtype and kind.kind in "iu" and (view is not a or view.scalar)
+    if checked or copy is False:
+        raise Refused("this form of numpy.array is not traced")
+    array = replace(view, scalar=False) if view.scalar else view
+    return astype(recording, array, kind.numpy, order, copy=bool(copy) or view.scalar)
+
+
+@traces(np.asarray, np.asanyarray)
+def _asarray(recording: Recording, a: Any, dtype: Any = None, order: Any = None) -> Any:
+    return _array(recording, a, dtype, copy=None, order=order or "K")
+
+
+def _contiguous(order: str, recording: Recording, a: Any, dtype: Any = None) -> Any:
+    return RULES[np.atleast_1d](recording, _asarray(recording, a, dtype, order))
+
+
+RULES[np.ascontiguousarray] = partial(_contiguous, "C")
+RULES[np.asfortranarray] = partial(_contiguous, "F")
+
+
+@traces(np.copy)
+def _copy(recording: Recording, a: Any, order: str = "K") -> Any:
+    return _array(recording, a, order=order)
+
+
+def as_scalar_type(recording: Recording, kind: type, value: Any, /) -> View:
+    """`numpy.float32(value)` and the like."""
+    dtype, view = element_type(kind), as_view(recording, value)
+    if dtype == view.dtype and view.shape:
+        return view
+    if dtype.kind in "iu" and (view is not value or view.scalar) and dtype != view.dtype:
+        raise Refused(f"whether a scalar fits in {dtype.numpy} depends on its value")
+    return scalar_if_0d(astype(recording, view, dtype.numpy))

@@ -1,0 +1,208 @@
+"""How a NumPy function is traced: by its rule if that can be done, or else as a Call."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import DType, Refused
+from loopfold.tracing import (
+    calls,
+    composites,
+    masks,
+    regrouping,
+    shapes,
+    statistics,
+)
+from loopfold.tracing.elementwise import call_ufunc, elementwise
+from loopfold.tracing.indexing import set_view
+from loopfold.tracing.lookups import update_at
+from loopfold.tracing.numbers import pinned
+from loopfold.tracing.recording import LibraryCall, Recording
+from loopfold.tracing.reductions import reduce_ufunc
+from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
+from loopfold.tracing.trial_runs import (
+    CALLED,
+    by_element,
+    by_example,
+    name_of,
+    parameter_names,
+)
+from loopfold.tracing.views import Selection, View
+from loopfold.translators.promotion import apply_ufunc
+
+__all__ = ["calls", "composites", "regrouping", "statistics"]  # Importing them enters their rules.
+
+_FOR_ANY_TYPE = """astype copy take dot matmul sort argsort cumsum cumprod transpose swapaxes
+    moveaxis squeeze flip fliplr flipud reshape ravel diagonal split array_split
+    atleast_1d atleast_2d"""
+"""Of the functions that a Call could do, those whose rules never compute with an element."""
+
+
+def _holds_other_type(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return any(map(_holds_other_type, value))
+    if type(value) is Selection:
+        return not value.view.dtype.computable
+    if type(value) is View:
+        return not value.dtype.computable
+    return isinstance(value, complex | np.complexfloating | np.float16)
+
+
+def _first_of(
+    fused: Rule | None, called: Rule, recording: Recording, /, *args: Any, **options: Any
+) -> Any:
+    """A rule writes nothing until it is sure to succeed, and a Call raises NumPy's own errors."""
+    if fused is not None:
+        try:
+            return fused(recording, *args, **options)
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            pass
+    return called(recording, *args, **options)
+
+
+def _into(recording: Recording, out: Any, result: Any) -> View:
+    """Store a result in the `out=` of a function that is not elementwise."""
+    if type(out) is not View or out.scalar or type(result) is not View:
+        raise Refused("it writes to something that is not a traced array")
+    pairs = zip(out.shape, result.shape, strict=True)
+    if out.dtype != result.dtype or not all(recording.symbols.equal(a, b) for a, b in pairs):
+        raise Refused("this out= is traced only with the shape and type of the result")
+    set_view(recording, out, ..., result)
+    return out
+
+
+def trace_function(recording: Recording, function: Any, /, *args: Any, **options: Any) -> Any:
+    """`function(*args, **options)`."""
+    rule, name = RULES.get(function), CALLED.get(function)
+    if any(type(x) is Selection for x in (*args, *options.values())):
+        if _holds_other_type([args, [*options.values()]]):
+            raise Refused(masks.UNKNOWN_LENGTH)
+        if rule is not None and function in masks.BY_ELEMENT and len(args) <= 3:
+            return masks.by_element(rule, recording, *args, **options)
+        return masks.total(function, recording, *args, **options)
+    if name is None:
+        if rule is None:
+            raise Refused(f"{function.__module__}.{function.__name__} is not traced")
+        return rule(recording, *args, **options)
+    labels = parameter_names(function)
+    if "out" in labels[: len(args)]:
+        options |= dict(list(zip(labels, args, strict=False))[labels.index("out") :])
+        args = args[: labels.index("out")]
+    out = options.pop("out", None)
+    if name not in _FOR_ANY_TYPE.split() and _holds_other_type([args, [*options.values()]]):
+        rule = None
+    if rule is not None and (name == "astype" or (name == "clip" and out is not None)):
+        options |= {} if out is None else {"out": out}
+        return rule(recording, *args, **options)
+    result = _first_of(rule, partial(by_example, name), recording, *args, **options)
+    return result if out is None else _into(recording, out, result)
+
+
+def trace_ufunc(
+    recording: Recording, ufunc: np.ufunc, method: str, /, *args: Any, **options: Any
+) -> Any:
+    """A call of a ufunc, or of one of its methods."""
+    outs = options.pop("out", None)
+    outs = outs if type(outs) is tuple else (outs,) * ufunc.nout if outs is None else (outs,)
+    if method == "__call__" and len(args) > ufunc.nin:
+        if any(out is not None for out in outs):
+            raise TypeError("out is given both by position and by keyword")
+        args, outs = args[: ufunc.nin], args[ufunc.nin :]
+    if len(outs) != ufunc.nout:
+        raise Refused(f"{ufunc.__name__} is traced only with all of its outputs, or none")
+    if method == "at":
+        return update_at(recording, ufunc, *args, **options)
+    if method == "outer" and len(args) == 2:
+        args, method = shapes.crossed(recording, *args), "__call__"
+    if method == "__call__" and ufunc.signature is None:
+        if ufunc.nout > 1:
+            return _several(recording, ufunc, outs, *args, **options)
+        if any(type(x) is Selection for x in (*args, *outs, *options.values())):
+            return _on_selections(recording, ufunc, *args, out=outs[0], **options)
+        return _elementwise(ufunc, recording, *args, out=outs[0], **options)
+    fused = RULES.get(ufunc)
+    if method != "__call__":
+        fusable = method == "reduce" and not _holds_other_type(args)
+        fused = (lambda r, *a, **k: reduce_ufunc(r, ufunc, *a, **k)) if fusable else None
+    name = f"{name_of(ufunc)}.{method}".removesuffix(".__call__")
+    result = _first_of(fused, partial(by_example, name), recording, *args, **options)
+    return result if all(out is None for out in outs) else _into(recording, outs[0], result)
+
+
+def _elementwise(ufunc: np.ufunc, recording: Recording, /, *args: Any, **options: Any) -> Any:
+    def fused(recording: Recording, /, *args: Any, **options: Any) -> View:
+        return call_ufunc(recording, ufunc, *args, **options)
+
+    def called(
+        recording: Recording, /, *args: Any, out: Any, where: Any = True, **options: Any
+    ) -> Any:
+        if where is not True and ufunc is np.power:  # It would raise for the elements left out.
+            raise Refused("an integer is raised to a power that may be negative")
+        result = by_element(recording, ufunc, *args, **options)
+        if out is None and where is not True:
+            raise Refused(f"where= of {ufunc.__name__} is traced only with out=")
+        return result if out is None else _stored(recording, out, result, where, options)
+
+    other_type = _holds_other_type([args, options["out"]])
+    return _first_of(None if other_type else fused, called, recording, *args, **options)
+
+
+def _stored(recording: Recording, out: Any, result: View, where: Any, options: Any) -> View:
+    if type(out) is not View or out.scalar:
+        raise Refused("it writes to something that is not a traced array")
+    if not np.can_cast(result.dtype.numpy, out.dtype.numpy, options.get("casting", "same_kind")):
+        raise TypeError(f"cannot cast {result.dtype.numpy} to {out.dtype.numpy}")
+    if result.ndim > out.ndim:
+        raise ValueError("the operands do not broadcast to the shape of the output")
+    result = RULES[np.astype](recording, replace(result, scalar=False), out.dtype.numpy, copy=False)
+    if where is not True:
+        if (
+            as_view(recording, where).dtype != DType.BOOL
+            or as_view(recording, where).ndim > out.ndim
+        ):
+            raise TypeError("where= takes a boolean mask that fits the output")
+        result = trace_function(recording, np.where, where, result, out)
+    set_view(recording, out, ..., result)
+    return out
+
+
+def _several(
+    recording: Recording, ufunc: np.ufunc, outs: Any, /, *args: Any, **options: Any
+) -> Any:
+    where = options.pop("where", True)
+    fused = None if _holds_other_type(args) else RULES.get(ufunc)
+    results = _first_of(
+        fused, lambda r, *a, **k: by_element(r, ufunc, *a, **k), recording, *args, **options
+    )
+    if where is not True and any(out is None for out in outs):
+        raise Refused(f"where= of {ufunc.__name__} is traced only with out=")
+    return tuple(
+        result if out is None else _stored(recording, out, result, where, options)
+        for out, result in zip(outs, results, strict=True)
+    )
+
+
+def _on_selections(recording: Recording, ufunc: np.ufunc, /, *args: Any, **options: Any) -> Any:
+    earlier = len(recording.operations)
+    result = masks.by_element(partial(_elementwise, ufunc), recording, *args, **options)
+    if ufunc is np.power and any(type(x) is LibraryCall for x in recording.operations[earlier:]):
+        raise Refused("an integer is raised to a power that may be negative")
+    return result
+
+
+def power_operator(recording: Recording, base: Any, exponent: Any, out: Any = None) -> Any:
+    """`base ** exponent`, which is not quite `numpy.power`."""
+    exponent, array = pinned(exponent), base.view if type(base) is Selection else base
+    if isinstance(array, View) and type(exponent) in (int, float):
+        if array.dtype == DType.BOOL:
+            raise Refused("the type of a power of booleans depends on NumPy's version")
+        if array.scalar and exponent == 0.5:  # A scalar's power differs from sqrt at -inf and -0.
+            root = elementwise(recording, lambda x: apply_ufunc(np.power, [x, 0.5]), array)
+            return scalar_if_0d(root)
+        shortcuts = {(int, 2): np.square, (float, 0.5): np.sqrt, (int, -1): np.reciprocal}
+        shortcut = shortcuts.get((type(exponent), exponent))
+        if shortcut and not (array.dtype.computable or array.scalar):
+            return trace_ufunc(recording, shortcut, "__call__", base, out=out)
+    return trace_ufunc(recording, np.power, "__call__", base, exponent, out=out)

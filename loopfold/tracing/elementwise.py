@@ -1,0 +1,229 @@
+"""Ufuncs, and the other functions that work element by element."""
+
+import operator
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, Tensor, cast
+from loopfold.adt.dtypes import COMPUTABLE, from_numpy
+from loopfold.tracing.formulas import FORMULAS, Formula, described
+from loopfold.tracing.numbers import Number, expression, pinned
+from loopfold.tracing.recording import (
+    Element,
+    Recording,
+    check_computable,
+    element_type,
+)
+from loopfold.tracing.rules import as_view, scalar_if_0d, traces
+from loopfold.tracing.sizes import ONE, Shape
+from loopfold.tracing.views import View
+from loopfold.translators.promotion import Weak, apply_ufunc, common_type, convert
+
+_INTEGERS = np.arange(2)
+"""Older versions of NumPy round integers by returning the very same array."""
+_ANY_ELEMENT = {dtype: Load(Tensor("element", dtype)) for dtype in COMPUTABLE}
+
+
+def broadcast(recording: Recording, shapes: Sequence[Shape]) -> Shape:
+    """The shape that the given ones broadcast to."""
+    if len(set(shapes)) == 1:
+        return shapes[0]
+    symbols = recording.symbols
+    rank = len(np.broadcast_shapes(*map(symbols.concrete, shapes)))
+    result = []
+    for axis in range(-rank, 0):
+        sizes = [s[axis] for s in shapes if len(s) >= -axis and s[axis] is not ONE] or [ONE]
+        widest = max(sizes, key=lambda size: symbols.value(size) != 1)
+        for size in sizes:
+            if not symbols.equal(size, widest):
+                symbols.pin(size)  # It broadcasts only because it is 1 in this call.
+        result.append(widest)
+    return tuple(result)
+
+
+def check_fits(recording: Recording, shapes: Sequence[Shape], target: Shape) -> None:
+    """Raise unless the shapes broadcast to the target's."""
+    joint = broadcast(recording, [target, *shapes])
+    if recording.symbols.concrete(joint) != recording.symbols.concrete(target):
+        raise ValueError("the operands do not broadcast to the shape of the output")
+
+
+def as_operands(recording: Recording, values: Sequence[Any]) -> list[Any]:
+    """Each value as a View, or as a scalar that `promotion` can type."""
+    operands = [_operand(recording, value) for value in values]
+    check_computable([x for x in operands if isinstance(x, View)])
+    typed = [x.dtype for x in operands if isinstance(x, View | Expr)]
+    if any(dtype.kind in "iu" and dtype != DType.I64 for dtype in typed):
+        # Whether a Python integer fits a narrow type depends on its value.
+        pairs = zip(values, operands, strict=True)
+        return [pinned(v) if isinstance(x, Weak) and isinstance(v, int) else x for v, x in pairs]
+    return operands
+
+
+def _operand(recording: Recording, value: Any) -> Any:
+    if type(value) is Number:
+        return Weak(expression(value))
+    if type(value) in (bool, int, float):
+        return value
+    if isinstance(value, np.generic) and from_numpy(value.dtype):
+        return Const(value.item(), element_type(value.dtype))
+    return as_view(recording, value)
+
+
+def _sample(operand: Any) -> Any:
+    return _ANY_ELEMENT[operand.dtype] if isinstance(operand, View) else operand
+
+
+def _element(formula: Formula, operands: Sequence[Any]) -> Element:
+    return lambda at: formula(*[x.at(at) if isinstance(x, View) else x for x in operands])
+
+
+def elementwise(recording: Recording, formula: Formula, *values: Any) -> View:
+    """A new array, of the formula over the broadcast values."""
+    operands = as_operands(recording, values)
+    views = [x for x in operands if isinstance(x, View)]
+    dtype = formula(*map(_sample, operands)).dtype
+    shape = broadcast(recording, [view.shape for view in views] or [()])
+    return recording.compute(dtype, shape, views, _element(formula, operands))
+
+
+def assign(
+    recording: Recording, target: View, formula: Formula, *values: Any, casting: Any = "unsafe"
+) -> View:
+    """Store the formula over the broadcast values in an array that exists."""
+    if not isinstance(target, View) or target.scalar:
+        raise Refused("it writes to something that is not a traced array")
+    operands = as_operands(recording, values)
+    views = [x for x in operands if isinstance(x, View)]
+    dtype = formula(*map(_sample, operands)).dtype
+    if not np.can_cast(dtype.numpy, target.dtype.numpy, casting):
+        raise TypeError(f"cannot cast {dtype.numpy} to {target.dtype.numpy} by rule {casting!r}")
+    check_fits(recording, [view.shape for view in views], target.shape)
+    element = _element(formula, operands)
+    recording.write(target, views, lambda at: cast(element(at), target.dtype))
+    return target
+
+
+def call_ufunc(
+    recording: Recording,
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> View:
+    """`ufunc(*inputs)`."""
+    if casting not in ("same_kind", "unsafe"):
+        raise Refused(f"casting={casting!r} is not traced")
+    if ufunc is np.power:
+        inputs = (inputs[0], pinned(inputs[1]))
+    formula = _ufunc_formula(ufunc, dtype, casting)
+    if out is None and where is True:
+        result = elementwise(recording, formula, *inputs)
+        recipe = (ufunc, result.dtype, dtype is None, *map(_contents, inputs))
+        result.buffer.contents = recording.number_of(recipe)
+        return scalar_if_0d(result)
+    if where is True:
+        return assign(recording, out, formula, *inputs, casting=casting)
+    if as_view(recording, where).dtype != DType.BOOL:
+        raise TypeError("where= takes a boolean mask")
+    if out is None:  # NumPy leaves the other elements unset.
+        return scalar_if_0d(elementwise(recording, lambda _, *xs: formula(*xs), where, *inputs))
+    if not np.can_cast(
+        elementwise(recording, formula, *inputs).dtype.numpy, out.dtype.numpy, casting
+    ):
+        raise TypeError(f"cannot cast the result to {out.dtype.numpy}")
+
+    def masked(mask: Any, old: Expr, *operands: Any) -> Expr:
+        new = cast(formula(*operands), old.dtype)
+        return OpCall("where", (convert(mask, DType.BOOL), new, old))
+
+    return assign(recording, out, masked, where, out, *inputs)
+
+
+def _contents(operand: Any) -> Hashable:
+    if type(operand) is View:
+        return operand.contents
+    if type(operand) is Number:
+        return expression(operand)
+    number = isinstance(operand, int | float | np.generic) and operand == operand
+    return (type(operand), np.asarray(operand).tobytes(), operand) if number else object()
+
+
+def _ufunc_formula(ufunc: np.ufunc, dtype: Any, casting: Any) -> Formula:
+    plain: Formula = FORMULAS.get(ufunc, lambda *operands: apply_ufunc(ufunc, operands))
+    if dtype is None:
+        return plain
+
+    def in_type(*operands: Any) -> Expr:
+        given = described(operands)
+        signature = (*[None] * ufunc.nin, np.dtype(dtype))
+        *types, _ = ufunc.resolve_dtypes((*given, None), signature=signature, casting=casting)
+        return plain(*(convert(x, element_type(t)) for x, t in zip(operands, types, strict=True)))
+
+    return in_type
+
+
+def converted(recording: Recording, view: View, dtype: DType) -> View:
+    """A copy in another type."""
+    return elementwise(recording, lambda x: cast(x, dtype), view)
+
+
+@traces(np.where)
+def _where(recording: Recording, condition: Any, x: Any, y: Any, /) -> View:
+    def choose(test: Any, a: Any, b: Any) -> Expr:
+        dtype = common_type([a, b])
+        return OpCall("where", (convert(test, DType.BOOL), convert(a, dtype), convert(b, dtype)))
+
+    return elementwise(recording, choose, condition, x, y)
+
+
+@traces(np.clip)
+def _clip(
+    recording: Recording,
+    a: Any,
+    a_min: Any = ...,
+    a_max: Any = ...,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> View:
+    limits = [x for x in (a_min, a_max) if x is not ...]
+    if len(limits) == 1 or (limits and not (min is None and max is None)):
+        raise TypeError("clip takes both a_min and a_max, or else min and max")
+    low, high = limits or (min, max)
+    bounds = {op: x for op, x in (("maximum", low), ("minimum", high)) if x is not None}
+
+    def clamp(x: Any, *limits: Any) -> Expr:
+        dtype = common_type([x, *limits])
+        result = convert(x, dtype)
+        for op, limit in zip(bounds, limits, strict=True):
+            result = OpCall(op, (result, convert(limit, dtype)))
+        return result
+
+    values = (as_view(recording, a), *bounds.values())
+    if out is None:
+        return scalar_if_0d(elementwise(recording, clamp, *values))
+    return assign(recording, out, clamp, *values, casting="same_kind")
+
+
+@traces(np.round, np.around)
+def _round(recording: Recording, a: Any, decimals: int = 0) -> View:
+    a, decimals = as_view(recording, a), operator.index(decimals)
+    if a.dtype.kind in "iu" and decimals >= 0 and np.round(_INTEGERS) is not _INTEGERS:
+        return scalar_if_0d(recording.copy(a))
+    if a.dtype.kind != "f" or abs(decimals) > 22:
+        raise Refused("round is traced only for floats, and to at most 22 places")
+    there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
+    scale = Const(10.0 ** abs(decimals), a.dtype)
+
+    def rounded(x: Expr) -> Expr:
+        if decimals == 0:
+            return OpCall("rint", (x,))
+        return OpCall(back, (OpCall("rint", (OpCall(there, (x, scale)),)), scale))
+
+    return scalar_if_0d(elementwise(recording, rounded, a))

@@ -1,0 +1,136 @@
+"""Reading and writing `array[key]`."""
+
+import operator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import Const, DType, Expr, Refused, index
+from loopfold.tracing.constructors import astype
+from loopfold.tracing.elementwise import assign, check_fits
+from loopfold.tracing.numbers import Number, as_size, pinned
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.rules import as_view
+from loopfold.tracing.sizes import ONE, ZERO, Symbols
+from loopfold.tracing.views import View, axis
+from loopfold.translators.promotion import convert
+
+_FAR = 2**60
+"""Beyond the end of any array, and safe to add to a size."""
+
+
+def is_integer(part: Any) -> bool:
+    """Whether a part of a key is an integer whose value is at hand."""
+    return isinstance(part, int | np.integer) and not isinstance(part, bool)
+
+
+def _bound(symbols: Symbols, given: Any, size: Expr, low: Expr, high: Expr) -> Expr:
+    """One end of a slice, counted from the start and clamped as Python does."""
+    place = as_size(given if type(given) is Number else max(-_FAR, min(given, _FAR)))
+    if not symbols.at_least(place, 0):
+        place = index.add(place, size)
+        return place if symbols.at_least(place, low) else low
+    return place if symbols.at_least(high, place) else high
+
+
+def _slice(symbols: Symbols, part: slice, size: Expr) -> tuple[Expr, int, Expr]:
+    """The first index, the step and the number of elements."""
+    step = 1 if part.step is None else operator.index(part.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (ZERO, size) if step > 0 else (Const(-1), index.subtract(size, 1))
+    start, stop = (
+        default if given is None else _bound(symbols, given, size, low, high)
+        for given, default in zip(
+            (part.start, part.stop), (low, high)[:: np.sign(step)], strict=True
+        )
+    )
+    span = index.subtract(stop, start) if step > 0 else index.subtract(start, stop)
+    return start, step, index.ceil_divide(span, abs(step)) if symbols.at_least(span, 0) else ZERO
+
+
+def sliced(recording: Recording, view: View, key: Any) -> View:
+    """The view that integers, slices, None and an ellipsis select."""
+    parts = list(key) if type(key) is tuple else [key]
+    if not all(p is None or p is ... or type(p) is slice or is_integer(p) for p in parts):
+        raise Refused("an index is traced only if it is an integer, a slice or an array")
+    spare = view.ndim - sum(part is not None and part is not ... for part in parts)
+    dots = [place for place, part in enumerate(parts) if part is ...] or [len(parts)]
+    if spare < 0 or len(dots) > 1:
+        raise IndexError("too many indices for array")
+    parts[dots[0] : dots[0] + 1] = [slice(None)] * spare
+
+    symbols = recording.symbols
+    shape: list[Expr] = []
+    strides: list[int] = []
+    indices: list[Expr] = []
+    for part in parts:
+        if part is None:
+            shape.append(ONE)
+            strides.append(0)
+            continue
+        size, stride = view.shape[len(indices)], view.strides[len(indices)]
+        if type(part) is slice:
+            start, step, count = _slice(symbols, part, size)
+            indices.append(index.add(index.multiply(step, axis(len(shape))), start))
+            shape.append(count)
+            strides.append(stride * step)
+            continue
+        place = as_size(part)
+        place = place if symbols.at_least(place, 0) else index.add(place, size)
+        if not symbols.at_least(place, 0) or symbols.at_least(place, size):
+            raise IndexError(f"index {part} is out of bounds for axis {len(indices)}")
+        indices.append(place)
+    return view.through(shape, strides, tuple(indices))
+
+
+def stored(recording: Recording, value: Any, dtype: DType) -> Any:
+    """A value as an operand of a store. NumPy checks that a scalar fits, and not an array."""
+    if isinstance(value, View):
+        if value.scalar and dtype.kind in "iu" and not np.can_cast(value.dtype.numpy, dtype.numpy):
+            raise Refused(f"whether a scalar fits in {dtype.numpy} depends on its value")
+        return value
+    if type(value) is Number and dtype.kind == "f":
+        return value
+    if isinstance(value, int | float | complex | np.generic):
+        cell = np.empty(1, dtype.numpy)
+        cell[0] = pinned(value)
+        return cell[0]
+    view = as_view(recording, value)
+    if dtype.kind in "iu" and view.dtype != dtype and not isinstance(value, np.ndarray):
+        return recording.constant(np.array(pinned(value), dtype.numpy))
+    return view
+
+
+def get_view(recording: Recording, view: View, key: Any) -> View:
+    """`view[key]`, for a key with no array in it."""
+    part = sliced(recording, recording.copy(view) if view.scalar else view, key)
+    if part.shape or any(p is ... for p in (key if type(key) is tuple else (key,))):
+        return part
+    return recording.copy(replace(part, scalar=True))  # A scalar does not see later writes.
+
+
+def fitted(recording: Recording, value: Any, dtype: DType, rank: int) -> Any:
+    """`stored`, without the leading axes of one element that the target has no room for."""
+    value = stored(recording, value, dtype)
+    while isinstance(value, View) and value.ndim > rank > 0 and value.shape[0] is ONE:
+        value = sliced(recording, value, 0)
+    return value
+
+
+def set_view(recording: Recording, view: View, key: Any, value: Any) -> None:
+    """`view[key] = value`, for a key with no array in it."""
+    target, dtype = sliced(recording, view, key), view.dtype
+    value = fitted(recording, value, dtype, target.ndim)
+    if isinstance(value, View):
+        if value.same_elements(target) and target.writeable and target.buffer.written:
+            return  # The second half of `a[key] += b`.
+        if not value.dtype.computable:
+            value = astype(recording, value, dtype.numpy, copy=False)
+    if dtype.computable:
+        assign(recording, target, lambda x: convert(x, dtype), value)
+        return
+    value = astype(recording, as_view(recording, value), dtype.numpy, copy=False)
+    check_fits(recording, [value.shape], target.shape)
+    recording.overwrite(target, value)

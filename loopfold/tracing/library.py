@@ -1,0 +1,147 @@
+"""The functions that traced code may call as they are, and NumPy's, which go to the rules."""
+
+import builtins
+import contextlib
+import functools
+import itertools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt.library import UFUNC_METHODS, is_pure_ufunc, named_function
+from loopfold.tracing import constructors
+from loopfold.tracing.numbers import Number, expression, pinned
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.rules import RULES
+from loopfold.tracing.tracer import (
+    Picked,
+    Tracer,
+    apply,
+    call,
+    call_ufunc,
+    refuse,
+)
+
+_BUILTINS = """abs all any bool complex dict divmod enumerate filter float frozenset
+    int isinstance iter list map max min next pow range reversed round set slice sorted str
+    tuple zip"""
+_OPERATORS = "add sub mul truediv floordiv mod pow neg matmul and_ or_ xor index itemgetter"
+_ITERATORS = "accumulate chain combinations islice pairwise permutations product repeat"
+_PURE = (
+    *(getattr(builtins, name) for name in _BUILTINS.split()),
+    *(x for x in vars(builtins).values() if isinstance(x, type) and issubclass(x, Exception)),
+    *filter(callable, (x for name, x in vars(math).items() if not name.startswith("_"))),
+    *(getattr(operator, name) for name in _OPERATORS.split()),
+    *(getattr(itertools, name) for name in _ITERATORS.split()),
+    *(functools.reduce, functools.partial),
+)
+_PURE_IDS = frozenset(map(id, _PURE))
+_ON_LITERALS = """arange eye identity tri indices dtype finfo iinfo issubdtype promote_types
+    broadcast_shapes ndindex isscalar hanning hamming blackman bartlett kaiser
+    triu_indices tril_indices diag_indices fft.fftfreq fft.rfftfreq"""
+_PURE_NUMPY = frozenset(map(named_function, _ON_LITERALS.split()))
+_WRITES_FILES = (np.save, np.savez, np.savez_compressed, np.savetxt)
+
+
+def stand_in(recording: Recording, value: Any) -> Any:
+    """What traced code gets for a function or class known to have no effects, and else None."""
+    if id(value) in _PURE_IDS:
+        return value
+    if value is len:
+        return lambda x: x.shape[0] if type(x) is Tracer and x.ndim else len(x)
+    if value is sum:  # Python sums real floats more carefully than it adds them.
+        return lambda items, /, start=0: sum(map(pinned, items), pinned(start))
+    if value is np.errstate:
+        return functools.partial(_error_state, recording)
+    if value is hasattr or value is getattr:
+        return functools.partial(_by_name, recording, value)
+    if not _is_numpy(value):
+        return None
+    return recording.stand_ins.setdefault(id(value), NumPyName(recording, value))
+
+
+def _by_name(recording: Recording, function: Any, target: Any, name: str, *default: Any) -> Any:
+    """A stand-in has special attributes that the real thing may lack, such as `__len__`."""
+    if name.startswith("_") and type(target) in (Tracer, Picked, Number, NumPyName):
+        if function is hasattr and type(target) is not NumPyName:
+            return hasattr(target.__class__, name)
+        refuse(recording, f"the attribute {name} is not traced")
+    return function(target, name, *default)
+
+
+def _is_numpy(value: Any) -> bool:
+    if type(value) is type(np.sum):
+        return value not in _WRITES_FILES
+    if isinstance(value, type) and value.__module__ == "numpy":
+        return value is np.ndarray or issubclass(value, np.generic) or value in _PURE_NUMPY
+    if type(value) is np.ufunc:
+        return is_pure_ufunc(value)
+    return type(value) in (type(len), type(stand_in)) and (value in RULES or value in _PURE_NUMPY)
+
+
+def _error_state(recording: Recording, **modes: str) -> contextlib.nullcontext[None]:
+    if not set(modes.values()) <= {"ignore", "warn"}:
+        refuse(recording, "kernels do not report floating-point errors")
+    return contextlib.nullcontext()
+
+
+def _leaves(value: Any) -> list[Any]:
+    if type(value) in (tuple, list):
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [value]
+
+
+def _real(value: Any) -> Any:
+    return value._target if type(value) is NumPyName else value
+
+
+class NumPyName:
+    """One of NumPy's functions or classes, which sees to it that the arrays it makes are traced."""
+
+    __slots__ = ("_method", "_recording", "_target")
+
+    def __init__(self, recording: Recording, target: Any, method: str = "__call__") -> None:
+        self._recording, self._target, self._method = recording, target, method
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        recording, target = self._recording, self._target
+        args, kwargs = tuple(map(_real, args)), {name: _real(x) for name, x in kwargs.items()}
+        leaves = _leaves([args, list(kwargs.values())])
+        traced = any(type(leaf) in (Tracer, Picked) for leaf in leaves)
+        is_type = isinstance(target, type) and issubclass(target, np.generic)
+        if not traced and (is_type or type(target) is np.ufunc):
+            floats = [x for x in args if type(x) is Number and isinstance(x, float)]
+            recording.symbols.hidden.update(map(expression, floats))
+            traced = bool(floats)
+        if traced and type(target) is np.ufunc:
+            return call_ufunc(recording, target, self._method, *args, **kwargs)
+        if traced and is_type:
+            return apply(recording, constructors.as_scalar_type, target, *args, **kwargs)
+        if target is not np.isscalar and (traced or target in constructors.MAKES_ARRAYS):
+            return call(recording, target, *args, **kwargs)
+        if target is np.isscalar:
+            return isinstance(args[0], np.generic | int | float | complex | str | bytes)
+        function = target if self._method == "__call__" else getattr(target, self._method)
+        return apply(recording, constructors.evaluate_now, function, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if type(self._target) is np.ufunc and name in (*UFUNC_METHODS, "at"):
+            return NumPyName(self._recording, self._target, name)
+        if name == "dtype" and isinstance(self._target, type):
+            return np.dtype(self._target)  # With this, NumPy takes the stand-in as a type.
+        if hasattr(self._target, name) and not name.startswith("_"):
+            refuse(self._recording, f"{self._target.__name__}.{name} is not traced")
+        raise AttributeError(name)
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return isinstance(instance, self._target)
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is NumPyName and other._method != self._method:
+            return False
+        return bool(self._target == _real(other))
+
+    def __hash__(self) -> int:
+        return hash(self._target)

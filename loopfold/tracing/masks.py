@@ -1,0 +1,119 @@
+"""`array[mask]`, traced for as long as nothing depends on how many elements it has."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import DType, Refused
+from loopfold.tracing.constructors import astype
+from loopfold.tracing.elementwise import assign, check_fits
+from loopfold.tracing.formulas import op
+from loopfold.tracing.indexing import is_integer, set_view, sliced, stored
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.rules import RULES, as_view
+from loopfold.tracing.views import Selection, View
+from loopfold.translators.promotion import convert
+
+UNKNOWN_LENGTH = "how many elements a mask selects depends on its values"
+BY_ELEMENT = (np.where, np.clip, np.round, np.around, np.astype, np.copy, np.nan_to_num)
+TOTALS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)
+
+
+def is_mask(part: Any) -> bool:
+    """Whether a part of a key is an array of booleans."""
+    return type(part) is View and part.dtype == DType.BOOL
+
+
+def _aligned(recording: Recording, view: View, parts: Sequence[Any]) -> tuple[View, View, int]:
+    """The array sliced by the rest of the key, the mask, and the first axis that it covers."""
+    (place, mask), *others = [(n, part) for n, part in enumerate(parts) if type(part) is View]
+    if others:
+        raise Refused(UNKNOWN_LENGTH)
+    after = parts[place + 1 :]
+    base = sliced(recording, view, (*parts[:place], *[slice(None)] * mask.ndim, *after))
+    if any(part is ... for part in parts[:place]):
+        first = base.ndim - mask.ndim - sum(not is_integer(part) for part in after)
+    else:
+        first = sum(not is_integer(part) for part in parts[:place])
+    pairs = zip(mask.shape, base.shape[first:], strict=False)
+    if not all(recording.symbols.equal(a, b) for a, b in pairs):
+        raise IndexError("boolean index did not match indexed array")
+    return base, mask, first
+
+
+def _spread(recording: Recording, mask: View, rank: int) -> View:
+    return sliced(recording, mask, (..., *[None] * (rank - mask.ndim)))
+
+
+def get_masked(recording: Recording, view: View, parts: Sequence[Any]) -> Selection:
+    """`view[mask]`."""
+    base, mask, first = _aligned(recording, view, parts)
+    if first or not mask.ndim:
+        raise Refused(UNKNOWN_LENGTH)
+    return Selection(recording.copy(base), recording.copy(mask), mask.contents)
+
+
+def _beside(recording: Recording, value: Any, model: Selection) -> Any:
+    """An operand that meets a selection: one with the same mask, or one that every row shares."""
+    if type(value) is Selection:
+        if value.chosen != model.chosen or value.view.ndim != model.view.ndim:
+            raise Refused(UNKNOWN_LENGTH)
+        return value.view
+    is_array = type(value) in (View, list, tuple, range, np.ndarray)
+    if is_array and as_view(recording, value).ndim > model.view.ndim - model.mask.ndim:
+        raise Refused(UNKNOWN_LENGTH)
+    return value
+
+
+def set_masked(recording: Recording, view: View, parts: Sequence[Any], value: Any) -> None:
+    """`view[mask] = value`."""
+    base, mask, first = _aligned(recording, view, parts)
+    if not first:
+        value = _beside(recording, value, Selection(base, mask, mask.contents))
+    elif as_view(recording, value).shape:
+        raise Refused(UNKNOWN_LENGTH)
+    value, mask = stored(recording, value, base.dtype), _spread(recording, mask, base.ndim - first)
+    if base.dtype.computable:
+        assign(
+            recording,
+            base,
+            lambda m, new, old: op("where", m, convert(new, old.dtype), old),
+            mask,
+            value,
+            base,
+        )
+        return
+    new, chosen = (
+        astype(recording, as_view(recording, value), base.dtype.numpy),
+        recording.empty(base.dtype, base.shape),
+    )
+    check_fits(recording, [new.shape], base.shape)
+    recording.call("where", [mask, new, base], [chosen])
+    set_view(recording, base, ..., chosen)
+
+
+def by_element(rule: Callable[..., Any], recording: Recording, /, *args: Any, **kwargs: Any) -> Any:
+    """An elementwise rule over selections. It computes the elements left out too."""
+    out = kwargs.get("out")
+    model = next(x for x in (*args, *kwargs.values()) if type(x) is Selection)
+    if not (out is None or type(out) is Selection):
+        raise Refused(UNKNOWN_LENGTH)
+    options = {name: _beside(recording, x, model) for name, x in kwargs.items()}
+    operands = [_beside(recording, x, model) for x in args]
+    result = rule(recording, *operands, **options)
+    given = [x for x in (*args, out) if type(x) is Selection and x.view is result]
+    if type(result) is not View or not result.shape:
+        raise Refused(UNKNOWN_LENGTH)
+    return given[0] if given else replace(model, view=result)
+
+
+def total(
+    function: Any, recording: Recording, /, selection: Any, *rest: Any, **options: Any
+) -> Any:
+    """A reduction of all that is selected."""
+    if rest or options or function not in TOTALS or type(selection) is not Selection:
+        raise Refused(UNKNOWN_LENGTH)
+    mask = _spread(recording, selection.mask, selection.view.ndim)
+    return RULES[function](recording, selection.view, where=mask)

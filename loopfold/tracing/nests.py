@@ -1,0 +1,127 @@
+"""From recorded operations to statements: one nest and one Store for each."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+
+from loopfold.adt import Alloc, Call, Expr, Map, OpCall, Stmt, Store, Tensor, Var
+from loopfold.tracing.recording import (
+    Assign,
+    LibraryCall,
+    Operation,
+    Reduce,
+    Scatter,
+)
+from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols, product
+from loopfold.tracing.views import Buffer, Indices, View
+from loopfold.translators.analyses.variables import fresh_name
+
+_LOOP_NAMES = "ijklmnpq"
+
+
+def _targets(operation: Operation) -> tuple[View, ...]:
+    return operation.targets if isinstance(operation, LibraryCall) else (operation.target,)
+
+
+def needed(operations: Sequence[Operation], kept: Iterable[Buffer]) -> list[Operation]:
+    """The operations that the kept buffers depend on, and each Call, since it may raise."""
+    live, found = set(kept), []
+    for operation in reversed(operations):
+        if isinstance(operation, LibraryCall) or operation.target.buffer in live:
+            live.update(view.buffer for view in (*operation.reads, *_targets(operation)))
+            found.append(operation)
+    return found[::-1]
+
+
+def read_before_written(operations: Sequence[Operation]) -> set[tuple[Buffer, Buffer]]:
+    """Pairs of given buffers where the first is never written, nor read once the second is."""
+    last_read: dict[Buffer, int] = {}
+    first_write: dict[Buffer, int] = {}
+    for time, operation in enumerate(operations):
+        last_read |= {v.buffer: time for v in operation.reads if v.buffer.origin != "local"}
+        for view in _targets(operation):
+            if view.buffer.origin == "argument":
+                first_write.setdefault(view.buffer, time)
+    return {
+        (read, written)
+        for read, last in last_read.items()
+        for written, first in first_write.items()
+        if last <= first and not read.written
+    }
+
+
+def largest_nest(operations: Iterable[Operation], symbols: Symbols) -> Expr:
+    """The number of iterations of the nest that has most."""
+    shapes = dict.fromkeys(
+        op.shape if isinstance(op, Reduce | Scatter) else _targets(op)[0].shape for op in operations
+    )
+    return max(map(product, shapes), key=symbols.value, default=ONE)
+
+
+class Nests:
+    """Writes the statements, and gives each buffer that is not a parameter its Alloc."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
+        self._variables: list[Var] = []
+        self._temporaries = (name for n in count() if (name := f"t{n}") not in taken)
+
+    def statements(self, operations: Iterable[Operation]) -> Iterator[Stmt]:
+        """The body of the program."""
+        for operation in operations:
+            for view in (*operation.reads, *_targets(operation)):
+                if view.buffer.tensor is None:
+                    yield Alloc(self._temporary(view.buffer))
+            yield from self._nest(operation)
+
+    def _temporary(self, buffer: Buffer) -> Tensor:
+        """Row-major in the order of its memory, without the axes of one element."""
+        moving = tuple(axis for axis in buffer.order if buffer.shape[axis] is not ONE)
+        buffer.axes = tuple(range(len(buffer.shape))) if buffer.called else moving
+        shape = tuple(buffer.shape[axis] for axis in buffer.axes)
+        buffer.tensor = Tensor(next(self._temporaries), buffer.dtype, shape)
+        return buffer.tensor
+
+    def _nest(self, operation: Operation) -> list[Stmt]:
+        match operation:
+            case Assign(target, _, element):
+                order = sorted(range(target.ndim), key=lambda axis: -abs(target.strides[axis]))
+                at = self._indices(target.shape, order)
+                return _loops(target.shape, order, at, [_store(target, at, element(at))])
+            case Reduce(target, _, element, shape, memory_order, reduced, op, initial):
+                outer = [axis for axis in memory_order if axis not in reduced]
+                inner = [axis for axis in memory_order if axis in reduced]
+                at = self._indices(shape, outer + inner)
+                step = _store(target, at, OpCall(op, (target.at(at), element(at))))
+                body = [_store(target, at, initial), *_loops(shape, inner, at, [step])]
+                return _loops(shape, outer, at, body)
+            case Scatter(_, _, element, shape, place):
+                at = self._indices(shape, range(len(shape)))
+                store = Store(place(at).tensor, place(at).indices, element(at))
+                return _loops(shape, range(len(shape)), at, [store])
+            case LibraryCall(targets, reads, function, attrs):
+                inputs, outputs = (
+                    tuple(view.buffer.tensor for view in group if view.buffer.tensor)
+                    for group in (reads, targets)
+                )
+                return [Call(function, inputs, outputs, attrs)]
+
+    def _indices(self, shape: Shape, order: Sequence[int]) -> Indices:
+        looped = [axis for axis in order if shape[axis] is not ONE]
+        while len(self._variables) < len(looped):
+            name = fresh_name(_LOOP_NAMES[len(self._variables) % len(_LOOP_NAMES)], self._taken)
+            self._taken.add(name)
+            self._variables.append(Var(name))
+        variables = dict(zip(looped, self._variables, strict=False))
+        return tuple(variables.get(axis, ZERO) for axis in range(len(shape)))
+
+
+def _store(target: View, at: Indices, value: Expr) -> Store:
+    element = target.at(at)
+    return Store(element.tensor, element.indices, value)
+
+
+def _loops(shape: Shape, order: Sequence[int], at: Indices, body: list[Stmt]) -> list[Stmt]:
+    for axis in reversed(order):
+        if isinstance(variable := at[axis], Var):
+            body = [Map(variable, ZERO, shape[axis], "serial", body)]
+    return body

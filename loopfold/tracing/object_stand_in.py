@@ -1,0 +1,119 @@
+"""The stand-in for an object, which lets through only what can be checked on each call."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import (
+    FunctionType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from loopfold.tracing import library
+from loopfold.tracing.guards import (
+    Reading,
+)
+from loopfold.tracing.inputs import Origin
+from loopfold.tracing.tracer import Tracer, refuse
+
+if TYPE_CHECKING:
+    from loopfold.tracing.outside import Outside
+
+_PLAIN_LOOKUPS: list[Any] = [
+    kind.__getattribute__ for kind in (object, type, ModuleType, SimpleNamespace)
+]
+_PLAIN_STORES = (object.__setattr__, SimpleNamespace.__setattr__)
+
+
+class Opaque:
+    """The stand-in for a module, a class, a function or any other object."""
+
+    __slots__ = ("__weakref__", "_state")
+
+    def __init__(self, outside: Outside, reading: Reading, target: Any, origin: Origin) -> None:
+        state = SimpleNamespace(
+            outside=outside, reading=reading, target=target, origin=origin, copy=None
+        )
+        object.__setattr__(self, "_state", state)
+
+    def __getattribute__(self, name: str) -> Any:
+        state = _state(self)
+        kind = type(state.target)
+        if name == "__class__":
+            return kind
+        if name.startswith("__") or kind.__getattribute__ not in _PLAIN_LOOKUPS:
+            _refuse(self, f"reads .{name} of")
+        if type(getattr(kind, name, None)) is property:
+            return state.outside.of_class(state.target, name)(self)
+        return state.outside.attribute(state.reading, state.target, name, state.origin)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        state = _state(self)
+        if state.copy is None:
+            state.copy = state.outside.callable(state.reading, state.target, state.origin)
+        if state.copy is None:
+            return _special("__call__", "calls")(self, *args, **kwargs)
+        return state.copy(*args, **kwargs)
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        target = _state(self).target
+        if type(target) is not type and getattr(target, "__module__", "") != "numbers":
+            _refuse(self, "tests for instances of")
+        if type(instance) is library.NumPyName:
+            _refuse(self, "tests whether a NumPy function is an instance of")
+        return issubclass(instance.__class__, target)
+
+    def __bool__(self) -> bool:
+        if any(hasattr(type(_state(self).target), name) for name in ("__bool__", "__len__")):
+            _refuse(self, "tests")
+        return True
+
+
+def _state(stand_in: Opaque) -> Any:
+    return object.__getattribute__(stand_in, "_state")
+
+
+def _refuse(stand_in: Opaque, verb: str) -> NoReturn:
+    state = _state(stand_in)
+    refuse(state.outside.recording, f"it {verb} {state.reading.label}, which cannot be traced")
+
+
+def _holds_already(stand_in: Opaque, name: str, value: Any) -> bool:
+    target = _state(stand_in).target
+    plain = name in getattr(target, "__dict__", ()) and not hasattr(type(target), name)
+    return plain and type(value) is Tracer and getattr(stand_in, name) is value
+
+
+def _special(name: str, verb: str) -> Callable[..., Any]:
+    """A special method that runs the object's own, if that is written in Python."""
+
+    def method(self: Opaque, /, *args: Any, **kwargs: Any) -> Any:
+        state = _state(self)
+        found = inspect.getattr_static(type(state.target), name, None)
+        if (
+            name in ("__eq__", "__ne__")
+            and inspect.getattr_static(type(state.target), "__eq__") is object.__eq__
+            and found is getattr(object, name)
+        ):
+            state.outside.habits.add("compares identity")
+            return (name == "__eq__") if self is args[0] else NotImplemented
+        if name == "__setattr__" and found in _PLAIN_STORES and _holds_already(self, *args):
+            return None  # The second half of `self.array += x`.
+        if type(found) is not FunctionType:
+            _refuse(self, verb)
+        return state.outside.of_class(state.target, name)(self, *args, **kwargs)
+
+    return method
+
+
+for _verb, _names in {
+    "changes": "setattr delattr setitem delitem",
+    "looks into": "getitem len iter next contains",
+    "compares": "eq ne hash",
+    "formats": "str repr format",
+    "enters": "enter exit",
+}.items():
+    for _name in _names.split():
+        setattr(Opaque, f"__{_name}__", _special(f"__{_name}__", _verb))

@@ -1,0 +1,143 @@
+"""What the function returned, as Out parameters and a recipe for the value to hand back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from loopfold.adt import Expr, Refused
+from loopfold.tracing.guards import Reading
+from loopfold.tracing.inputs import Input
+from loopfold.tracing.numbers import Number, expression
+from loopfold.tracing.plain_data import (
+    is_immutable,
+    is_named_tuple,
+    is_plain_enum,
+)
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.rules import as_view
+from loopfold.tracing.sizes import ZERO
+from loopfold.tracing.tracer import Picked, Tracer, view_of
+from loopfold.tracing.views import Buffer, View, compose
+
+
+@dataclass(frozen=True, slots=True)
+class Literal:
+    """An immutable value."""
+
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """An Out parameter, by its place among them, or the NumPy scalar that it holds."""
+
+    place: int
+    scalar: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A view of an input or an output, from the element at `start`. Strides count elements."""
+
+    base: Reading | Output
+    start: tuple[int, ...]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    writeable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Collection:
+    """A tuple, a named tuple or a list, or a dictionary if it has keys."""
+
+    kind: type
+    items: tuple[Returned, ...]
+    keys: tuple[Any, ...] = ()
+
+
+Returned = Literal | Reading | Expr | Output | Window | Collection
+
+
+def _items(value: Any) -> Sequence[Any] | None:
+    if type(value) is dict and all(map(is_immutable, value)):
+        return list(value.values())
+    return value if type(value) in (tuple, list) or is_named_tuple(type(value)) else None
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    items = _items(value)
+    return iter([value]) if items is None else (leaf for item in items for leaf in _leaves(item))
+
+
+class Results:
+    """Chooses the buffers that become Out parameters."""
+
+    def __init__(
+        self, recording: Recording, inputs: Sequence[Input], originals: Mapping[int, Reading]
+    ) -> None:
+        self._recording, self._originals = recording, originals
+        self._given = {found.view.buffer: found.reading for found in inputs if found.view}
+        self._shared: set[Buffer] = set()
+        self.outputs: dict[Buffer, int] = {}
+
+    def separately(self, returned: Any) -> None:
+        """An Out parameter for each returned array, but for an argument changed in place."""
+        for leaf in _leaves(returned):
+            if type(leaf) not in (Tracer, Number):
+                continue
+            view = view_of(leaf) if type(leaf) is Tracer else as_view(self._recording, leaf)
+            buffer, whole = view.buffer, view.index_map is None
+            if not (whole and buffer.origin == "argument" and buffer.written):
+                free = whole and buffer.origin == "local" and buffer not in self.outputs
+                self._output(view.buffer if free else self._recording.copy(view).buffer)
+
+    def recipe(self, returned: Any) -> Returned:
+        """How to build the value, with arrays that share memory wherever NumPy's would."""
+        seen, lent = set(self._given), self._recording.borrowed
+        tracers = {id(x): x for x in _leaves(returned) if type(x) is Tracer}.values()
+        buffers = [view_of(tracer).buffer for tracer in tracers]
+        for buffer in buffers:
+            base = lent.get(buffer, buffer)
+            (self._shared if base in seen else seen).add(base)
+        if any(lent.get(buffer) in self._shared for buffer in buffers):
+            raise Refused("it returns a view that is not traced")
+        return self._recipe(returned, {})
+
+    def _recipe(self, value: Any, done: dict[int, Returned]) -> Returned:
+        if id(value) in self._originals:
+            return self._originals[id(value)]
+        if type(value) is Tracer:
+            if id(value) not in done:
+                done[id(value)] = self._array(view_of(value))
+            return done[id(value)]
+        if type(value) is Number:
+            return expression(value)
+        if is_immutable(value) or is_plain_enum(type(value)):
+            return Literal(value)
+        if type(value) is Picked:
+            raise Refused("how many elements a mask selects depends on its values")
+        if (items := _items(value)) is None:
+            raise Refused(f"it returns a {type(value).__name__}")
+        keys = tuple(value) if type(value) is dict else ()
+        return Collection(type(value), tuple(self._recipe(item, done) for item in items), keys)
+
+    def _array(self, view: View) -> Returned:
+        buffer, symbols = view.buffer, self._recording.symbols
+        empty = ZERO in view.shape
+        if view.index_map is not None and (empty or buffer not in self._shared):
+            return self._output(self._recording.copy(view).buffer, view.scalar)
+        base = self._given.get(buffer) or self._output(buffer, view.scalar)
+        if view.index_map is None:
+            return base
+        start = compose(view.index_map, (ZERO,) * view.ndim)
+        for size in (*buffer.shape, *view.shape, *start):
+            symbols.pin(size)
+        shape = symbols.concrete(view.shape)
+        return Window(base, symbols.concrete(start), shape, view.strides, view.writeable)
+
+    def _output(self, buffer: Buffer, scalar: bool = False) -> Output:
+        if buffer.origin == "constant":
+            self._recording.make_local(buffer)
+        return Output(self.outputs.setdefault(buffer, len(self.outputs)), scalar)

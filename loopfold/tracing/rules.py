@@ -1,0 +1,60 @@
+"""The table from a NumPy function to the rule that traces it.
+
+A rule takes the Recording and then the function's own arguments, with a View for each array.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from loopfold.adt import Refused
+from loopfold.tracing.numbers import Number, expression, pinned
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.views import Selection, View
+
+Rule = Callable[..., Any]
+R = TypeVar("R", bound=Rule)
+RULES: dict[Any, Rule] = {}
+
+
+def traces(*functions: Any) -> Callable[[R], R]:
+    """Enter a rule in the table."""
+
+    def enter(rule: R) -> R:
+        RULES.update(dict.fromkeys(functions, rule))
+        return rule
+
+    return enter
+
+
+def holds_view(value: Any) -> bool:
+    """Whether a value is a traced array, or a nest of lists with one in it."""
+    if type(value) in (list, tuple):
+        return any(map(holds_view, value))
+    return isinstance(value, View)
+
+
+def as_view(recording: Recording, value: Any) -> View:
+    """`numpy.asarray`."""
+    if isinstance(value, View):
+        return value
+    if isinstance(value, Selection):
+        raise Refused("how many elements a mask selects depends on its values")
+    if type(value) is Number:
+        expr = expression(value)
+        return recording.compute(expr.dtype, (), [], lambda _: expr)
+    if holds_view(value):
+        stacked: View = RULES[np.stack](recording, value)
+        return stacked
+    if not isinstance(
+        value, np.ndarray | np.generic | int | float | complex | list | tuple | range
+    ):
+        raise Refused(f"a {type(value).__name__} cannot be traced as an array")
+    return recording.constant(pinned(value))
+
+
+def scalar_if_0d(view: View) -> View:
+    """NumPy's operations give a scalar in place of an array of no axes."""
+    return view if view.shape else replace(view, scalar=True)

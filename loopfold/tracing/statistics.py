@@ -1,0 +1,148 @@
+"""Means, variances and norms."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, cast, index
+from loopfold.tracing.elementwise import (
+    call_ufunc,
+    converted,
+    elementwise,
+)
+from loopfold.tracing.numbers import pinned
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.reductions import (
+    mask_for,
+    reduce_ufunc,
+    reduced_axes,
+    term_count,
+)
+from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
+from loopfold.tracing.views import View
+
+
+def _divided(recording: Recording, total: View, count: Expr) -> View:
+    """NumPy divides in f64. By a count that f32 holds exactly, f32 gives the same bits."""
+    exact = isinstance(count, Const) and count.value <= 2**24 and total.dtype.kind == "f"
+    dtype = total.dtype if exact else DType.F64
+    divisor = Const(count.value, dtype) if isinstance(count, Const) else cast(count, dtype)
+
+    def quotient(x: Expr) -> Expr:
+        return cast(OpCall("divide", (cast(x, dtype), divisor)), total.dtype)
+
+    return scalar_if_0d(elementwise(recording, quotient, total))
+
+
+def _averaged(
+    recording: Recording,
+    terms: View,
+    axis: Any,
+    dtype: Any,
+    keepdims: bool,
+    where: Any,
+    ddof: Any = 0,
+) -> View:
+    """The sum, over the number of terms less `ddof`."""
+    total = reduce_ufunc(recording, np.add, terms, axis, dtype, None, keepdims, where=where)
+    if where is True and isinstance(ddof, int):
+        return _divided(
+            recording, total, index.maximum(index.subtract(term_count(terms, axis), ddof), 0)
+        )
+    count = reduce_ufunc(
+        recording, np.add, mask_for(recording, where, terms), axis, keepdims=keepdims
+    )
+    count = call_ufunc(recording, np.maximum, call_ufunc(recording, np.subtract, count, ddof), 0)
+    quotient = call_ufunc(recording, np.divide, total, count)
+    return scalar_if_0d(converted(recording, quotient, total.dtype))
+
+
+@traces(np.mean)
+def _mean(
+    recording: Recording,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    where: Any = True,
+) -> View:
+    view = as_view(recording, a)
+    reduced_axes(view, axis)
+    dtype = np.float64 if dtype is None and view.dtype.kind != "f" else dtype
+    return _averaged(recording, view, axis, dtype, keepdims, where)
+
+
+@traces(np.var)
+def _var(
+    recording: Recording,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: Any = True,
+) -> View:
+    view = as_view(recording, a)
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise Refused("a variance is fused only in floats")
+    mean = _mean(recording, view, axis, dtype, keepdims=True, where=where)
+    squares = call_ufunc(recording, np.square, call_ufunc(recording, np.subtract, view, mean))
+    return _averaged(recording, squares, axis, dtype, keepdims, where, pinned(ddof))
+
+
+@traces(np.std)
+def _std(recording: Recording, *args: Any, **options: Any) -> View:
+    return call_ufunc(recording, np.sqrt, _var(recording, *args, **options))
+
+
+@traces(np.nanvar)
+def _nanvar(
+    recording: Recording, a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> View:
+    view = as_view(recording, a)
+    if view.dtype.kind != "f":
+        return _var(recording, view, axis, ddof=ddof, keepdims=keepdims)
+    known = call_ufunc(recording, np.equal, view, view)
+    mean = _mean(recording, view, axis, keepdims=True, where=known)
+    squares = call_ufunc(recording, np.square, call_ufunc(recording, np.subtract, view, mean))
+    variance = _averaged(recording, squares, axis, None, keepdims, known, pinned(ddof))
+    count = reduce_ufunc(recording, np.add, known, axis, keepdims=keepdims)
+    enough = call_ufunc(recording, np.greater, count, pinned(ddof))
+    return scalar_if_0d(RULES[np.where](recording, enough, variance, np.nan))
+
+
+@traces(np.nanstd)
+def _nanstd(recording: Recording, *args: Any, **options: Any) -> View:
+    return call_ufunc(recording, np.sqrt, _nanvar(recording, *args, **options))
+
+
+@traces(np.ptp)
+def _ptp(recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False) -> View:
+    ends = (
+        reduce_ufunc(recording, u, a, axis, keepdims=keepdims) for u in (np.maximum, np.minimum)
+    )
+    return call_ufunc(recording, np.subtract, *ends)
+
+
+@traces(np.linalg.norm)
+def _norm(
+    recording: Recording, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False
+) -> View:
+    view, ord = as_view(recording, x), pinned(ord)
+    if view.dtype.kind != "f":
+        view = converted(recording, view, DType.F64)
+    rank = len(reduced_axes(view, axis))
+    over = partial(reduce_ufunc, recording, axis=axis, keepdims=keepdims)
+    if (ord is None and (axis is None or rank in (1, 2))) or (ord, rank) in ((2, 1), ("fro", 2)):
+        return call_ufunc(recording, np.sqrt, over(np.add, call_ufunc(recording, np.square, view)))
+    if rank == 1 and ord in (1, np.inf):
+        sizes = call_ufunc(recording, np.absolute, view)
+        return over(np.add if ord == 1 else np.maximum, sizes, initial=0)
+    if rank == 1 and type(ord) in (int, float) and 0 < ord < np.inf:
+        powers = call_ufunc(recording, np.power, call_ufunc(recording, np.absolute, view), ord)
+        root = np.reciprocal(ord, dtype=view.dtype.numpy)
+        return call_ufunc(recording, np.power, over(np.add, powers), root)
+    raise Refused(f"the norm of order {ord!r} over {rank} axes is not traced")

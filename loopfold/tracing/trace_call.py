@@ -1,0 +1,231 @@
+"""Tracing a call: run the function on stand-ins, and put the Program together."""
+
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor
+from loopfold.adt.printer import is_usable_name
+from loopfold.adt.refusal import refusing
+from loopfold.tracing.cupy_names import is_array
+from loopfold.tracing.guards import Reading
+from loopfold.tracing.inputs import Inputs, Policy
+from loopfold.tracing.nests import (
+    Nests,
+    largest_nest,
+    needed,
+    read_before_written,
+)
+from loopfold.tracing.outside import Outside, runs_a_copy
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.results import Results, Returned
+from loopfold.tracing.sizes import ONE
+from loopfold.tracing.trial_runs import parameter_names
+from loopfold.tracing.views import Buffer, dense_strides
+
+
+@dataclass(frozen=True, slots=True)
+class Traced:
+    """A Program, and all that is needed to tell which calls it serves and to make them."""
+
+    program: Program
+    readings: tuple[Reading, ...]
+    sources: tuple[Any, ...]
+    """For each parameter: a Reading, an array of constants, or the axis order of an output."""
+    returned: Returned | None
+    divisors: tuple[Expr, ...]
+    """Floats that must not be zero."""
+    sizes: Mapping[str, int]
+    """The value of each symbol in the traced call."""
+    work: Expr
+    """The number of iterations of the largest nest."""
+    needs_floats: bool
+    """Whether it holds only for the values of some floats that could have been parameters."""
+    copyable: frozenset[tuple[Tensor, Tensor]] = frozenset()
+    """Pairs where a copy of the first parameter will do if it overlaps the written second."""
+
+
+class Raised(Refused):
+    """The function raised an error on stand-ins, which it may well do on real arrays too."""
+
+
+@refusing
+def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
+    """The Program that a NumPy function computes on arguments like these.
+
+    >>> import numpy as np
+    >>> def row_sums(x, scale):
+    ...     return np.sum(x * scale, axis=1)
+    >>> print(trace(row_sums, np.ones((5, 3), np.float32), 0.5).unwrap())
+    def row_sums(x: f32[N, 3], scale: f64, out: Out[f32[N]]):
+        t0 = empty(f32[N, 3])
+        for i in range(N):
+            for j in range(3):
+                t0[i, j] = x[i, j] * f32(scale)
+        for i in range(N):
+            out[i] = 0.0
+            for j in range(3):
+                out[i] += t0[i, j]
+    """
+    return trace_call(function, args, kwargs, standalone=True).program
+
+
+def trace_call(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    *,
+    general: bool = False,
+    standalone: bool = False,
+) -> Traced:
+    """Trace one call, or raise Refused.
+
+    `general` keeps more values symbolic. `standalone` gives every result a parameter of its own,
+    where a caller would otherwise be told how to make views.
+    """
+    largest = max(_arrays_in((*args, *kwargs.values())), key=lambda x: x.size, default=None)
+    policy = Policy(None if largest is None else len(largest), general)
+    while True:  # Each round pins more, and there is only so much to pin.
+        attempt = _Attempt(function, args, kwargs, policy, standalone)
+        revised = attempt.revised_policy()
+        if revised == policy:
+            return attempt.traced()
+        policy = revised
+
+
+def _arrays_in(values: Any, depth: int = 4) -> Iterator[Any]:
+    for value in values:
+        if is_array(value) and value.ndim:
+            yield value
+        elif depth and (type(value) in (list, dict) or isinstance(value, tuple)):
+            yield from _arrays_in(value.values() if type(value) is dict else value, depth - 1)
+
+
+class _Attempt:
+    """One run of the function under one Policy."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        policy: Policy,
+        standalone: bool,
+    ) -> None:
+        name = getattr(function, "__name__", "")
+        self._name = name if is_usable_name(name) else "traced"
+        self._policy, names = policy, parameter_names(function)
+        self._recording = recording = Recording()
+        self._inputs = Inputs(recording, policy, {*names[: len(args)], *kwargs})
+        self._outside = outside = Outside(recording, self._inputs, policy.identities)
+        self._returned = None
+        try:
+            stand_ins = outside.container(
+                outside.note("input", "args", label="args"), args, "argument", names
+            )
+            keywords = outside.container(
+                outside.note("input", "kwargs"), kwargs, "argument", list(kwargs)
+            )
+            copy = outside.stand_in(
+                outside.note("input", "function", label=self._name), function, "captured"
+            )
+            returned = copy(*stand_ins, **keywords)
+            outside.finish()
+            self._results = Results(recording, self._inputs.found, outside.originals)
+            if standalone:
+                self._results.separately(returned)
+            else:
+                self._returned = self._results.recipe(returned)
+        except Exception as error:
+            recording.failure = recording.failure or error
+
+    def revised_policy(self) -> Policy:
+        """The policy to try next, which is the same one if this attempt stands."""
+        symbols, found = self._recording.symbols, self._inputs.found
+        for hidden in symbols.hidden if self._recording.failure else ():
+            symbols.pin(hidden)
+        pinned = self._policy.pinned | {self._inputs.keys[symbol] for symbol in symbols.pinned}
+        written = [x for x in found if x.view and x.view.buffer.written]
+        twice = any(x.value is y.value and x is not y for x in written for y in found)
+        identities = self._policy.identities or "compares identity" in self._outside.habits
+        merge_arrays = self._policy.merge_arrays or twice
+        return replace(
+            self._policy, pinned=pinned, merge_arrays=merge_arrays, identities=identities
+        )
+
+    def traced(self) -> Traced:
+        """The outcome."""
+        recording, inputs = self._recording, self._inputs
+        if recording.failure is not None:
+            raise _refused(recording.failure) from None
+        checks = [view.buffer for view in recording.checks.values()]
+        params, sources, kept = [], list[Any](), [*self._results.outputs, *checks]
+        for found in inputs.found:
+            written = found.view is not None and found.view.buffer.written
+            if found.view and written:
+                if _overlaps_itself(found.value):
+                    raise Refused(f"it writes to {found.reading.label}, which overlaps itself")
+                kept.append(found.view.buffer)
+            params.append(Param(found.tensor, "inout" if written else "in"))
+            sources.append(found.reading)
+        operations = needed(recording.operations, kept)
+        read = {view.buffer for operation in operations for view in operation.reads}
+        for buffer, values in recording.constants.items():
+            if buffer in read:
+                params.append(Param(_parameter(buffer, inputs.name("table"))))
+                sources.append(values)
+        for buffer, place in self._results.outputs.items():
+            name = inputs.name("out" if len(self._results.outputs) == 1 else f"out{place}")
+            params.append(Param(_parameter(buffer, name), "out"))
+            sources.append(buffer.order)
+        for buffer in checks:
+            params.append(Param(_parameter(buffer, inputs.name("checked")), "out"))
+            sources.append(buffer.order)
+        body: Any = Nests(set(inputs.names)).statements(operations)
+        symbols = recording.symbols
+        return Traced(
+            Program(self._name, tuple(params), body, symbols.assumptions()),
+            tuple(self._outside.readings),
+            tuple(sources),
+            self._returned,
+            tuple(symbols.divisors),
+            {str(symbol): size for symbol, size in inputs.keys.items() if isinstance(size, int)},
+            largest_nest(operations, symbols),
+            any(isinstance(key, str) for key in self._policy.pinned),
+            frozenset(
+                (read.tensor, written.tensor)
+                for read, written in read_before_written(recording.operations)
+                if read.tensor and written.tensor and read not in recording.borrowed.values()
+            ),
+        )
+
+
+def _parameter(buffer: Buffer, name: str) -> Tensor:
+    moving = [axis for axis in buffer.order if buffer.shape[axis] is not ONE]
+    strides = None if moving == sorted(moving) else dense_strides(buffer.shape, buffer.order)
+    buffer.tensor = Tensor(name, buffer.dtype, buffer.shape, strides)
+    buffer.axes = tuple(range(len(buffer.shape)))
+    return buffer.tensor
+
+
+def _overlaps_itself(array: Any) -> bool:
+    """Whether two indices might name one element."""
+    reach = 0
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride <= reach and array.size:
+            return True
+        reach += stride * (size - 1)
+    return False
+
+
+def _refused(error: Exception) -> Refused:
+    """An error as a Refusal, at the innermost line of the user's that led to it."""
+    frames = traceback.walk_tb(error.__traceback__)
+    places = [(frame.f_code.co_filename, line) for frame, line in frames if runs_a_copy(frame)]
+    # A message names no file, so a line of some library's would mislead.
+    lines = [None, *(line for file, line in places if file == places[0][0])]
+    if isinstance(error, Refused):
+        return Refused(replace(error.refusal, step="trace", line=error.refusal.line or lines[-1]))
+    reason = f"{type(error).__name__}: {error}"
+    return Raised(Refusal(step="trace", reason=reason, line=lines[-1]))

@@ -1,0 +1,288 @@
+"""The object that stands in for an array, and hands all that is done to it to a rule."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from loopfold.adt import Refused
+from loopfold.tracing import dispatch, lookups, shapes
+from loopfold.tracing.masks import UNKNOWN_LENGTH
+from loopfold.tracing.numbers import number
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.rules import Rule
+from loopfold.tracing.sizes import product
+from loopfold.tracing.views import Selection, View
+
+METHODS = """sum prod mean var std max min any all argmax argmin round squeeze swapaxes ravel dot
+    cumsum cumprod argsort argpartition take trace diagonal repeat searchsorted"""
+_AS_FUNCTION = {name: getattr(np, name) for name in METHODS.split()}
+
+
+def apply(recording: Recording, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
+    """Run a rule on what the user's code passed, and give that code the result."""
+    try:
+        options = {name: _lowered(value) for name, value in kwargs.items()}
+        return _raised(recording, rule(recording, *map(_lowered, args), **options))
+    except Exception as error:
+        recording.failure = recording.failure or error
+        raise
+
+
+def refuse(recording: Recording, reason: str) -> NoReturn:
+    """End the trace, whatever the user's code does about the exception."""
+    error = Refused(reason)
+    recording.failure = recording.failure or error
+    raise error
+
+
+def _lowered(value: Any) -> Any:
+    if type(value) in (Tracer, Picked):
+        return value._view
+    return type(value)(map(_lowered, value)) if type(value) in (tuple, list) else value
+
+
+def _raised(recording: Recording, value: Any) -> Any:
+    if type(value) in (View, Selection):
+        return tracer_for(recording, value)
+    if isinstance(value, tuple | list):
+        build = getattr(type(value), "_make", type(value))
+        return build([_raised(recording, item) for item in value])
+    return value
+
+
+def tracer_for(recording: Recording, view: View | Selection) -> Any:
+    """The one stand-in for a view, so that `x += 1` gives back `x` itself."""
+    if view not in recording.stand_ins:
+        made = Tracer(recording, view) if isinstance(view, View) else Picked(recording, view)
+        recording.stand_ins[view] = made
+    return recording.stand_ins[view]
+
+
+def view_of(tracer: Tracer) -> View:
+    """What a Tracer stands for."""
+    return tracer._view
+
+
+class Tracer:
+    """An array or a NumPy scalar with a shape and a type, and no values."""
+
+    __slots__ = ("_recording", "_view")
+    is_tracer = True
+
+    def __init__(self, recording: Recording, view: View) -> None:
+        self._recording, self._view = recording, view
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        view, kind = self._view, self._recording.array_class
+        # Where NumPy computes a scalar, CuPy computes an array of rank 0.
+        was_given = view.buffer.tensor is not None and not view.buffer.shape
+        return view.dtype.numpy.type if view.scalar and (kind is np.ndarray or was_given) else kind
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._view.dtype.numpy
+
+    @property
+    def ndim(self) -> int:
+        return self._view.ndim
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(number(self._recording.symbols, size) for size in self._view.shape)
+
+    @property
+    def size(self) -> Any:
+        return number(self._recording.symbols, product(self._view.shape))
+
+    @property
+    def itemsize(self) -> int:
+        return self._view.dtype.itemsize
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    @property
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
+
+    @property
+    def mT(self) -> Any:
+        return call(self._recording, np.matrix_transpose, self)
+
+    @property
+    def real(self) -> Any:
+        return call(self._recording, np.real, self)
+
+    @property
+    def imag(self) -> Any:
+        return call(self._recording, np.imag, self)
+
+    def conj(self) -> Any:
+        return (
+            call_ufunc(self._recording, np.conj, "__call__", self)
+            if self.dtype.kind == "c"
+            else self
+        )
+
+    conjugate = conj
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
+        return call(self._recording, np.clip, self, min, max, out=out)
+
+    def sort(self, axis: int = -1, **options: Any) -> None:
+        self[...] = call(self._recording, np.sort, self, operator.index(axis), **options)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return call_ufunc(self._recording, np.divmod, "__call__", other, self)
+
+    def __divmod__(self, other: Any) -> Any:
+        return call_ufunc(self._recording, np.divmod, "__call__", self, other)
+
+    def transpose(self, *axes: Any) -> Any:
+        return apply(self._recording, shapes.transpose, self, _packed(axes) if axes else None)
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return call(self._recording, np.reshape, self, _packed(shape), **options)
+
+    def flatten(self, order: str = "C") -> Any:
+        return self.copy(order).ravel(order)
+
+    def astype(self, *args: Any, **options: Any) -> Any:
+        return call(self._recording, np.astype, self, *args, **options)
+
+    def copy(self, order: str = "C") -> Any:
+        return self.astype(self.dtype, order)
+
+    def fill(self, value: Any) -> None:
+        if getattr(value, "ndim", 0) or type(value) in (list, tuple):
+            raise ValueError("setting an array element with a sequence")
+        self[...] = value
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _AS_FUNCTION:
+            return lambda *args, **kwargs: call(
+                self._recording, _AS_FUNCTION[name], self, *args, **kwargs
+            )
+        if hasattr(self.__class__, name):
+            refuse(self._recording, f"the array attribute .{name} is not traced")
+        raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return apply(self._recording, lookups.get_item, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        apply(self._recording, lookups.set_item, self, key, value)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return call_ufunc(self._recording, ufunc, method, *inputs, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call(self._recording, function, *args, **kwargs)
+
+
+class Picked:
+    """What a mask selects from an array. It has no length, so little can be done with it."""
+
+    __slots__ = ("_recording", "_view")
+    is_tracer = True
+
+    def __init__(self, recording: Recording, selection: Selection) -> None:
+        self._recording, self._view = recording, selection
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._recording.array_class
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._view.view.dtype.numpy
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("astype", "copy", *_AS_FUNCTION):
+            return partial(call, self._recording, getattr(np, name), self)
+        refuse(self._recording, UNKNOWN_LENGTH)
+
+    def __len__(self, *_: Any) -> NoReturn:
+        refuse(self._recording, UNKNOWN_LENGTH)
+
+    __getitem__ = __setitem__ = __iter__ = __len__
+    clip = Tracer.clip
+    __array_ufunc__ = Tracer.__array_ufunc__
+    __array_function__ = Tracer.__array_function__
+
+
+def _packed(args: tuple[Any, ...]) -> Any:
+    """`f(2, 3)` and `f((2, 3))` alike."""
+    return args[0] if len(args) == 1 else args
+
+
+def call(recording: Recording, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Trace a call of a NumPy function."""
+    return apply(recording, dispatch.trace_function, function, *args, **kwargs)
+
+
+def call_ufunc(
+    recording: Recording, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Trace a call of a ufunc or of one of its methods."""
+    return apply(recording, dispatch.trace_ufunc, ufunc, method, *args, **kwargs)
+
+
+def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
+    def method(self: Tracer, *others: Any) -> Any:
+        operands = (*others, self) if form == "r" else (self, *others)
+        scalar = type(self) is Tracer and self._view.scalar
+        if scalar and any(type(other) in (list, tuple) for other in others):
+            refuse(self._recording, "a NumPy scalar meets a list")  # `*` may repeat the list.
+        options = {"out": self} if form == "i" and not scalar else {}
+        if ufunc is np.power:
+            return apply(self._recording, dispatch.power_operator, *operands, **options)
+        return call_ufunc(self._recording, ufunc, "__call__", *operands, **options)
+
+    return method
+
+
+def _escape(use: str) -> Callable[..., Any]:
+    return lambda self, *_, **__: refuse(self._recording, f"{use} needs the values of an array")
+
+
+_ARITHMETIC = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
+    "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+    "lshift": np.left_shift, "rshift": np.right_shift,
+}  # fmt: skip
+_ONE_FORM = {
+    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
+    "eq": np.equal, "ne": np.not_equal,
+    "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
+}  # fmt: skip
+_ESCAPES = {
+    "bool": "a Python branch", "int": "int()", "float": "float()", "complex": "complex()",
+    "index": "a Python integer", "round": "round()", "hash": "hash()", "contains": "`in`",
+    "str": "str()", "repr": "repr()", "format": "formatting", "array": "NumPy itself",
+}  # fmt: skip
+
+for _class in (Tracer, Picked):
+    for _name, _ufunc in _ARITHMETIC.items():
+        for _form in ("", "r", "i"):
+            setattr(_class, f"__{_form}{_name}__", _operator(_ufunc, _form))
+    for _name, _ufunc in _ONE_FORM.items():
+        setattr(_class, f"__{_name}__", _operator(_ufunc))
+    for _name, _use in _ESCAPES.items():
+        setattr(_class, f"__{_name}__", _escape(_use))

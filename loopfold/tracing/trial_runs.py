@@ -1,0 +1,190 @@
+"""Any pure function as a Call. A run on model arrays tells its results' shapes and types."""
+
+import inspect
+import math
+import sys
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import Const, Refused
+from loopfold.adt.library import (
+    SHAPED_BY_OPERANDS,
+    TAKE_A_LIST,
+    named_function,
+    named_ufunc,
+    with_operands,
+)
+from loopfold.tracing.constructors import astype, layout
+from loopfold.tracing.elementwise import broadcast
+from loopfold.tracing.numbers import Number, pinned
+from loopfold.tracing.recording import Recording, element_type
+from loopfold.tracing.rules import as_view, scalar_if_0d
+from loopfold.tracing.views import View
+
+CALLED = {named_function(name): name for name in sorted(SHAPED_BY_OPERANDS)}
+_MOST_MODEL_BYTES = 2**28
+_SHAPING = """axis axes axis1 axis2 source destination shape new_shape s n N k num reps repeats
+    obj bins pad_width offset deg count ind indices_or_sections start dims"""
+"""Parameters whose integers decide the shape of a result."""
+_DATA = "first v b x y x2 indices condition a_min a_max min max"
+"""Parameters where a lone integer is an operand, and not an option."""
+
+
+def name_of(ufunc: np.ufunc) -> str:
+    """How a Call spells a ufunc."""
+    own = ufunc.__name__
+    modules = sorted(sys.modules, key=lambda module: ("._" in f".{module}", len(module), module))
+    for name in (own, *(f"{module}:{own}" for module in modules)):
+        if named_ufunc(name) is ufunc:
+            return name
+    raise Refused(f"the ufunc {own} belongs to no module")
+
+
+class _Operands:
+    """The arrays of one Call, and its arguments as literals that refer to them."""
+
+    def __init__(self, recording: Recording, name: str, args: Any, options: dict[str, Any]) -> None:
+        self._recording, self._name = recording, name
+        self._by_element = type(named_ufunc(name)) is np.ufunc
+        self.views: list[View] = []
+        labels = [*parameter_names(named_function(name)), *[""] * len(args)]
+        self._args = tuple(map(self._literal, args, ["first", *labels[1:]]))
+        self._options = {label: self._literal(value, label) for label, value in options.items()}
+
+    def _literal(self, value: Any, label: str) -> Hashable:
+        value, shaping = pinned(value), label in _SHAPING.split()
+        if type(value) in (tuple, list, range):
+            return tuple(self._literal(item, label) for item in value)
+        if label == "dtype" and value is not None:
+            return element_type(value).numpy.name
+        if shaping and isinstance(value, np.integer):
+            return int(value)
+        # A Call's operands are not laid out as NumPy's would be.
+        by_layout = label == "order" and value not in ("C", "F", None)
+        if type(value) is str and (label == "bins" or value.startswith("$") or by_layout):
+            raise Refused(f"{self._name} is not traced with {label}={value!r}")
+        if type(value) in (str, bool, int, float, type(None)):
+            return value  # type: ignore[no-any-return]
+        if label == "out" or type(value) is complex:
+            raise Refused(f"this {label or 'argument'} of {self._name} is not traced")
+        view = as_view(self._recording, value)
+        if view.dtype.kind in "biu" and not self._known(view) and not self._by_element:
+            is_data = label in ("", *_DATA.split())
+            if shaping or not (view.shape or is_data):
+                raise Refused(f"the result of {self._name} depends on the values of {label}")
+        self.views.append(view)
+        return f"${len(self.views) - 1}"
+
+    def _known(self, view: View) -> bool:
+        return view.is_whole and view.buffer in self._recording.constants
+
+    def attrs(self) -> dict[str, Hashable]:
+        """The Call's attributes, which are just the keywords where the inputs come in order."""
+        in_order = tuple(f"${n}" for n in range(len(self.views)))
+        plain = self._args == ((in_order,) if self._name in TAKE_A_LIST else in_order)
+        if plain and self._name != "einsum":
+            return self._options
+        return {"arguments": self._args, **self._options}
+
+    def model(self, view: View, fill: int) -> Any:
+        """A read-only array of the view's shape, type and order."""
+        if self._known(view):
+            model = self._recording.constants[view.buffer].view()
+        else:
+            order = layout("K", view.ndim, view)
+            shape = [self._recording.symbols.pin(view.shape[axis]) for axis in order]
+            if math.prod(shape) * view.dtype.itemsize > _MOST_MODEL_BYTES:
+                raise Refused(f"an operand of {self._name} is too large for a trial run")
+            model = np.full(shape, fill, view.dtype.numpy).transpose(np.argsort(order))
+            if self._name.startswith("linalg.") and view.ndim > 1:  # Not singular.
+                model[...] = np.eye(*model.shape[-2:])
+        model.flags.writeable = False
+        return model
+
+    def run(self, models: Sequence[Any]) -> Any:
+        """The function's result on other arrays."""
+        options = {label: with_operands(x, models) for label, x in self._options.items()}
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            return named_function(self._name)(*with_operands(self._args, models), **options)
+
+
+def parameter_names(function: Any) -> list[str]:
+    """The names of the parameters that can be given by position."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -> Any:
+    """A Call to one of the library's functions. The sizes of its operands become constants."""
+    if name == "where":
+        args = (*args[:1], *typed_literals(recording, args[1:]))
+        if len(args) == 1:
+            raise Refused("how many elements a mask selects depends on its values")
+    operands = _Operands(recording, name, args, options)
+    try:
+        example = operands.run(models := [operands.model(view, 1) for view in operands.views])
+    except (IndexError, ValueError):  # As an index, 1 may be out of range.
+        example = operands.run(models := [operands.model(view, 0) for view in operands.views])
+    several = isinstance(example, tuple | list)
+    results = []
+    for part in example if several else [example]:
+        if not isinstance(part, np.ndarray | np.generic):
+            raise Refused(f"{name} gives a Python value, which needs the values of an array")
+        order = tuple(sorted(range(part.ndim), key=lambda axis: -abs(part.strides[axis])))
+        result = recording.empty(element_type(part.dtype), tuple(map(Const, part.shape)), order)
+        for view, model in zip(operands.views, models, strict=True):
+            if np.may_share_memory(part, model):
+                recording.borrow(result, view)
+        results.append(replace(result, scalar=isinstance(part, np.generic)))
+    recording.call(name, operands.views, results, **operands.attrs())
+    return getattr(type(example), "_make", type(example))(results) if several else results[0]
+
+
+def by_element(recording: Recording, ufunc: np.ufunc, /, *inputs: Any, **options: Any) -> Any:
+    """A Call to an elementwise ufunc, which serves any sizes."""
+    values = [x if type(x) in _WEAK else as_view(recording, x) for x in inputs]
+
+    def result_types(operands: Sequence[Any]) -> list[Any]:
+        models = [_sample(x) for x in operands]
+        with np.errstate(all="ignore"):
+            example = ufunc(*models, **options)
+        return [part.dtype for part in (example if ufunc.nout > 1 else [example])]
+
+    dtypes = result_types(values)
+    values = typed_literals(recording, values)
+    if result_types(values) != dtypes:
+        raise Refused(f"{ufunc.__name__} is not traced for these types")
+    operands = _Operands(recording, name_of(ufunc), values, options)
+    shape = broadcast(recording, [view.shape for view in operands.views] or [()])
+    order = recording.order_like(shape, operands.views)
+    results = [recording.empty(element_type(dtype), shape, order) for dtype in dtypes]
+    recording.call(name_of(ufunc), operands.views, results, **operands.attrs())
+    return tuple(map(scalar_if_0d, results)) if ufunc.nout > 1 else scalar_if_0d(results[0])
+
+
+_WEAK = (bool, int, float, complex, Number)
+
+
+def _sample(value: Any) -> Any:
+    if type(value) is Number and isinstance(value, float):
+        return 1.0
+    return np.ones(1, value.dtype.numpy) if type(value) is View else pinned(value)
+
+
+def typed_literals(recording: Recording, values: Sequence[Any]) -> list[Any]:
+    """With an array for each Python number that a Call cannot hold: complex, or not yet known."""
+    dtypes = [x.dtype.numpy for x in values if type(x) is View and x.dtype.kind != "b"]
+
+    def typed(x: Any) -> Any:
+        if type(x) is complex or (type(x) is Number and isinstance(x, float)):
+            return astype(recording, as_view(recording, x), np.result_type(*dtypes, _sample(x)))
+        return x
+
+    return list(map(typed, values))

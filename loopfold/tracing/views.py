@@ -1,0 +1,175 @@
+"""A traced array is a buffer and an index map, so a view sees the writes to its base."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+
+from loopfold.adt import DType, Expr, Load, Tensor, Var, fold, index
+from loopfold.adt.tree import with_children
+from loopfold.tracing.sizes import ONE, ZERO, Shape, product
+
+Indices = tuple[Expr, ...]
+Order = tuple[int, ...]
+"""Axes from the slowest in memory to the fastest."""
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """The memory behind an array. It gets its Tensor once the whole trace is known."""
+
+    dtype: DType
+    shape: Shape
+    order: Order
+    origin: Literal["argument", "captured", "constant", "local"] = "local"
+    written: bool = False
+    read_only: bool = False
+    """Whether it was given so in this call. Another call may give one that is not."""
+    called: bool = False
+    """Whether a Call takes it whole, so that its Tensor must keep its shape."""
+    contents: Hashable = field(default_factory=object)
+    """Equal for two buffers only while they are sure to hold the same values."""
+    tensor: Tensor | None = None
+    axes: Order = ()
+    """The axis of the buffer that each axis of its Tensor stands for."""
+
+    def element(self, indices: Indices) -> Load:
+        """One element of the Tensor."""
+        assert self.tensor is not None
+        return Load(self.tensor, tuple([indices[axis] for axis in self.axes]))
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class View:
+    """What an ndarray or a NumPy scalar is while tracing."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: tuple[int, ...]
+    """In elements, as NumPy would have them in this call. They decide the layout of results."""
+    index_map: Indices | None = None
+    """The buffer's indices in terms of `axis(0)`, `axis(1)`, ... None is the buffer itself."""
+    scalar: bool = False
+    writeable: bool = True
+
+    @property
+    def dtype(self) -> DType:
+        """The type of an element."""
+        return self.buffer.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether each index names the same element here as in the buffer."""
+        return self.shape == self.buffer.shape and self.index_map in (None, axes(self.ndim))
+
+    @property
+    def contents(self) -> Hashable:
+        """Equal for two views only while they are sure to hold the same values."""
+        return self.buffer.contents, self.shape, self.index_map
+
+    def at(self, indices: Indices) -> Load:
+        """One element."""
+        return self.buffer.element(self.place(indices))
+
+    def place(self, indices: Indices) -> Indices:
+        """The buffer's indices. Spare leading indices and those of unit axes are ignored."""
+        own = indices[len(indices) - self.ndim :]
+        own = tuple([ZERO if size is ONE else i for size, i in zip(self.shape, own, strict=True)])
+        return own if self.index_map is None else compose(self.index_map, own)
+
+    def through(self, shape: Sequence[Expr], strides: Sequence[int], indices: Indices) -> View:
+        """The view whose element at `axis(0)`, `axis(1)`, ... is this one's at `indices`."""
+        mapped = indices if self.index_map is None else compose(self.index_map, indices)
+        return replace(
+            self, shape=tuple(shape), strides=tuple(strides), index_map=mapped, scalar=False
+        )
+
+    def slab(self, along: int, start: Expr | int, width: Expr, step: int = 1) -> View:
+        """`width` elements along one axis, from `start` on. Unlike a slice, it is not clamped."""
+        shape, indices = list(self.shape), list(axes(self.ndim))
+        shape[along] = width
+        indices[along] = index.add(index.multiply(step, axis(along)), start)
+        return self.through(shape, self.strides, tuple(indices))
+
+    def same_elements(self, other: View) -> bool:
+        """Whether both name the same element of the same buffer at every index."""
+        mine, theirs = (axes(v.ndim) if v.index_map is None else v.index_map for v in (self, other))
+        return self.buffer is other.buffer and self.shape == other.shape and mine == theirs
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Selection:
+    """`array[mask]`, whose length is unknown. It is kept as all the elements, and the mask."""
+
+    view: View
+    mask: View
+    """It has the view's leading axes, and is never written."""
+    chosen: Hashable
+    """Equal for two selections only if they are sure to have the same mask."""
+
+
+def axis(number: int) -> Var:
+    """What stands for a view's own index in its index map. No program can have this name."""
+    return Var(f"_{number}")
+
+
+def axes(count: int) -> Indices:
+    """The identity map."""
+    return tuple(map(axis, range(count)))
+
+
+@lru_cache(maxsize=4096)
+def compose(index_map: Indices, indices: Indices) -> Indices:
+    """The map at the given indices."""
+    table = dict(zip(axes(len(indices)), indices, strict=True))
+
+    def fill(node: Expr, children: list[Expr]) -> Expr:
+        return table[node] if node in table else with_children(node, children)
+
+    return tuple(index.add(fold(part, fill)) for part in index_map)
+
+
+def flat_index(indices: Indices, shape: Shape) -> Expr:
+    """An element's place in row-major order."""
+    place: Expr = ZERO
+    for own, size in zip(indices, shape, strict=True):
+        place = index.add(index.multiply(place, size), own)
+    return place
+
+
+def dense_strides(shape: Shape, order: Order) -> Shape:
+    """The strides of an array with no gaps."""
+    return tuple(
+        product(shape[inner] for inner in order[order.index(own) + 1 :])
+        for own in range(len(shape))
+    )
+
+
+def memory_order(shape: tuple[int, ...], operands: Sequence[View]) -> Order:
+    """The layout that NumPy gives the result of an operation on the operands (order "K")."""
+    rows = []
+    for view in operands:
+        steps = [0 if n is ONE else abs(s) for n, s in zip(view.shape, view.strides, strict=True)]
+        rows.append([0] * (len(shape) - view.ndim) + steps)
+    moving = [[step for step in row if step] for row in rows]
+    if all(row == sorted(row, reverse=True) for row in moving):
+        return tuple(range(len(shape)))
+    small = [1 if size == 1 else 2 for size in shape]
+    models: list[Any] = [_model(small, row) for row in rows[:32]]
+    strides = np.nditer([*models, None], order="K").operands[-1].strides
+    return tuple(sorted(range(len(shape)), key=lambda own: (-strides[own], small[own] == 1)))
+
+
+def _model(shape: list[int], steps: list[int]) -> Any:
+    """A tiny array whose strides rank as `steps` do."""
+    strides = [sorted({0, *steps}).index(step) for step in steps]
+    return np.ndarray(shape, np.uint8, bytes(sum(strides) + 1), strides=strides)

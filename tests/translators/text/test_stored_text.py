@@ -1,0 +1,46 @@
+"""Text that an earlier release printed must open in every later one. Never edit the fixture."""
+
+from pathlib import Path
+
+import numpy as np
+from returns.result import Success
+
+import loopfold as lf
+from loopfold.testing import run_as_python
+from loopfold.translators.analyses.verify import verify
+
+TEXT = (Path(__file__).parents[2] / "fixtures" / "text_form_v1.txt").read_text()
+
+
+def test_version_1_opens_and_prints_as_it_was_stored():
+    program = lf.parse(TEXT).unwrap()
+    assert verify(program) == Success(program)
+    assert str(program) == TEXT
+
+
+def test_version_1_computes_what_it_did():
+    arguments = {
+        "A": np.array([[1, 3, 2, 0], [4, 2, 1, 3]], "f4"),
+        "V": np.asfortranarray(np.arange(8.0).reshape(2, 4)),
+        "K": np.array([0, 0, 1, -1], "i4"),
+        "exp": 2.0,
+        "B": np.array([False, False, False, True]),
+        "narrow": 5,
+        "wide": 200,
+        "total": np.array(1.0),
+        "G": np.arange(8).reshape(2, 4),
+        "h": np.array(7, "i2"),
+    }
+    expected = {
+        "C": [[0, 0.5, 13, 0], [np.nan, 4.5, 17, np.nan]],
+        "total": 4.0,
+        "G": [[-3, -1, 1, 3], [-3, -1, 1, 3]],
+        "sorted": [[0, 1, 2, 3], [1, 2, 3, 4]],
+        "bits": [200, 100, 50, 25],
+        "h": -21,
+        "u": 65535,
+        "w": 0x40A00000,
+    }
+    program = lf.parse(TEXT).unwrap()
+    for outputs in (run_as_python(TEXT, arguments), lf.run(program, arguments).unwrap()):
+        np.testing.assert_equal(dict(outputs), expected)

@@ -1,1 +1,0 @@
-"""From NumPy functions and from loop text to a Program."""

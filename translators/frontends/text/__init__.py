@@ -1,5 +1,0 @@
-"""The text form, read with `ast` and never executed."""
-
-from loopfold.translators.frontends.text.function import parse
-
-__all__ = ["parse"]

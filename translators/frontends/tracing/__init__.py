@@ -1,5 +1,0 @@
-"""From a NumPy function to a Program, by running a copy of it on stand-ins for its arrays."""
-
-from loopfold.translators.frontends.tracing.attempts import trace
-
-__all__ = ["trace"]

@@ -1,0 +1,1 @@
+"""Rewrites that tidy a program and take no arguments."""

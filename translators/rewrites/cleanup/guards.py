@@ -1,0 +1,253 @@
+"""Joining Ifs, and moving them out of loops."""
+
+from collections.abc import Iterable, Sequence, Set
+
+from loopfold.adt import (
+    Alloc,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Program,
+    Stmt,
+    Tensor,
+    index,
+    postorder,
+)
+from loopfold.translators.analyses.accesses import accesses, reads, writes
+from loopfold.translators.analyses.dependences import may_conflict
+from loopfold.translators.analyses.polyhedra import proves
+from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, negation
+from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.rewrites.cleanup.algebra import is_index
+from loopfold.translators.rewrites.editing.edits import does_nothing
+from loopfold.translators.rewrites.editing.loop_bounds import largest, limits_of, smallest
+from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, initialised
+from loopfold.translators.rewrites.editing.scopes import Names
+from loopfold.translators.rewrites.loops.kinds import extent_of
+from loopfold.translators.rewrites.rewrite import primitive
+
+
+@primitive
+def fuse_ifs(program: Program) -> Program:
+    """Join neighbouring Ifs that have the same condition, at every depth.
+
+    `if c: a else: b` and then `if c: d else: e` is `if c: a; d else: b; e`, unless `a` or `b` can
+    change `c`. Allocs between the two move up, and temporaries that would share a name are renamed.
+
+    >>> p = lf.parse('''
+    ... def f(A: i32[N], B: InOut[i32[N]], C: InOut[i32[N]]):
+    ...     for i in range(N):
+    ...         if A[i] > 0:
+    ...             B[i] = 1
+    ...         if A[i] > 0:
+    ...             C[i] = 2
+    ...         else:
+    ...             C[i] = 3
+    ... ''').unwrap()
+    >>> print(lf.fuse_ifs()(p).unwrap())
+    def f(A: i32[N], B: InOut[i32[N]], C: InOut[i32[N]]):
+        for i in range(N):
+            if A[i] > 0:
+                B[i] = 1
+                C[i] = 2
+            else:
+                C[i] = 3
+
+    Never refuses: Ifs that cannot be joined stay as they are.
+    """
+    return program.with_body(_fused(list(program.body), known_facts(program), Names(program)))
+
+
+def _fused(statements: list[Stmt], frames: Frames, names: Names) -> list[Stmt]:
+    runs = _runs(statements, frames)
+    if len(runs) < len(statements) and any(isinstance(s, Alloc) for s in statements):
+        runs = _runs(names.apart([statements]), frames)
+    result: list[Stmt] = []
+    for run in runs:
+        match run[0]:
+            case If(cond):
+                ifs = [each for each in run if isinstance(each, If)]
+                then, otherwise = (
+                    _fused(names.apart(lists) if len(lists) > 1 else list(lists[0]), known, names)
+                    for lists, known in (
+                        ([each.then for each in ifs], (*frames, cond)),
+                        ([each.otherwise for each in ifs], (*frames, negation(cond))),
+                    )
+                )
+                result.append(If(cond, then, otherwise))
+            case Map(var, start, stop, kind, body):
+                inner = _fused(list(body), (*frames, Loop(var, start, stop)), names)
+                result.append(Map(var, start, stop, kind, inner))
+            case other:
+                result.append(other)
+    return result
+
+
+def _runs(statements: Iterable[Stmt], frames: Frames) -> list[list[Stmt]]:
+    """The statements one by one, but for the Ifs that will be joined."""
+    runs: list[list[Stmt]] = []
+    allocs: list[list[Stmt]] = []
+    for statement in statements:
+        last = runs[-1][-1] if runs else None
+        if isinstance(statement, Alloc):
+            allocs.append([statement])
+            continue
+        if isinstance(last, If) and isinstance(statement, If) and _joins(last, statement, frames):
+            runs[-1].append(statement)
+            runs[-1:-1] = allocs
+        else:
+            runs += [*allocs, [statement]]
+        allocs = []
+    return runs + allocs
+
+
+def _joins(first: If, second: If, frames: Frames) -> bool:
+    if first.cond is not second.cond:
+        return False
+    if reads(first.cond).isdisjoint(writes(first)):
+        return True
+    test = Site(If(first.cond, ()), (1,), frames)
+    return not may_conflict(accesses(Site(first, (0,), frames)), accesses(test), frames)
+
+
+@primitive
+def hoist_ifs(program: Program) -> Program:
+    """Move each guard that holds a loop's whole body out of the loop, or into its bounds.
+
+    `for i: if c: a` is `if c: for i: a`, where `c` neither uses `i` nor reads what the loop writes.
+    An affine limit on `i` itself becomes a bound. The parts of an `and` move separately, and a load
+    that is not provably harmless keeps a test that the loop runs at all, and passes no other guard.
+
+    >>> p = lf.parse('''
+    ... def f(A: f32[N], on: bool, C: InOut[f32[N]]):
+    ...     for i in range(N):
+    ...         if i >= 1 and on:
+    ...             C[i] = A[i - 1]
+    ... ''').unwrap()
+    >>> print(lf.hoist_ifs()(p).unwrap())
+    def f(A: f32[N], on: bool, C: InOut[f32[N]]):
+        if on:
+            for i in range(1, N):
+                C[i] = A[i - 1]
+
+    Never refuses: guards that cannot move stay as they are.
+    """
+    return program.with_body(_hoisted(program.body, known_facts(program), initialised(program)))
+
+
+def conjuncts(condition: Expr) -> list[Expr]:
+    """The parts of a condition that must all hold, in the order that they are tested."""
+
+    def below(node: Expr) -> tuple[Expr, ...]:
+        is_and = isinstance(node, OpCall) and node.op in ("and", "logical_and", "bitwise_and")
+        return node.children() if is_and else ()
+
+    return [node for node in postorder(condition, below=below) if not below(node)]
+
+
+def _hoisted(statements: Iterable[Stmt], frames: Frames, safe: Set[Tensor]) -> list[Stmt]:
+    result: list[Stmt] = []
+    for statement in statements:
+        match statement:
+            case If(cond, then, otherwise):
+                then_frames, else_frames = (*frames, cond), (*frames, negation(cond))
+                statement = If(
+                    cond,
+                    _hoisted(then, then_frames, safe),
+                    _hoisted(otherwise, else_frames, safe),
+                )
+            case Map(var, start, stop, kind, body):
+                # A new load of what another thread writes would be a race.
+                within = safe if kind in ("serial", "unrolled") else safe - writes(statement)
+                inner = _hoisted(body, (*frames, Loop(var, start, stop)), within)
+                statement = _unguarded(Map(var, start, stop, kind, inner), frames, safe)
+        result.append(statement)
+    return result
+
+
+def _unguarded(loop: Map, frames: Frames, safe: Set[Tensor]) -> Stmt:
+    """A loop, with the guards that hold all of its body moved as far as they go."""
+    match list(loop.body):
+        case [*allocs, If(cond, then, otherwise) as guard] if does_nothing(allocs):
+            if not otherwise:
+                return _without_conjuncts(loop, allocs, guard, frames, safe)
+            if (needs := _exit_guards(cond, loop, frames, safe, is_first=True)) is not None:
+                a, b = (
+                    _unguarded(_over(loop, [*allocs, *branch]), (*frames, *needs, holds), safe)
+                    for branch, holds in ((then, cond), (otherwise, negation(cond)))
+                )
+                return If(needs[0], [If(cond, [a], [b])]) if needs else If(cond, [a], [b])
+    return loop
+
+
+def _without_conjuncts(
+    loop: Map, allocs: Sequence[Stmt], guard: If, frames: Frames, safe: Set[Tensor]
+) -> Stmt:
+    levels, body = list[Expr](), list[Stmt]([guard])
+    while len(body) == 1 and isinstance(inner := body[0], If) and not inner.otherwise:
+        levels.append(inner.cond)
+        body = list(inner.then)
+    outside: list[Expr] = []
+    kept: list[Expr] = []
+    for cond in levels:
+        parts, staying = conjuncts(cond), list[Expr]()
+        for part in parts:
+            known = (*frames, *outside)
+            needs = _exit_guards(part, loop, known, safe, is_first=not kept and not staying)
+            if needs is not None:
+                outside += [*needs, part]
+            elif narrower := _narrowed(loop, part, known):
+                loop = narrower
+            else:
+                staying.append(part)
+        if staying:
+            kept.append(cond if staying == parts else index.all_of(staying))
+    if kept == levels:
+        return loop
+    for cond in reversed(kept):
+        body = [If(cond, body)]
+    # With its guards gone, the body may begin with others.
+    result = _unguarded(_over(loop, [*allocs, *body]), (*frames, *outside), safe)
+    return If(index.all_of(outside), [result]) if outside else result
+
+
+def _over(loop: Map, body: Iterable[Stmt]) -> Map:
+    return Map(loop.var, loop.start, loop.stop, loop.kind, body)
+
+
+def _exit_guards(
+    cond: Expr, loop: Map, frames: Frames, safe: Set[Tensor], *, is_first: bool
+) -> list[Expr] | None:
+    """What must hold for a condition to be tested before a loop, or None if it cannot be."""
+    local = {statement.tensor for statement in loop.body if isinstance(statement, Alloc)}
+    if loop.var in free_variables(cond) or reads(cond) & (writes(loop) | local):
+        return None
+    if can_evaluate(cond, frames, safe):
+        return []
+    if not is_first:
+        return None
+    # What the first iteration would test anyway is safe to test before it, if there is one.
+    runs = OpCall("greater", (loop.stop, loop.start))
+    return [] if proves(frames, runs) else [runs]
+
+
+def _narrowed(loop: Map, cond: Expr, frames: Frames) -> Map | None:
+    """The loop over just the iterations at which a condition holds, if they are a range."""
+    var = loop.var
+    if var not in free_variables(cond) or not is_index(cond) or not can_evaluate(cond, frames):
+        return None
+    starts, stops = limits_of(var, (cond,))
+    limits = index.all_of(
+        [
+            *(OpCall("less_equal", (start, var)) for start in starts),
+            *(OpCall("less", (var, stop)) for stop in stops),
+        ]
+    )
+    within = (*frames, Loop(var, loop.start, loop.stop))
+    if not (proves((*within, limits), cond) and proves((*within, cond), limits)):
+        return None
+    start, stop = largest([loop.start, *starts], frames), smallest([loop.stop, *stops], frames)
+    narrower = Map(var, start, stop, loop.kind, loop.body)
+    needs_constant_extent = loop.kind not in ("serial", "parallel", "vector")
+    return None if needs_constant_extent and extent_of(narrower) is None else narrower

@@ -1,0 +1,191 @@
+"""The code that runs just some iterations of some statements, in their old order."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from itertools import groupby
+from typing import NamedTuple
+
+from loopfold.adt import Alloc, Const, Expr, If, Map, OpCall, Stmt, Var, index
+from loopfold.translators.analyses.regions import Region, union, variables_of, where
+from loopfold.translators.analyses.sites import Path, Site, inside, negation
+from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.rewrites.editing.edits import does_nothing
+from loopfold.translators.rewrites.editing.index_substitution import respelled, tidy
+from loopfold.translators.rewrites.editing.reevaluation import header_reads
+from loopfold.translators.rewrites.editing.scopes import Names, respell
+from loopfold.translators.rewrites.loops.kinds import unrolled_if_fixed
+
+
+class Part(NamedTuple):
+    """A store, Call or Alloc, and the iterations of its loops at which it is to run."""
+
+    site: Site
+    iterations: Region
+
+
+def iterations_of(site: Site, parts: Iterable[Part]) -> Region:
+    """The iterations of the loops around a site at which some part within it runs."""
+    return union(
+        part.iterations.without(variables_of(part.site.frames[len(site.frames) :]))
+        for part in parts
+        if site.encloses(part.site) and not isinstance(part.site.statement, Alloc)
+    )
+
+
+def sliced(
+    sites: Sequence[Site],
+    parts: Sequence[Part],
+    context: Region,
+    names: Names,
+    from_zero: Iterable[Var] = (),
+) -> list[Stmt]:
+    """The statements at some sites, cut down to the parts, for a place where `context` holds.
+
+    Loops get tight bounds, one with a single iteration goes, and only what is left becomes a guard.
+    A loop whose start would move with a variable in `from_zero` counts from zero instead.
+    """
+    slicer = _Slicer({p.site.path: p for p in parts}, names, frozenset(from_zero))
+    return _under_guards(slicer.each(sites, context))
+
+
+class _Guarded(NamedTuple):
+    guards: tuple[Expr, ...]
+    """Conditions that read no memory, and so may be shared or tested earlier."""
+    statement: Stmt
+
+
+class _Slicer(NamedTuple):
+    parts: Mapping[Path, Part]
+    names: Names
+    from_zero: frozenset[Var]
+
+    def each(self, sites: Iterable[Site], context: Region) -> list[_Guarded]:
+        code = [piece for site in sites for piece in self._one(site, context)]
+        return [] if does_nothing(piece.statement for piece in code) else code
+
+    def _one(self, site: Site, context: Region) -> list[_Guarded]:
+        statement = site.statement
+        if not any(site.encloses(part.site) for part in self.parts.values()):
+            return []
+        if isinstance(statement, Alloc):
+            return [_Guarded((), statement)]
+        guards: tuple[Expr, ...] = ()
+        if not isinstance(statement, Map | If) or header_reads(statement):
+            needed = iterations_of(site, self.parts.values())
+            if not (narrowed := needed & context):
+                return []
+            guards, context = needed.given(context).conditions(), narrowed
+        match statement:
+            case Map():
+                code = self._loop(site, statement, context)
+            case If():
+                code = self._branch(site, statement, context)
+            case _:
+                code = [_Guarded((), statement)]
+        return _guarded(guards, code)
+
+    def _branch(self, site: Site, branch: If, context: Region) -> list[_Guarded]:
+        inner, cut = inside(site), len(branch.then)
+        holds, fails = context & where(branch.cond), context & where(negation(branch.cond))
+        then, otherwise = self.each(inner[:cut], holds), self.each(inner[cut:], fails)
+        if not holds or not fails:
+            return self._opened(then + otherwise, {})
+        if not then:
+            code = If(negation(branch.cond), _under_guards(otherwise))
+        else:
+            code = If(branch.cond, _under_guards(then), _under_guards(otherwise))
+        return [_Guarded((), code)] if then or otherwise else []
+
+    def _loop(self, site: Site, loop: Map, context: Region) -> list[_Guarded]:
+        var, body = loop.var, inside(site)
+        needed = union(iterations_of(inner, self.parts.values()) for inner in body)
+        if not needed & context:
+            return []
+        starts, stops = needed.bounds(var, context)
+        limits = OpCall("less_equal", (loop.start, var)), OpCall("less", (var, loop.stop))
+        only = next(
+            (
+                start
+                for start in starts
+                if any(index.constant(index.subtract(stop, start)) == 1 for stop in stops)
+            ),
+            None,
+        )
+        if only is not None and not header_reads(loop):
+            context &= where(OpCall("equal", (var, only)))
+            guards = where(*limits).given(context).conditions()
+            code = self.each(body, context & where(*limits))
+            return self._opened(_guarded(guards, code), {var: only})
+        inner = context & _between(var, starts, stops)
+        if not starts or not inner <= where(limits[0]):
+            starts = [*starts, loop.start]
+        if not stops or not inner <= where(limits[1]):
+            stops = [*stops, loop.stop]
+        code = self.each(body, inner & where(*limits))
+        moving = (s for s in starts if free_variables(s) & self.from_zero and not loads_in(s))
+        if (origin := next(moving, None)) is not None:
+            code = _respelled(code, {var: index.add(origin, var)})
+            starts, stops = ([index.subtract(b, origin) for b in each] for each in (starts, stops))
+        start, stop = _extreme("maximum", starts), _extreme("minimum", stops)
+        return _with_loop(Map(var, start, stop, loop.kind, ()), code)
+
+    def _opened(self, code: list[_Guarded], values: Mapping[Var, Expr]) -> list[_Guarded]:
+        statements = self.names.opened([piece.statement for piece in code])
+        return _respelled(
+            [_Guarded(p.guards, s) for p, s in zip(code, statements, strict=True)], values
+        )
+
+
+def _between(var: Var, starts: Sequence[Expr], stops: Sequence[Expr]) -> Region:
+    return where(
+        *(OpCall("less_equal", (start, var)) for start in starts),
+        *(OpCall("less", (var, stop)) for stop in stops),
+    )
+
+
+def _extreme(op: str, bounds: Sequence[Expr]) -> Expr:
+    constants_first = sorted(dict.fromkeys(bounds), key=lambda b: not isinstance(b, Const))
+    return reduce(lambda a, b: OpCall(op, (a, b)), constants_first)
+
+
+def _respelled(code: list[_Guarded], values: Mapping[Var, Expr]) -> list[_Guarded]:
+    values = {var: tidy(value) for var, value in values.items()}
+    # `respell` reaches the shapes of temporaries, and the second pass only tidies what it put in.
+    statements = respell((piece.statement for piece in code), values)
+    arrived = {var: var for value in values.values() for var in free_variables(value)}
+    return [
+        _Guarded(tuple(respelled(g, values) for g in piece.guards), respelled(statement, arrived))
+        for piece, statement in zip(code, statements, strict=True)
+    ]
+
+
+def _guarded(guards: tuple[Expr, ...], code: list[_Guarded]) -> list[_Guarded]:
+    return [
+        piece
+        if isinstance(piece.statement, Alloc)
+        else piece._replace(guards=guards + piece.guards)
+        for piece in code
+    ]
+
+
+def _with_loop(loop: Map, code: list[_Guarded]) -> list[_Guarded]:
+    """A loop around some code, with the guards that are the same throughout taken outside."""
+    each = [piece.guards for piece in code if not isinstance(piece.statement, Alloc)]
+    if not each:
+        return []
+    outer = tuple(
+        guard
+        for guard in each[0]
+        if loop.var not in free_variables(guard) and all(guard in guards for guards in each)
+    )
+    inner = [p._replace(guards=tuple(g for g in p.guards if g not in outer)) for p in code]
+    filled = Map(loop.var, loop.start, loop.stop, loop.kind, _under_guards(inner))
+    return [_Guarded(outer, unrolled_if_fixed(filled))]
+
+
+def _under_guards(code: Iterable[_Guarded]) -> list[Stmt]:
+    statements: list[Stmt] = []
+    for guards, group in groupby(code, lambda piece: piece.guards):
+        body = [piece.statement for piece in group]
+        statements += [If(index.all_of(dict.fromkeys(guards)), body)] if guards else body
+    return statements

@@ -1,0 +1,1 @@
+"""Rewrites that reshape loops, or say how they run."""

@@ -1,0 +1,132 @@
+"""Turning a reduction over a loop into partial results and a reduction over those."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from loopfold.adt import (
+    Alloc,
+    Const,
+    Expr,
+    Load,
+    Map,
+    OpCall,
+    Program,
+    Refused,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+    index,
+)
+from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.boxes import Span, box_around
+from loopfold.translators.analyses.dependences import carried_conflict
+from loopfold.translators.analyses.footprints import element, in_shape, touched
+from loopfold.translators.analyses.polyhedra import proves
+from loopfold.translators.analyses.reductions import as_reduction
+from loopfold.translators.analyses.regions import variables_of, within
+from loopfold.translators.analyses.sites import Loop, Site, find_loop, splice
+from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.rewrites.editing.loop_bounds import length_of
+from loopfold.translators.rewrites.editing.reevaluation import header_reads
+from loopfold.translators.rewrites.loops.kinds import loop_at
+from loopfold.translators.rewrites.rewrite import primitive
+from loopfold.translators.rewrites.storage.buffers import Buffer, Sweeper, redirected
+
+
+@primitive
+def rfactor(program: Program, loop: str) -> Program:
+    """Give each iteration of a reducing loop a partial result `T_rf`, and then reduce those.
+
+    Law: a reduction's terms may be grouped in any way. Only a float's rounding can tell.
+
+    >>> p = lf.parse('''
+    ... def f(A: i32[8, M], S: InOut[i32]):
+    ...     for r in range(8):
+    ...         for k in range(M):
+    ...             S[()] += A[r, k]
+    ... ''').unwrap()
+    >>> print(lf.rfactor("r")(p).unwrap())
+    def f(A: i32[8, M], S: InOut[i32]):
+        S_rf = empty(i32[8])
+        for r in range(8):
+            S_rf[r] = 0
+            for k in range(M):
+                S_rf[r] += A[r, k]
+        for r_rf in range(8):
+            S[()] += S_rf[r_rf]
+
+    It takes every tensor that the iterations share only by reducing into it with one operator, and
+    refuses if there is none, or if the loop's bounds are read from memory.
+    """
+    site = find_loop(program, loop)
+    old = loop_at(site)
+    reduced = _reduced(site, loop)
+    if header_reads(old):
+        raise Refused(
+            f"the bounds of loop {loop} are read from memory, so the partial results have no size"
+        )
+    sweeper = Sweeper(program)
+    first, count = _span(site)
+    again = Var(sweeper.name(f"{old.var.name}_rf"))
+    buffers: dict[Tensor, Buffer] = {}
+    starts: list[Stmt] = []
+    totals: list[Stmt] = []
+    for tensor, uses in reduced.items():
+        reduction, box = as_reduction(uses[0].site.statement), box_around(tensor, uses, site.frames)
+        assert reduction and count
+        partials = Tensor(sweeper.name(f"{tensor.name}_rf"), tensor.dtype, (count, *box.shape))
+        buffers[tensor] = buffer = Buffer(partials, box, (index.subtract(old.var, first),))
+        start = partial(buffer.store, value=reduction.identity)
+        starts += sweeper.sweep(f"{partials.name}_init", box, start)
+        variables = [*element(len(tensor.shape)), *variables_of(site.frames)]
+        region = touched(uses, site.frames).for_any_size(variables) & in_shape(tensor.shape)
+        source = Buffer(partials, box, (index.subtract(again, first),))
+        frames = (*site.frames, Loop(again, old.start, old.stop))
+        total = partial(_folded_in, tensor, reduction.op, source)
+        totals += sweeper.sweep(partials.name, box, total, (region, frames))
+    body = [*starts, *(redirected(statement, buffers) for statement in old.body)]
+    statements: list[Stmt] = [Alloc(buffer.tensor) for buffer in buffers.values()]
+    statements.append(Map(old.var, old.start, old.stop, old.kind, body))
+    statements.append(Map(again, old.start, old.stop, "serial", totals))
+    return splice(program, site.path, statements)
+
+
+def _folded_in(tensor: Tensor, op: str, partials: Buffer, indices: tuple[Expr, ...]) -> Store:
+    return Store(tensor, indices, OpCall(op, (Load(tensor, indices), partials.load(indices))))
+
+
+def _reduced(site: Site, name: str) -> dict[Tensor, list[Access]]:
+    """The tensors that the loop reduces into, with their accesses."""
+    shared: dict[Tensor, list[Access]] = {}
+    for access in accesses(site):
+        if access.home is None:
+            shared.setdefault(access.tensor, []).append(access)
+    reduced = {
+        tensor: uses
+        for tensor, uses in shared.items()
+        if uses[0].reduces_by
+        and all(use.reduces_by == uses[0].reduces_by for use in uses)
+        and (_ignores(uses, loop_at(site).var) or carried_conflict(site, uses))
+    }
+    if reduced:
+        return reduced
+    if witness := carried_conflict(site):
+        raise Refused(f"loop {name} does more with {witness.tensor} than reduce into it", witness)
+    raise Refused(f"nothing is reduced over loop {name}")
+
+
+def _ignores(uses: Sequence[Access], var: Var) -> bool:
+    return not any(var in free_variables(at) for use in uses for at in use.indices or ())
+
+
+def _span(site: Site) -> Span:
+    """A stretch that holds the loop's iterations, of one length throughout if it can be."""
+    old = loop_at(site)
+    count = length_of(old)
+    if not free_variables(count).isdisjoint(variables_of(site.frames)):
+        iterations = within((*site.frames, Loop(old.var, old.start, old.stop)))
+        if iterations and (window := iterations.window(old.var, within(site.frames))):
+            return Span(window[0], Const(window[1]))
+    is_count = proves(site.frames, OpCall("less_equal", (Const(0), count)))
+    return Span(old.start, count if is_count else index.maximum(count, 0))

@@ -1,0 +1,184 @@
+"""Peeling the edges off a loop, so that its main part needs no guard."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from loopfold.adt import (
+    OPERATORS,
+    Const,
+    DType,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Program,
+    Refused,
+    Stmt,
+    Var,
+    fold,
+    postorder,
+)
+from loopfold.translators.analyses.accesses import own_expressions
+from loopfold.translators.analyses.polyhedra import conditions_of
+from loopfold.translators.analyses.sites import (
+    Frames,
+    Loop,
+    Site,
+    find_loop,
+    inside,
+    loops_of,
+    negation,
+    splice,
+    walk,
+)
+from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.rewrites.cleanup.algebra import (
+    COMPARISONS,
+    ON_INDICES,
+    fold_constants,
+    is_index,
+)
+from loopfold.translators.rewrites.cleanup.guards import conjuncts
+from loopfold.translators.rewrites.cleanup.simplification import Simplifier
+from loopfold.translators.rewrites.editing.loop_bounds import largest, limits_of, smallest
+from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, require_steady
+from loopfold.translators.rewrites.editing.scopes import Names, new_variable, respell
+from loopfold.translators.rewrites.loops.kinds import loop_at, unrolled_if_fixed
+from loopfold.translators.rewrites.rewrite import primitive
+
+_TYPICAL_SIZE = 2**16
+
+
+@primitive
+def partition(program: Program, loop: str) -> Program:
+    """Cut loop `i` into `i_head`, `i` and `i_tail`, so that the guards in the middle part can go.
+
+    The three ranges follow each other and make up the old one. The middle is where each affine test
+    of `i` in the body, in inner loops and in `minimum` and `maximum` too, comes out as it does at a
+    typical iteration. Each part loses the tests that its range decides; an empty part is left out.
+
+    >>> p = lf.parse('''
+    ... def f(A: f32[N], C: Out[f32[N]]):
+    ...     for i in range((N + 3) // 4):
+    ...         for j in range(4):
+    ...             if 4 * i + j < N:
+    ...                 C[4 * i + j] = A[4 * i + j]
+    ... ''').unwrap()
+    >>> print(lf.partition("i")(p).unwrap())
+    def f(A: f32[N], C: Out[f32[N]]):
+        for i in range(N // 4):
+            for j in range(4):
+                C[4 * i + j] = A[4 * i + j]
+        for i_tail in range(N // 4, (N + 3) // 4):
+            for j in range(4):
+                if 4 * i_tail + j < N:
+                    C[4 * i_tail + j] = A[4 * i_tail + j]
+
+    Refuses when no test is decided over a range of `i`, and a loop that writes a tensor which its
+    bounds read.
+    """
+    site = find_loop(program, loop)
+    whole, frames = loop_at(site), site.frames
+    require_steady(whole, whole.body)
+    starts, stops = _main_range(site)
+    if not starts and not stops:
+        raise Refused(f"loop {loop} holds no guard that is decided over a range of its iterations")
+    name, start, stop = whole.var.name, whole.start, whole.stop
+    low, high = largest([start, *starts], frames), smallest([stop, *stops], frames)
+    ranges = [Loop(whole.var, low, high)]
+    if starts:
+        head = new_variable(f"{name}_head", program, site)
+        ranges.insert(0, Loop(head, start, smallest([low, stop], frames)))
+    if stops:
+        tail = new_variable(f"{name}_tail", program, site)
+        ranges.append(Loop(tail, largest([high, low], frames), stop))
+    parts = [
+        unrolled_if_fixed(Map(*each, whole.kind, respell(whole.body, {whole.var: each.var})))
+        for each in ranges
+    ]
+    names = Names(splice(program, site.path, parts))
+    tidy = Simplifier(names, (fold_constants, *ON_INDICES))
+    return splice(program, site.path, tidy.statements(parts, frames))
+
+
+def _main_range(site: Site) -> tuple[list[Expr], list[Expr]]:
+    """Limits on a loop's variable within which its tests are decided."""
+    var = loop_at(site).var
+    starts: list[Expr] = []
+    stops: list[Expr] = []
+    for inner, is_alone in _with_solitude(site):
+        loops = loops_of(inner.frames[len(site.frames) + 1 :])
+        hidden, typical = tuple(loop.var for loop in loops), _typical_iteration(inner.frames)
+        for holds, is_needed in _tests(inner.statement, var, typical, is_alone):
+            fails = negation(holds)
+            edge = limits_of(var, (fails,))
+            if bool(edge.starts) == bool(edge.stops):
+                continue
+            at_some = limits_of(var, (*conditions_of(loops), fails), hidden)
+            limits = at_some.starts if edge.starts else at_some.stops
+            if not limits or not all(can_evaluate(limit, site.frames) for limit in limits):
+                continue
+            limit = (largest if edge.starts else smallest)(limits, site.frames)
+            spares_typical = (typical[var] < _value(limit, typical)) == bool(edge.starts)
+            if spares_typical or (is_needed and not free_variables(holds) & {*hidden}):
+                (stops if edge.starts else starts).append(limit)
+    return starts, stops
+
+
+def _with_solitude(site: Site) -> Iterator[tuple[Site, bool]]:
+    """Each site inside a loop, and whether all that the loop does lies inside that site."""
+    alone, chain = site, set()
+    while len(below := inside(alone)) == 1:
+        chain.add((alone := below[0]).path)
+    return ((inner, inner.path in chain) for inner in walk(*inside(site)))
+
+
+def _tests(
+    statement: Stmt, var: Var, typical: Mapping[Var, int], is_alone: bool
+) -> Iterator[tuple[Expr, bool]]:
+    """Inequalities that should hold in the main part, and whether nothing runs unless they do."""
+    guards_all = is_alone and isinstance(statement, If) and not statement.otherwise
+    needed = conjuncts(statement.cond) if guards_all and isinstance(statement, If) else []
+    for node in postorder(*own_expressions(statement)):
+        match node:
+            case OpCall(op, (a, b)) if op in (*COMPARISONS, "minimum", "maximum"):
+                if a.dtype is not DType.I64 or not is_index(node):
+                    continue
+                if var not in free_variables(node):
+                    continue
+                is_less = _value(a, typical) < _value(b, typical)
+                if op in ("equal", "not_equal"):
+                    yield OpCall("less" if is_less else "greater", (a, b)), False
+                elif op in ("minimum", "maximum"):
+                    yield OpCall("less_equal" if is_less else "greater_equal", (a, b)), False
+                elif node in needed:
+                    yield node, True
+                else:
+                    yield (node if _value(node, typical) else negation(node)), False
+
+
+def _typical_iteration(frames: Frames) -> dict[Var, int]:
+    """The middle of each loop, when every size is large."""
+    values: dict[Var, int] = {}
+    for var, start, stop in loops_of(frames):
+        values[var] = (_value(start, values) + _value(stop, values) - 1) // 2
+    return values
+
+
+def _value(expression: Expr, values: Mapping[Var, int]) -> int:
+    """A guess at an index. It steers the choice of ranges, and any ranges give the same results."""
+
+    def combine(node: Expr, parts: list[int]) -> int:
+        match node:
+            case Const(value):
+                return int(value)
+            case Var():
+                return values.get(node, _TYPICAL_SIZE)
+            case OpCall(op, args) if op != "power":
+                typed = (a.dtype.numpy.type(part) for a, part in zip(args, parts, strict=True))
+                return int(OPERATORS[op].function(*typed))
+        return _TYPICAL_SIZE
+
+    with np.errstate(all="ignore"):
+        return fold(expression, combine) if is_index(expression) else _TYPICAL_SIZE

@@ -1,0 +1,246 @@
+"""Computing a temporary's elements where they are read."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any
+
+from loopfold.adt import (
+    Body,
+    Expr,
+    Load,
+    OpCall,
+    Program,
+    Refused,
+    Stmt,
+    Store,
+    Var,
+    fold,
+    index,
+)
+from loopfold.adt.tree import with_children
+from loopfold.translators.analyses.accesses import Access, accesses, writes
+from loopfold.translators.analyses.dataflow import (
+    Iteration,
+    common_frames,
+    primes,
+    runs_before,
+)
+from loopfold.translators.analyses.dependences import find_conflict
+from loopfold.translators.analyses.footprints import element, is_at
+from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
+from loopfold.translators.analyses.polyhedra import conditions_of, proves
+from loopfold.translators.analyses.regions import variables_of, where
+from loopfold.translators.analyses.sites import (
+    Frames,
+    Loop,
+    Path,
+    loops_of,
+    siblings,
+    site_at,
+)
+from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
+from loopfold.translators.rewrites.editing.edits import Edit, edited, removal
+from loopfold.translators.rewrites.editing.index_substitution import respelled
+from loopfold.translators.rewrites.editing.scopes import defined_in
+from loopfold.translators.rewrites.placement.moving_stores import visiting, without_visitors
+from loopfold.translators.rewrites.rewrite import primitive
+
+
+@primitive
+def compute_inline(program: Program, tensor: str) -> Program:
+    """Replace each load of a temporary by the value stored there, and drop the temporary.
+
+    Law: after `T[f(i)] = e(i)`, the load `T[f(j)]` is `e(j)` for as long as neither that element
+    nor what `e(j)` reads is written again.
+
+    >>> p = lf.parse('''
+    ... def f(A: f32[8], C: Out[f32[8]]):
+    ...     T = empty(f32[9])
+    ...     for i in range(8):
+    ...         T[i + 1] = A[i] * 2.0
+    ...     for j in range(8):
+    ...         C[j] = T[8 - j] + 1.0
+    ... ''').unwrap()
+    >>> print(lf.compute_inline("T")(p).unwrap())
+    def f(A: f32[8], C: Out[f32[8]]):
+        for j in range(8):
+            C[j] = A[7 - j] * 2.0 + 1.0
+
+    It refuses a parameter, an operand of a Call, a tensor computed from itself, a load that does
+    not provably get its value from one store, and an operand that is overwritten before the load.
+    """
+    return inlined(program, find_tensor(program, tensor))
+
+
+def inlined(program: Program, life: Lifetime) -> Program:
+    """The program without a temporary."""
+    name = life.tensor.name
+    if life.alloc is None:
+        raise Refused(f"{name} is a parameter, and only a temporary can be inlined")
+    if any(use.indices is None for use in life.uses):
+        raise Refused(f"a Call uses the whole of {name}")
+    stores = {write.site.path for write in life.writes}
+    if any(read.site.path in stores for read in life.reads):
+        raise Refused(f"{name} is computed from itself, as a reduction is")
+    sources: dict[Path, dict[Expr, tuple[Access, Iteration]]] = {}
+    for read in life.reads:
+        load = Load(read.tensor, read.indices or ())
+        sources.setdefault(read.site.path, {})[load] = _source(program, life, read)
+    edits: list[tuple[Path, Edit]] = [(path, removal) for path in (life.alloc.path, *stores)]
+    edits += [(path, partial(_with_values, loads)) for path, loads in sources.items()]
+    return edited(program, edits)
+
+
+def _with_values(sources: dict[Expr, tuple[Access, Iteration]], statement: Stmt) -> list[Stmt]:
+    values: dict[Expr, Expr] = {}
+    for load, (write, at) in sources.items():  # A load inside an index comes before its owner.
+        store = write.site.statement
+        assert isinstance(store, Store)
+        values[load] = respelled(store.value, {v: substitute(e, values) for v, e in at.items()})
+
+    def below(node: Any) -> Sequence[Any]:
+        return () if node in values or isinstance(node, Body) else node.children()
+
+    def combine(node: Any, children: list[Any]) -> Any:
+        return values.get(node) or (with_children(node, children) if children else node)
+
+    return [fold(statement, combine, below=below)]
+
+
+def _source(program: Program, life: Lifetime, read: Access) -> tuple[Access, Iteration]:
+    """The store, and the iteration of its loops, that a load always gets its value from."""
+    assert life.alloc
+    refusal = None
+    for write in reversed(life.writes):
+        at = _iteration(write, read, life.alloc.frames)
+        if at is not None and _reaches(write, at, read):
+            try:
+                _require_unchanged(program, life, write, at, read)
+                return write, at
+            except Refused as refused:
+                refusal = refusal or refused
+    load = Load(read.tensor, read.indices or ())
+    raise refusal or Refused(f"{load} does not provably fall on what one store wrote before it")
+
+
+def _iteration(write: Access, read: Access, home: Frames) -> Iteration | None:
+    """A guess at the last iteration of a store that writes what a load reads."""
+    common = variables_of(common_frames(write.site, read.site))
+    loops = loops_of(write.frames[len(home) :])
+    stored, wanted = write.indices or (), read.indices or ()
+    if any(map(loads_in, stored)):
+        return None
+    names = primes(loops)
+    equations = [
+        index.subtract(substitute(a, names), b) for a, b in zip(stored, wanted, strict=True)
+    ]
+    found: dict[Var, Expr] = {}
+    for equation in equations * 2:
+        parts = dict(index.terms(substitute(equation, found)))
+        match [part for part in parts if not free_variables(part).isdisjoint(names.values())]:
+            case [Var() as var] if abs(parts[var]) == 1:
+                sign = parts.pop(var)
+                found[var] = index.multiply(index.from_terms(parts), -sign)
+    for loop in loops:
+        var = names[loop.var]
+        if var in found:
+            continue
+        if any(var in free_variables(equation) for equation in equations):
+            value = _solved(var, write, wanted, names, found)
+        else:
+            value = loop.var if loop.var in common else _last(loop, names, found)
+        if value is None:
+            return None
+        found[var] = value
+    return {var: found[names[var]] for var in names if found[names[var]] is not var}
+
+
+def _last(loop: Loop, names: dict[Var, Var], found: dict[Var, Expr]) -> Expr:
+    return index.subtract(substitute(substitute(loop.stop, names), found), 1)
+
+
+def _solved(
+    var: Var, write: Access, wanted: Sequence[Expr], names: dict[Var, Var], found: dict[Var, Expr]
+) -> Expr | None:
+    """The largest value of one loop's variable at which the store can hit an element."""
+    coordinates = element(len(wanted))
+    conditions = [*conditions_of(write.frames), *is_at(write.indices, coordinates)]
+    later = [other for other in names.values() if other is not var and other not in found]
+    region = where(*(substitute(c, names) for c in conditions)).without(later)
+    starts, stops = region.bounds(var, region.without([var]))
+    lasts = [index.subtract(stop, 1) for stop in stops]
+    if not lasts:
+        return None
+    last = next((each for each in lasts if each in starts), None) or reduce(index.minimum, lasts)
+    return respelled(last, {**found, **dict(zip(coordinates, wanted, strict=True))})
+
+
+def _reaches(write: Access, at: Iteration, read: Access) -> bool:
+    """Whether that iteration of the store does run, before the load, and hits its element."""
+    own = list(conditions_of(write.frames[len(_steady_frames(write, at, read)) :]))
+    in_turn = runs_before(write, at, read, {})
+    if in_turn is index.FALSE or any(map(loads_in, own)):
+        return False
+    stored = [respelled(position, at) for position in write.indices or ()]
+    pairs = zip(stored, read.indices or (), strict=True)
+    claims: list[Expr] = [OpCall("equal", (a, b)) for a, b in pairs if a is not b]
+    claims += [substitute(condition, at) for condition in own]
+    known = {c for c in conditions_of(read.frames) if not loads_in(c)}
+    claims = [claim for claim in (*claims, in_turn) if claim not in known]
+    return (claim := index.all_of(claims)) is index.TRUE or proves(read.frames, claim)
+
+
+def _steady_frames(write: Access, at: Iteration, read: Access) -> Frames:
+    """The frames that the store and the load run in one and the same iteration of."""
+    common = common_frames(write.site, read.site)
+    moving = (n for n, frame in enumerate(common) if isinstance(frame, Loop) and frame.var in at)
+    return common[: next(moving, len(common))]
+
+
+def _require_unchanged(
+    program: Program, life: Lifetime, write: Access, at: Iteration, read: Access
+) -> None:
+    """Refuse if the element, or one that its value was made of, is written before the load."""
+    steady = _steady_frames(write, at, read)
+    depth = len(write.site.path) - (len(write.frames) - len(steady))
+    nest = site_at(program, write.site.path[:depth])
+    scope = siblings(program, nest)
+    if steady == common_frames(write.site, read.site):
+        scope = [s for s in scope if nest.path <= s.path <= read.site.path]
+    operands = [a for a in accesses(write.site) if not a.writes]
+    needed = {life.tensor, *(operand.tensor for operand in operands)}
+    if local := [tensor.name for tensor in needed if tensor in defined_in(nest.statement)]:
+        raise Refused(f"{life.tensor.name} is made of {min(local)}, which the load cannot see")
+    writers = accesses(*(site for site in scope if writes(site.statement) & needed))
+    for other in (a for a in writers if a.writes and a.home is None):
+        for held in (write, *operands):
+            if other.tensor is held.tensor and not (
+                other == held and _is_one_to_one(write, steady)
+            ):
+                _require_not_between(held, at, other, read, steady)
+
+
+def _is_one_to_one(write: Access, steady: Frames) -> bool:
+    return {*variables_of(write.frames[len(steady) :])} <= {*(write.indices or ())}
+
+
+def _require_not_between(
+    held: Access, at: Iteration, other: Access, read: Access, steady: Frames
+) -> None:
+    # The load's loops join the held access's under other names, so one question has all three.
+    reader = {var: visiting(var) for var in variables_of(read.frames[len(steady) :])}
+    # Each guard stays a condition of its own: within one, equal loads are taken to be equal values.
+    guards = [substitute(c, reader) for c in conditions_of(read.frames[len(steady) :])]
+    link: list[Expr] = [
+        OpCall("equal", (var, substitute(at.get(var, var), reader)))
+        for var in variables_of(held.frames[len(steady) :])
+    ]
+    later = primes(other.frames[len(steady) :])
+    link += [runs_before(held, {}, other, later), runs_before(other, later, read, reader)]
+    if index.FALSE in link:
+        return
+    awaited = held._replace(frames=(*held.frames, *guards))
+    if witness := find_conflict([awaited], [other], steady, index.all_of(link)):
+        load = Load(read.tensor, read.indices or ())
+        reason = f"{held.tensor.name} is written again before {load} is read"
+        raise Refused(reason, without_visitors(witness))

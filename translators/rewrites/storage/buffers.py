@@ -1,0 +1,98 @@
+"""Buffers that stand in for a box of a tensor, and the loops that fill and drain them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from loopfold.adt import Body, Expr, Load, Map, Program, Stmt, Store, Tensor, Var, fold, index
+from loopfold.adt.printer import names_in
+from loopfold.adt.tree import with_children
+from loopfold.translators.analyses.boxes import Box
+from loopfold.translators.analyses.footprints import element, is_at
+from loopfold.translators.analyses.regions import Region, where, within
+from loopfold.translators.analyses.sites import Frames, Site, walk
+from loopfold.translators.analyses.variables import free_variables, fresh_name
+from loopfold.translators.rewrites.editing.index_substitution import respelled
+from loopfold.translators.rewrites.editing.iteration_subsets import Part, sliced
+from loopfold.translators.rewrites.editing.scopes import Names
+
+
+class Buffer(NamedTuple):
+    """A tensor that stands in for a box of another. `leading` indices come before the box's."""
+
+    tensor: Tensor
+    box: Box
+    leading: tuple[Expr, ...] = ()
+
+    def load(self, indices: tuple[Expr, ...]) -> Load:
+        """The element that stands in for the one at these indices."""
+        starts = (var for span in self.box.spans for var in free_variables(span.start))
+        moved = {var: var for var in starts}
+        located = (respelled(position, moved) for position in self.box.locate(indices))
+        return Load(self.tensor, (*self.leading, *located))
+
+    def store(self, indices: tuple[Expr, ...], value: Expr) -> Store:
+        """A store to that element."""
+        return Store(self.tensor, self.load(indices).indices, value)
+
+
+def redirected(
+    statement: Stmt, buffers: Mapping[Tensor, Buffer], *, inner: bool = True, stores: bool = True
+) -> Stmt:
+    """A statement that uses buffers, in its `inner` statements and its `stores` too if asked."""
+
+    def below(node: Any) -> tuple[Any, ...]:
+        return () if isinstance(node, Body) and not inner else tuple(node.children())
+
+    def combine(node: Any, children: list[Any]) -> Any:
+        match node := with_children(node, children) if children else node:
+            case Load(tensor, indices) if tensor in buffers:
+                return buffers[tensor].load(indices)
+            case Store(tensor, indices, value) if stores and tensor in buffers:
+                return buffers[tensor].store(indices, value)
+        return node
+
+    changed: Stmt = fold(statement, combine, below=below) if buffers else statement
+    return changed
+
+
+class Sweeper:
+    """Writes loops over boxes, under names that a program does not use."""
+
+    def __init__(self, program: Program) -> None:
+        self._program, self._taken = program, set(names_in(program))
+
+    def name(self, hint: str) -> str:
+        """A name that nothing else has."""
+        self._taken.add(name := fresh_name(hint, self._taken))
+        return name
+
+    def sweep(
+        self,
+        stem: str,
+        box: Box,
+        store: Callable[[tuple[Expr, ...]], Store],
+        only: tuple[Region, Frames] | None = None,
+    ) -> list[Stmt]:
+        """A store for each element of a box, or `only` for those in a region, inside some frames.
+
+        The loops are named for the tensor's axes: `stem_0`, `stem_1`, ...
+        """
+        loops = {
+            axis: (Var(self.name(f"{stem}_{axis}")), span.extent)
+            for axis, span in enumerate(box.spans)
+            if span.extent is not None
+        }
+        indices = tuple(
+            index.add(span.start, loops[axis][0]) if axis in loops else span.start
+            for axis, span in enumerate(box.spans)
+        )
+        nest: Stmt = store(indices)
+        for var, extent in reversed(loops.values()):
+            nest = Map(var, 0, extent, "serial", [nest])
+        if only is None:
+            return [nest]
+        (region, frames), coordinates = only, element(len(indices))
+        *_, innermost = walk(root := Site(nest, (), ()))
+        wanted = (region & where(*is_at(indices, coordinates))).without(coordinates)
+        part = Part(innermost, wanted & within(innermost.frames))
+        return sliced([root], [part], within(frames), Names(self._program))

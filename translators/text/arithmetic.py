@@ -1,0 +1,182 @@
+"""Python's operators and the form's functions, over the values of the text."""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused
+from loopfold.adt.expression_printer import FARTHEST_REACH, reach
+from loopfold.adt.operators import CASTS, Number
+from loopfold.translators.promotion import Weak, apply_ufunc, common_type
+from loopfold.translators.text.values import (
+    Choice,
+    EitherBool,
+    Plain,
+    Value,
+    WeakInt,
+    as_type,
+    choose,
+    describe,
+    dtype_of,
+    either_bool,
+    in_each_case,
+    is_python,
+    operand,
+    reach_of,
+    truth,
+)
+
+_SIGNS: Mapping[type[ast.AST], tuple[np.ufunc, Callable[..., Any]]] = {
+    ast.Add: (np.add, operator.add),
+    ast.Sub: (np.subtract, operator.sub),
+    ast.Mult: (np.multiply, operator.mul),
+    ast.Div: (np.divide, operator.truediv),
+    ast.FloorDiv: (np.floor_divide, operator.floordiv),
+    ast.Mod: (np.remainder, operator.mod),
+    ast.Pow: (np.power, operator.pow),
+    ast.LShift: (np.left_shift, operator.lshift),
+    ast.RShift: (np.right_shift, operator.rshift),
+    ast.BitAnd: (np.bitwise_and, operator.and_),
+    ast.BitOr: (np.bitwise_or, operator.or_),
+    ast.BitXor: (np.bitwise_xor, operator.xor),
+    ast.USub: (np.negative, operator.neg),
+    ast.UAdd: (np.positive, operator.pos),
+    ast.Invert: (np.invert, operator.invert),
+    ast.Lt: (np.less, operator.lt),
+    ast.LtE: (np.less_equal, operator.le),
+    ast.Gt: (np.greater, operator.gt),
+    ast.GtE: (np.greater_equal, operator.ge),
+    ast.Eq: (np.equal, operator.eq),
+    ast.NotEq: (np.not_equal, operator.ne),
+}
+_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+_KEEP_BOOLS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, *_COMPARISONS)
+_MOST_BITS = 1100  # Just past what a float can hold.
+
+FUNCTIONS = frozenset(name for name, row in OPERATORS.items() if not row.lazy)
+BUILTINS = frozenset(["abs", "min", "max"])
+
+
+def apply_sign(sign: ast.AST, values: Sequence[Value]) -> Value:
+    """`a + b`, `-a`, `a < b` and the like."""
+    if isinstance(sign, ast.Not):
+        return Weak(OpCall("logical_not", (truth(values[0]),)))
+    if type(sign) not in _SIGNS:
+        raise Refused("`@`, `is` and `in` are not part of the text form")
+    return in_each_case(partial(_as_python_does, *_SIGNS[type(sign)]), values)
+
+
+def short_circuit(op: str, a: Value, b: Value) -> Value:
+    """`a and b` or `a or b`, whose value is one of the two."""
+    plain = [x for x in (a, b) if not isinstance(x, Choice) and dtype_of(x) == DType.BOOL]
+    if len(plain) == 2:
+        return either_bool(OpCall(op, (truth(a), truth(b))), plain)
+    return choose(truth(a), b, a) if op == "and" else choose(truth(a), a, b)
+
+
+def apply_function(name: str, values: Sequence[Value]) -> Value:
+    """One of `FUNCTIONS` or `BUILTINS`."""
+    if name in ("min", "max"):
+        if len(values) < 2:
+            raise Refused(f"{name} takes two operands or more")
+        best = values[0]
+        for value in values[1:]:
+            best = in_each_case(partial(_extreme, name), [best, value])
+        return best
+    arity = 1 if name == "abs" else OPERATORS[name].arity
+    if len(values) != arity:
+        raise Refused(f"{name} takes {arity} operand{'s' * (arity > 1)}, not {len(values)}")
+    if name == "abs":
+        return in_each_case(partial(_as_python_does, np.absolute, abs), values)
+    if name in CASTS:
+        return as_type(values[0], DType(name))
+    if name == "where":
+        values = [truth(values[0]), *values[1:]]
+    return in_each_case(partial(_as_numpy_does, name), values)
+
+
+def _as_numpy_does(name: str, values: Sequence[Plain]) -> Expr:
+    row, operands = OPERATORS[name], [operand(value) for value in values]
+    if isinstance(row.function, np.ufunc):
+        return apply_ufunc(row.function, operands)
+    fixed = 1 if name == "where" else 0
+    dtype = common_type(operands[fixed:])
+    args = (*map(truth, values[:fixed]), *(as_type(value, dtype) for value in values[fixed:]))
+    if tuple(arg.dtype for arg in args) not in row.signatures:
+        allowed = " or ".join(types[0] for types in row.signatures)
+        raise Refused(f"{name} takes {allowed}, not {dtype}")
+    return OpCall(name, args)
+
+
+def _as_python_does(ufunc: np.ufunc, exact: Callable[..., Any], values: Sequence[Plain]) -> Plain:
+    if any(isinstance(value, Expr) for value in values):
+        return apply_ufunc(ufunc, [operand(value) for value in values])
+    if all(isinstance(value, Number) for value in values):
+        return _on_literals(exact, values)
+    kinds = {dtype_of(value).kind for value in values}
+    if ufunc in _COMPARISONS or (ufunc in _KEEP_BOOLS and kinds == {"b"}):
+        result = apply_ufunc(ufunc, [operand(value) for value in values])
+        return Weak(result) if all(map(is_python, values)) else EitherBool(result)
+    if not all(map(is_python, values)):
+        raise Refused(
+            "arithmetic differs between Python's bool and NumPy's, and this condition may give "
+            "either: cast it, as in i32(...)"
+        )
+    if "f" in kinds or ufunc is np.divide or _has_negative_exponent(ufunc, values):
+        return Weak(apply_ufunc(ufunc, [as_type(value, DType.F64) for value in values]))
+    farthest = reach(ufunc.__name__, [reach_of(value) for value in values])
+    if farthest > FARTHEST_REACH:
+        raise Refused(
+            "this Python int may outgrow 64 bits: cast an operand, as in i64(i), to have it wrap"
+        )
+    return WeakInt(apply_ufunc(ufunc, [as_type(value, DType.I64) for value in values]), farthest)
+
+
+def _has_negative_exponent(ufunc: np.ufunc, values: Sequence[Plain]) -> bool:
+    if ufunc is not np.power:
+        return False
+    if not isinstance(values[1], int):
+        raise Refused(
+            "a Python int to a varying power is an int or a float, by the exponent's sign: "
+            "write 2.0 ** i, 1 << i or power(2, i)"
+        )
+    return values[1] < 0
+
+
+def _on_literals(exact: Callable[..., Any], values: Sequence[Any]) -> Number:
+    match values:
+        case [int(a), int(b)] if b > _MOST_BITS and (
+            (exact is operator.pow and abs(a) > 1) or exact is operator.lshift
+        ):
+            raise Refused("this number is too large for any type")
+    try:
+        result = exact(*values)
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise Refused(f"Python cannot compute this: {error.args[-1]}") from None
+    if not isinstance(result, Number):
+        raise Refused("this is a complex number, which loopfold does not have")
+    return checked_literal(result)
+
+
+def checked_literal(number: Number) -> Number:
+    """The number, unless it is an int that no type could hold."""
+    if isinstance(number, int) and number.bit_length() > _MOST_BITS:
+        raise Refused("this number is too large for any type")
+    return number
+
+
+def _extreme(name: str, values: Sequence[Plain]) -> Value:
+    """Python's `min` or `max`, which keeps its first operand unless the second beats it."""
+    a, b = values
+    if isinstance(a, Number) and isinstance(b, Number):
+        return min(a, b) if name == "min" else max(a, b)
+    dtype = dtype_of(a)
+    if describe(a) == describe(b) and dtype.kind in "iu":
+        result = OpCall(f"{name}imum", (as_type(a, dtype), as_type(b, dtype)))
+        return WeakInt(result, max(reach_of(a), reach_of(b))) if is_python(a) else result
+    beats = truth(apply_sign(ast.Lt() if name == "min" else ast.Gt(), [b, a]))
+    return (b if beats.value else a) if isinstance(beats, Const) else choose(beats, b, a)

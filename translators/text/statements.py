@@ -1,0 +1,274 @@
+"""Statements of the text, read into nodes."""
+
+import ast
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+
+from loopfold.adt import (
+    Alloc,
+    Barrier,
+    Call,
+    Const,
+    Expr,
+    If,
+    Load,
+    Map,
+    OpCall,
+    Refused,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+    index,
+)
+from loopfold.adt.statements import LOOP_KINDS, SCOPES
+from loopfold.translators.analyses.verify import DEEPEST_LOOPS
+from loopfold.translators.promotion import Weak
+from loopfold.translators.text.arithmetic import apply_sign
+from loopfold.translators.text.expressions import ExpressionReader
+from loopfold.translators.text.flow import surely_runs, written_in
+from loopfold.translators.text.local_variables import Locals
+from loopfold.translators.text.scope import (
+    Alias,
+    Array,
+    Scope,
+    check_usable,
+    is_part_name,
+)
+from loopfold.translators.text.signature import read_tensor
+from loopfold.translators.text.source import Mistake, blaming
+from loopfold.translators.text.values import Value, as_type, truth
+
+_DEEPEST_BLOCKS = 128
+_KINDS = {("range" if kind == "serial" else kind): kind for kind in LOOP_KINDS}
+_INSTEAD: dict[type[ast.stmt], str] = {
+    ast.While: "`while` is not in the text form: write `for ... in range(...)`",
+    ast.Break: "`break` is not in the text form: guard the body with `if`",
+    ast.Continue: "`continue` is not in the text form: guard the rest with `if`",
+    ast.Return: "a program returns nothing: write results to an Out[...] parameter",
+    ast.Assert: "an `assert` states a fact about sizes, and comes before every other statement",
+    ast.AnnAssign: "a local takes its type from its value, as in s = f32(0.0)",
+    ast.Assign: "assign to one name or one element at a time",
+    ast.Expr: "this computes a value and does nothing with it",
+}
+
+
+class StatementReader:
+    """Reads statement lists against the names in sight."""
+
+    def __init__(self, scope: Scope, local_variables: Locals, assumes: Sequence[Expr]) -> None:
+        self._scope, self._locals, self._assumes = scope, local_variables, assumes
+        self._reader = ExpressionReader(scope, local_variables)
+        self._numbers = count()
+
+    def block(self, nodes: Sequence[ast.stmt]) -> list[Stmt]:
+        """A statement list, with an Alloc for each local that lives in it."""
+        statements: list[Stmt] = []
+        outer = self._locals.block
+        here = self._locals.block = (*outer, next(self._numbers))
+        if nodes and len(here) > _DEEPEST_BLOCKS:
+            raise Mistake(nodes[0], f"`for`, `if` and `elif` may nest {_DEEPEST_BLOCKS} deep")
+        allocated: set[str] = set()
+        with self._scope.block():
+            for node in nodes:
+                for name in written_in(node) if self._locals.names else ():
+                    if name not in allocated and self._locals.lives_in(name, here):
+                        allocated.add(name)
+                        statements.append(Alloc(self._locals.tensor(name)))
+                with blaming(node):
+                    statements += self._statement(node)
+        self._locals.block = outer
+        return statements
+
+    def _statement(self, node: ast.stmt) -> list[Stmt]:
+        match node:
+            case ast.Pass() | ast.Expr(ast.Constant(str())):
+                return []
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name("empty")) as call):
+                return [self._alloc(name, call)]
+            case ast.Assign([ast.Name(name)], value) if is_part_name(name):
+                self._name_part(name, value)
+                return []
+            case ast.Assign([ast.Name() | ast.Subscript() as target], value):
+                return [self._store(node, target, None, value)]
+            case ast.AugAssign(ast.Name() | ast.Subscript() as target, sign, value):
+                return [self._store(node, target, sign, value)]
+            case ast.For():
+                return [self._loop(node)]
+            case ast.If():
+                return [self._branch(node)]
+            case ast.Expr(ast.Call(ast.Name("barrier"), [], [])):
+                return [Barrier()]
+            case ast.Expr(ast.Call(ast.Name("call")) as call):
+                return [self._call(call)]
+        other = f"this kind of statement ({type(node).__name__}) is not in the text form"
+        raise Refused(_INSTEAD.get(type(node), other))
+
+    def _define(self, name: str, meaning: Array | Alias) -> None:
+        if name in self._locals.names:
+            self._scope.check_free(name)
+            if name in self._locals.state:
+                raise Refused(f"{name} is already a local: choose another name")
+        self._scope.define(name, meaning)
+
+    def _alloc(self, name: str, call: ast.Call) -> Alloc:
+        match call:
+            case ast.Call(_, [annotation], []):
+                memory = "auto"
+            case ast.Call(_, [annotation, ast.Constant(str(memory))], []) if memory in SCOPES:
+                pass
+            case _:
+                scopes = ", ".join(f'"{scope}"' for scope in SCOPES)
+                raise Mistake(call, f"write empty(f32[N]), and after the type any one of {scopes}")
+        tensor = read_tensor(name, annotation, self._reader)
+        self._define(name, Array(tensor, writable=True))
+        return Alloc(tensor, memory)
+
+    def _name_part(self, name: str, node: ast.expr) -> None:
+        lazy = False
+        match node:
+            case ast.Call(ast.Name("lazy"), [ast.Lambda(arguments, body)], []):
+                if next(ast.iter_child_nodes(arguments), None):
+                    raise Mistake(node, "write lazy(lambda: ...), with no parameters")
+                lazy, node = True, body
+        value = self._reader.value(node)
+        self._define(name, Alias(value, "a named part", len(self._scope.writes), lazy))
+
+    def _store(
+        self, node: ast.stmt, target: ast.expr, sign: ast.operator | None, source: ast.expr
+    ) -> Store:
+        def value() -> Value:
+            if sign is None:
+                return self._reader.value(source)
+            return apply_sign(sign, [self._reader.value(target), self._reader.value(source)])
+
+        if isinstance(target, ast.Name):
+            self._check_assignable(target.id)
+            names = {n.id for n in ast.walk(source) if isinstance(n, ast.Name)}
+            from_local = sign is not None or any(
+                n in self._locals.names or is_part_name(n) for n in names
+            )
+            store = self._locals.assign(target, value(), from_local)
+        else:
+            element = self._reader.value(target)
+            assert isinstance(element, Load)
+            self._writable(element.tensor)
+            with blaming(source):
+                store = Store(element.tensor, element.indices, as_type(value(), element.dtype))
+        self._locals.check_settled(node, *store.children())
+        self._scope.writes.append(store.tensor.name)
+        return store
+
+    def _check_assignable(self, name: str) -> None:
+        match self._scope.names.get(name):
+            case Array(tensor):
+                self._writable(tensor)
+                example = ", ".join("ijklmn"[: len(tensor.shape)]) or "()"
+                raise Refused(f"{name} is a tensor: assign one element, as in {name}[{example}]")
+            case Alias(role=role):
+                raise Refused(f"{name} is {role}, which cannot be assigned")
+        check_usable(name)
+
+    def _writable(self, tensor: Tensor) -> Tensor:
+        if self._scope.names[tensor.name] != Array(tensor, writable=True):
+            raise Refused(f"{tensor.name} is read-only: declare it Out[...] or InOut[...]")
+        return tensor
+
+    def _branch(self, node: ast.If) -> If:
+        cond = truth(self._reader.value(node.test))
+        self._locals.check_settled(node, cond)
+        before = dict(self._locals.state)
+        then = self.block(node.body)
+        after_then, self._locals.state = self._locals.state, before
+        otherwise = self.block(node.orelse)
+        self._locals.state = self._locals.join(after_then, self._locals.state)
+        return If(cond, then, otherwise)
+
+    def _loop(self, node: ast.For) -> Map:
+        if not isinstance(node.target, ast.Name):
+            raise Mistake(node.target, "a loop has one variable: nest the loops")
+        if node.orelse:
+            raise Mistake(node.orelse[0], "a loop has no `else` in the text form")
+        if len(self._locals.loops) == DEEPEST_LOOPS:
+            raise Refused(f"the program is nested too deeply: loops may go {DEEPEST_LOOPS} deep")
+        var = Var(node.target.id)
+        kind, start, stop, step = self._range(node.iter)
+        self._locals.check_settled(node, start, stop)
+        value: Expr = var
+        if step != 1:  # The variable counts the trips, and stands for `start + step * trip`.
+            span = index.subtract(stop, start) if step > 0 else index.subtract(start, stop)
+            value = index.add(start, index.multiply(step, var))
+            start, stop = Const(0), index.ceil_divide(span, abs(step))
+        alias = Alias(Weak(value), "a loop variable", len(self._scope.writes))
+        # A write anywhere in the body comes before the next trip's reads.
+        self._scope.writes += written_in(node)
+        with self._scope.block(), self._repeating(node, start, stop):
+            with blaming(node.target):
+                self._define(var.name, alias)
+            self._locals.loops.append(var)
+            body = self.block(node.body)
+            self._locals.loops.pop()
+        return Map(var, start, stop, kind, body)
+
+    def _range(self, node: ast.expr) -> tuple[str, Expr, Expr, int]:
+        match node:
+            case ast.Call(ast.Name(name), args, []) if name in _KINDS:
+                kind = _KINDS[name]
+            case ast.Call(ast.Attribute(ast.Name(a), b), args, []) if f"{a}.{b}" in _KINDS:
+                kind = f"{a}.{b}"
+            case _:
+                kinds = "range(...), parallel(...), vector(...), unrolled(...) or a GPU axis"
+                raise Mistake(node, f"a loop runs over {kinds}")
+        if not 1 <= len(args) <= 3:
+            raise Mistake(node, f"a range takes one to three operands, not {len(args)}")
+        bounds = [self._reader.integer(arg, "a loop bound") for arg in args]
+        start, stop = bounds[:2] if len(bounds) > 1 else (Const(0), bounds[0])
+        step = index.constant(bounds[2]) if len(bounds) == 3 else 1
+        if not step or abs(step) >= 2**62:
+            raise Mistake(args[2], "a step is a constant other than 0, and under 2**62 in size")
+        return kind, start, stop, step
+
+    @contextmanager
+    def _repeating(self, node: ast.For, start: Expr, stop: Expr) -> Iterator[None]:
+        """Follow the locals through a loop's body, which may run any number of times."""
+        variables = self._locals
+        before, facts = variables.state, variables.facts
+        runs = OpCall("less", (start, stop))
+        variables.state = before | variables.join(variables.earlier.loop_ends.get(node, {}), before)
+        variables.facts = (*facts, runs)
+        yield
+        end = variables.state
+        variables.facts = facts
+        variables.found.loop_ends[node] = {n: v for n, v in end.items() if v is not before.get(n)}
+        if runs not in facts and not surely_runs(start, stop, self._assumes):
+            variables.state = variables.join(
+                end, before, runs if variables.of_sizes(runs) else None
+            )
+        else:
+            variables.state = dict(end)
+
+    def _call(self, node: ast.Call) -> Call:
+        match node.args:
+            case [ast.Constant(str(function)), ast.List(sources), ast.List(targets)]:
+                inputs = tuple(self._reader.array(name).tensor for name in sources)
+                outputs = tuple(self._writable(self._reader.array(n).tensor) for n in targets)
+                self._scope.writes += [tensor.name for tensor in outputs]
+                attrs: dict[str, Hashable] = {}
+                for keyword in node.keywords:
+                    if keyword.arg is None or keyword.arg in attrs:
+                        raise Mistake(keyword, "give each keyword by name, once")
+                    attrs[keyword.arg] = self._literal(keyword.value)
+                return Call(function, inputs, outputs, tuple(attrs.items()))
+        raise Refused('write call("name", [inputs], [outputs]), and then any keywords')
+
+    def _literal(self, node: ast.expr) -> Hashable:
+        match node:
+            case ast.Constant(str() | None as value):
+                return value
+            case ast.Tuple(items) | ast.List(items):
+                return tuple(map(self._literal, items))
+        number = self._reader.value(node)
+        if not isinstance(number, int | float):
+            raise Mistake(node, "a keyword's value is a number, a string, None or a tuple of them")
+        return number
