@@ -2,6 +2,7 @@
 
 A small call has a few microseconds for this, so it is generated as one straight function. Values
 and names from the user's code reach that function as constants, and never as source text.
+Each check makes the next one safe, so it catches nothing that a signal handler might raise.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +27,8 @@ from loopfold.adt import (
 from loopfold.backends import Kernel, devices, memory
 from loopfold.tracing import guards, results
 from loopfold.tracing.guards import Reading
-from loopfold.tracing.trace_call import Traced
+from loopfold.tracing.sameness import is_same
+from loopfold.tracing.trace_call import Traced, Untraceable
 
 Entry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 MISS = object()
@@ -57,14 +59,27 @@ def make_entry(
     for fact in (*traced.program.assumes, *conditions, *traced.divisors):
         code.miss_if(f"not {code.expression(fact)}")
     code.check_written(given, traced.copyable)
-    guard, code.lines = code.lines, []
-
     if plain_if is not None:
         code.lines.append(f"if {code.expression(plain_if)}: return function(*args, **kwargs)")
     arrays = [code.argument(param, source) for param, source in params]
     sizes = [code.expression(size) for size in kernel.sizes]
+    written = [name for param, name in given if param.mode == "inout" and traced.alarm is not None]
+    undo = [f"{name}[...] = {code.local(f'{name}.copy()')}; " for name in written]
     code.lines.append(f"{code.constant(kernel.unchecked)}({_tuple(arrays)}, {_tuple(sizes)})")
-    return _finished(code, guard, traced)
+    if traced.alarm is not None:
+        rerun = f"{''.join(undo)}return function(*args, **kwargs)"
+        code.lines.append(f"if {code.outputs[traced.alarm]}: {rerun}")
+    return _finished(code, traced)
+
+
+def make_refusing_entry(function: Callable[..., Any], refused: Untraceable) -> Entry:
+    """An Entry that gives the Refusal, for the calls whose traces would end the same way."""
+    code = _Code(function, on_device=False)
+    for reading in refused.readings:
+        code.recheck(reading)
+    for fact in refused.facts:
+        code.miss_if(f"not {code.expression(fact)}")
+    return code.returning(code.constant(refused.refusal))
 
 
 def make_lazy_entry(
@@ -77,31 +92,20 @@ def make_lazy_entry(
     params = list(zip(traced.program.params, traced.sources, strict=True))
     given = [(param, code.argument(param, s)) for param, s in params if param.mode != "out"]
     code.names.update({Load(param.tensor): name for param, name in given if not param.tensor.shape})
-    guard, code.lines = code.lines, []
     made = code.local(f"{code.constant(launch)}{_tuple([name for _, name in given])}")
     code.outputs = [code.local(f"{made}[{n}]") for n in range(len(params) - len(given))]
     code.namespace["window"] = _no_window
-    return _finished(code, guard, traced)
+    return _finished(code, traced)
 
 
 def _no_window(base: Any, window: results.Window) -> NoReturn:
     raise Refused("it returns a view of an argument or of another result")
 
 
-def _finished(code: "_Code", guard: Sequence[str], traced: Traced) -> Entry:
+def _finished(code: "_Code", traced: Traced) -> Entry:
     assert traced.returned is not None
-    code.lines.append(f"return {code.result(traced.returned)}")
-    source = [
-        "def entry(args, kwargs):",
-        "    try:",
-        *(f"        {line}" for line in guard),
-        "    except Exception:",  # What the trace read is no longer there.
-        "        return MISS",
-        *(f"    {line}" for line in code.lines),
-    ]
-    exec(compile("\n".join(source), "<loopfold.jit>", "exec"), code.namespace)
-    entry: Entry = code.namespace.pop("entry")  # With no cycle, eviction frees the kernel at once.
-    return entry
+    code.lines += [f"{code.constant(notice.give)}()" for notice in traced.notices]
+    return code.returning(code.result(traced.returned))
 
 
 def _tuple(items: Sequence[str]) -> str:
@@ -134,10 +138,12 @@ class _Code:
         self._on_device = on_device
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {
+            "__name__": __name__,
             "function": function,
             "MISS": MISS,
             "OVERLAP": OVERLAP,
             "ABSENT": guards.ABSENT,
+            "is_same": is_same,
             "empty": memory.empty,
             "may_share_memory": np.may_share_memory,
             "may_overlap": devices.may_overlap,
@@ -151,6 +157,15 @@ class _Code:
         self.outputs: list[str] = []
         self._passed: dict[Tensor, str] = {}
         """What the kernel gets for an argument that may have to be copied."""
+
+    def returning(self, value: str) -> Entry:
+        """The function that runs the lines."""
+        source = "\n    ".join(["def entry(args, kwargs):", *self.lines, f"return {value}"])
+        exec(compile(source, "<loopfold.jit>", "exec"), self.namespace)
+        entry: Entry = self.namespace.pop(
+            "entry"
+        )  # With no cycle, eviction frees the kernel at once.
+        return entry
 
     def constant(self, value: Any) -> str:
         name = f"c{next(self._numbers)}"
@@ -194,6 +209,10 @@ class _Code:
                 name = self.local(f"{parent}[{key}]")
             case "entry":
                 name = self.local(f"{parent}.get({key}, ABSENT)")
+            case "contents":
+                name = self.local("ABSENT")
+                # Python runs no signal handler here, since there is no call and no loop.
+                self.lines += [f"try: {name} = {parent}.cell_contents", "except ValueError: pass"]
         self.names[reading] = name
         for expectation in reading.expected:
             self._expect(name, expectation)
@@ -204,11 +223,10 @@ class _Code:
                 other = self.names[value] if type(value) is Reading else self.constant(value)
                 self.miss_if(f"{name} is not {other}")
             case guards.Equals(value):
-                self._expect(name, guards.HasType(type(value)))
-                # Equality alone would confuse 0.0 with -0.0, and never match a NaN.
-                if isinstance(value, float | complex | np.inexact) and not _is_ordinary(value):
-                    name, value = f"{self.constant(_bits)}({name})", _bits(value)
-                self.miss_if(f"{name} != {self.constant(value)}")
+                same = self.constant(value)
+                self.miss_if(f"{name} is not {same} and not is_same({name}, {same})")
+            case guards.Passes(test):
+                self.miss_if(f"not {self.constant(test)}({name})")
             case guards.Distinct(apart):
                 identities = ", ".join(f"id({self.names[other]})" for other in apart)
                 self.miss_if(f"len({{{identities}}}) != {len(apart)}")
@@ -217,17 +235,21 @@ class _Code:
             case guards.HasLength(length):
                 self.miss_if(f"len({name}) != {length}")
             case guards.HasKeys(keys):
-                self.miss_if(f"tuple({name}) != {self.constant(keys)}" if keys else name)
+                self.miss_if(f"len({name}) != {len(keys)}" if keys else name)
+                found = self.local(f"[*{name}]") if keys else ""
+                for place, key in enumerate(keys):
+                    self._expect(f"{found}[{place}]", guards.Equals(key))
             case guards.HasLayout():
                 self._expect_layout(name, expectation)
 
     def _expect_layout(self, name: str, layout: guards.HasLayout) -> None:
-        kind, dtype = self.constant(layout.kind), self.constant(layout.dtype)
-        self.miss_if(f"type({name}) is not {kind} or {name}.dtype != {dtype}")
+        self._expect(name, guards.HasType(layout.kind))
+        self._expect(f"{name}.dtype", guards.Equals(layout.dtype))
+        shape = self.local(f"{name}.shape")
         for size in layout.shape[:1]:
             if isinstance(size, Var) and size not in self.names:
-                self.names[size] = self.local(f"len({name})")
-        self.miss_if(f"{name}.shape != {_tuple([self.expression(n) for n in layout.shape])}")
+                self.names[size] = self.local(f"{shape} and {shape}[0]")
+        self.miss_if(f"{shape} != {_tuple([self.expression(n) for n in layout.shape])}")
         flags = self.local(f"{name}.flags")
         aligned = f"{flags}.aligned"
         if layout.kind is not np.ndarray:
@@ -297,11 +319,3 @@ class _Code:
                 build = getattr(kind, "_make", kind)
                 return values if kind is tuple else f"{self.constant(build)}({values})"
         return self.expression(returned)
-
-
-def _bits(value: Any) -> bytes:
-    return np.asarray(value).tobytes()
-
-
-def _is_ordinary(value: Any) -> bool:
-    return bool(np.isrealobj(value) and value != 0 and value == value)

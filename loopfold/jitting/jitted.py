@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any, overload
@@ -20,23 +20,21 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends import build
 from loopfold.backends.devices import WrongDevice, is_on_device
 from loopfold.backends.running import BACKENDS
-from loopfold.jitting.compiling import WillNotRun, scheduled, size_class, size_hints
-from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays, is_dask_array
-from loopfold.jitting.entry import MISS, OVERLAP, Entry, make_entry
+from loopfold.jitting.compiling import Scheduled, WillNotRun, scheduled, size_class, size_hints
+from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays
+from loopfold.jitting.entry import MISS, OVERLAP, Entry, make_entry, make_refusing_entry
 from loopfold.jitting.explanation import explain
+from loopfold.jitting.history import History
 from loopfold.jitting.placement import backend_for
 from loopfold.jitting.shortcut import Shortcut, shortcut_for
+from loopfold.tracing.error_state import watched_errors
+from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.outside import Transparent
-from loopfold.tracing.trace_call import Raised, Traced, trace_call
+from loopfold.tracing.trace_call import Traced, Untraceable, trace_call
 from loopfold.translators.rewrites import Rewrite
 
 _MOST_ENTRIES = 32
-_MOST_VARIANTS = 32
-"""Kernels for arrays of the same shapes, after which a function is not compiled again."""
-_FLOAT_VARIANT_COST = 4
-"""A kernel for one value of a float counts as several, since floats seldom come round again."""
-_VARIANTS_UNTIL_GENERAL = 3
-_MOST_REMEMBERED = 256
+_ALARM = "under this np.errstate it checks its numbers, and runs again in NumPy if one is extreme"
 _OVERLAPPING = Refusal(reason="an argument that it writes to shares memory with another array")
 
 _compiling = threading.RLock()
@@ -66,73 +64,113 @@ class Jitted(Transparent):
         name = getattr(function, "__qualname__", type(function).__name__)
         self._name: str = name.removesuffix("._nameable")
         self._backend, self._schedule, self._strict = backend, schedule, strict
-        self._entries: tuple[Entry, ...] = ()
-        """The most recently used first. It is replaced whole, so a call takes no lock."""
-        self._compiled: dict[Hashable, int] = {}
-        self._refused: dict[Hashable, Refusal] = {}
+        self._histories: dict[frozenset[str], History] = {}
+        """By the floating-point errors that the caller watches for."""
         self._warned = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        entries = self._entries
+        history = self._histories.get(watched_errors()) or self._history()
+        entries = history.entries
         for entry in entries:
             result = entry(args, kwargs)
             if result is MISS:
                 continue
             if result is OVERLAP:
                 return self._fall_back(_OVERLAPPING, args, kwargs)
-            if entry is not entries[0] and self._entries is entries:
-                self._entries = (entry, *[other for other in entries if other is not entry])
+            if entry is not entries[0] and history.entries is entries:
+                history.entries = (entry, *[other for other in entries if other is not entry])
             return result
-        return self._miss(entries, args, kwargs)
-
-    def _miss(self, tried: tuple[Entry, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        kind = _outline((args, kwargs), shapes=False)
-        refusal = self._refused.get(kind)
-        if refusal is not None:
+        call = args, kwargs
+        if (refusal := history.known_refusal(call) or history.likely_refusal(call)) is not None:
             return self._fall_back(refusal, args, kwargs)
-        try:
-            if holds_dask_arrays((args, kwargs)):
-                return self._chunked(args, kwargs).results()
-            with _compiling:
-                # What another thread compiled meanwhile may well serve this call.
-                newer = [entry for entry in self._entries if entry not in tried]
-                entry = None if newer else self._compile(kind, args, kwargs)
-        except (WillNotRun, WrongDevice):
-            raise
-        except Refused as refused:
-            refusal, raised = refused.refusal, isinstance(refused, Raised)
-        else:
-            result = self(*args, **kwargs) if entry is None else entry(args, kwargs)
+        return self._miss(history, entries, args, kwargs)
+
+    def _history(self) -> History:
+        watched = watched_errors()
+        return self._histories.setdefault(watched, History(watched))
+
+    def _miss(
+        self,
+        history: History,
+        tried: tuple[Entry, ...],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        outcome = self._attempt(history, tried, args, kwargs)
+        if not isinstance(outcome, Refused):
+            result = outcome(args, kwargs)
             if result is not MISS and result is not OVERLAP:
                 return result
             changed = Refusal(reason="what it reads from outside changed while it was traced")
             return self._fall_back(changed if result is MISS else _OVERLAPPING, args, kwargs)
+        raised = isinstance(outcome, Untraceable) and outcome.raised
         if raised:
             # If NumPy raises too, its error is the answer and there is nothing to warn of.
             trial = _copied((args, kwargs)) if self._strict else (args, kwargs)
             result = self.__wrapped__(*trial[0], **trial[1])
-        _remember(self._refused, kind, refusal)
-        self._report(refusal, depth=4)
+        if isinstance(outcome, Untraceable):
+            guard = make_refusing_entry(self.__wrapped__, outcome)
+            history.refusals = (guard, *history.refusals)[:_MOST_ENTRIES]
+        self._report(outcome.refusal, depth=4)
+        history.note_refusal((args, kwargs), outcome.refusal)
         return result if raised else self.__wrapped__(*args, **kwargs)
 
-    def _compile(self, kind: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
-        shapes = (kind, _outline((args, kwargs), shapes=True))
-        if self._compiled.get(shapes, 0) >= _MOST_VARIANTS:
-            raise Refused("a value that tracing depends on keeps changing")
-        general = self._compiled.get(kind, 0) >= _VARIANTS_UNTIL_GENERAL
-        traced = trace_call(self.__wrapped__, args, kwargs, general=general)
+    @interruptible
+    def _attempt(
+        self,
+        history: History,
+        tried: tuple[Entry, ...],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Entry | Refused:
+        """What will serve a call that none of the `tried` did, or why nothing can."""
+        try:
+            if holds_dask_arrays((args, kwargs)):
+                results = self._chunked(args, kwargs).results()
+                history.note_success((args, kwargs))
+                return lambda *_: results
+            with _compiling:
+                if any(entry not in tried for entry in history.entries):
+                    # What another thread compiled meanwhile may well serve this call.
+                    return lambda args, kwargs: self(*args, **kwargs)
+                return self._new_entry(history, args, kwargs)
+        except (WillNotRun, WrongDevice):
+            raise
+        except Refused as refused:
+            refused.__context__ = None  # Frames would keep the arguments alive.
+            return refused.with_traceback(None)
+
+    def _new_entry(self, history: History, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
+        general, watched = history.should_be_general((args, kwargs)), history.watched
+        traced = trace_call(self.__wrapped__, args, kwargs, general=general, watched=watched)
+        entry = self._compile(traced)
+        history.note_kernel((args, kwargs), traced.needs_floats)
+        history.entries = (entry, *history.entries)[:_MOST_ENTRIES]
+        return entry
+
+    @np.errstate(all="ignore")
+    def _compile(self, traced: Traced) -> Entry:
         backend = backend_for(traced, self._backend)
         shortcut = self._shortcut(traced, backend)
-        program, tables, _ = scheduled(traced.program, backend, self._schedule, size_hints(traced))
+        try:
+            program, tables, _ = self._plan(traced, backend)
+            kernel = accepted(build(program, backend))
+        except (WillNotRun, WrongDevice):
+            raise
+        except Refused as refused:
+            raise Untraceable(refused.refusal, traced.readings, traced.program.assumes) from None
         traced = replace(traced, program=program, sources=(*traced.sources, *tables))
-        kernel = accepted(build(program, backend))
         tuned = self._schedule is None and backend not in ("numpy", "cupy")
         conditions = size_class(traced) if tuned else []
-        entry = make_entry(self.__wrapped__, traced, kernel, conditions, shortcut and shortcut.when)
-        for key, cost in ((kind, 1), (shapes, _FLOAT_VARIANT_COST if traced.needs_floats else 1)):
-            _remember(self._compiled, key, self._compiled.get(key, 0) + cost)
-        self._entries = (entry, *self._entries[: _MOST_ENTRIES - 1])
-        return entry
+        return make_entry(self.__wrapped__, traced, kernel, conditions, shortcut and shortcut.when)
+
+    def _plan(self, traced: Traced, backend: str) -> Scheduled:
+        try:
+            return scheduled(traced.program, backend, self._schedule, size_hints(traced))
+        except WillNotRun:
+            if traced.alarm is None:
+                raise
+            raise Refused("its schedule does not suit the checks for np.errstate") from None
 
     def _shortcut(self, traced: Traced, backend: str) -> Shortcut | None:
         return shortcut_for(traced.program) if backend == "llvm" and not self._schedule else None
@@ -157,18 +195,21 @@ class Jitted(Transparent):
         message = f"{self._name} runs as plain NumPy: {replace(refusal, step='')}"
         warnings.warn(message, FallbackWarning, stacklevel=depth)
 
+    @interruptible
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """How a call with these arguments runs, or why it falls back. Nothing is computed."""
-        refusal = self._refused.get(_outline((args, kwargs), shapes=False))
+        watched, refusal = watched_errors(), self._history().known_refusal((args, kwargs))
         try:
             if refusal is None and holds_dask_arrays((args, kwargs)):
                 return self._chunked(args, kwargs).explain()
             if refusal is None:
-                with _compiling:
-                    traced = trace_call(self.__wrapped__, args, kwargs)
+                with _compiling, np.errstate(all="ignore"):
+                    traced = trace_call(self.__wrapped__, args, kwargs, watched=watched)
                     backend = backend_for(traced, self._backend)
-                    plan = scheduled(traced.program, backend, self._schedule, size_hints(traced))
+                    plan = self._plan(traced, backend)
                 report = explain(traced.program, plan, backend, traced.sizes)
+                if traced.alarm is not None:
+                    report = f"{_ALARM}\n{report}"
                 shortcut = self._shortcut(traced, backend)
                 return f"{shortcut}\n{report}" if shortcut else report
         except (WillNotRun, WrongDevice):
@@ -207,30 +248,6 @@ class Jitted(Transparent):
 
     def __repr__(self) -> str:
         return f"<jitted {self._name}>"
-
-
-def _remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
-    with _compiling:
-        if key not in table and len(table) >= _MOST_REMEMBERED:
-            del table[next(iter(table))]
-        table[key] = value
-
-
-def _outline(value: Any, *, shapes: bool, depth: int = 4) -> Any:
-    """What calls have in common that are likely to trace alike. No result depends on it."""
-    kind = type(value)
-    if kind is np.ndarray or is_on_device(value):
-        if shapes:
-            return value.shape, value.strides
-        return kind, value.dtype, value.ndim, getattr(value.flags, "aligned", True)
-    if is_dask_array(value):
-        return kind, value.dtype, value.ndim, np.isnan(value.shape).any(), type(value._meta)
-    if kind in (tuple, list, dict) and depth:
-        items = list(value.items())[:16] if kind is dict else value[:16]
-        return tuple([_outline(item, shapes=shapes, depth=depth - 1) for item in items])
-    if kind is FunctionType:
-        return value.__code__
-    return value if kind in (bool, str) else kind
 
 
 def _copied(value: Any) -> Any:

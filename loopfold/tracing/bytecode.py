@@ -1,13 +1,14 @@
 """Finds what a function's code could do that stand-ins would not notice."""
 
 import dis
+from collections.abc import Iterator
 from itertools import pairwise
 from types import CodeType
-from typing import Literal
+from typing import Any, Literal
 
 from loopfold.adt import Refusal
 
-Habit = Literal["compares identity", "catches", "reads .type"]
+Habit = Literal["compares identity", "catches", "reads .type", "formats"]
 
 
 def untraceable(code: CodeType, outer_cells: frozenset[str] | None = None) -> Refusal | None:
@@ -40,13 +41,31 @@ def habits(code: CodeType) -> set[Habit]:
     """What the code, or a function defined in it, does that the trace must allow for."""
     found: set[Habit] = set()
     for before, now in pairwise(_instructions(code)):
-        if now.opname == "IS_OP" and (before.opname != "LOAD_CONST" or now.is_jump_target):
+        unique = before.opname == "LOAD_CONST" and is_unique(before.argval)
+        if now.opname == "IS_OP" and (now.is_jump_target or not unique):
             found.add("compares identity")
         if before.opname == "PUSH_EXC_INFO" and now.opname != "WITH_EXCEPT_START":
             found.add("catches")
         if now.opname in ("LOAD_ATTR", "LOAD_METHOD") and now.argval == "type":
             found.add("reads .type")
+        if now.opname.startswith("FORMAT_") or now.argval in ("str", "format"):
+            found.add("formats")
+    if any(type(c) is str and "%" in c for c in code.co_consts):
+        found.add("formats")
     return found.union(*(habits(c) for c in code.co_consts if isinstance(c, CodeType)))
+
+
+def is_unique(value: Any) -> bool:
+    """Whether Python keeps just one object with this value, so that `is` adds nothing to `==`."""
+    return type(value) in (bool, type(None), type(...)) or (
+        type(value) is int and -5 <= value <= 256
+    )
+
+
+def literals(holder: CodeType | tuple[Any, ...]) -> Iterator[Any]:
+    """The constants in the code, and in the functions and tuples among them."""
+    for value in holder.co_consts if isinstance(holder, CodeType) else holder:
+        yield from literals(value) if isinstance(value, CodeType | tuple) else [value]
 
 
 def without_handlers(code: CodeType) -> CodeType:

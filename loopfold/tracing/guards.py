@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,11 +14,11 @@ class Reading:
     """One value, how to reach it, and what the trace took it to be.
 
     An "input" is the call's `function`, `args` or `kwargs`, and a "fixed" one is `key` itself. The
-    others are reached from `parent`: an "attribute", an "item", or an "entry" of a dictionary.
-    An attribute or an entry that is not there reads as ABSENT.
+    others are reached from `parent`: an "attribute", an "item", an "entry" of a dictionary, or the
+    "contents" of a cell. Any of these but an item may not be there, and then reads as ABSENT.
     """
 
-    how: Literal["input", "fixed", "attribute", "item", "entry"]
+    how: Literal["input", "fixed", "attribute", "item", "entry", "contents"]
     key: Any
     parent: Reading | None = None
     label: str = ""
@@ -37,7 +38,7 @@ class Is:
 
 @dataclass(frozen=True, slots=True)
 class Equals:
-    """An immutable value of this type, and equal to this one bit for bit."""
+    """The same immutable value, as `sameness` judges."""
 
     value: Any
 
@@ -81,4 +82,11 @@ class Distinct:
     readings: tuple[Reading, ...]
 
 
-Expectation = Is | Distinct | Equals | HasType | HasLength | HasKeys | HasLayout
+@dataclass(frozen=True, slots=True)
+class Passes:
+    """A value that passes this test, which has no effects and raises nothing."""
+
+    test: Callable[[Any], bool]
+
+
+Expectation = Is | Distinct | Equals | HasType | HasLength | HasKeys | HasLayout | Passes

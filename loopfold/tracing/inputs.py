@@ -6,9 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from loopfold.adt import Const, Expr, Load, Refused, Tensor, Var
-from loopfold.tracing.guards import Equals, HasLayout, HasType, Is, Reading
+from loopfold.adt.dtypes import tensor_type_of
+from loopfold.tracing.cupy_names import is_array
+from loopfold.tracing.guards import Equals, HasLayout, HasType, Is, Passes, Reading
 from loopfold.tracing.numbers import Number
 from loopfold.tracing.recording import Recording, element_type
+from loopfold.tracing.sameness import is_same
 from loopfold.tracing.sizes import ONE, Shape
 from loopfold.tracing.tracer import tracer_for
 from loopfold.tracing.views import Buffer, Order, View, dense_strides
@@ -92,11 +95,12 @@ class Inputs:
             if earlier.value is array and earlier.view is not None:
                 reading.expected.append(Is(earlier.reading))
                 return tracer_for(self._recording, earlier.view)
+        if (fault := _fault(array)) is not None:
+            reading.expected.append(
+                Passes(lambda other: is_array(other) and _fault(other) == fault)
+            )
+            raise Refused(f"{reading.label} {fault}")
         dtype = element_type(array.dtype)
-        if not getattr(array.flags, "aligned", True):  # CuPy has neither this flag nor writeable.
-            raise Refused(f"{reading.label} is not aligned in memory")
-        if not (array.ndim or dtype.computable):
-            raise Refused(f"{reading.label} is a {array.dtype} array of no axes")
         if type(array) is not np.ndarray:
             self._recording.array_class = type(array)
         name = self._name_of(reading, origin)
@@ -104,7 +108,7 @@ class Inputs:
         steps = tuple(stride // array.itemsize for stride in array.strides)
         order = tuple(sorted(range(array.ndim), key=lambda axis: -abs(steps[axis])))
         strides = None if array.flags.c_contiguous else self._strides(shape, steps, order)
-        reading.expected.append(HasLayout(array.dtype, shape, strides, type(array)))
+        reading.expected.append(HasLayout(dtype.numpy, shape, strides, type(array)))
         tensor, every_axis = Tensor(name, dtype, shape, strides), tuple(range(array.ndim))
         buffer = Buffer(dtype, shape, order, origin, tensor=tensor, axes=every_axis)
         buffer.read_only = not getattr(array.flags, "writeable", True)
@@ -131,3 +135,16 @@ class Inputs:
         ):
             return dense
         return tuple(map(Const, steps))
+
+
+def _fault(array: Any) -> str | None:
+    """Why no kernel can take an array."""
+    dtype = tensor_type_of(array.dtype)
+    if dtype is None:
+        return f"has the type {array.dtype}, which loopfold lacks"
+    if not is_same(array.dtype, dtype.numpy):  # NumPy hands such differences on to its results.
+        detail = "metadata" if array.dtype.metadata is not None else array.dtype.type.__name__
+        return f"has a variant of {array.dtype} ({detail}), which loopfold lacks"
+    if not getattr(array.flags, "aligned", True):  # CuPy has neither this flag nor writeable.
+        return "is not aligned in memory"
+    return None if array.ndim or dtype.computable else f"is a {array.dtype} array of no axes"

@@ -1,7 +1,6 @@
 """The functions that traced code may call as they are, and NumPy's, which go to the rules."""
 
 import builtins
-import contextlib
 import functools
 import itertools
 import math
@@ -12,6 +11,7 @@ import numpy as np
 
 from loopfold.adt.library import UFUNC_METHODS, is_pure_ufunc, named_function
 from loopfold.tracing import constructors
+from loopfold.tracing.error_state import Notices
 from loopfold.tracing.numbers import Number, expression, pinned
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES
@@ -42,10 +42,16 @@ _ON_LITERALS = """arange eye identity tri indices dtype finfo iinfo issubdtype p
     broadcast_shapes ndindex isscalar hanning hamming blackman bartlett kaiser
     triu_indices tril_indices diag_indices fft.fftfreq fft.rfftfreq"""
 _PURE_NUMPY = frozenset(map(named_function, _ON_LITERALS.split()))
+_DATES = ("now", "today", b"now", b"today")
 _WRITES_FILES = (np.save, np.savez, np.savez_compressed, np.savetxt)
 
 
-def stand_in(recording: Recording, value: Any) -> Any:
+def is_known(value: Any) -> bool:
+    """Whether `stand_in` has something for a value."""
+    return stand_in(Recording(), Notices(), value) is not None
+
+
+def stand_in(recording: Recording, notices: Notices, value: Any) -> Any:
     """What traced code gets for a function or class known to have no effects, and else None."""
     if id(value) in _PURE_IDS:
         return value
@@ -59,7 +65,7 @@ def stand_in(recording: Recording, value: Any) -> Any:
         return functools.partial(_by_name, recording, value)
     if not _is_numpy(value):
         return None
-    return recording.stand_ins.setdefault(id(value), NumPyName(recording, value))
+    return recording.stand_ins.setdefault(id(value), NumPyName(recording, notices, value))
 
 
 def _by_name(recording: Recording, function: Any, target: Any, name: str, *default: Any) -> Any:
@@ -81,10 +87,11 @@ def _is_numpy(value: Any) -> bool:
     return type(value) in (type(len), type(stand_in)) and (value in RULES or value in _PURE_NUMPY)
 
 
-def _error_state(recording: Recording, **modes: str) -> contextlib.nullcontext[None]:
+def _error_state(recording: Recording, **modes: str) -> np.errstate:
     if not set(modes.values()) <= {"ignore", "warn"}:
         refuse(recording, "kernels do not report floating-point errors")
-    return contextlib.nullcontext()
+    for_notices: Any = {kind: mode.replace("warn", "log") for kind, mode in modes.items()}
+    return np.errstate(**for_notices)
 
 
 def _leaves(value: Any) -> list[Any]:
@@ -100,9 +107,12 @@ def _real(value: Any) -> Any:
 class NumPyName:
     """One of NumPy's functions or classes, which sees to it that the arrays it makes are traced."""
 
-    __slots__ = ("_method", "_recording", "_target")
+    __slots__ = ("_method", "_notices", "_recording", "_target")
 
-    def __init__(self, recording: Recording, target: Any, method: str = "__call__") -> None:
+    def __init__(
+        self, recording: Recording, notices: Notices, target: Any, method: str = "__call__"
+    ) -> None:
+        self._notices = notices
         self._recording, self._target, self._method = recording, target, method
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -124,11 +134,14 @@ class NumPyName:
         if target is np.isscalar:
             return isinstance(args[0], np.generic | int | float | complex | str | bytes)
         function = target if self._method == "__call__" else getattr(target, self._method)
-        return apply(recording, constructors.evaluate_now, function, *args, **kwargs)
+        if any(type(leaf) in (str, bytes) and leaf.lower() in _DATES for leaf in leaves):
+            refuse(recording, "it reads the clock")
+        with self._notices.of_warnings():
+            return apply(recording, constructors.evaluate_now, function, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if type(self._target) is np.ufunc and name in (*UFUNC_METHODS, "at"):
-            return NumPyName(self._recording, self._target, name)
+            return NumPyName(self._recording, self._notices, self._target, name)
         if name == "dtype" and isinstance(self._target, type):
             return np.dtype(self._target)  # With this, NumPy takes the stand-in as a type.
         if hasattr(self._target, name) and not name.startswith("_"):

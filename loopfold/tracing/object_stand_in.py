@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from enum import Enum
 from types import (
     FunctionType,
     ModuleType,
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from loopfold.tracing import library
 from loopfold.tracing.guards import (
+    Passes,
     Reading,
 )
 from loopfold.tracing.inputs import Origin
@@ -45,6 +47,11 @@ class Opaque:
             return kind
         if name.startswith("__") or kind.__getattribute__ not in _PLAIN_LOOKUPS:
             _refuse(self, f"reads .{name} of")
+        if (
+            name in ("name", "value")
+            and inspect.getattr_static(kind, name, None) is vars(Enum)[name]
+        ):
+            name = f"_{name}_"
         if type(getattr(kind, name, None)) is property:
             return state.outside.of_class(state.target, name)(self)
         return state.outside.attribute(state.reading, state.target, name, state.origin)
@@ -66,9 +73,19 @@ class Opaque:
         return issubclass(instance.__class__, target)
 
     def __bool__(self) -> bool:
-        if any(hasattr(type(_state(self).target), name) for name in ("__bool__", "__len__")):
+        if not _holds(
+            self, lambda kind: not hasattr(kind, "__bool__") and not hasattr(kind, "__len__")
+        ):
             _refuse(self, "tests")
         return True
+
+
+def _holds(stand_in: Opaque, test: Callable[[Any], bool]) -> bool:
+    """The answer to a question about the object's class, which each call will ask again."""
+    state = _state(stand_in)
+    answer = test(type(state.target))
+    state.reading.expected.append(Passes(lambda value: test(type(value)) == answer))
+    return answer
 
 
 def _state(stand_in: Opaque) -> Any:
@@ -77,6 +94,8 @@ def _state(stand_in: Opaque) -> Any:
 
 def _refuse(stand_in: Opaque, verb: str) -> NoReturn:
     state = _state(stand_in)
+    # `abs` has the type of `print`, and must not share its refusal.
+    state.reading.expected.append(Passes(lambda value: not library.is_known(value)))
     refuse(state.outside.recording, f"it {verb} {state.reading.label}, which cannot be traced")
 
 
@@ -92,14 +111,19 @@ def _special(name: str, verb: str) -> Callable[..., Any]:
     def method(self: Opaque, /, *args: Any, **kwargs: Any) -> Any:
         state = _state(self)
         found = inspect.getattr_static(type(state.target), name, None)
-        if (
-            name in ("__eq__", "__ne__")
-            and inspect.getattr_static(type(state.target), "__eq__") is object.__eq__
-            and found is getattr(object, name)
+        if name in ("__eq__", "__ne__") and _holds(
+            self,
+            lambda kind: (
+                kind.__eq__ is object.__eq__ and getattr(kind, name) is getattr(object, name)
+            ),
         ):
             state.outside.habits.add("compares identity")
             return (name == "__eq__") if self is args[0] else NotImplemented
-        if name == "__setattr__" and found in _PLAIN_STORES and _holds_already(self, *args):
+        if (
+            name == "__setattr__"
+            and _holds(self, lambda kind: kind.__setattr__ in _PLAIN_STORES)
+            and _holds_already(self, *args)
+        ):
             return None  # The second half of `self.array += x`.
         if type(found) is not FunctionType:
             _refuse(self, verb)

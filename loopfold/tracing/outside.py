@@ -5,10 +5,12 @@ read, and called if it is Python that can be copied in turn. Nothing real can be
 through one, so a clock, a random generator or a file ends the trace before it is touched.
 """
 
+import copy
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from enum import Enum
 from types import (
     CellType,
     FrameType,
@@ -26,29 +28,34 @@ from loopfold.tracing import library
 from loopfold.tracing.bytecode import (
     Habit,
     habits,
+    is_unique,
+    literals,
     untraceable,
     without_handlers,
 )
 from loopfold.tracing.cupy_names import as_numpy, is_array
+from loopfold.tracing.error_state import Notices
 from loopfold.tracing.guards import (
     ABSENT,
-    Distinct,
     Equals,
     HasKeys,
     HasLength,
     HasType,
     Is,
+    Passes,
     Reading,
 )
+from loopfold.tracing.identities import Identities
 from loopfold.tracing.inputs import Inputs, Origin
+from loopfold.tracing.lent_classes import LentClasses
 from loopfold.tracing.object_stand_in import Opaque
 from loopfold.tracing.plain_data import (
     is_immutable,
-    is_named_tuple,
-    is_plain_enum,
+    is_plain_dtype,
 )
 from loopfold.tracing.recording import LibraryCall, Recording
-from loopfold.tracing.tracer import refuse
+from loopfold.tracing.sameness import fingerprint, is_numpy_number
+from loopfold.tracing.tracer import Tracer, refuse
 
 _MOST_READINGS = 5000
 
@@ -63,17 +70,22 @@ _PLAIN_DESCRIPTORS = (FunctionType, staticmethod, classmethod, MemberDescriptorT
 class Outside:
     """Makes the stand-ins of one trace, and keeps the list of what was read."""
 
-    def __init__(self, recording: Recording, inputs: Inputs, identities: bool) -> None:
-        self.recording, self._inputs = recording, inputs
+    def __init__(
+        self, recording: Recording, inputs: Inputs, notices: Notices, identities: bool
+    ) -> None:
+        self.recording, self._inputs, self._notices = recording, inputs, notices
         self.readings: list[Reading] = []
         self.originals: dict[int, Reading] = {}
         """By the `id` of a stand-in, where the real thing is."""
+        self._stand_ins: list[Any] = []
+        """Keeps those alive, so that nothing else gets the same `id`."""
         self._known: dict[tuple[Any, ...], tuple[Reading, Any]] = {}
         self.habits: set[Habit] = set()
-        self._identities = identities
-        self._objects: dict[int, tuple[Reading, Any, Any]] = {}
-        """By the `id` of a real value: where it was first read, its stand-in, and itself."""
-        self._containers: list[tuple[Reading, Any, list[Any]]] = []
+        self._identities = Identities() if identities else None
+        self._copies: list[tuple[Reading, Any, Hashable]] = []
+        """Those that the function could change, each with its first contents."""
+        self._classes = LentClasses()
+        self._literals: list[Any] = []
 
     def note(self, how: Any, key: Any, parent: Reading | None = None, label: str = "") -> Reading:
         """Add a Reading."""
@@ -105,20 +117,23 @@ class Outside:
 
     def stand_in(self, reading: Reading, value: Any, origin: Origin) -> Any:
         """What the function gets in place of a value."""
-        passed_as_it_is = is_immutable(value) and not isinstance(value, float | np.floating)
-        if not self._identities or passed_as_it_is or value is ABSENT:
-            return self._stand_in(reading, value, origin)
-        if id(value) in self._objects:
-            reading.expected.append(Is(self._objects[id(value)][0]))
-        else:
-            self._objects[id(value)] = reading, self._stand_in(reading, value, origin), value
-        return self._objects[id(value)][1]
+        if value is ABSENT or is_unique(value):
+            reading.expected.append(Equals(value) if type(value) is int else Is(value))
+            return value
+        make = functools.partial(self._stand_in, reading, value, origin)
+        found = self._identities.stand_in(reading, value, make) if self._identities else make()
+        if type(found) is not Tracer:
+            self.originals[id(found)] = reading
+            self._stand_ins.append(found)
+        return found
 
     def _type_of(self, value: Any, /) -> Any:
         """The builtin `type`."""
         kind = value.__class__
         if type(value) is library.NumPyName or not (
-            kind is not type(value) or is_immutable(value) or kind in (tuple, list, dict)
+            kind is not type(value)
+            or is_immutable(value)
+            or isinstance(value, tuple | list | dict | Enum)
         ):
             refuse(self.recording, "the type of this value is not traced")
         return self.stand_in(self.note("fixed", kind, label=kind.__name__), kind, "captured")
@@ -131,52 +146,64 @@ class Outside:
         if is_array(value):
             return self._inputs.array(reading, value, origin)
         if issubclass(kind, np.ndarray):
+            reading.expected.append(HasType(kind))
             refuse(self.recording, f"{reading.label} is a {kind.__name__}, not a plain ndarray")
         if kind in (float, np.float32, np.float64):
             return self._inputs.number(reading, value, origin)
-        if (
-            value is None
-            or value is ABSENT
-            or is_plain_enum(kind)
-            or (issubclass(kind, type) and (is_named_tuple(value) or is_plain_enum(value)))
-        ):
+        if self._classes.lend(value):
             reading.expected.append(Is(value))
             return value
         if is_immutable(value):
             reading.expected.append(Equals(value))
             return value
-        if kind in (tuple, list, dict) or is_named_tuple(kind):
+        if is_plain_dtype(value):  # The names of its fields can be changed.
+            first = fingerprint(value)
+            reading.expected.append(Passes(lambda other: fingerprint(other) == first))
+            return self._watched(reading, copy.deepcopy(value))
+        if kind in (tuple, list, dict) or (issubclass(kind, tuple) and self._classes.lend(kind)):
             reading.expected.append(HasType(kind))
             return self.container(reading, value, origin)
         given = (each.value for each in self._inputs.found)
-        found = library.stand_in(self.recording, as_numpy(value, given))
+        found = library.stand_in(self.recording, self._notices, as_numpy(value, given))
         by_identity = found is not None or issubclass(kind, type | ModuleType)
         reading.expected.append(Is(value) if by_identity else HasType(kind))
-        found = Opaque(self, reading, value, origin) if found is None else found
-        self.originals[id(found)] = reading
-        return found
+        return Opaque(self, reading, value, origin) if found is None else found
 
     def container(
         self, reading: Reading, value: Any, origin: Origin, labels: Sequence[str] = ()
     ) -> Any:
         """A copy of a tuple, list or dictionary, with a stand-in for each item."""
         keys = tuple(value) if type(value) is dict else tuple(range(len(value)))
-        if not all(type(key) in (str, int) or is_plain_enum(type(key)) for key in keys):
-            refuse(self.recording, f"the keys of {reading.label} are not strings or integers")
         reading.expected.append(HasKeys(keys) if type(value) is dict else HasLength(len(keys)))
+        if not all(_is_key(key, self._classes) for key in keys):
+            reading.expected[-1] = Passes(_has_other_keys)
+            refuse(self.recording, f"the keys of {reading.label} are not plain data")
         labels = [*labels, *(f"{reading.label}[{key!r}]" for key in keys[len(labels) :])]
         items = [
             self.read(reading, "item", key, value[key], label, origin)
             for key, label in zip(keys, labels, strict=False)
         ]
         if type(value) is dict:
-            copy: Any = dict(zip(keys, items, strict=True))
-        else:
-            copy = getattr(type(value), "_make", type(value))(items)
-        self._containers.append((reading, copy, _contents(copy)))
-        if type(value) in (list, dict):
-            self.originals[id(copy)] = reading
-        return copy
+            return self._watched(reading, dict(zip(keys, items, strict=True)))
+        return self._watched(reading, getattr(type(value), "_make", type(value))(items))
+
+    def _watched(self, reading: Reading, duplicate: Any) -> Any:
+        self._copies.append((reading, duplicate, _contents(duplicate)))
+        return duplicate
+
+    def close(self) -> None:
+        """However the function ended, complete the Readings and leave all as it was found."""
+        changed = self._classes.undo_changes()
+        self.readings += self._classes.readings()
+        if self._identities:
+            self.readings += self._identities.last_readings(self._literals)
+        if "formats" in self.habits and any(map(_gives_numpy_numbers, self._stand_ins)):
+            style = np.get_printoptions()["legacy"]  # No other option affects a scalar.
+            unchanged = Passes(lambda _: np.get_printoptions()["legacy"] == style)
+            self.readings.append(Reading("fixed", None, expected=[unchanged]))
+        if changed:
+            reason = f"it changes .{changed[0]} of an enum or a named tuple class"
+            self.recording.failure = self.recording.failure or Refused(reason)
 
     def finish(self) -> None:
         """Refuse if running on stand-ins may have meant something else than on the real values."""
@@ -188,27 +215,16 @@ class Outside:
             raise Refused(
                 "a `try` statement could catch an error that depends on an array's values"
             )
-        if self._objects:
-            apart = Distinct(tuple(reading for reading, _, _ in self._objects.values()))
-            self.note("fixed", None).expected.append(apart)
-        for reading, copy, before in self._containers:
-            if list(map(id, _contents(copy))) != list(map(id, before)):
-                raise Refused(f"it changes the {type(copy).__name__} {reading.label}")
+        for reading, duplicate, before in self._copies:
+            if _contents(duplicate) != before:
+                raise Refused(f"it changes the {type(duplicate).__name__} {reading.label}")
 
     def attribute(self, owner: Reading, target: Any, name: str, origin: Origin) -> Any:
         """`target.name`, where reading it runs none of the user's code."""
         label = f"{owner.label}.{name}"
-        found = inspect.getattr_static(target, name, ABSENT)
-        own = name in getattr(target, "__dict__", ()) and not isinstance(target, type)
-        computed = hasattr(type(found), "__get__") and not isinstance(found, _PLAIN_DESCRIPTORS)
-        if isinstance(target, ModuleType) and found is ABSENT and target.__name__ == "numpy":
-            found = getattr(target, name, ABSENT)  # NumPy imports its submodules on demand.
-        if found is ABSENT and (
-            hasattr(type(target), "__getattr__") or isinstance(target, ModuleType)
-        ):
-            refuse(self.recording, f"{label} is missing, or computed by code that is not traced")
-        if computed and not own:
-            refuse(self.recording, f"{label} is computed by code that is not traced")
+        if (obstacle := _obstacle(target, name)) is not None:
+            owner.expected.append(Passes(lambda other: _obstacle(other, name) is not None))
+            refuse(self.recording, f"{label} {obstacle}")
         value = getattr(target, name, ABSENT)
         found = self.read(owner, "attribute", name, value, label, origin)
         if found is ABSENT:
@@ -242,28 +258,59 @@ class Outside:
 
     def _copy(self, reading: Reading, function: FunctionType) -> FunctionType:
         code = function.__code__
+        for name in ("__code__", "__globals__"):
+            self.note("attribute", name, reading).expected.append(Is(getattr(function, name)))
         if (refusal := untraceable(code)) is not None:
             raise Refused(refusal)
         self.habits |= habits(code)
-        for name in ("__code__", "__globals__"):
-            self.note("attribute", name, reading).expected.append(Is(getattr(function, name)))
+        self._literals += literals(code)
         cells = []
         closure = self.note("attribute", "__closure__", reading) if code.co_freevars else None
         for place, (name, cell) in enumerate(
             zip(code.co_freevars, function.__closure__ or (), strict=True)
         ):
             holder = self.note("item", place, closure)
-            value = self.read(holder, "attribute", "cell_contents", cell.cell_contents, name)
-            cells.append(CellType(value))
-        copy = FunctionType(without_handlers(code), _Globals(self, function), closure=tuple(cells))
+            contents = ABSENT if cell == CellType() else cell.cell_contents
+            value = self.read(holder, "contents", None, contents, name)
+            cells.append(CellType() if value is ABSENT else CellType(value))
+        twin = FunctionType(without_handlers(code), _Globals(self, function), closure=tuple(cells))
         for name in ("__defaults__", "__kwdefaults__"):
             if defaults := getattr(function, name):
-                setattr(copy, name, self.read(reading, "attribute", name, defaults, "default"))
-        return copy
+                setattr(twin, name, self.read(reading, "attribute", name, defaults, "default"))
+        return twin
 
 
-def _contents(container: Any) -> list[Any]:
-    return [*container, *(container.values() if type(container) is dict else ())]
+def _obstacle(target: Any, name: str) -> str | None:
+    """Why an attribute cannot be read without running code."""
+    found = inspect.getattr_static(target, name, ABSENT)
+    own = name in getattr(target, "__dict__", ()) and not isinstance(target, type)
+    computed = hasattr(type(found), "__get__") and not isinstance(found, _PLAIN_DESCRIPTORS)
+    if target is np and found is ABSENT:
+        found = getattr(target, name, ABSENT)  # NumPy imports its submodules on demand.
+    if found is ABSENT and (hasattr(type(target), "__getattr__") or isinstance(target, ModuleType)):
+        return "is missing, or computed by code that is not traced"
+    return "is computed by code that is not traced" if computed and not own else None
+
+
+def _gives_numpy_numbers(stand_in: Any) -> bool:
+    return type(stand_in) is library.NumPyName or is_numpy_number(stand_in)
+
+
+def _is_key(key: Any, classes: LentClasses) -> bool:
+    """Whether a key is plain data by which an item can be found again, as it cannot by a NaN."""
+    if type(key) is tuple:
+        return all(_is_key(part, classes) for part in key)
+    return bool(key == key) if is_immutable(key) else classes.lend(key)
+
+
+def _has_other_keys(table: dict[Any, Any]) -> bool:
+    return not all(_is_key(key, LentClasses()) for key in table)
+
+
+def _contents(duplicate: Any) -> Hashable:
+    if isinstance(duplicate, np.dtype):
+        return fingerprint(duplicate)
+    return fingerprint(tuple(duplicate.items() if type(duplicate) is dict else duplicate))
 
 
 class _Globals(dict[str, Any]):
@@ -280,7 +327,7 @@ class _Globals(dict[str, Any]):
         raise KeyError(name)
 
     def _import(self, name: str, _: Any, __: Any, names: Any = (), level: int = 0) -> Any:
-        if level or name not in sys.modules:
+        if level or self._outside.entry(sys.modules, name) is ABSENT:
             refuse(self._outside.recording, f"it imports {name}")
         return self._outside.entry(sys.modules, name if names else name.partition(".")[0])
 

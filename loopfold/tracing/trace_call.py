@@ -1,16 +1,21 @@
 """Tracing a call: run the function on stand-ins, and put the Program together."""
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
+from loopfold.tracing.alarm import add_alarm
 from loopfold.tracing.cupy_names import is_array
-from loopfold.tracing.guards import Reading
+from loopfold.tracing.error_state import Notice, Notices
+from loopfold.tracing.guards import Passes, Reading
 from loopfold.tracing.inputs import Inputs, Policy
+from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.nests import (
     Nests,
     largest_nest,
@@ -44,12 +49,28 @@ class Traced:
     """Whether it holds only for the values of some floats that could have been parameters."""
     copyable: frozenset[tuple[Tensor, Tensor]] = frozenset()
     """Pairs where a copy of the first parameter will do if it overlaps the written second."""
+    notices: tuple[Notice, ...] = ()
+    alarm: int | None = None
+    """Which Out parameter, if any, says that NumPy might have met a floating-point error."""
 
 
-class Raised(Refused):
-    """The function raised an error on stand-ins, which it may well do on real arrays too."""
+class Untraceable(Refused):
+    """A refusal that holds for each call in which the same is read, and the same facts are true."""
+
+    def __init__(
+        self,
+        refusal: Refusal,
+        readings: Sequence[Reading],
+        facts: Sequence[Expr],
+        raised: bool = False,
+    ) -> None:
+        super().__init__(refusal)
+        self.readings, self.facts = readings, facts
+        self.raised = raised
+        """Whether the function raised an error on stand-ins, as it may well on real arrays."""
 
 
+@interruptible
 @refusing
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program:
     """The Program that a NumPy function computes on arguments like these.
@@ -78,19 +99,23 @@ def trace_call(
     *,
     general: bool = False,
     standalone: bool = False,
+    watched: frozenset[str] = frozenset(),
 ) -> Traced:
-    """Trace one call, or raise Refused.
+    """Trace one call, or raise Untraceable.
 
     `general` keeps more values symbolic. `standalone` gives every result a parameter of its own,
-    where a caller would otherwise be told how to make views.
+    where a caller would otherwise be told how to make views. If any kinds of floating-point error
+    are `watched`, the program has an alarm for them.
     """
     largest = max(_arrays_in((*args, *kwargs.values())), key=lambda x: x.size, default=None)
     policy = Policy(None if largest is None else len(largest), general)
     while True:  # Each round pins more, and there is only so much to pin.
-        attempt = _Attempt(function, args, kwargs, policy, standalone)
-        revised = attempt.revised_policy()
-        if revised == policy:
-            return attempt.traced()
+        notices = Notices()
+        with notices.of_arithmetic():
+            attempt = _Attempt(function, args, kwargs, policy, standalone, notices)
+            revised = attempt.revised_policy()
+            if revised == policy:
+                return attempt.outcome(watched)
         policy = revised
 
 
@@ -112,14 +137,15 @@ class _Attempt:
         kwargs: dict[str, Any],
         policy: Policy,
         standalone: bool,
+        notices: Notices,
     ) -> None:
         name = getattr(function, "__name__", "")
         self._name = name if is_usable_name(name) else "traced"
         self._policy, names = policy, parameter_names(function)
         self._recording = recording = Recording()
         self._inputs = Inputs(recording, policy, {*names[: len(args)], *kwargs})
-        self._outside = outside = Outside(recording, self._inputs, policy.identities)
-        self._returned = None
+        self._outside = outside = Outside(recording, self._inputs, notices, policy.identities)
+        self._notices, self._returned = notices, None
         try:
             stand_ins = outside.container(
                 outside.note("input", "args", label="args"), args, "argument", names
@@ -139,6 +165,10 @@ class _Attempt:
                 self._returned = self._results.recipe(returned)
         except Exception as error:
             recording.failure = recording.failure or error
+        finally:
+            outside.close()
+        if isinstance(recording.failure, MemoryError):  # It says nothing about the function.
+            raise recording.failure
 
     def revised_policy(self) -> Policy:
         """The policy to try next, which is the same one if this attempt stands."""
@@ -154,17 +184,30 @@ class _Attempt:
             self._policy, pinned=pinned, merge_arrays=merge_arrays, identities=identities
         )
 
-    def traced(self) -> Traced:
-        """The outcome."""
+    def outcome(self, watched: frozenset[str]) -> Traced:
+        """The trace, or else its failure with all that led to it."""
+        failure = self._recording.failure
+        if failure is None:
+            try:
+                return self._traced(watched)
+            except (Refused, FloatingPointError) as error:
+                failure = error
+        facts, raised = self._recording.symbols.assumptions(), not isinstance(failure, Refused)
+        raise Untraceable(_refusal(failure), self._outside.readings, facts, raised)
+
+    def _traced(self, watched: frozenset[str]) -> Traced:
         recording, inputs = self._recording, self._inputs
-        if recording.failure is not None:
-            raise _refused(recording.failure) from None
         checks = [view.buffer for view in recording.checks.values()]
+        alarm = None
+        if watched and recording.array_class is np.ndarray:  # CuPy reports no such errors.
+            alarm = len(self._results.outputs) + len(checks)
+            checks.append(add_alarm(recording, watched).buffer)
         params, sources, kept = [], list[Any](), [*self._results.outputs, *checks]
         for found in inputs.found:
             written = found.view is not None and found.view.buffer.written
             if found.view and written:
                 if _overlaps_itself(found.value):
+                    found.reading.expected.append(Passes(_overlaps_itself))
                     raise Refused(f"it writes to {found.reading.label}, which overlaps itself")
                 kept.append(found.view.buffer)
             params.append(Param(found.tensor, "inout" if written else "in"))
@@ -183,6 +226,9 @@ class _Attempt:
             params.append(Param(_parameter(buffer, inputs.name("checked")), "out"))
             sources.append(buffer.order)
         body: Any = Nests(set(inputs.names)).statements(operations)
+        for notice in self._notices.found:
+            if notice.kind in watched:
+                raise FloatingPointError(notice.message)
         symbols = recording.symbols
         return Traced(
             Program(self._name, tuple(params), body, symbols.assumptions()),
@@ -198,6 +244,8 @@ class _Attempt:
                 for read, written in read_before_written(recording.operations)
                 if read.tensor and written.tensor and read not in recording.borrowed.values()
             ),
+            tuple(self._notices.found),
+            alarm,
         )
 
 
@@ -219,13 +267,13 @@ def _overlaps_itself(array: Any) -> bool:
     return False
 
 
-def _refused(error: Exception) -> Refused:
+def _refusal(error: Exception) -> Refusal:
     """An error as a Refusal, at the innermost line of the user's that led to it."""
     frames = traceback.walk_tb(error.__traceback__)
     places = [(frame.f_code.co_filename, line) for frame, line in frames if runs_a_copy(frame)]
     # A message names no file, so a line of some library's would mislead.
     lines = [None, *(line for file, line in places if file == places[0][0])]
     if isinstance(error, Refused):
-        return Refused(replace(error.refusal, step="trace", line=error.refusal.line or lines[-1]))
+        return replace(error.refusal, step="trace", line=error.refusal.line or lines[-1])
     reason = f"{type(error).__name__}: {error}"
-    return Raised(Refusal(step="trace", reason=reason, line=lines[-1]))
+    return Refusal(step="trace", reason=reason, line=lines[-1])

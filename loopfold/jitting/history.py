@@ -1,0 +1,105 @@
+"""What has become of a function's calls so far, and so whether a new one is worth tracing."""
+
+from collections.abc import Hashable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import Refusal
+from loopfold.backends.devices import is_on_device
+from loopfold.jitting.dask_arrays import is_dask_array
+from loopfold.jitting.entry import Entry
+
+_MOST_VARIANTS = 32
+"""Kernels for arrays of the same shapes, after which a function is not compiled again."""
+_FLOAT_VARIANT_COST = 4
+"""A kernel for one value of a float counts as several, since floats seldom come round again."""
+_VARIANTS_UNTIL_GENERAL = 3
+_REFUSALS_UNTIL_WARY = 8
+"""After so many in a row for calls of one outline, ever fewer of the new ones are traced."""
+_MOST_REMEMBERED = 256
+_RESTLESS = Refusal(reason="a value that tracing depends on keeps changing")
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class History:
+    """The kernels and refusals of one function, for callers that watch the same errors."""
+
+    def __init__(self, watched: frozenset[str]) -> None:
+        self.watched = watched
+        self.entries: tuple[Entry, ...] = ()
+        """The most recently used first. It is replaced whole, so a call takes no lock."""
+        self.refusals: tuple[Entry, ...] = ()
+        self._compiled: dict[Hashable, int] = {}
+        self._streaks: dict[Hashable, tuple[int, Refusal]] = {}
+        """By outline: how many new calls fell back since one compiled, and the last cause."""
+
+    def known_refusal(self, call: Arguments) -> Refusal | None:
+        """Why a call falls back, if that is known without tracing it."""
+        for entry in self.refusals:
+            if isinstance(refusal := entry(*call), Refusal):
+                return refusal
+        return _RESTLESS if self._compiled.get(_shapes(call), 0) >= _MOST_VARIANTS else None
+
+    def likely_refusal(self, call: Arguments) -> Refusal | None:
+        """The last cause of a long streak, but not for its 16th call, its 32nd and so on."""
+        length, refusal = self._streaks.get(_kinds(call), (0, None))
+        if refusal is None or length < _REFUSALS_UNTIL_WARY or (length + 1).bit_count() == 1:
+            return None
+        self.note_refusal(call, refusal)
+        return refusal
+
+    def note_refusal(self, call: Arguments, refusal: Refusal) -> None:
+        """Lengthen the streak."""
+        length, _ = self._streaks.get(_kinds(call), (0, None))
+        self._streaks = _with(self._streaks, _kinds(call), (length + 1, refusal))
+
+    def note_success(self, call: Arguments) -> None:
+        """End the streak."""
+        self._streaks.pop(_kinds(call), None)
+
+    def note_kernel(self, call: Arguments, needs_floats: bool) -> None:
+        """Count one more compilation."""
+        self.note_success(call)
+        costs = {_kinds(call): 1, _shapes(call): _FLOAT_VARIANT_COST if needs_floats else 1}
+        for key, cost in costs.items():
+            self._compiled = _with(self._compiled, key, self._compiled.get(key, 0) + cost)
+
+    def should_be_general(self, call: Arguments) -> bool:
+        """Whether calls like this one have differed often enough to keep more values symbolic."""
+        return self._compiled.get(_kinds(call), 0) >= _VARIANTS_UNTIL_GENERAL
+
+
+def _with(table: dict[Hashable, Any], key: Hashable, value: Any) -> dict[Hashable, Any]:
+    """A copy with one more item, less the oldest if it is full. Other threads may be reading."""
+    table = {**table, key: value}
+    if len(table) > _MOST_REMEMBERED:
+        del table[next(iter(table))]
+    return table
+
+
+def _kinds(call: Arguments) -> Hashable:
+    return "kinds", _outline(call, shapes=False)
+
+
+def _shapes(call: Arguments) -> Hashable:
+    return _kinds(call), _outline(call, shapes=True)
+
+
+def _outline(value: Any, *, shapes: bool, depth: int = 4) -> Any:
+    """What calls have in common that are likely to trace alike. No result depends on it."""
+    kind = type(value)
+    if kind is np.ndarray or is_on_device(value):
+        if shapes:
+            return value.shape, value.strides
+        return kind, value.dtype, value.ndim, getattr(value.flags, "aligned", True)
+    if is_dask_array(value):
+        return kind, value.dtype, value.ndim, np.isnan(value.shape).any(), type(value._meta)
+    if kind in (tuple, list, dict) and depth:
+        items = list(value.items())[:16] if kind is dict else value[:16]
+        return tuple([_outline(item, shapes=shapes, depth=depth - 1) for item in items])
+    if kind is FunctionType:
+        return value.__code__
+    return value if kind in (bool, str) else kind

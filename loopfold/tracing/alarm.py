@@ -1,0 +1,126 @@
+"""One more result for a trace: whether NumPy might have met a floating-point error.
+
+The alarm need only err on the safe side, because NumPy runs the call again when it goes off. So it
+does not mimic each error. It goes off for any number in a calculation that is not *moderate*: far
+enough from both ends of its type that no sum of products of such numbers overflows or underflows.
+"""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+
+import numpy as np
+
+from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, cast, fold
+from loopfold.adt.operators import CASTS
+from loopfold.tracing.recording import Assign, Element, LibraryCall, Operation, Recording, Reduce
+from loopfold.tracing.reductions import reduce_ufunc
+from loopfold.tracing.sizes import Shape
+from loopfold.tracing.views import Indices, View
+
+_SILENT = """select where maximum minimum fmax fmin negative absolute sign copysign signbit isnan
+    isinf isfinite less less_equal greater greater_equal equal not_equal bool"""
+"""Operators that report nothing, whatever floats they are given."""
+_MAY_VANISH = ("exp", "exp2", "power", "f32")
+"""Those that can take a moderate number all the way to zero."""
+_MOVING_CALLS, _SUMMING_CALLS = ("sort", "argsort"), ("matmul", "cumsum")
+_NO = Const(False, DType.BOOL)
+
+
+def add_alarm(recording: Recording, watched: frozenset[str]) -> View:
+    """Put checks among the operations, and give the boolean that sums them up."""
+    operations, recording.operations = recording.operations, []
+    doubts: dict[Shape, View] = {}
+    for operation in operations:
+        for shape, reads, doubt in _checks(operation, "under" in watched):
+            earlier = [doubts[shape]] if shape in doubts else []
+            element = partial(_any_doubt, doubt, earlier)
+            doubts[shape] = recording.compute(DType.BOOL, shape, [*reads, *earlier], element)
+        recording.operations.append(operation)
+    totals = [reduce_ufunc(recording, np.logical_or, view, None) for view in doubts.values()]
+    return recording.compute(DType.BOOL, (), totals, partial(_any_doubt, lambda _: _NO, totals))
+
+
+def _any_doubt(doubt: Element, earlier: list[View], at: Indices) -> Expr:
+    return _any(doubt(at), *(view.at(at) for view in earlier))
+
+
+def _checks(operation: Operation, tiny: bool) -> Iterator[tuple[Shape, tuple[View, ...], Element]]:
+    """The shape, the reads and the test of each check. `tiny` numbers count if it says so."""
+
+    def in_a_term(element: Element, at: Indices) -> Expr:
+        return _any(_doubt(element(at), tiny, scalar=False), _extreme(element(at), tiny))
+
+    match operation:
+        case Assign(target, reads, element):
+            yield target.shape, reads, lambda at: _doubt(element(at), tiny, not target.shape)
+        case Reduce(target, reads, element, shape, op=op) if op != "add" and (
+            op != "multiply" or target.dtype.kind != "f"
+        ):
+            yield shape, reads, lambda at: _doubt(element(at), tiny, scalar=False)
+        case Reduce(_, reads, element, shape, op="add", initial=initial):
+            yield shape, reads, lambda at: _any(in_a_term(element, at), _extreme(initial, tiny))
+        case LibraryCall(function=function) if function in _MOVING_CALLS:
+            pass
+        case LibraryCall(targets, reads, function) if function in _SUMMING_CALLS and all(
+            view.dtype.computable and view.dtype == targets[0].dtype for view in reads
+        ):
+            for view in reads:
+                yield view.shape, (view,), partial(in_a_term, view.at)
+        case _:
+            what = "a product of floats" if type(operation) is Reduce else "a store by indices"
+            what = f"numpy.{operation.function}" if type(operation) is LibraryCall else what
+            raise Refused(f"np.errstate asks for floating-point errors, which {what} would hide")
+
+
+def _doubt(root: Expr, tiny: bool, scalar: bool) -> Expr:
+    """Whether any step of an expression might report an error."""
+
+    def step(node: Expr, below: list[Expr]) -> Expr:
+        match node:
+            case OpCall("select", (test, _, _)) if any(x is not _NO for x in below[1:]):
+                return _any(below[0], OpCall("select", (test, *below[1:])))
+            case OpCall("and" | "or" as op, (test, _)) if below[1] is not _NO:
+                return _any(below[0], OpCall(op, (test, below[1])))
+            case OpCall(op) if op not in _SILENT.split() or node.dtype.kind in "iu":
+                return _any(*below, *_hazards(node, tiny, scalar))
+        return _NO if isinstance(node, Load) else _any(*below)
+
+    return fold(root, step)
+
+
+def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:
+    first, last = node.args[0], node.args[-1]
+    yield from (_extreme(number, tiny) for number in (node, *node.args))
+    if node.dtype.kind == "f":
+        if tiny and node.op in _MAY_VANISH:
+            yield OpCall("logical_and", (_is("equal", node, 0), _is("not_equal", first, 0)))
+    elif first.dtype.kind == "f" and node.op in CASTS:
+        limits = np.iinfo(node.dtype.numpy)
+        yield _any(_is("less", first, limits.min), _is("greater_equal", first, limits.max + 1))
+    elif node.op in ("floor_divide", "remainder", "fmod"):
+        yield _is("equal", last, 0)
+        yield _is("equal", first, np.iinfo(node.dtype.numpy).min) if node.dtype.kind == "i" else _NO
+    elif scalar and node.op in ("add", "subtract", "multiply", "negative", "absolute"):
+        # Integer scalars report an overflow, though arrays do not.
+        unwrapped = OpCall(node.op, tuple(cast(x, DType.F64) for x in node.args))
+        yield OpCall("not_equal", (unwrapped, cast(node, DType.F64)))
+
+
+def _extreme(number: Expr, tiny: bool) -> Expr:
+    """Whether a number is a float that is not moderate."""
+    if number.dtype.kind != "f":
+        return _NO
+    limits, size = np.finfo(number.dtype.numpy), OpCall("absolute", (number,))
+    highest, lowest = float(limits.max) ** 0.5 / 2**20, float(limits.tiny) ** 0.5 / limits.eps
+    large = OpCall("logical_not", (_is("less", size, highest),))
+    small = OpCall("logical_and", (_is("less", size, lowest), _is("not_equal", size, 0)))
+    return _any(large, small if tiny else _NO)
+
+
+def _is(comparison: str, number: Expr, bound: float) -> Expr:
+    return OpCall(comparison, (number, Const(number.dtype.numpy.type(bound).item(), number.dtype)))
+
+
+def _any(*tests: Expr) -> Expr:
+    open_tests = [test for test in dict.fromkeys(tests) if test is not _NO]
+    return reduce(lambda a, b: OpCall("logical_or", (a, b)), open_tests or [_NO])

@@ -1,0 +1,69 @@
+"""Whether two values are the same, so that a trace made for one holds for the other.
+
+`==` is too lax for that. It takes 2 for 2.0, 0.0 for -0.0, a minute for sixty seconds, and one
+empty range for another. It is also too strict, since a NaN does not equal itself.
+"""
+
+import struct
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+_TOLD_BY_EQUALITY = frozenset([bool, int, str, bytes])
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Whether nothing but `is` can tell two values apart.
+
+    >>> is_same(2, 2.0), is_same(range(0, 9, 4), range(0, 12, 4)), is_same(np.nan, float("nan"))
+    (False, False, True)
+    """
+    if type(a) is not type(b):
+        return False
+    return bool(a == b if type(a) in _TOLD_BY_EQUALITY else fingerprint(a) == fingerprint(b))
+
+
+def fingerprint(value: Any) -> Hashable:
+    """A key that holds the type and every field. What is not plain data is only ever itself."""
+    kind: Any = type(value)
+    if kind in _TOLD_BY_EQUALITY:
+        return kind, value
+    if kind is float or kind is complex:
+        return kind, struct.pack("dd", value.real, value.imag)
+    if kind is tuple:
+        return kind, *map(fingerprint, value)
+    if kind is range or kind is slice:
+        return kind, fingerprint((value.start, value.stop, value.step))
+    if issubclass(kind, np.dtype):
+        return kind, value.str, *map(fingerprint, _parts_of(value))
+    if is_numpy_number(value):
+        return kind, value.dtype, value.tobytes()
+    return _Itself(value)
+
+
+def is_numpy_number(value: Any) -> bool:
+    """Whether a value is a number of one of NumPy's own classes, which have no attributes."""
+    return issubclass(type(value), (np.number, np.bool_)) and type(value) is value.dtype.type
+
+
+def _parts_of(dtype: Any) -> tuple[Any, ...]:
+    """All that a dtype holds besides its class, byte order, size and unit."""
+    if dtype.metadata is None and dtype.kind not in "VT":
+        return ()
+    tables = (None if x is None else tuple(x.items()) for x in (dtype.metadata, dtype.fields))
+    of_strings = tuple(getattr(dtype, x) for x in ("coerce", "na_object") if hasattr(dtype, x))
+    return *tables, dtype.names, dtype.subdtype, dtype.isalignedstruct, of_strings, dtype.type
+
+
+class _Itself:
+    """A key for one object. It keeps the object alive, so that no other can get its `id`."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Itself and other._value is self._value
+
+    def __hash__(self) -> int:
+        return id(self._value)
