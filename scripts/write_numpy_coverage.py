@@ -9,7 +9,6 @@ import numpy as np
 import loopfold as lf
 from loopfold.adt import Call
 from loopfold.tracing import calls, library, tracer
-from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES
 from loopfold.tracing.trial_runs import CALLED
 
@@ -50,7 +49,7 @@ def of_function(function):
         return "fused or called" if function in CALLED else "fused"
     if function in CALLED:
         return "called"
-    known = library.stand_in(Recording(), function) is not None
+    known = library.is_known(function)
     return "on literals" if known and type(function) is not type(np.sum) else "not traced"
 
 
