@@ -1,7 +1,9 @@
 """The data that programs are made of."""
 
+from loopfold.adt import printer as printer  # It gives the nodes their text form.
 from loopfold.adt.dtypes import DType
 from loopfold.adt.expressions import Const, Expr, Load, OpCall, Tensor, Var, cast
+from loopfold.adt.interning import data
 from loopfold.adt.operators import OPERATORS, Operator
 from loopfold.adt.program import Param, Program, Step
 from loopfold.adt.refusal import Refusal, Refused, Touch, Witness
@@ -35,6 +37,7 @@ __all__ = [
     "Var",
     "Witness",
     "cast",
+    "data",
     "fold",
     "postorder",
     "transform",

@@ -3,19 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
-from loopfold.adt.dtypes import DType
+from loopfold.adt.dtypes import DType, tensor_type_of
+from loopfold.adt.interning import data
 from loopfold.adt.node import Node
 from loopfold.adt.operators import CASTS, OPERATORS, Number
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Const(Node):
+def _infix(ufunc: np.ufunc) -> tuple[Callable[[Any, Any], Expr], Callable[[Any, Any], Expr]]:
+    return (lambda a, b: _operation(ufunc, a, b)), (lambda a, b: _operation(ufunc, b, a))
+
+
+class Arithmetic(Node):
+    """Python's operators on expressions, which choose their types as NumPy does."""
+
+    __add__, __radd__ = _infix(np.add)
+    __sub__, __rsub__ = _infix(np.subtract)
+    __mul__, __rmul__ = _infix(np.multiply)
+    __truediv__, __rtruediv__ = _infix(np.divide)
+    __floordiv__, __rfloordiv__ = _infix(np.floor_divide)
+    __mod__, __rmod__ = _infix(np.remainder)
+    __array_ufunc__ = None  # So that a NumPy scalar on the left keeps its type.
+
+    def __neg__(self) -> Expr:
+        return _operation(np.negative, self)
+
+
+@data
+class Const(Arithmetic):
     """A number of one type. Two are equal when their types and bits are."""
 
     value: Number
@@ -30,14 +50,9 @@ class Const(Node):
         # NaN payloads are unspecified, and the text form has no way to write one.
         self._set("value", value if value == value else math.copysign(math.nan, value))
 
-    def _identity(self) -> tuple[Hashable, ...]:
-        if isinstance(self.value, float):
-            return self.value.hex(), math.copysign(1.0, self.value), self.dtype
-        return (self.value,) if self.dtype is DType.I64 else (self.value, self.dtype)
 
-
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Var(Node):
+@data
+class Var(Arithmetic):
     """A loop variable or a symbolic size."""
 
     name: str
@@ -48,7 +63,7 @@ class Var(Node):
         return DType.I64
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@data
 class Tensor(Node):
     """A named array. `strides` count elements, and None means row-major."""
 
@@ -63,9 +78,18 @@ class Tensor(Node):
         if self.strides is not None:
             self._set("strides", as_exprs(self.strides) or None)
 
+    def __getitem__(self, indices: Expr | int | tuple[Expr | int, ...]) -> Load:
+        """The Load of an element. A negative number counts from the end."""
+        given = indices if isinstance(indices, tuple) else (indices,)
+        if len(given) != len(self.shape):
+            raise IndexError(f"{self} takes {len(self.shape)} indices, not {len(given)}")
+        return Load(self, tuple(map(_position, given, self.shape)))
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Load(Node):
+    __iter__ = None  # Python would otherwise iterate by indexing, without end.
+
+
+@data
+class Load(Arithmetic):
     """One element of a tensor."""
 
     tensor: Tensor
@@ -86,8 +110,8 @@ class Load(Node):
         return Load(self.tensor, tuple(children))
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class OpCall(Node):
+@data
+class OpCall(Arithmetic):
     """A row of the operator table, applied to operands."""
 
     op: str
@@ -134,3 +158,32 @@ def as_exprs(values: Sequence[Expr | int]) -> tuple[Expr, ...]:
 def cast(value: Expr, dtype: DType) -> Expr:
     """`value` converted to `dtype`, which is `value` itself where it has that type."""
     return value if value.dtype == dtype else OpCall(dtype, (value,))
+
+
+def _position(given: Expr | int, size: Expr) -> Expr:
+    index = as_expr(given)
+    if index.dtype.kind not in "iu":
+        raise TypeError(f"an index must be an integer, not the {index.dtype} `{index}`")
+    if not isinstance(given, Expr) and given < 0:
+        return Const(size.value + int(given)) if isinstance(size, Const) else size - -int(given)
+    return cast(index, DType.I64)
+
+
+def _operation(ufunc: np.ufunc, *operands: Any) -> Expr:
+    if not all(isinstance(x, Expr | int | float | np.number | np.bool_) for x in operands):
+        return NotImplemented  # type: ignore[no-any-return]
+    *wanted, _ = ufunc.resolve_dtypes((*map(_numpy_type, operands), None))
+    dtype = tensor_type_of(wanted[0])
+    if dtype is None:
+        raise TypeError(f"NumPy would compute this in {wanted[0]}, which loopfold does not have")
+    args = (cast(x, dtype) if isinstance(x, Expr) else Const(x, dtype) for x in operands)
+    return OpCall(ufunc.__name__, tuple(args))
+
+
+def _numpy_type(operand: Any) -> Any:
+    """A dtype, or Python's own type for a literal, which takes the type of its neighbour."""
+    if isinstance(operand, Expr):
+        return operand.dtype.numpy
+    if isinstance(operand, np.generic | bool):
+        return np.dtype(type(operand))
+    return int if isinstance(operand, int) else float

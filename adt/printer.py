@@ -9,6 +9,7 @@ from itertools import count
 from loopfold.adt.dtypes import DType
 from loopfold.adt.expression_printer import ExpressionPrinter
 from loopfold.adt.expressions import Const, Expr, Load, OpCall, Tensor, Var
+from loopfold.adt.node import Node, text_form
 from loopfold.adt.program import Param, Program
 from loopfold.adt.statements import Alloc, Barrier, Body, Call, If, Map, Stmt, Store
 from loopfold.adt.tree import postorder
@@ -35,6 +36,8 @@ def is_usable_name(name: str) -> bool:
     )
 
 
+@text_form.register(Node)
+@text_form.register(Program)
 def show(node: object) -> str:
     """The text form of a program or of any part of one."""
     match node:

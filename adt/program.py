@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pyrsistent import PVector, pvector
-
 from loopfold.adt.expressions import Expr, Tensor
+from loopfold.adt.node import text_form
 from loopfold.adt.statements import Body, Stmt
+from loopfold.adt.vector import Vector
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +30,8 @@ class Step:
     """False for a user's rule, which is checked to be well-formed and no more."""
     tactic: str | None = field(default=None, kw_only=True)
     """The tactic of the automatic schedule that chose the step, if one did."""
+    fingerprints: tuple[str, ...] = field(default=(), kw_only=True, compare=False, repr=False)
+    """For each rule that the step names, in order, what tells it from others of that name."""
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(repr, self.args))})"
@@ -45,18 +47,18 @@ class Program:
 
     name: str
     params: tuple[Param, ...]
-    body: PVector[Stmt]
+    body: Vector[Stmt]
     assumes: tuple[Expr, ...] = ()
     history: tuple[Step, ...] = field(default=(), compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", tuple(self.params))
-        object.__setattr__(self, "body", pvector(self.body))
+        object.__setattr__(self, "body", Vector(self.body))
         object.__setattr__(self, "assumes", tuple(self.assumes))
 
     def with_body(self, body: Iterable[Stmt]) -> Program:
         """The same signature and history over other statements."""
-        return replace(self, body=pvector(body))
+        return replace(self, body=Vector(body))
 
     def children(self) -> tuple[Body]:
         return (Body(self.body),)
@@ -65,9 +67,7 @@ class Program:
         return self.with_body(children[0].statements)
 
     def __str__(self) -> str:
-        from loopfold.adt.printer import show  # The printer imports the nodes.
-
-        return show(self)
+        return text_form(self)
 
     __repr__ = __str__
 

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, Never, ParamSpec, TypeVar
 
-from returns.result import Failure, Result, Success
+from returns import result as results
+from returns.primitives.exceptions import UnwrapFailedError
+from returns.result import Result, Success
 
 from loopfold.adt.statements import Stmt
 
@@ -84,6 +86,29 @@ class Refused(ValueError):
         self.refusal = refusal
 
 
+class UnwrappedRefusal(UnwrapFailedError):
+    """What `.unwrap()` of a refusal raises."""
+
+    def __str__(self) -> str:
+        return str(self.halted_container.failure())
+
+
+class Failure(results.Failure[Any]):  # type: ignore[misc]
+    """The Failure of `returns`, but that unwrapping it shows what it holds."""
+
+    __slots__ = ()
+    __hash__ = results.Failure.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, results.Failure) and bool(self.failure() == other.failure())
+
+    def alt(self, function: Callable[[Any], Any]) -> Any:
+        return Failure(function(self.failure()))
+
+    def unwrap(self) -> Never:
+        raise UnwrappedRefusal(self)
+
+
 def refusing(function: Callable[P, R]) -> Callable[P, Result[R, Refusal]]:
     """Make a function return a Result, so that its body can leave early with `raise Refused`."""
 
@@ -99,6 +124,6 @@ def refusing(function: Callable[P, R]) -> Callable[P, Result[R, Refusal]]:
 
 def accepted(result: Result[R, Refusal]) -> R:
     """The value of a Success. A Failure is raised as Refused."""
-    if isinstance(result, Failure):
+    if isinstance(result, results.Failure):
         raise Refused(result.failure())
     return result.unwrap()

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from pyrsistent import PVector, pvector
-
 from loopfold.adt.expressions import Expr, Tensor, Var, as_expr, as_exprs
+from loopfold.adt.interning import data
 from loopfold.adt.node import Node
+from loopfold.adt.vector import Vector
 
 GPU_AXES = tuple(f"{level}.{axis}" for level in ("blockIdx", "threadIdx") for axis in "xyz")
 LOOP_KINDS = ("serial", "parallel", "vector", "unrolled", *GPU_AXES)
 SCOPES = ("auto", "stack", "heap", "shared")
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@data
 class Store(Node):
     """`tensor[indices] = value`, where the value has the tensor's type."""
 
@@ -35,7 +34,7 @@ class Store(Node):
         return Store(self.tensor, tuple(children[:-1]), children[-1])
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False, init=False)
+@data
 class Map(Node):
     """`for var in range(start, stop)`. Its kind is a claim about the loop, never its meaning."""
 
@@ -43,7 +42,7 @@ class Map(Node):
     start: Expr
     stop: Expr
     kind: str
-    body: PVector[Stmt]
+    body: Vector[Stmt]
 
     def __init__(
         self, var: Var, start: Expr | int, stop: Expr | int, kind: str, body: Iterable[Stmt]
@@ -52,7 +51,7 @@ class Map(Node):
         self._set("start", as_expr(start))
         self._set("stop", as_expr(stop))
         self._set("kind", kind)
-        self._set("body", pvector(body))
+        self._set("body", Vector(body))
 
     def children(self) -> tuple[Expr, Expr, Body]:
         return self.start, self.stop, Body(self.body)
@@ -62,18 +61,18 @@ class Map(Node):
         return Map(self.var, start, stop, self.kind, body.statements)
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False, init=False)
+@data
 class If(Node):
     """`if cond: then` and `else: otherwise`."""
 
     cond: Expr
-    then: PVector[Stmt]
-    otherwise: PVector[Stmt]
+    then: Vector[Stmt]
+    otherwise: Vector[Stmt]
 
     def __init__(self, cond: Expr, then: Iterable[Stmt], otherwise: Iterable[Stmt] = ()) -> None:
         self._set("cond", cond)
-        self._set("then", pvector(then))
-        self._set("otherwise", pvector(otherwise))
+        self._set("then", Vector(then))
+        self._set("otherwise", Vector(otherwise))
 
     def children(self) -> tuple[Expr, Body, Body]:
         return self.cond, Body(self.then), Body(self.otherwise)
@@ -83,7 +82,7 @@ class If(Node):
         return If(cond, then.statements, otherwise.statements)
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@data
 class Alloc(Node):
     """A fresh, uninitialised tensor that lives to the end of this statement list.
 
@@ -94,7 +93,7 @@ class Alloc(Node):
     scope: str = "auto"
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@data
 class Call(Node):
     """A NumPy function, such as "linalg.solve", that reads and writes whole tensors."""
 
@@ -109,11 +108,8 @@ class Call(Node):
         self._set("outputs", tuple(self.outputs))
         self._set("attrs", tuple(sorted(dict(self.attrs).items())))
 
-    def _identity(self) -> tuple[Hashable, ...]:
-        return self.function, self.inputs, self.outputs, repr(self.attrs)  # 1 is not True here.
 
-
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@data
 class Barrier(Node):
     """Where the threads of a GPU block wait for each other. Read sequentially, it does nothing."""
 
@@ -122,18 +118,18 @@ Stmt = Store | Map | If | Alloc | Call | Barrier
 """Any statement."""
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False, init=False)
+@data
 class Body(Node):
     """A statement list as a tree node: how a Map, an If or a Program shows its lists to a fold.
 
     A Body among the statements is spliced in, so a fold can replace one statement by any number.
     """
 
-    statements: PVector[Stmt]
+    statements: Vector[Stmt]
 
     def __init__(self, statements: Iterable[Stmt | Body] = ()) -> None:
         groups = (s.statements if isinstance(s, Body) else (s,) for s in statements)
-        self._set("statements", pvector(s for group in groups for s in group))
+        self._set("statements", Vector(s for group in groups for s in group))
 
     def children(self) -> tuple[Stmt, ...]:
         return tuple(self.statements)

@@ -1,7 +1,7 @@
 """The generic tree and its folds.
 
 Anything with `children` and `rebuild` is a tree. Every function here visits a shared node once and
-keeps its own stack, so neither sharing nor depth is a limit.
+keeps its own stack, so neither sharing nor depth is a limit. None asks a node for `==` or a hash.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar, cast
 
 
 class Tree(Protocol):
-    """A hashable value made of smaller ones."""
+    """An immutable value made of smaller ones."""
 
     def children(self) -> tuple[Any, ...]:
         """The trees directly below this one."""
@@ -25,6 +25,11 @@ Below = Callable[[Any], Sequence[Any]]
 _children: Below = methodcaller("children")
 
 
+def is_tree(value: object) -> bool:
+    """Whether a value has the two methods of a Tree."""
+    return hasattr(type(value), "rebuild") and hasattr(type(value), "children")
+
+
 def postorder(*roots: Tree, below: Below = _children) -> Iterator[Any]:
     """Each distinct node once, children first and left to right.
 
@@ -34,13 +39,13 @@ def postorder(*roots: Tree, below: Below = _children) -> Iterator[Any]:
 
 
 def _visit(roots: Sequence[Tree], below: Below) -> Iterator[tuple[Any, Sequence[Any]]]:
-    seen: set[Tree] = set()
+    seen: dict[int, Tree] = {}  # Holding a node keeps its id from being used again.
     stack: list[tuple[Any, Sequence[Tree], Iterator[Tree]]] = []
     waiting = iter(roots)
     while True:
         for node in waiting:
-            if node not in seen:
-                seen.add(node)
+            if (key := id(node)) not in seen:
+                seen[key] = node
                 if children := below(node):
                     stack.append((node, children, waiting))
                     waiting = iter(children)
@@ -63,10 +68,10 @@ def fold(root: Tree, combine: Callable[[Any, list[R]], R], *, below: Below = _ch
     >>> fold(x, lambda node, leaves: sum(leaves) or 1) == 2**60
     True
     """
-    values: dict[Tree, R] = {}
+    values: dict[int, R] = {}
     for node, children in _visit((root,), below):
-        values[node] = combine(node, [values[child] for child in children])
-    return values[root]
+        values[id(node)] = combine(node, [values[id(child)] for child in children])
+    return values[id(root)]
 
 
 def with_children(node: T, children: Sequence[Any]) -> T:

@@ -20,6 +20,7 @@ from loopfold.translators.analyses.graphs import (
 from loopfold.translators.analyses.variables import fresh_name, substitute, type_of
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.rewrites import (
+    LoopContext,
     Rewrite,
     bind,
     cache_read,
@@ -49,12 +50,14 @@ from loopfold.translators.rewrites import (
     unroll,
     vectorize,
 )
+from loopfold.translators.rewrites.within import within
+from loopfold.translators.schedule_files import dump_schedule, load_schedule
 from loopfold.translators.strategies import (
     attempt,
     bottom_up,
     choice,
-    dump_schedule,
-    load_schedule,
+    innermost,
+    once,
     repeat,
     rule,
     seq,
@@ -69,6 +72,7 @@ __all__ = [
     "Graph",
     "Hazard",
     "Kernel",
+    "LoopContext",
     "Program",
     "Refusal",
     "Refused",
@@ -97,9 +101,11 @@ __all__ = [
     "get_num_threads",
     "hoist_ifs",
     "inline_translate",
+    "innermost",
     "jit",
     "load_schedule",
     "merge_loops",
+    "once",
     "parallel",
     "parse",
     "partition",
@@ -128,5 +134,6 @@ __all__ = [
     "unroll",
     "vectorize",
     "verify",
+    "within",
     "writes",
 ]

@@ -35,7 +35,8 @@ pyrsistent's immutable collections. The signatures also use these abbreviations:
 
 | Name | Stands for |
 |---|---|
-| `Strategy` | a `Rewrite`, or any function from a `Program` to a `Result` of one |
+| `Strategy` | a `Rewrite`, or any function from a tree to a `Result` of one |
+| `Vector` | a `PVector` that is also a tuple, and so matches sequence patterns |
 | `Rule` | the `Rewrite` that `@rule` makes |
 | `Part` | a `Program`, `Body`, `Stmt` or `Expr` |
 | `ProgramOrResult` | a `Program`, or a `Result` of one |
@@ -184,6 +185,9 @@ def _signature(function: ast.FunctionDef) -> str:
     result = ast.unparse(function.returns)
     if "refusing" in _decorators(function):
         result = f"Result[{result}, Refusal]"
+    if {"combinator", "traversal"} & {*_decorators(function)}:  # The tree comes in a later call.
+        strategies = _parameters(function).partition(", ")[2].replace("Visitor", "Strategy")
+        return f"{function.name}({strategies}) -> Rewrite"
     if "property" in _decorators(function):
         return f"{function.name}: {result}"
     return f"{function.name}({_parameters(function)}) -> {result}"

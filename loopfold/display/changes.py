@@ -15,9 +15,9 @@ from loopfold.display.listings import Line, code, lines_of, listing
 from loopfold.display.picture import GREY, Picture, column, note
 from loopfold.display.refusals import refusal
 from loopfold.translators.rewrites import Rewrite
-from loopfold.translators.strategies import dump_schedule, load_schedule
-from loopfold.translators.strategies.combinators import require_strategy
+from loopfold.translators.schedule_files import dump_schedule, load_schedule
 from loopfold.translators.strategies.rules import Rule
+from loopfold.translators.strategies.strategy import require_strategy
 
 _REMOVED, _ADDED = "rgba(248,81,73,0.16)", "rgba(46,160,67,0.18)"
 _MOVED = "rgba(56,139,253,0.10)"

@@ -7,6 +7,7 @@ from typing import Any
 from loopfold.translators.rewrites.cleanup.dead_code import remove_dead
 from loopfold.translators.rewrites.cleanup.guards import fuse_ifs, hoist_ifs
 from loopfold.translators.rewrites.cleanup.simplification import simplify
+from loopfold.translators.rewrites.context import LoopContext
 from loopfold.translators.rewrites.loops.distribution import fission
 from loopfold.translators.rewrites.loops.factoring import rfactor
 from loopfold.translators.rewrites.loops.interchange import reorder
@@ -30,6 +31,7 @@ from loopfold.translators.rewrites.storage.shrinking import shrink_buffers
 
 __all__ = [
     "REWRITES",
+    "LoopContext",
     "Rewrite",
     "bind",
     "cache_read",

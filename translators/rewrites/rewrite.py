@@ -1,9 +1,8 @@
-"""What a rewrite is: a value that takes a program to a Result."""
+"""The built-in rewrites as values: which one, and its arguments."""
 
 import inspect
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import update_wrapper
 from typing import Any, Concatenate, Generic, ParamSpec
 
@@ -11,38 +10,18 @@ import numpy as np
 from returns.result import Result
 
 from loopfold.adt import Program, Refusal, Refused, Step
-from loopfold.adt.refusal import accepted, refusing
-from loopfold.translators.analyses.verify import verify
+from loopfold.translators.strategies.strategy import Rewrite as Rewrite
+from loopfold.translators.strategies.strategy import checked
 
 P = ParamSpec("P")
 _NONE = inspect.Signature.empty
-
-
-class Rewrite(ABC):
-    """A function from a Program to a new one, or to the reason why there is none."""
-
-    @abstractmethod
-    def __call__(self, program: Program) -> Result[Program, Refusal]:
-        """Apply the rewrite. The program given is never changed."""
-
-
-def checked(
-    step: Step, change: Callable[[Program], Program], program: Program
-) -> Result[Program, Refusal]:
-    """Make a change between two runs of `verify`, and record it or sign its refusal."""
-
-    @refusing
-    def run() -> Program:
-        changed = accepted(verify(change(accepted(verify(program)))))
-        return replace(changed, history=(*program.history, step))
-
-    return run().alt(lambda refusal: replace(refusal, step=str(step)))
 
 
 class Primitive(Generic[P]):
     """A built-in kind of rewrite. Called with its arguments, it gives the Rewrite."""
 
     __name__: str
+    needs_arguments = True
 
     def __init__(self, change: Callable[Concatenate[Program, P], Program]) -> None:
         update_wrapper(self, change)
@@ -101,5 +80,7 @@ class Applied(Rewrite):
                     raise Refused(f"{name} must be {wanted}, not {value!r}")
 
     def _change(self, program: Program) -> Program:
+        if not isinstance(program, Program):
+            raise Refused(f"expected a Program, not {type(program).__name__}")
         self.check_arguments()
         return self.primitive.change(program, *self.args)

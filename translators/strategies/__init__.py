@@ -1,15 +1,15 @@
-"""Rewrites made of other rewrites, a user's own rules, and schedules as JSON."""
+"""Rules and strategies, for any family of trees."""
 
 from loopfold.translators.strategies.combinators import attempt, choice, repeat, seq
-from loopfold.translators.strategies.rules import bottom_up, rule, top_down
-from loopfold.translators.strategies.schedule_files import dump_schedule, load_schedule
+from loopfold.translators.strategies.rules import rule
+from loopfold.translators.strategies.traversals import bottom_up, innermost, once, top_down
 
 __all__ = [
     "attempt",
     "bottom_up",
     "choice",
-    "dump_schedule",
-    "load_schedule",
+    "innermost",
+    "once",
     "repeat",
     "rule",
     "seq",

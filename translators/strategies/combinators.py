@@ -1,193 +1,145 @@
-"""`seq`, `choice`, `attempt` and `repeat`: on a whole program, and on one node of it."""
+"""Strategies made of others: `seq`, `choice`, `attempt` and `repeat`.
 
-from abc import abstractmethod
-from collections.abc import Callable
+Each is defined once, over plain functions. Those functions act on a whole tree, or within a
+traversal on one node, and the definition cannot tell which.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count
-from typing import Any, ClassVar, TypeVar
+from functools import reduce, wraps
+from inspect import signature
+from typing import Any, Concatenate, ParamSpec
 
-from returns.result import Result, Success
+from returns.pipeline import is_successful
+from returns.result import Success
 
-from loopfold.adt import Expr, Program, Refusal, Refused, Tree, fold, postorder
-from loopfold.adt.refusal import accepted, refusing
-from loopfold.translators.analyses.verify import verify
-from loopfold.translators.rewrites.rewrite import Primitive, Rewrite
+from loopfold.adt import Refusal
+from loopfold.adt.refusal import Failure, accepted, refusing
+from loopfold.translators.strategies.families import Context, verified
+from loopfold.translators.strategies.progress import is_same, settled
+from loopfold.translators.strategies.strategy import (
+    NO_MATCH,
+    Local,
+    Outcome,
+    Rewrite,
+    Strategy,
+    guarded,
+    require_strategy,
+)
 
-T = TypeVar("T", bound=Tree)
-Strategy = Callable[[Program], Result[Program, Refusal]]
-
-
-class Local(Rewrite):
-    """A rewrite that also has a meaning on one node."""
-
-    @abstractmethod
-    def at(self, node: Any) -> Any:
-        """What takes a node's place, or None where the rewrite does not apply."""
+P = ParamSpec("P")
 
 
 @dataclass(frozen=True, repr=False)
-class Combinator(Local):
-    """A strategy as data: its class and its parts."""
+class Combination(Local):
+    """A combinator and its parts, as a value."""
 
-    name: ClassVar[str]
+    combinator: Any
     parts: tuple[Any, ...]
 
-    def __post_init__(self) -> None:
-        for part in self.parts:
-            require_strategy(part, self.name)
+    def __call__(self, tree: Any) -> Outcome:
+        @refusing
+        def run() -> Any:
+            return accepted(self.combinator.definition(verified(tree), *map(guarded, self.parts)))
 
-    def __call__(self, program: Program) -> Result[Program, Refusal]:
-        result = verify(program).bind(refusing(self.on))
-        return result.alt(lambda refusal: replace(refusal, step=refusal.step or repr(self)))
+        return run().alt(lambda refusal: replace(refusal, step=refusal.step or repr(self)))
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(map(repr, self.parts))})"
+        return f"{self.combinator.__name__}({', '.join(map(repr, self.parts))})"
 
-    @abstractmethod
-    def on(self, program: Program) -> Program:
-        """The new program. Raises Refused."""
+    def at(self, context: Context) -> Strategy:
+        definition, parts = self.combinator.definition, [at(p, context) for p in self.parts]
+        return lambda node: definition(node, *parts)
 
-
-class Seq(Combinator):
-    name = "seq"
-
-    def on(self, program: Program) -> Program:
+    def leaves(self) -> Iterator[Any]:
         for part in self.parts:
-            program = accepted(_apply(part, program))
-        return program
+            yield from part.leaves() if isinstance(part, Local) else [part]
 
-    def at(self, node: Any) -> Any:
-        for part in self.parts:
-            if (node := part.at(node)) is None:
-                break
-        return node
+    def spelled(self) -> tuple[Hashable, ...]:
+        return self.combinator.__name__, *map(_spelled, self.parts)
 
+    @classmethod
+    def defined_by(cls, definition: Callable[Concatenate[Any, P], Any]) -> Callable[P, Rewrite]:
+        """Make a combinator of a function that takes a tree and then strategies."""
+        _, *parameters = signature(definition).parameters.values()
+        public = signature(definition).replace(parameters=parameters, return_annotation=Rewrite)
 
-class Choice(Combinator):
-    name = "choice"
+        @wraps(definition)
+        def combine(*args: P.args, **keywords: P.kwargs) -> Rewrite:
+            parts = public.bind(*args, **keywords).args
+            for part in parts:
+                require_strategy(part, definition.__name__)
+            return cls(combine, parts)
 
-    def on(self, program: Program) -> Program:
-        refusals, unchanged = [], None
-        for part in self.parts:
-            result = _apply(part, program)
-            if not isinstance(result, Success):
-                refusals.append(result.failure())
-                continue
-            new: Program = result.unwrap()
-            if new != program or not is_local(part):
-                return new
-            unchanged = program  # A rule that matches nowhere gives way to the next.
-        if unchanged is not None:
-            return unchanged
-        reasons = "".join(f"\n  {refusal}" for refusal in refusals)
-        raise Refused(f"every option was refused{reasons}" if refusals else "there is no option")
-
-    def at(self, node: Any) -> Any:
-        return next((new for part in self.parts if (new := part.at(node)) is not None), None)
+        vars(combine).update(definition=definition, __signature__=public)
+        return combine
 
 
-class Attempt(Combinator):
-    name = "attempt"
-
-    def on(self, program: Program) -> Program:
-        return _apply(self.parts[0], program).value_or(program)
-
-    def at(self, node: Any) -> Any:
-        return self.parts[0].at(node) or node
+def _spelled(part: Strategy) -> Hashable:
+    name, *args = part.spelled() if isinstance(part, Local) else [repr(part)]
+    return (name, *args) if args else name
 
 
-class Repeat(Combinator):
-    name = "repeat"
-
-    def on(self, program: Program) -> Program:
-        return _settled(program, lambda last: _apply(self.parts[0], last).value_or(None))
-
-    def at(self, node: Any) -> Any:
-        return _settled(node, self.parts[0].at)
+def at(strategy: Strategy, context: Context) -> Strategy:
+    """A strategy as it acts on one node."""
+    return strategy.at(context) if isinstance(strategy, Local) else guarded(strategy)
 
 
-def seq(*rewrites: Strategy) -> Rewrite:
+combinator = Combination.defined_by
+
+
+@combinator
+def seq(tree: Any, *rewrites: Strategy) -> Outcome:
     """Each rewrite in turn. The first refusal is that of the whole.
+
+    Law: `seq(a, b)(t) = a(t).bind(b)`
 
     >>> lf.seq(lf.split("i", 4), lf.attempt(lf.vectorize("i_i")))
     seq(split('i', 4), attempt(vectorize('i_i')))
     """
-    return Seq(rewrites)
+    start: Outcome = Success(tree)
+    return reduce(lambda result, rewrite: result.bind(rewrite), rewrites, start)
 
 
-def choice(*rewrites: Strategy) -> Rewrite:
-    """The first rewrite that succeeds, passing over a rule that matches nowhere."""
-    return Choice(rewrites)
+@combinator
+def attempt(tree: Any, rewrite: Strategy) -> Outcome:
+    """The rewrite if it succeeds, and no change if it refuses.
+
+    Law: `attempt(a) = choice(a, seq())`
+    """
+    return Success(rewrite(tree).value_or(tree))
 
 
-def attempt(rewrite: Strategy) -> Rewrite:
-    """The rewrite if it succeeds, and no change if it refuses."""
-    return Attempt((rewrite,))
-
-
-def repeat(rewrite: Strategy) -> Rewrite:
+@combinator
+def repeat(tree: Any, rewrite: Strategy) -> Outcome:
     """The rewrite again and again, until it refuses or changes nothing.
 
-    Refuses if it comes back to an earlier program, keeps growing the program, or never settles.
+    Law: `repeat(a) = attempt(seq(a, repeat(a)))`
+
+    Refuses if it comes back to an earlier tree, keeps growing the tree, or never settles.
     """
-    return Repeat((rewrite,))
+    return Success(settled(tree, lambda last: rewrite(last).value_or(last)))
 
 
-def require_strategy(given: object, user: str) -> None:
-    """Raise TypeError unless something can be applied to a program."""
-    if isinstance(given, Primitive):
-        raise TypeError(f"{user} takes rewrites; call it first, as in {given.__name__}(...)")
-    if not callable(given):
-        raise TypeError(f"{user} takes rewrites, not {type(given).__name__}")
+@combinator
+def choice(tree: Any, *rewrites: Strategy) -> Outcome:
+    """The first rewrite that succeeds, passing over a rule that matches nowhere.
+
+    Law: `choice(a, b)(t) = a(t).lash(lambda _: b(t))`
+    """
+    passed_over = []
+    for rewrite in rewrites:
+        if (result := rewrite(tree)) is not NO_MATCH:
+            if is_successful(result) and not _matched_nowhere(rewrite, tree, result.unwrap()):
+                return result
+            passed_over.append(result)
+    if any(map(is_successful, passed_over)):
+        return Success(tree)
+    reasons = "".join(f"\n  {result.failure()}" for result in passed_over)
+    return Failure(Refusal(reason=f"every option was refused{reasons}")) if reasons else NO_MATCH
 
 
-def is_local(strategy: Strategy) -> bool:
-    """Whether a strategy is made of nothing but rules, and so can be applied to one node."""
-    if isinstance(strategy, Combinator):
-        return all(map(is_local, strategy.parts))
-    return isinstance(strategy, Local)
-
-
-def size_of(node: Tree) -> int:
-    """The statements, each as often as it is written, and the distinct nodes."""
-    written = fold(node, lambda part, inner: 0 if isinstance(part, Expr) else 1 + sum(inner))
-    return written + sum(1 for _ in postorder(node))
-
-
-def most_growth(size: int) -> int:
-    """The size past which rewriting is taken to have run away."""
-    return 4096 + 16 * size
-
-
-def _apply(strategy: Strategy, program: Program) -> Result[Program, Refusal]:
-    result = strategy(program)
-    if not isinstance(result, Result):
-        name = getattr(strategy, "__name__", strategy)
-        raise TypeError(f"{name} must return a Result, not {type(result).__name__}")
-    return result if isinstance(strategy, Rewrite) else result.bind(verify)
-
-
-def _settled(start: T, step: Callable[[T], T | None]) -> T:
-    """Apply `step` until it gives None or its own argument."""
-    current, seen, size = start, {start: 0}, 0
-    for rounds in count(1):
-        new = step(current)
-        if new is None or new == current:
-            break
-        if new in seen:
-            raise Refused(f"a cycle: round {rounds} comes back to {_round(seen[new])}")
-        # A traversal repeats at every node, and most nodes settle before they need measuring.
-        if rounds > 3:
-            size = size or size_of(start)
-            if size_of(new) > most_growth(size):
-                raise Refused(
-                    f"runaway growth: from {size} to {size_of(new)} nodes in {rounds} rounds"
-                )
-            if rounds > 256 + size:
-                raise Refused(f"still changing after {rounds} rounds")
-        current, seen[new] = new, rounds
-    return current
-
-
-def _round(number: int) -> str:
-    return f"the result of round {number}" if number else "the start"
+def _matched_nowhere(strategy: Strategy, before: Any, after: Any) -> bool:
+    """On a whole tree rules always succeed, so there a lack of change stands for a refusal."""
+    is_rules = isinstance(strategy, Local) and all(isinstance(x, Local) for x in strategy.leaves())
+    return is_rules and is_same(before, after)

@@ -1,108 +1,149 @@
-"""A user's own rules, and the two orders in which they can visit a program."""
+"""A rule: a function that looks at one node, and returns its replacement or None."""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
-from functools import update_wrapper
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property, partial, update_wrapper
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from pyrsistent import PVector
-from returns.result import Result
+import numpy as np
+from returns.result import Result, Success
 
-from loopfold.adt import Body, Expr, Program, Refusal, Refused, Step, Stmt, postorder, transform
-from loopfold.adt.tree import with_children
-from loopfold.translators.rewrites.rewrite import Rewrite, checked
-from loopfold.translators.strategies.combinators import (
-    Combinator,
-    Local,
-    Strategy,
-    is_local,
-    most_growth,
-    require_strategy,
-    seq,
-    size_of,
-)
+from loopfold.adt import Program, Tree
+from loopfold.adt.interning import strict_key
+from loopfold.adt.refusal import accepted
+from loopfold.adt.tree import is_tree
+from loopfold.translators.strategies.families import Context, context_of
+from loopfold.translators.strategies.fingerprints import fingerprint_of
+from loopfold.translators.strategies.progress import is_same
+from loopfold.translators.strategies.strategy import NO_MATCH, Local, Outcome, Strategy, checked
+from loopfold.translators.strategies.traversals import Traversal, bottom_up
 
 
 class Rule(Local):
-    """A function on one node or statement list, as a rewrite."""
+    """A function on one node, with the arguments of its other parameters, as a rewrite."""
 
     __name__: str
     __qualname__: str
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Callable[..., Any], args: tuple[Hashable, ...] = ()) -> None:
         self.__name__ = self.__qualname__ = type(function).__name__
-        update_wrapper(self, function)
-        self.function = function
-        self._wanted = _annotated_types(function)
+        update_wrapper(self, function, updated=())
+        self.function, self.args = function, args
+        self._wanted, others = _parameters_of(function)
+        self.wants_context = others.pop("context", None) is not None
+        self.parameters, self._keywords = tuple(others), dict(zip(others, args, strict=False))
+        self._unbound = inspect.Signature([] if args else list(others.values()))
+        self.needs_arguments = any(p.default is p.empty for p in self._unbound.parameters.values())
 
-    def __call__(self, program: Program) -> Result[Program, Refusal]:
-        step = Step(self.__name__, proved=False)
-        return checked(step, lambda verified: _visit(verified, self, "bottom_up"), program)
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        """Given a tree, apply the rule everywhere. Given its arguments, give the rule with them."""
+        if self.needs_arguments and args and isinstance(args[0], Program):
+            raise TypeError(f"{self} has parameters; call it first, as in {self}(...)")
+        is_one_tree = len(args) == 1 and not keywords and is_tree(args[0])
+        if not self.needs_arguments and (is_one_tree or not self._unbound.parameters):
+            return self._everywhere(*args, **keywords)
+        bound = self._unbound.bind(*args, **keywords)
+        bound.apply_defaults()
+        return self.given(bound.arguments.values())
+
+    def given(self, args: Iterable[Any]) -> "Rule":
+        """The same function, with an argument for each of its parameters."""
+        given = Rule(self.function, tuple(map(frozen, args)))
+        vars(given)["fingerprint"] = self.fingerprint
+        return given
+
+    def _everywhere(self, tree: Any) -> Outcome:
+        sweep = Traversal(bottom_up, (self,))
+        return checked(self.step, lambda root: accepted(sweep.at(context_of(root))(root)), tree)
+
+    def at(self, context: Context) -> Strategy:
+        keywords = self._keywords | {"context": context} if self.wants_context else self._keywords
+        function = partial(self.function, **keywords) if keywords else self.function
+        views, wanted = context.views, self._wanted
+
+        def apply(node: Any) -> Outcome:
+            for view in views(node):
+                if isinstance(view, wanted):
+                    found = function(view)
+                    return NO_MATCH if found is None else self._outcome(node, found, context)
+            return NO_MATCH
+
+        return apply
+
+    def _outcome(self, node: Any, found: Any, context: Context) -> Outcome:
+        if Result in type(found).__mro__ and (found := found.value_or(None)) is None:
+            return NO_MATCH
+        new = context.fitted(node, found, self)
+        return NO_MATCH if is_same(new, node) else Success(new)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """What tells it from another rule of its name. It is taken before the rule first runs."""
+        return fingerprint_of(self.function)
+
+    def leaves(self) -> Iterator["Rule"]:
+        yield self
+
+    def spelled(self) -> tuple[Hashable, ...]:
+        return self.__name__, *self.args
 
     def __repr__(self) -> str:
-        return self.__name__
+        return self.__name__ + (f"({', '.join(map(repr, self.args))})" if self.args else "")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Rule) and other.function == self.function
+        if not isinstance(other, Rule):
+            return False
+        return other.function == self.function and strict_key(other.args) == strict_key(self.args)
 
     def __hash__(self) -> int:
         return hash(self.function)
 
     def __reduce__(self) -> Any:
         # Used as a decorator, it has taken the name under which pickle would look for the function.
-        module = inspect.getmodule(self.function)
-        is_decorator = getattr(module, self.__qualname__, None) is self
-        return self.__qualname__ if is_decorator else (Rule, (self.function,))
-
-    def at(self, node: Any) -> Any:
-        views = [node]
-        if isinstance(node, Body):
-            views = [list(node.statements), tuple(node.statements), node.statements, node]
-        for view in views:
-            if isinstance(view, self._wanted):
-                found = self.function(view)
-                new = node if found is None else self._in_place_of(node, found)
-                return None if new is node else new
-        return None
-
-    def _in_place_of(self, old: Any, new: Any) -> Any:
-        if isinstance(old, Expr):
-            if isinstance(new, Expr) and new.dtype is old.dtype:
-                return new
-            gave = f"the {new.dtype} `{new}`" if isinstance(new, Expr) else repr(new)
-            raise Refused(f"rule {self} gave {gave} in place of the {old.dtype} `{old}`")
-        if isinstance(new, Stmt) and isinstance(old, Stmt):
-            return new
-        listed = new if isinstance(new, Sequence | PVector) else [new]
-        if all(isinstance(statement, Stmt | Body) for statement in listed):
-            return Body(listed)
-        raise Refused(f"rule {self} gave {new!r} in place of statements")
+        named = getattr(inspect.getmodule(self.function), self.__qualname__, None)
+        if not isinstance(named, Rule) or named.function is not self.function:
+            return Rule, (self.function, self.args)
+        return self.__qualname__ if named is self else (named.given, (self.args,))
 
 
-def _annotated_types(function: Callable[[Any], Any]) -> tuple[type, ...]:
-    """The classes that a function's parameter is declared to have: any, if that cannot be told."""
+def frozen(argument: Any) -> Any:
+    """An argument as it will come back from a schedule file."""
+    if type(argument) in (list, tuple):
+        return tuple(map(frozen, argument))
+    return argument.item() if isinstance(argument, np.integer | np.float64 | np.str_) else argument
+
+
+def _parameters_of(
+    function: Callable[..., Any],
+) -> tuple[tuple[type, ...], dict[str, inspect.Parameter]]:
+    """The classes that the first parameter asks for, and the other parameters."""
     try:
-        declared = next(iter(inspect.signature(function, eval_str=True).parameters.values()))
+        parameters = inspect.signature(function, eval_str=True).parameters
     except NameError:
-        return (object,)
-    except StopIteration:
-        raise TypeError("a rule takes one node or statement list") from None
-    hint = declared.annotation
+        parameters = inspect.signature(function).parameters
+    if not parameters:
+        raise TypeError("a rule takes one node or statement list")
+    node, *others = parameters.values()
+    hint = node.annotation
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     classes = tuple(get_origin(option) or option for option in options)
-    known = all(isinstance(c, type) and c not in (declared.empty, Any) for c in classes)
-    return classes if known else (object,)
+    known = all(isinstance(c, type) and c not in (node.empty, Any, Tree) for c in classes)
+    named = {p.name: p for p in others if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    return classes if known else (object,), named
 
 
-def rule(function: Callable[[Any], Any]) -> Rule:
+def rule(function: Callable[..., Any]) -> Rule:
     """Make a rewrite of a function that returns a node's replacement, or None to leave it.
 
-    The function sees each expression, statement and statement list, or only the kind that its
-    parameter is annotated with. A statement may become a list of statements. Called on a program,
-    the rule is applied everywhere, from the leaves up. Its result is verified as well-formed, and
-    the history marks it as not proved: test it with `loopfold.testing.assert_equivalent`.
+    The function sees each node, or only the kind that its first parameter is annotated with. In a
+    program it sees statement lists too, and a statement may become a list of statements. A
+    parameter named `context` gets what is known where the node stands. Any others are the rule's
+    own: call the rule with their arguments first.
+
+    Called on a tree, the rule is applied everywhere, from the leaves up. A program is then verified
+    as well-formed, and its history marks the step as not proved: test it with
+    `loopfold.testing.assert_equivalent`.
 
     >>> from loopfold.adt import Expr, OpCall
     >>> @lf.rule
@@ -117,73 +158,3 @@ def rule(function: Callable[[Any], Any]) -> Rule:
         y[()] = x
     """
     return Rule(function)
-
-
-@dataclass(frozen=True, repr=False)
-class Traversal(Rewrite):
-    """Rules applied once at every node of a program, in one step of its history."""
-
-    order: str
-    rules: Local
-
-    def __call__(self, program: Program) -> Result[Program, Refusal]:
-        step = Step(self.order, (_spelled(self.rules),), proved=False)
-        return checked(step, lambda verified: _visit(verified, self.rules, self.order), program)
-
-    def __repr__(self) -> str:
-        return f"{self.order}({self.rules!r})"
-
-
-def top_down(rules: Strategy) -> Rewrite:
-    """Apply rules at each node, and then inside whatever took its place.
-
-    Within it, `seq`, `choice`, `attempt` and `repeat` act on one node at a time, where a rule that
-    does not match counts as refusing. Any other rewrite has one place to act, the whole program.
-    """
-    return _traversal("top_down", rules)
-
-
-def bottom_up(rules: Strategy) -> Rewrite:
-    """Apply rules inside each node, and then at the node. Otherwise like `top_down`."""
-    return _traversal("bottom_up", rules)
-
-
-def _traversal(order: str, strategy: Strategy) -> Rewrite:
-    require_strategy(strategy, order)
-    if isinstance(strategy, Local) and is_local(strategy):
-        return Traversal(order, strategy)
-    if isinstance(strategy, Combinator):
-        return replace(strategy, parts=tuple(_traversal(order, part) for part in strategy.parts))
-    return strategy if isinstance(strategy, Rewrite) else seq(strategy)
-
-
-def _spelled(rules: Local) -> Hashable:
-    """A rule's name, or a combinator's name and parts."""
-    if isinstance(rules, Combinator):
-        return (rules.name, *map(_spelled, rules.parts))
-    return repr(rules)
-
-
-def _visit(program: Program, rules: Local, order: str) -> Program:
-    body = Body(program.body)
-    new = transform(body, rules.at) if order == "bottom_up" else _from_the_top(body, rules)
-    return program.with_body(new.statements)
-
-
-def _from_the_top(root: Body, rules: Local) -> Body:
-    replaced: dict[Any, Any] = {}
-    done: dict[Any, Any] = {}
-    limit = most_growth(size_of(root))
-
-    def below(node: Any) -> Sequence[Any]:
-        if len(replaced) > limit:
-            raise Refused("runaway growth: the rules keep matching inside what they have just made")
-        replaced[node] = rules.at(node) or node
-        children: Sequence[Any] = replaced[node].children()
-        return children
-
-    for node in postorder(root, below=below):
-        # A node that turns up inside its own replacement is not done yet, and stays as it is there.
-        children = [done.get(child, child) for child in replaced[node].children()]
-        done[node] = with_children(replaced[node], children)
-    return Body([done[root]])

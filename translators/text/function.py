@@ -4,11 +4,10 @@ import ast
 from collections.abc import Mapping
 from itertools import takewhile
 
-from pyrsistent import pvector
-
 from loopfold.adt import Expr, Load, Program, Var, postorder
 from loopfold.adt.operators import Number
 from loopfold.adt.refusal import refusing
+from loopfold.adt.vector import Vector
 from loopfold.translators.promotion import Weak
 from loopfold.translators.text.expressions import ExpressionReader
 from loopfold.translators.text.local_variables import Findings, Locals
@@ -99,7 +98,7 @@ def _read_once(function: ast.FunctionDef, scope: Scope, local_variables: Locals)
     leading = takewhile(lambda statement: isinstance(statement, ast.Assert), body)
     assumes = [_assumption(s.test, reader) for s in leading if isinstance(s, ast.Assert)]
     statements = StatementReader(scope, local_variables, assumes).block(body[len(assumes) :])
-    return Program(function.name, tuple(params), pvector(statements), tuple(assumes))
+    return Program(function.name, tuple(params), Vector(statements), tuple(assumes))
 
 
 def _is_remark(statement: ast.stmt) -> bool:

@@ -71,10 +71,10 @@ def test_fork_and_exit_while_other_threads_compile_and_run():
     assert printed == "True\n"
 
 
-@pytest.mark.parametrize("lock", ["llvmlite.binding.ffi.lib._lock", "loopfold.adt.node._lock"])
+@pytest.mark.parametrize("lock", ["llvmlite.binding.ffi.lib._lock", "loopfold.adt.interning._lock"])
 def test_a_child_compiles_though_another_thread_held_a_lock_at_the_fork(lock):
     printed = run_script(f"""
-        import signal, time, warnings, llvmlite.binding, loopfold.adt.node
+        import signal, time, warnings, llvmlite.binding, loopfold.adt.interning
         warnings.simplefilter("ignore", DeprecationWarning)
         lf.jit(np.negative)(np.ones(3))
         holding = threading.Event()

@@ -11,7 +11,7 @@ from tests.translators.rewrites.checks import nest, rewritten
 from tests.translators.rewrites.sequences import random_step
 from tests.translators.strategies.test_rules import double_by_adding, halve_factor
 
-VERSION_1 = (Path(__file__).parents[2] / "fixtures" / "schedule_v1.json").read_text()
+VERSION_1 = (Path(__file__).parents[1] / "fixtures" / "schedule_v1.json").read_text()
 
 
 def test_a_version_1_file_replays_and_dumps_as_it_was_written():

@@ -1,0 +1,90 @@
+"""What loop programs add to rules and strategies: facts at each place, checks and a history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from loopfold.adt import Body, Expr, If, Map, Program, Refused, Step, Stmt, fold, postorder
+from loopfold.adt.node import Node
+from loopfold.adt.refusal import accepted
+from loopfold.translators.analyses.polyhedra import proves
+from loopfold.translators.analyses.sites import Frames, Loop, known_facts, loops_of, negation
+from loopfold.translators.analyses.verify import verify
+from loopfold.translators.strategies import families
+
+
+@dataclass(frozen=True, slots=True)
+class LoopContext(families.Context):
+    """What is known where a node of a program stands. A rule asks for it as `context`."""
+
+    frames: Frames = ()
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        """The loops around the node, outermost first, each with its `var`, `start` and `stop`."""
+        return loops_of(self.frames)
+
+    @property
+    def guards(self) -> tuple[Expr, ...]:
+        """The facts about the sizes, then the condition of each `if` as it was on the way in."""
+        return tuple(frame for frame in self.frames if not isinstance(frame, Loop))
+
+    def proves(self, condition: Expr) -> bool:
+        """Whether the loops and guards make a condition sure. One that reads memory never is."""
+        if not isinstance(condition, Expr) or condition.dtype != "bool":
+            raise TypeError(f"proves takes an expression of type bool, not {condition!r}")
+        return proves(self.frames, condition)
+
+    def inside(self, node: Any, earlier: Sequence[Any]) -> "LoopContext":
+        match node, earlier:
+            case Map(var), [start, stop]:
+                return LoopContext((*self.frames, Loop(var, start, stop)))
+            case If(), [condition]:
+                return LoopContext((*self.frames, condition))
+            case If(), [condition, _]:
+                return LoopContext((*self.frames, negation(condition)))
+        return self
+
+    def views(self, node: Any) -> Sequence[Any]:
+        if type(node) is Body:
+            return list(node.statements), node.statements, node
+        return (node,) if isinstance(node, Node) else ()
+
+    def fitted(self, old: Any, new: Any, rule: object) -> Any:
+        if isinstance(old, Expr):
+            if isinstance(new, Expr) and new.dtype is old.dtype:
+                return new
+            gave = f"the {new.dtype} `{new}`" if isinstance(new, Expr) else repr(new)
+            raise Refused(f"rule {rule} gave {gave} in place of the {old.dtype} `{old}`")
+        listed = new if isinstance(new, Sequence) else [new]
+        if not all(isinstance(statement, Stmt | Body) for statement in listed):
+            raise Refused(f"rule {rule} gave {new!r} in place of statements")
+        body = Body(listed)
+        return body.statements[0] if isinstance(old, Stmt) and len(body.statements) == 1 else body
+
+
+@families.context_of.register
+def _nothing_known(part: Node) -> LoopContext:
+    return LoopContext()
+
+
+@families.context_of.register
+def _facts_about_sizes(program: Program) -> LoopContext:
+    return LoopContext(known_facts(program))
+
+
+@families.verified.register
+def _verified(program: Program) -> Program:
+    return accepted(verify(program))
+
+
+@families.recorded.register
+def _recorded(before: Program, step: Step, after: Program) -> Program:
+    return replace(after, history=(*before.history, step))
+
+
+@families.size_of.register
+def _size_as_written(program: Program) -> int:
+    """Verifying reads a statement as often as it is written, so each of those counts."""
+    written = fold(program, lambda part, inner: 0 if isinstance(part, Expr) else 1 + sum(inner))
+    return written + sum(1 for _ in postorder(program))

@@ -1,0 +1,89 @@
+"""A strategy is a function from a tree to a Result: a new tree, or the reason why there is none."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from typing import Any, overload
+
+from returns.result import Result
+
+from loopfold.adt import Program, Refusal, Step
+from loopfold.adt.refusal import Failure, refusing
+from loopfold.translators.strategies.families import Context, recorded, verified
+
+Outcome = Result[Any, Refusal]
+Strategy = Callable[[Any], Outcome]
+
+NO_MATCH: Outcome = Failure(Refusal(reason="no rule matches"))
+"""Most rules fail at most nodes, so they all share one refusal."""
+
+
+class Rewrite(ABC):
+    """A strategy that is a value: it compares, prints and pickles."""
+
+    @overload
+    def __call__(self, tree: Program, /) -> Result[Program, Refusal]: ...
+    @overload
+    def __call__(self, tree: Any, /) -> Result[Any, Refusal]: ...
+    @abstractmethod
+    def __call__(self, tree: Any, /) -> Result[Any, Refusal]:
+        """Apply the rewrite. The tree given is never changed."""
+
+
+class Local(Rewrite):
+    """A rewrite that a traversal can apply at one node, provided that its parts are such too."""
+
+    @abstractmethod
+    def at(self, context: Context) -> Strategy:
+        """The rewrite as it acts on a node that stands there. Refused, if raised, ends all."""
+
+    @abstractmethod
+    def leaves(self) -> Iterator[Any]:
+        """The rules and other strategies that it is made of, from left to right."""
+
+    @abstractmethod
+    def spelled(self) -> tuple[Hashable, ...]:
+        """Its name and its arguments."""
+
+    @property
+    def step(self) -> Step:
+        """How a history records it."""
+        name, *args = self.spelled()
+        rules: list[Any] = [leaf for leaf in self.leaves() if isinstance(leaf, Local)]
+        fingerprints = tuple(each.fingerprint for each in rules)
+        return Step(str(name), tuple(args), proved=False, fingerprints=fingerprints)
+
+
+def checked(step: Step, change: Callable[[Any], Any], tree: Any) -> Outcome:
+    """Make a change between two checks of the tree, and record it or sign its refusal."""
+
+    @refusing
+    def run() -> Any:
+        return recorded(tree, step, verified(change(verified(tree))))
+
+    return run().alt(lambda refusal: replace(refusal, step=str(step)))
+
+
+def guarded(strategy: Strategy) -> Strategy:
+    """A strategy whose results can be trusted, as those of a plain function cannot."""
+
+    def checking(tree: Any) -> Outcome:
+        result = strategy(tree)
+        if not isinstance(result, Result):
+            name = getattr(strategy, "__name__", strategy)
+            raise TypeError(f"{name} must return a Result, not {type(result).__name__}")
+        return result.lash(_as_refusal).bind(refusing(verified))
+
+    return strategy if isinstance(strategy, Rewrite) else checking
+
+
+def _as_refusal(cause: object) -> Outcome:
+    return Failure(cause if isinstance(cause, Refusal) else Refusal(reason=str(cause)))
+
+
+def require_strategy(given: Any, user: str) -> None:
+    """Raise TypeError unless something can be applied to a tree."""
+    if getattr(given, "needs_arguments", False):
+        raise TypeError(f"{user} takes rewrites; call it first, as in {given.__name__}(...)")
+    if not callable(given):
+        raise TypeError(f"{user} takes rewrites, not {type(given).__name__}")

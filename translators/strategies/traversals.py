@@ -1,0 +1,153 @@
+"""Strategies that choose where in a tree another acts.
+
+Each is the recursion that its law states. It is written as a generator, which yields where it would
+call itself, so that depth is no limit and a shared node is rewritten once.
+"""
+
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from typing import Any
+
+from returns.result import Success
+
+from loopfold.adt import Program, Refused
+from loopfold.adt.refusal import accepted
+from loopfold.adt.tree import with_children
+from loopfold.translators.strategies.combinators import Combination, at, seq
+from loopfold.translators.strategies.families import Context, context_of
+from loopfold.translators.strategies.progress import Budget, is_same
+from loopfold.translators.strategies.strategy import (
+    NO_MATCH,
+    Local,
+    Outcome,
+    Rewrite,
+    Strategy,
+    checked,
+)
+
+Descent = Generator[tuple["Visitor", Any], Any, Any]
+"""Yields a node to rewrite in the same way, is sent what that became, and returns its own."""
+
+
+class Visitor:
+    """A strategy at work in one context, and what has become of the nodes there."""
+
+    def __init__(self, strategy: Strategy, context: Context, follows_context: bool) -> None:
+        self._strategy, self._context, self._follows_context = strategy, context, follows_context
+        self.apply = at(strategy, context)
+        self.results: dict[int, tuple[Any, Any]] = {}
+
+    def attempt(self, node: Any) -> Any:
+        """What the strategy makes of a node, or the node itself."""
+        return self.apply(node).value_or(node)
+
+    def remember(self, node: Any, result: Any) -> None:
+        """Settle what becomes of a node. Holding it keeps its id from being used again."""
+        self.results[id(node)] = node, result
+
+    def all(self, node: Any) -> Descent:
+        """The node with each of its children rewritten."""
+        done: list[Any] = []
+        for child in node.children():
+            done.append((yield self._inside(node, done), child))
+        return with_children(node, done) if done else node
+
+    def one(self, node: Any) -> Descent:
+        """The node with the first child rewritten that can be, or None."""
+        children, passed = node.children(), list[Any]()
+        for child in children:
+            if (new := (yield self._inside(node, passed), child)) is not None:
+                return with_children(node, [*passed, new, *children[len(passed) + 1 :]])
+            passed.append(child)
+        return None
+
+    def _inside(self, node: Any, earlier: list[Any]) -> "Visitor":
+        context = self._context.inside(node, earlier) if self._follows_context else self._context
+        return self if context is self._context else Visitor(self._strategy, context, True)
+
+
+class Traversal(Combination):
+    """A strategy applied throughout a tree, in one step of its history."""
+
+    def __call__(self, tree: Any) -> Outcome:
+        (part,) = self.parts
+        if all(_acts_on_nodes(leaf, tree) for leaf in self.leaves()):
+            return checked(self.step, lambda root: accepted(self.at(context_of(root))(root)), tree)
+        if type(part) is Combination:
+            return replace(part, parts=tuple(map(self.combinator, part.parts)))(tree)
+        return seq(part)(tree)
+
+    def at(self, context: Context) -> Strategy:
+        follows_context = any(getattr(leaf, "wants_context", False) for leaf in self.leaves())
+        return lambda root: self._descend(root, Visitor(self.parts[0], context, follows_context))
+
+    def _descend(self, root: Any, visitor: Visitor) -> Outcome:
+        definition, budget, result = self.combinator.definition, Budget(root), None
+        stack = [(root, visitor, definition(root, visitor))]
+        while stack:
+            try:
+                visitor, node = stack[-1][2].send(result)
+            except StopIteration as finished:
+                node, visitor, _ = stack.pop()
+                visitor.remember(node, result := finished.value)
+                continue
+            if not budget.allows(depth=len(stack)):
+                raise Refused("runaway growth: the rules keep matching in what they have just made")
+            if id(node) in visitor.results:
+                _, result = visitor.results[id(node)]
+            else:
+                stack.append((node, visitor, definition(node, visitor)))
+                result = None
+        return NO_MATCH if result is None else Success(result)
+
+
+def _acts_on_nodes(leaf: Strategy, tree: Any) -> bool:
+    """A built-in rewrite has one place to act, the whole tree. So has a function on programs."""
+    return isinstance(leaf, Local) if isinstance(leaf, Rewrite) else not isinstance(tree, Program)
+
+
+traversal: Callable[[Callable[[Any, Visitor], Descent]], Callable[[Strategy], Rewrite]]
+traversal = Traversal.defined_by  # type: ignore[assignment]
+
+
+@traversal
+def bottom_up(node: Any, rules: Visitor) -> Descent:
+    """Apply rules inside each node, and then at the node. Otherwise like `top_down`.
+
+    Law: `bottom_up(s) = seq(all(bottom_up(s)), attempt(s))`
+    """
+    return rules.attempt((yield from rules.all(node)))
+
+
+@traversal
+def top_down(node: Any, rules: Visitor) -> Descent:
+    """Apply rules at each node, and then inside whatever took its place.
+
+    Law: `top_down(s) = seq(attempt(s), all(top_down(s)))`
+
+    Within it, other strategies act on one node at a time, where a rule that does not match counts
+    as refusing. A built-in rewrite has one place to act, the whole program.
+    """
+    rules.remember(node, node)  # Should it turn up in its own replacement, it stays as it is there.
+    return (yield from rules.all(rules.attempt(node)))
+
+
+@traversal
+def once(node: Any, rules: Visitor) -> Descent:
+    """Apply rules at the first node that they match, from the top and the left, or else refuse.
+
+    Law: `once(s) = choice(s, one(once(s)))`
+    """
+    new = rules.apply(node).value_or(None)
+    return (yield from rules.one(node)) if new is None else new
+
+
+@traversal
+def innermost(node: Any, rules: Visitor) -> Descent:
+    """Apply rules from the leaves up until they match nowhere, or refuse if they never stop.
+
+    Law: `innermost(s) = seq(all(innermost(s)), attempt(seq(s, innermost(s))))`
+    """
+    node = yield from rules.all(node)
+    new = rules.attempt(node)
+    return node if is_same(new, node) else (yield rules, new)
