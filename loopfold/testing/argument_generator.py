@@ -1,7 +1,7 @@
 """Random arguments that suit a program's signature and assumptions."""
 
-import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from random import Random
 from typing import Any, Literal
 
@@ -10,17 +10,19 @@ import numpy as np
 from loopfold.adt import Program
 from loopfold.testing.choices import Choices
 from loopfold.testing.expression_generator import LARGEST_WHOLE_INPUT
-from loopfold.testing.signature import Signature, evaluate, unknowns
+from loopfold.testing.oracle import PythonProgram
+from loopfold.testing.oracle.signature import Formula, Parameter, Signature
 
 Values = Literal["whole", "natural", "rough"]
-_TRIES_FOR_SIZES = 4000
+_NEAR, _FARTHEST = 64, 2**16
 
 
 def random_arguments(
     program: Program | str, random: Random, *, values: Values = "whole", max_size: int = 9
 ) -> dict[str, Any]:
     """What `arguments_for` draws, from a seeded `random.Random` and without Hypothesis."""
-    return draw_arguments(Signature.of(str(program)), Choices(random.randrange), values, max_size)
+    signature = PythonProgram(program).signature
+    return draw_arguments(signature, Choices(random.randrange), values, max_size)
 
 
 def draw_arguments(
@@ -29,37 +31,55 @@ def draw_arguments(
     """The arguments that a sequence of choices stands for."""
     if values not in ("whole", "natural", "rough"):
         raise ValueError(f"values is 'whole', 'natural' or 'rough', not {values!r}")
-    sizes = _sizes(signature, choose, max_size)
+    wanted = {symbol: choose.among([*range(1, max_size + 1), 0]) for symbol in signature.sizes}
+    sizes = sizes_near(signature, wanted)
     generator = np.random.default_rng(choose.below(2**16))
-    arguments = {}
+    return arguments_of(signature, sizes, lambda p, shape: filled(generator, shape, p.dtype, values))
+
+
+def arguments_of(
+    signature: Signature, sizes: Mapping[str, int], fill: Callable[[Parameter, list[int]], Any]
+) -> dict[str, Any]:
+    """The inputs at these sizes, and by name each size that their shapes do not settle."""
+    arrays = {}
     for p in signature.parameters:
         if p.mode != "Out":
-            shape = [evaluate(size, sizes) for size in p.shape]
-            array = _filled(generator, shape, p.dtype, values)
+            array = fill(p, [extent(sizes) for extent in p.shape])
             array = _restrided(array, p.strides, sizes) if p.strides else array
-            arguments[p.name] = array if shape or p.mode == "InOut" else array[()]
-    return arguments
+            arrays[p.name] = array if p.shape or p.mode == "InOut" else array[()]
+    settled = signature.solved(arrays, {})
+    return arrays | {name: size for name, size in sizes.items() if name not in settled}
 
 
-def _sizes(signature: Signature, choose: Choices, max_size: int) -> dict[str, int]:
-    extents = [size for p in signature.parameters for size in p.shape]
-    symbols = sorted({symbol for size in extents for symbol in unknowns(size, {})})
-    facts = [fact for fact in signature.assumes if unknowns(fact, {}) <= set(symbols)]
-    sizes = {symbol: choose.among([*range(1, max_size + 1), 0]) for symbol in symbols}
-    search = Random(repr(sizes))
-    for tries in range(_TRIES_FOR_SIZES):
-        broken = [fact for fact in facts if not evaluate(fact, sizes)]
-        broken += [size for size in extents if evaluate(size, sizes) < 0]
-        if not broken:
-            return sizes
-        culprits = sorted(unknowns(broken[0], {}))
-        if not culprits:
-            break
-        sizes[search.choice(culprits)] = search.randrange(max_size + 2 + tries)
-    raise ValueError(f"found no sizes that suit {ast.unparse(broken[0])}")
+def sizes_near(signature: Signature, wanted: Mapping[str, int]) -> dict[str, int]:
+    """Sizes that meet the assumptions and leave no extent negative, as near as may be found."""
+    facts = [fact for fact in signature.assumes if fact.symbols <= wanted.keys()]
+
+    def broken(sizes: Mapping[str, int]) -> list[Formula]:
+        try:
+            negative = [extent for extent in signature.extents if extent(sizes) < 0]
+            return [fact for fact in facts if not fact(sizes)] + negative
+        except ZeroDivisionError:
+            return [formula for formula in facts + signature.extents if formula.symbols]
+
+    sizes, search = dict(wanted), Random(repr(wanted))
+    while faults := broken(sizes):
+        culprits = sorted(faults[0].symbols, key=lambda symbol: (sizes[symbol], symbol))
+        # Upwards first, since an empty tensor meets many an assumption and tests nothing.
+        near = ({s: n} for s in culprits for n in range(sizes[s] + 1, sizes[s] + _NEAR))
+        below = ({s: n} for s in culprits for n in range(sizes[s] - 1, 0, -1))
+        drawn = ({s: search.randrange(1, 2 + n // 8) for s in culprits} for n in range(8 * _NEAR))
+        far = ({s: n} for n in range(_NEAR, _FARTHEST + 2) for s in culprits)
+        changes = chain(near, below, drawn, far, ({s: 0} for s in culprits))
+        better = next((c for c in changes if len(broken(sizes | c)) < len(faults)), None)
+        if better is None:
+            raise ValueError(f"found no sizes that suit {faults[0].text}")
+        sizes |= better
+    return sizes
 
 
-def _filled(generator: Any, shape: Sequence[int], dtype: np.dtype[Any], values: Values) -> Any:
+def filled(generator: Any, shape: Sequence[int], dtype: np.dtype[Any], values: Values) -> Any:
+    """An array of one of the kinds of value that `arguments_for` describes."""
     lowest = 0 if values == "natural" or dtype.kind in "bu" else -LARGEST_WHOLE_INPUT
     highest = 1 if dtype.kind == "b" else LARGEST_WHOLE_INPUT
     if values == "natural":
@@ -78,12 +98,12 @@ def _filled(generator: Any, shape: Sequence[int], dtype: np.dtype[Any], values: 
     return np.where(at_edge, generator.choice(np.array(edges, dtype), shape), array)
 
 
-def _restrided(array: Any, strides: Sequence[ast.expr], sizes: Mapping[str, int]) -> Any:
+def _restrided(array: Any, strides: Sequence[Formula], sizes: Mapping[str, int]) -> Any:
     """The array's values at the given strides, where a free symbol takes the row-major stride."""
     known = dict(sizes)
     for stride, dense in zip(strides, array.strides, strict=True):
-        known |= dict.fromkeys(unknowns(stride, known), dense // array.itemsize)
-    steps = [evaluate(stride, known) for stride in strides]
+        known |= dict.fromkeys(stride.symbols - known.keys(), dense // array.itemsize)
+    steps = [stride(known) for stride in strides]
     spans = [step * max(extent - 1, 0) for step, extent in zip(steps, array.shape, strict=True)]
     memory = np.zeros(sum(map(abs, spans)) + 1, array.dtype)
     start = memory[-sum(span for span in spans if span < 0) :]

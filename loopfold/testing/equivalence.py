@@ -1,131 +1,191 @@
 """Whether two programs compute the same, judged by running both as plain Python."""
 
+import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from itertools import islice
+from math import inf, prod
 from random import Random
 from typing import Any
 
 import numpy as np
 from returns.result import Result
 
-from loopfold.adt import Call, Expr, If, Load, Map, OpCall, Program, Refusal, Store, Var, postorder
+from loopfold.adt import Const, Program, Refusal, postorder
 from loopfold.adt.refusal import accepted
-from loopfold.testing.argument_generator import Values, draw_arguments
-from loopfold.testing.choices import Choices
-from loopfold.testing.oracle import PythonProgram, UninitialisedRead
+from loopfold.testing.argument_generator import arguments_of, sizes_near
+from loopfold.testing.comparison import NO_MEANING, Comparison, TooLong
+from loopfold.testing.oracle.signature import Parameter
+from loopfold.testing.trials import (
+    SMALL,
+    Trial,
+    elements,
+    large_trials,
+    size_constants,
+    small_trials,
+)
 from loopfold.translators.text import parse
 
 Comparable = Program | str | Result[Program, Refusal]
-_NO_MEANING = (ArithmeticError, AssertionError, IndexError, ValueError, UninitialisedRead)
-_VALUES: tuple[Values, ...] = ("whole", "rough", "whole", "rough", "natural")
-_MOST_SHRINKS = 200
+
+# What each of `examples` buys. Work is counted in loop iterations, so every machine does the same.
+_SMALL_TRIALS, _SMALL_WORK = 10, 200
+_LARGE_WORK, _LONGEST_TRIAL = 10_000, 20_000
+_MOST_SHRINKS, _SHRINKING_WORK = 200, 20_000
 
 
 def assert_equivalent(
-    before: Comparable, after: Comparable, *, examples: int = 15, max_size: int = 9, seed: int = 0
+    before: Comparable,
+    after: Comparable,
+    *,
+    examples: int = 15,
+    max_size: int | None = None,
+    seed: int = 0,
 ) -> None:
     """Raise AssertionError, with small arguments that show it, if the programs differ.
 
-    Outputs must agree bit for bit, except that any NaN equals any other and that what depends on a
-    float sum or product may differ by its regrouping. Arguments on which `before` itself fails are
-    passed over. A Failure in place of a program raises Refused.
+    They run on many kinds of value at small sizes, and then at sizes past their own constants, up
+    to `max_size`. The effort grows with `examples`. Outputs must agree bit for bit, except that any
+    NaN equals any other and that a float sum or product may differ by its regrouping. Arguments on
+    which `before` itself fails are passed over, and ValueError says if that left nothing to
+    compare. A Failure in place of a program raises Refused.
 
     >>> text = "def f(x: f32, y: Out[f32]): y[()] = x"
     >>> assert_equivalent(text, text + " * 1")
-    >>> assert_equivalent(text, text + " + 0", examples=200)
+    >>> assert_equivalent(text, text + " + 0")
     Traceback (most recent call last):
     AssertionError: y[()] was -0.0 and is now 0.0...
     """
     first, second = _program(before), _program(after)
+    if examples < 1:
+        raise ValueError(f"examples must be at least 1, not {examples}")
     if _interface(first) != _interface(second):
         raise AssertionError(f"the parameters differ\n\nbefore:\n{first}\nafter:\n{second}")
-    pair = _Pair(
-        PythonProgram(first), PythonProgram(second), _regroupable(first), _has_extremes(first)
-    )
-    choose, compared, failure = Choices(Random(seed).randrange), 0, None
-    for number in range(4 * examples):
-        values = _VALUES[number % len(_VALUES)]
-        size = min(max_size, 2 + number * 2 * max_size // examples)  # The small ones come first.
-        arguments = draw_arguments(pair.before.signature, choose, values, size)
-        try:
-            difference = pair.difference(arguments, values)
-        except _NO_MEANING as error:
-            failure = error
-            continue
-        if difference is not None:
-            difference = _shrink(pair, arguments, values) or difference
-            listed = "".join(f"{name} = {value!r}\n" for name, value in arguments.items())
-            raise AssertionError(
-                f"{difference}, given\n{listed}\nbefore:\n{first}\nafter:\n{second}"
+    search = _Search(first, second, seed)
+    search.at_small_sizes(examples, SMALL if max_size is None else max_size)
+    unreached = search.past_the_constants(examples, inf if max_size is None else max_size)
+    search.require_evidence()
+    if unreached:
+        warnings.warn(
+            f"the programs were not compared at sizes past {min(unreached)}, which would take too "
+            "long: raise `examples` to allow it, or set `max_size`",
+            stacklevel=2,
+        )
+
+
+class _Search:
+    """A search for arguments that tell two programs apart. Finding some raises AssertionError."""
+
+    def __init__(self, before: Program, after: Program, seed: int) -> None:
+        self._programs, self._comparison = (before, after), Comparison(before, after)
+        self._signature, self._random = self._comparison.signature, Random(seed)
+        self._generator = np.random.default_rng(self._random.randrange(2**32))
+        self._constants = [n.value for n in postorder(before, after) if isinstance(n, Const)]
+        self._failure: Exception | None = None
+        self._compared = self._compared_with_elements = 0
+
+    def at_small_sizes(self, examples: int, largest: int) -> None:
+        """Compare on `examples` sets of arguments, and on more while they are cheap."""
+        trials = small_trials(self._signature.sizes, largest, examples, self._random)
+        longest = 0
+        for trial in islice(trials, examples * _SMALL_TRIALS):
+            spent = self._comparison.iterations
+            if self._compared >= examples and spent > examples * _SMALL_WORK:
+                return
+            # A large integer may be the bound of a loop.
+            limit = inf if trial.kind == "whole" else max(_LONGEST_TRIAL, 16 * longest)
+            self._try(trial, limit)
+            if trial.kind == "whole":
+                longest = max(longest, self._comparison.iterations - spent)
+
+    def past_the_constants(self, examples: int, largest: float) -> set[int]:
+        """Compare at large sizes. Returns the constants, of one program alone, left unpassed."""
+        old, new = map(size_constants, self._programs)
+        budget, unreached = self._comparison.iterations + examples * _LARGE_WORK, set()
+        for trial in large_trials(self._signature.sizes, old | new, self._random):
+            if max(trial.sizes.values()) > largest:
+                continue
+            left = (budget - self._comparison.iterations) // 4
+            if not self._try(trial, examples * _LONGEST_TRIAL if trial.passes else left):
+                unreached.add(trial.passes)
+        return unreached & (old ^ new) - {0}
+
+    def require_evidence(self) -> None:
+        """Raise ValueError if the runs so far could not have shown a difference."""
+        if not self._compared or (self._failure and not self._compared_with_elements):
+            raise ValueError(
+                "nothing was compared, since `before` failed on every input that is not empty: "
+                f"{self._failure}"
             )
-        compared += 1
-        if compared == examples:
-            return
-    if not compared:
-        raise ValueError(f"nothing was compared, since `before` failed on every input: {failure}")
+        if doubtful := [name for name, doubt in self._comparison.in_doubt.items() if doubt]:
+            raise ValueError(
+                f"nothing was compared in {', '.join(doubtful)}, which regrouping a float sum or "
+                "product could change without bound on every input"
+            )
 
+    def _try(self, trial: Trial, limit: float) -> bool:
+        """Compare on one trial, and say whether that could be done within the limit."""
+        if max(trial.sizes.values(), default=0) > limit:
+            return False
+        sizes = sizes_near(self._signature, trial.sizes)
+        shapes = [[extent(sizes) for extent in p.shape] for p in self._signature.parameters]
+        if trial.kind != "whole" and any(prod(shape) > 64 * limit for shape in shapes):
+            return False
+        # Where the integers are indices, only those inside every axis are sure to do.
+        shortest = min((extent for shape in shapes for extent in shape), default=SMALL)
+        has_integers = any(p.dtype.kind in "iu" for p in self._signature.parameters)
+        longest = max((extent for shape in shapes for extent in shape), default=SMALL)
+        for integers_under in dict.fromkeys([None, *[longest, shortest, 1] * has_integers]):
+            arguments = self._arguments(sizes, trial.kind, integers_under)
+            try:
+                difference = self._comparison.difference(arguments, limit)
+            except (*NO_MEANING, TooLong) as error:
+                self._failure = error
+                continue
+            if difference is not None:
+                raise AssertionError(self._report(difference, arguments, limit))
+            self._compared += 1
+            self._compared_with_elements += all(sizes.values())
+            return True
+        return not isinstance(self._failure, TooLong)
 
-@dataclass(frozen=True)
-class _Pair:
-    before: PythonProgram
-    after: PythonProgram
-    regroupable: frozenset[str]
-    zeros_vary: bool
+    def _arguments(
+        self, sizes: Mapping[str, int], kind: str, integers_under: int | None
+    ) -> dict[str, Any]:
+        def fill(parameter: Parameter, shape: list[int]) -> Any:
+            if integers_under is None or parameter.dtype.kind not in "iu":
+                return elements(self._generator, shape, parameter.dtype, kind, self._constants)
+            indices = self._generator.integers(0, max(integers_under, 1), shape)
+            return np.asarray(indices).astype(parameter.dtype)
 
-    def difference(self, arguments: Mapping[str, Any], values: Values) -> str | None:
-        """How `after` departs from `before`. Raises what `before` raises."""
-        expected = self.before.run(arguments, strict=True)
-        try:
-            actual = self.after.run(arguments)
-        except (*_NO_MEANING, NameError, TypeError) as error:
-            return f"the program now fails with {type(error).__name__}: {error}"
-        for name, old in expected.items():
-            if name in self.regroupable and values == "rough":
-                continue  # Cancellation and overflow leave no bound on what regrouping may do.
-            new = actual[name]
-            if old.shape != new.shape:
-                return f"{name} had shape {old.shape} and now has {new.shape}"
-            for place in np.argwhere(~self._agree(name, old, new))[:1]:
-                at, element = tuple(place), ", ".join(map(str, place)) or "()"
-                return f"{name}[{element}] was {old[at]!s} and is now {new[at]!s}"
-        return None
+        with np.errstate(all="ignore"):
+            return arguments_of(self._signature, sizes, fill)
 
-    def _agree(self, name: str, old: Any, new: Any) -> Any:
-        same = old == new
-        if old.dtype.kind != "f":
-            return same
-        if name in self.regroupable:
-            scale = np.max(np.abs(old), initial=1.0, where=np.isfinite(old))
-            with np.errstate(all="ignore"):
-                same |= np.abs(old - new) <= 32 * np.finfo(old.dtype).eps * scale
-        elif not self.zeros_vary:
-            same &= np.signbit(old) == np.signbit(new)
-        return same | (np.isnan(old) & np.isnan(new))
-
-
-def _shrink(pair: _Pair, arguments: dict[str, Any], values: Values) -> str | None:
-    """Zero what the difference does not need, in place, and say what the difference is then."""
-    found = None
-    for _, (name, place) in zip(range(_MOST_SHRINKS), _places(arguments), strict=False):
-        kept = arguments[name]
-        if not np.any(kept[place]):
-            continue
-        simpler = np.array(kept, order="K")
-        simpler[place] = 0
-        arguments[name] = simpler if isinstance(kept, np.ndarray) else simpler[()]
-        try:
-            difference = pair.difference(arguments, values)
-        except _NO_MEANING:
-            difference = None
-        if difference is None:
-            arguments[name] = kept
-        found = difference or found
-    return found
+    def _report(self, difference: str, arguments: dict[str, Any], limit: float) -> str:
+        """The difference, with zeros in the arguments wherever it does not need more."""
+        budget = self._comparison.iterations + _SHRINKING_WORK
+        for name, place in islice(_places(arguments), _MOST_SHRINKS):
+            if self._comparison.iterations > budget:
+                break
+            simpler = np.array(arguments[name], order="K")
+            if not simpler[place].any():
+                continue
+            simpler[place] = 0
+            is_array = isinstance(arguments[name], np.ndarray)
+            candidate = arguments | {name: simpler if is_array else simpler[()]}
+            try:
+                if found := self._comparison.difference(candidate, limit):
+                    difference, arguments = found, candidate
+            except (*NO_MEANING, TooLong):
+                continue
+        listed = "".join(f"{name} = {value!r}\n" for name, value in arguments.items())
+        before, after = self._programs
+        return f"{difference}, given\n{listed}\nbefore:\n{before}\nafter:\n{after}"
 
 
 def _places(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    yield from ((name, ...) for name in list(arguments))
-    for name, array in list(arguments.items()):
+    arrays = {name: array for name, array in arguments.items() if not isinstance(array, int)}
+    yield from ((name, ...) for name in arrays)
+    for name, array in arrays.items():
         yield from ((name, tuple(place)) for place in np.argwhere(array))
 
 
@@ -137,46 +197,3 @@ def _program(given: Comparable) -> Program:
 
 def _interface(program: Program) -> list[tuple[object, ...]]:
     return [(p.tensor.name, p.tensor.dtype, len(p.tensor.shape), p.mode) for p in program.params]
-
-
-def _has_extremes(program: Program) -> bool:
-    """Whether it takes a float maximum or minimum, which leaves the sign of a zero open."""
-    calls = (node for node in postorder(program) if isinstance(node, OpCall))
-    return any(
-        c.op in ("maximum", "minimum", "fmax", "fmin") and c.dtype.kind == "f" for c in calls
-    )
-
-
-def _regroupable(program: Program) -> frozenset[str]:
-    """The tensors whose values depend on a float sum or product over a loop."""
-    found: set[str] = set()
-    flows: list[tuple[set[str], str]] = []
-
-    def read_by(*expressions: Expr) -> set[str]:
-        return {node.tensor.name for node in postorder(*expressions) if isinstance(node, Load)}
-
-    def visit(statements: Any, loops: frozenset[Var], controls: set[str]) -> None:
-        for statement in statements:
-            match statement:
-                case Map(var, start, stop, _, body):
-                    visit(body, loops | {var}, controls | read_by(start, stop))
-                case If(cond, then, otherwise):
-                    visit([*then, *otherwise], loops, controls | read_by(cond))
-                case Call(_, inputs, outputs):
-                    flows.extend((controls | {t.name for t in inputs}, t.name) for t in outputs)
-                case Store(tensor, indices, value):
-                    flows.append((controls | read_by(*indices, value), tensor.name))
-                    if _accumulates(statement) and loops - set(indices):
-                        found.add(tensor.name)
-
-    visit(program.body, frozenset(), set())
-    while reached := {target for sources, target in flows if sources & found} - found:
-        found |= reached
-    return frozenset(found)
-
-
-def _accumulates(store: Store) -> bool:
-    match store.value:
-        case OpCall("add" | "multiply" | "fma", operands) if store.tensor.dtype.kind == "f":
-            return Load(store.tensor, store.indices) in operands
-    return False

@@ -9,7 +9,7 @@ from loopfold.adt import Program
 from loopfold.testing.argument_generator import Values, draw_arguments
 from loopfold.testing.choices import Choices
 from loopfold.testing.program_generator import DTYPES, write_program
-from loopfold.testing.signature import Signature
+from loopfold.testing.oracle import PythonProgram
 
 if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy
@@ -35,7 +35,7 @@ def arguments_for(
     "whole" values are integers from -4 to 4, on which float sums are exact, and "natural" ones are
     not negative. "rough" ones have fractions, infinities, NaN, -0.0 and the ends of each type.
     """
-    signature = Signature.of(str(program))
+    signature = PythonProgram(program).signature
     return _strategy(lambda choose: draw_arguments(signature, choose, values, max_size))
 
 

@@ -1,0 +1,93 @@
+"""Running two programs on one set of arguments, and saying how their outputs differ."""
+
+from collections.abc import Iterator, Mapping
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import OpCall, Program, postorder
+from loopfold.testing.oracle import PythonProgram, UninitialisedRead
+from loopfold.testing.regrouping import ON_INTERVALS, accumulations
+
+NO_MEANING = (
+    *(ArithmeticError, AssertionError, IndexError, ValueError, MemoryError),
+    UninitialisedRead,
+)
+_MOST_OVERHEAD = 64  # A tile's guards may idle through many iterations for each that works.
+
+
+class TooLong(Exception):
+    """A run would take more loop iterations than it was allowed."""
+
+
+class _Meter:
+    """A `range` that counts iterations, and stops a nest as soon as it looks too long."""
+
+    def __init__(self, limit: float) -> None:
+        self.iterations, self._limit, self._around = 0, limit, 1
+
+    def range(self, start: int, stop: int) -> Iterator[Any]:
+        trips, around = max(int(stop.__index__()) - int(start.__index__()), 0), self._around
+        if max(self.iterations + trips, around * trips) > self._limit:
+            raise TooLong("it takes too many iterations")
+        self.iterations, self._around = self.iterations + trips, around * trips
+        yield from map(np.int64, range(start, stop))
+        self._around = around
+
+
+class Comparison:
+    """Two programs, with a record of what has been compared so far and at what cost."""
+
+    def __init__(self, before: Program, after: Program) -> None:
+        regroupable = accumulations(before)
+        self._before, self._after = PythonProgram(before, regroupable), PythonProgram(after)
+        self._arithmetic = ON_INTERVALS if regroupable else {}
+        self._zeros_vary = _has_extremes(before)
+        self.signature = self._before.signature
+        self.iterations = 0
+        """Loop iterations of both programs, in all runs."""
+        self.in_doubt: dict[str, bool] = {}
+        """For each output, whether regrouping could have given it any value in every run."""
+
+    def difference(self, arguments: Mapping[str, Any], limit: float = inf) -> str | None:
+        """How `after` departs from `before`. Raises what `before` raises, or TooLong."""
+        first, second = _Meter(limit), _Meter(limit * _MOST_OVERHEAD)
+        try:
+            expected = self._before.execute(arguments, True, range=first.range, **self._arithmetic)
+            try:
+                actual = self._after.execute(arguments, False, range=second.range)
+            except (*NO_MEANING, NameError, TypeError) as error:
+                return f"the program now fails with {type(error).__name__}: {error}"
+        finally:
+            self.iterations += first.iterations + second.iterations
+        for name, tensor in expected.items():
+            old, new = tensor.array, actual[name].array
+            if old.shape != new.shape:
+                return f"{name} had shape {old.shape} and now has {new.shape}"
+            agrees, unknown = np.array(self._same_bits(old, new)), 0
+            for place, interval in getattr(tensor, "intervals", {}).items():
+                unknown += interval.radius == inf
+                agrees[place] |= interval.radius == inf or (
+                    interval.low <= new[place].item() <= interval.high
+                )
+            if old.size:
+                self.in_doubt[name] = self.in_doubt.get(name, True) and unknown == old.size
+            for place in np.argwhere(~agrees)[:1]:
+                at, element = tuple(place), ", ".join(map(str, place)) or "()"
+                return f"{name}[{element}] was {old[at]!s} and is now {new[at]!s}"
+        return None
+
+    def _same_bits(self, old: Any, new: Any) -> Any:
+        same = old == new
+        if old.dtype.kind == "f" and not self._zeros_vary:
+            same &= np.signbit(old) == np.signbit(new)
+        return same | ((old != old) & (new != new))
+
+
+def _has_extremes(program: Program) -> bool:
+    """Whether it takes a float maximum or minimum, which leaves the sign of a zero open."""
+    calls = (node for node in postorder(program) if isinstance(node, OpCall))
+    return any(
+        c.op in ("maximum", "minimum", "fmax", "fmin") and c.dtype.kind == "f" for c in calls
+    )
