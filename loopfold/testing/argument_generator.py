@@ -34,7 +34,9 @@ def draw_arguments(
     wanted = {symbol: choose.among([*range(1, max_size + 1), 0]) for symbol in signature.sizes}
     sizes = sizes_near(signature, wanted)
     generator = np.random.default_rng(choose.below(2**16))
-    return arguments_of(signature, sizes, lambda p, shape: filled(generator, shape, p.dtype, values))
+    return arguments_of(
+        signature, sizes, lambda p, shape: filled(generator, shape, p.dtype, values)
+    )
 
 
 def arguments_of(

@@ -183,7 +183,9 @@ def accumulations(program: Program) -> dict[Store, Callable[..., Interval]]:
                 if tensor.dtype.kind != "f" or element not in operands[-1 if op == "fma" else 0 :]:
                     continue
                 others.remove(element)
-                if any(type(n) is Load and n.tensor is tensor for n in postorder(*others, *indices)):
+                if any(
+                    type(n) is Load and n.tensor is tensor for n in postorder(*others, *indices)
+                ):
                     continue
                 # A term that another statement computes may be a product, once it is inlined.
                 fusable = any(

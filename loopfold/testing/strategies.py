@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from loopfold.adt import Program
 from loopfold.testing.argument_generator import Values, draw_arguments
 from loopfold.testing.choices import Choices
-from loopfold.testing.program_generator import DTYPES, write_program
 from loopfold.testing.oracle import PythonProgram
+from loopfold.testing.program_generator import DTYPES, write_program
 
 if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy

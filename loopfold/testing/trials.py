@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopfold.adt import Alloc, Const, Load, Map, OpCall, Program, Var, postorder
+from loopfold.adt import Alloc, Const, Expr, Load, Map, OpCall, Program, Var, postorder
 from loopfold.testing.argument_generator import filled
 
 SMALL = 9
@@ -27,7 +27,9 @@ class Trial(NamedTuple):
     """The constant that this trial is the first to go past, if any."""
 
 
-def small_trials(symbols: Sequence[str], largest: int, ramp: int, random: Random) -> Iterator[Trial]:
+def small_trials(
+    symbols: Sequence[str], largest: int, ramp: int, random: Random
+) -> Iterator[Trial]:
     """Every kind of value in turn, at sizes that grow to `largest` over `ramp` trials."""
     for number, kind in zip(count(), cycle(_SMALL_KINDS)):
         most = min(largest, 2 + 2 * number * largest // ramp)
@@ -73,7 +75,7 @@ def size_constants(program: Program) -> set[int]:
     shapes = [n.tensor.shape for n in postorder(program) if isinstance(n, Alloc)]
     shapes += [param.tensor.shape for param in program.params]
     met = [extent for shape in shapes for extent in shape]
-    counters = set()  # The expressions that depend on a variable, other than through a load.
+    counters: set[Expr] = set()  # Those that depend on a variable, other than through a load.
     for node in postorder(program, *program.assumes, *met):
         match node:
             case Var():
@@ -125,19 +127,18 @@ def elements(
 
 
 def _edges(dtype: np.dtype[Any], constants: Sequence[Any], generator: Any) -> Any:
+    """The type's own edges, or the numbers around the constants, or both."""
     if dtype.kind == "f":
-        limits, own = np.finfo(dtype), np.array(constants, float).astype(dtype)
-        near = [*own, *own, *-own, *np.nextafter(own, np.inf), *np.nextafter(own, -np.inf)]
-        ends = [0.0, 0.0, 0.5, 1.0, 2.5, np.inf, np.nan, limits.max, limits.smallest_subnormal]
-        ends += [-end for end in ends]
+        limits, own = np.finfo(dtype), np.array([0, *constants], float).astype(dtype)
+        near = np.hstack([own, own, -own, np.nextafter(own, np.inf), np.nextafter(own, -np.inf)])
+        sizes = [0.0, 0.0, 0.5, 1.0, 2.5, np.inf, np.nan, limits.max, limits.smallest_subnormal]
+        ends = np.array([sign * size for size in sizes for sign in (1, -1)], dtype)
     else:
-        whole = [int(constant) for constant in constants if abs(constant) <= 2**64]
-        near = [each for n in whole for each in (n, n, -n, n - 1, n + 1)]
-        bits = 8 * dtype.itemsize
-        ends = [0, 1, -1, 2 ** (bits - 1), 2 ** (bits - 1) - 1, 2**24 + 1, 2**31, 2**53 + 1]
-    pool = near + ends if generator.random() < 0.5 else (near if near else ends)
-    pool = ends if generator.random() < 0.3 else pool
-    return np.array(pool, dtype) if dtype.kind == "f" else _wrapped(pool)
+        whole = [int(constant) for constant in (0, *constants) if abs(constant) <= 2**64]
+        near = _wrapped([each for n in whole for each in (n, n, -n, n - 1, n + 1)])
+        half = 2 ** (8 * dtype.itemsize - 1)
+        ends = _wrapped([0, 1, -1, half, half - 1, 2**24 + 1, 2**31, 2**53 + 1])
+    return (ends, near, np.hstack([ends, near]))[generator.integers(3)]
 
 
 def _wrapped(integers: Sequence[int]) -> Any:

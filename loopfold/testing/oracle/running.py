@@ -103,8 +103,8 @@ class PythonProgram:
             if not isinstance(value, Integral) or isinstance(value, bool):
                 raise TypeError(f"the size {name} must be an integer, not {type(value).__name__}")
         sizes = signature.solved(given, {name: int(value) for name, value in named.items()})
-        for p in parameters:
-            for extent, found in zip(p.shape, np.shape(given.get(p.name)), strict=False):
+        for p in (p for p in parameters if p.name in given):
+            for extent, found in zip(p.shape, given[p.name].shape, strict=True):
                 if extent(sizes) != found:
                     raise ValueError(f"{p.name} has {found} where {extent.text} is {extent(sizes)}")
         return given, sizes

@@ -70,15 +70,14 @@ class Signature:
 
     def solved(self, arrays: Mapping[str, Any], named: Mapping[str, int]) -> dict[str, int]:
         """The named sizes, and those that the arrays' shapes and strides settle."""
-        extents, strides = [], []
+        extents: list[tuple[Formula, int]] = []
+        strides: list[tuple[Formula, int]] = []
         for p in self.parameters:
             if (array := arrays.get(p.name)) is not None:
                 extents += zip(p.shape, array.shape, strict=True)
-                for stride, step, extent in zip(
-                    p.strides, array.strides, array.shape, strict=False
-                ):
-                    if array.size and extent > 1:  # No other stride is ever stepped by.
-                        strides.append((stride, step // array.itemsize))
+                for axis, stride in enumerate(p.strides):
+                    if array.size and array.shape[axis] > 1:  # No other is ever stepped by.
+                        strides.append((stride, array.strides[axis] // array.itemsize))
         extents.sort(key=lambda equation: not equation[0].text.isidentifier())
         sizes = dict(named)
         while found := next(filter(None, (f.solved(n, sizes) for f, n in extents + strides)), None):

@@ -1,76 +1,104 @@
-"""Random sequences of all the rewrites, judged by running the original text as plain Python."""
+"""The law as a property: generated sequences of all the rewrites, on generated programs."""
 
 import inspect
-import traceback
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
+from itertools import pairwise
 from random import Random
 
 import numpy as np
-from returns.result import Success
+from hypothesis import assume, given, note
+from hypothesis import strategies as st
+from returns.result import Failure
 
 from loopfold.adt import Alloc, Map, Store
 from loopfold.adt.statements import GPU_AXES
-from loopfold.testing import random_arguments, random_program
+from loopfold.testing import assert_equivalent, programs, random_arguments, random_program
 from loopfold.testing.oracle import PythonProgram
 from loopfold.translators.analyses.accesses import reads
 from loopfold.translators.analyses.sites import name_of, top_level, walk
 from loopfold.translators.rewrites import REWRITES
 from tests.translators.rewrites.awkward_programs import awkward_program
-from tests.translators.rewrites.checks import JUDGES, outputs_of
+from tests.translators.rewrites.checks import outputs_of
 
-# Neighbouring seeds share a program, and so its parsing, its analysis and its expected outputs.
-SEEDS_A_PROGRAM = 10
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The steps that were accepted and changed the program, and what went wrong, if anything."""
-
-    steps: list
-    failure: str | None = None
+BACKENDS = ("numpy", "llvm")
+_AIMS = 4  # How often a rewrite is aimed at a program before another is taken.
 
 
-@lru_cache(maxsize=64)
-def _case(number):
-    random = Random(number)
-    program = awkward_program(random) if number % 3 == 2 else random_program(random, max_stages=3)
-    examples = [random_arguments(program, random, max_size=size) for size in (6, 3)]
-    oracle = PythonProgram(program)
-    return program, [(given, oracle.run(given, strict=True)) for given in examples]
+def subjects():
+    """Programs of array code, and awkward ones. Those of `programs` shrink the furthest.
+
+    Hypothesis begins with the simplest that it can draw, so a short run needs the seeded ones too.
+    """
+    seeded = st.integers(0, 2**32).map(Random)
+    array_code = seeded.map(partial(random_program, max_stages=3))
+    return programs(max_stages=3) | array_code | seeded.map(awkward_program)
 
 
-def first_change(name):
-    """The first random sequence that begins with this rewrite changing a program."""
-    for number in range(400):
-        outcome = check_sequence(number * SEEDS_A_PROGRAM, most_steps=2, first=name)
-        if outcome.steps or outcome.failure:
-            return outcome
-    return Outcome([], f"{name} never changed a program")
+def law(tally, *, including=None, most_steps=4, backends=BACKENDS):
+    """A Hypothesis test of the law, which counts in `tally` each step that changed a program.
+
+    A sequence counts as an example only if it changes the program, with the step `including` if
+    that is given. So a rewrite that refuses everything, or changes nothing, fails the test.
+    """
+    steps = st.tuples(st.sampled_from(list(REWRITES)), st.integers(0, 2**16))
+
+    @given(subjects(), st.lists(steps, min_size=1, max_size=3 * most_steps), st.integers(0, 1))
+    def holds(program, plan, place):
+        note(f"p = lf.parse('''\n{program}''').unwrap()")
+        if including:
+            plan = [*plan[:place], (including, plan[0][1]), *plan[place:]]
+        stages = [program]
+        for name, seed in plan:
+            if len(stages) <= most_steps:
+                stages += _changed(stages[-1], name, Random(seed))
+            assume(name != including or including in _names(stages[-1]))
+        assume(len(stages) > 1)
+        _assert_each_step_keeps_results(stages)
+        _assert_backends_agree(stages[-1], backends)
+        tally.update(_names(stages[-1]))
+
+    return holds
 
 
-def check_sequence(seed, judges=JUDGES, most_steps=4, first=None):
-    original, examples = _case(seed // SEEDS_A_PROGRAM)
-    random, program, steps = Random(seed), original, []
-    wanted = random.randint(min(2, most_steps), most_steps)
-    for _ in range(4 * wanted):
-        step = random_step(program, random, None if steps else first)
-        if step is None:
-            continue
-        try:
-            result = step(program)
-        except Exception:
-            return Outcome(steps, _report(seed, program, [step], traceback.format_exc()))
-        if not isinstance(result, Success):
-            if _is_malformed(result.failure()):
-                return Outcome(steps, _report(seed, program, [step], result.failure()))
+def _names(program):
+    return [step.name for step in program.history]
+
+
+def _changed(program, name, random):
+    """The program after the rewrite, or nothing if that is refused or idle wherever it is aimed."""
+    aimed = [random_step(program, random, name) for _ in range(_AIMS)]
+    for step in dict.fromkeys(filter(None, aimed)):
+        note(f"p = lf.{step!r}(p).value_or(p)")
+        result = step(program)
+        if isinstance(result, Failure):
+            assert not _is_malformed(result.failure()), result.failure()
         elif result.unwrap() != program:
-            program, steps = result.unwrap(), [*steps, step]
-            if len(steps) == wanted:
-                break
-    if not steps or _difference(program, examples, judges) is None:
-        return Outcome(steps)
-    return Outcome(steps, _first_bad_step(seed, original, steps, examples, judges))
+            return [result.unwrap()]
+    return []
+
+
+def _assert_each_step_keeps_results(stages):
+    effort = {"examples": 4, "max_size": 11}
+    try:
+        assert_equivalent(stages[0], stages[-1], **effort)
+    except AssertionError:
+        # Inlining may make a sum of what was none, and only then may it be fused.
+        if "fuse_multiply_add" not in _names(stages[-1]):
+            raise
+        for before, after in pairwise(stages):
+            assert_equivalent(before, after, **effort)
+
+
+def _assert_backends_agree(program, backends):
+    """On whole numbers, where a generated program's float sums are exact in any order."""
+    random, oracle = Random(0), PythonProgram(program)
+    drawn = [random_arguments(program, random, max_size=size) for size in (9, 3)]
+    examples = [(arguments, oracle.run(arguments)) for arguments in drawn]
+    for backend in backends:
+        outputs = outputs_of(program, examples, backend)
+        for (arguments, expected), actual in zip(examples, outputs, strict=True):
+            for name, values in expected.items():
+                np.testing.assert_array_equal(actual[name], values, f"{backend} on {arguments}")
 
 
 def _is_malformed(refusal):
@@ -148,34 +176,3 @@ def _tensor_near(loop, program, sites, random):
         [site.statement.tensor.name for site in sites if isinstance(site.statement, Alloc)],
     ]
     return random.choice(random.choice([pool for pool in pools if pool]))
-
-
-def _difference(program, examples, judges):
-    for judge in judges:
-        outputs = outputs_of(program, examples, judge)
-        for given, expected in examples:
-            try:
-                actual = next(outputs)
-            except Exception as error:
-                return f"on {judge}: {error!r}\ngiven {given}"
-            for name, values in expected.items():
-                if not np.array_equal(actual[name], values, equal_nan=True):
-                    return f"on {judge}: {name} is {actual[name]}, not {values}\ngiven {given}"
-    return None
-
-
-def _first_bad_step(seed, program, steps, examples, judges):
-    """A report on the one step after which the outputs first differ."""
-    if difference := _difference(program, examples, judges):
-        return _report(seed, program, [], difference)
-    for step in steps:
-        before, program = program, step(program).unwrap()
-        if difference := _difference(program, examples, judges):
-            return _report(seed, before, [step], f"{difference}\nafter:\n{program}")
-    return _report(seed, program, [], "the outputs differed once, and then did not")
-
-
-def _report(seed, program, steps, problem):
-    lines = [f"# seed {seed}", f"p = lf.parse('''\n{program}''').unwrap()"]
-    lines += [f"p = lf.{step!r}(p).unwrap()" for step in steps]
-    return "\n".join([*lines, *(f"# {line}" for line in str(problem).splitlines())])
