@@ -15,6 +15,12 @@ def f(A: InOut[f32[N, N]]):
         for j in range(1, N - 1):
             {}
 """
+_STATEMENTS = {
+    "A[i, j] = A[i, j] * 2.0",
+    "A[i, j] = A[i, j - 1] * 2.0",
+    "A[i, j] = A[i + 1, j] * 2.0",
+    "A[i, j] = A[i - 1, j] + A[i, j - 1]",
+}
 
 
 def block_order(program: Program, order: Any) -> str:
@@ -34,7 +40,11 @@ def block_order(program: Program, order: Any) -> str:
     return "X waits only for the blocks that have a path to it."
 
 
-def parallel_loops(answers: dict[str, Any]) -> str:
+def parallel_loops(answers: Any) -> str:
+    require(
+        isinstance(answers, dict) and answers.keys() == _STATEMENTS,
+        "Keep the four statements as they were given, and put an answer beside each.",
+    )
     for statement, answer in answers.items():
         if answer is ...:
             continue

@@ -10,6 +10,8 @@ from loopfold.display import costs
 from loopfold.exercises.judging import (
     Wrong,
     called,
+    innermost_loops,
+    jumping,
     nodes,
     require,
     scheduled,
@@ -17,6 +19,11 @@ from loopfold.exercises.judging import (
     whole_numbers,
 )
 from loopfold.tracing import trace
+
+_SIGNALS = (
+    *([4, -2, 0, 1], [0.25, -0.5], [1, -8], [0, 0], [1.1, -0.3, 0.7], [1e-4, 0.99], [3e25, -1e24]),
+    [[3, -1, 0.5], [0.25, 2, -6]],
+)
 
 
 def counted_accesses(loads: Any, stores: Any) -> str:
@@ -39,13 +46,18 @@ def fused_whole(program: Program, schedule: Any) -> str:
 
 
 def traceable_limit(function: Any) -> str:
-    for values in ([4, -2, 0, 1], [0.25, -0.5], [1, -8], [0, 0]):
-        x = np.array(values, np.float32)
+    for values in _SIGNALS:
+        x, given = np.array(values, np.float32), np.array(values, np.float32)
         with np.errstate(all="ignore"):  # A right answer may divide by zero and discard the result.
-            got, wanted = called(function, x.copy(), str(x)), x / max(1, *np.abs(x))
+            got, wanted = called(function, given, str(values)), x / max(1, *np.abs(x).flat)
         is_array = isinstance(got, np.ndarray) and got.shape == x.shape
         require(is_array, f"It should return an array like x, and for {x} it gave {got!r}.")
-        require(np.allclose(got, wanted), f"For {x} it gives {got}, and limit gives {wanted}.")
+        require(got.dtype == x.dtype, f"It turns float32 into {got.dtype}, and limit does not.")
+        require(np.array_equal(given, x), "It changes its argument, and limit does not.")
+        require(
+            np.allclose(got, wanted, rtol=3e-7, atol=0),
+            f"For {values} it gives {got.tolist()}, and limit gives {wanted.tolist()}.",
+        )
     if isinstance(traced := trace(function, np.ones(8, np.float32)), Failure):
         raise Wrong(
             "The answers are right, but tracing is refused. Leave the choice to np.where or "
@@ -56,7 +68,8 @@ def traceable_limit(function: Any) -> str:
 
 def within_budget(program: Program, schedule: Any) -> str:
     result = scheduled(program, schedule)
-    require(temporaries(result), "T has gone, so each row sum is computed three times. Keep it.")
+    is_kept = "T" in temporaries(result)
+    require(is_kept, "T has gone, so each row sum is computed three times. Keep it.")
     cost, pixels = costs(result, {"H": 256, "W": 256}), 256 * 256
     extra = (cost.stores - pixels) / pixels - 1
     figures = f"T takes {cost.temporary_bytes:,} bytes, and there are {extra:.1%} more row sums"
@@ -74,14 +87,21 @@ def clean_inner_loop(program: Program, schedule: Any) -> str:
     vectors = [loop for loop in nodes(Map, result) if loop.kind == "vector"]
     require(vectors, f"No loop is a vector loop yet.\n{result}")
     require(
-        not any(nodes(If, loop) for loop in vectors),
+        not any(map(_branches, vectors)),
         f"A vector loop still tests for the edge: see partition.\n{result}",
     )
+    working = [loop for loop in innermost_loops(result) if loop in vectors and _sharpens(loop)]
+    require(working, f"Vectorize the innermost loop that does the arithmetic.\n{result}")
     require(
-        any(nodes(Map, loop) == [loop] and _sharpens(loop) for loop in vectors),
-        f"Vectorize the innermost loop that does the arithmetic.\n{result}",
+        not any(map(jumping, working)),
+        f"The vector loop goes down a column. Vectorize the one along a row.\n{result}",
     )
     return f"The edge has a loop of its own.\n{result}"
+
+
+def _branches(loop: Map) -> bool:
+    """Whether it has an `if`, as a statement or in an expression."""
+    return bool(nodes(If, loop)) or any(call.op == "select" for call in nodes(OpCall, loop))
 
 
 def _sharpens(loop: Map) -> bool:

@@ -47,4 +47,8 @@ def block_for_each_row(program: Program, schedule: Any) -> str:
         "The threads combine their sums after every element. Reorder, so that each thread's own "
         f"loop is inside the thread loop.\n{result}",
     )
+    require(
+        sum("Idx." in loop.kind for loop in nodes(Map, result)) == 2,
+        f"Bind the rows and the 128 threads, and no other loop.\n{result}",
+    )
     return f"Each thread sums its own elements, and the block combines them once.\n{result}"

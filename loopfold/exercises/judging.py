@@ -11,6 +11,8 @@ from loopfold.adt.index import constant, subtract, terms
 from loopfold.adt.refusal import accepted
 from loopfold.testing import assert_equivalent
 from loopfold.translators.analyses.verify import verify
+from loopfold.translators.rewrites import REWRITES
+from loopfold.translators.strategies import seq
 from loopfold.translators.text import parse
 
 Checker = Callable[..., str]
@@ -70,26 +72,36 @@ def scheduled(program: Program, schedule: Any) -> Program:
         case Failure(refusal):
             raise Wrong(f"A step was refused: {refusal}")
         case Success(Program() as result):
-            if not all(step.proved for step in result.history):
+            if not _is_proved(program, result):
                 require_same(program, result)
             return result
     raise Wrong("That is no schedule. Did you write lf.merge_loops for lf.merge_loops(), say?")
 
 
-def difference(before: Program, after: Program, examples: int = 15) -> str | None:
+def _is_proved(program: Program, result: Program) -> bool:
+    """Whether built-in rewrites alone made the result. Other edits leave no mark in a history."""
+    steps = result.history[len(program.history) :]
+    if not all(step.proved and step.name in REWRITES for step in steps):
+        return False
+    return seq(*(REWRITES[step.name](*step.args) for step in steps))(program) == Success(result)
+
+
+def difference(before: Program, after: Program) -> str | None:
     """An output that differs and the arguments that show it, if any are found."""
+    if before == after:
+        return None
     try:
-        assert_equivalent(before, after, examples=examples)
+        assert_equivalent(before, after)
     except AssertionError as found:
         return str(found)
     return None
 
 
-def require_same(before: Program, after: Program, examples: int = 15) -> None:
+def require_same(before: Program, after: Program) -> None:
     """Reject a change that is ill-formed or alters a result."""
     if isinstance(verified := verify(after), Failure):
         raise Wrong(f"The result is not well-formed: {verified.failure()}\n{after}")
-    if found := difference(before, after, examples):
+    if found := difference(before, after):
         raise Wrong(f"It changes a result: {found}")
 
 
@@ -111,6 +123,11 @@ def nest_around(node: Tree, root: Tree) -> list[Map]:
 def trips(loop: Map) -> int | None:
     """The number of iterations, if that is a constant."""
     return constant(subtract(loop.stop, loop.start))
+
+
+def innermost_loops(program: Program) -> list[Map]:
+    """The loops that hold no other."""
+    return [loop for loop in nodes(Map, program) if nodes(Map, loop) == [loop]]
 
 
 def jumping(loop: Map) -> Load | None:

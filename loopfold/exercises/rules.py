@@ -26,7 +26,7 @@ def f(A: {dtype}[N], B: {dtype}[N], C: Out[{dtype}[N]]):
     require(hasattr(result, "value_or"), "Put @lf.rule on the function.")
     if (after := result.value_or(None)) is None:
         raise Wrong(f"On {dtype} it was refused: {result.failure()}")
-    if after != before and (found := difference(before, after, examples=60)):
+    if found := difference(before, after):
         raise Wrong(f"It changes the {dtype} result of {formula}: {found}")
     return before, after
 
@@ -41,16 +41,26 @@ def _require_rewritten(pairs: list[tuple[Program, Program]], gone: str) -> None:
 
 def exact_reciprocal(rule: Any) -> str:
     cases = [("f32", "A[i] / 4.0"), ("f64", "A[i] / 8.0"), ("f32", "(A[i] + B[i]) / -0.5")]
+    cases += [("f32", "A[i] / 65536.0"), ("f64", "A[i] / 2.0**-20 + B[i] / 2.0")]
     pairs = [_applied(rule, *case) for case in cases]
-    for formula in ("A[i] / 3.0", "A[i] / 10.0", "A[i] / 0.0", "A[i] / B[i]", "4.0 / A[i]"):
-        _applied(rule, "f32", formula)
+    for divisor in ("3.0", "10.0", "0.1", "0.0", "2.0**-140", "inf", "B[i]"):
+        _applied(rule, "f32", f"A[i] / {divisor}")
+    for formula in ("4.0 / A[i]", "A[i] * 4.0", "A[i] - 4.0", "A[i] // 4.0", "A[i] / 6.0"):
+        for dtype in ("f32", "f64"):
+            _applied(rule, dtype, formula)
     _require_rewritten(pairs, gone="divide")
     return "It rewrites the exact divisions, and changed no result that was tried."
 
 
 def integer_flip(rule: Any) -> str:
-    pairs = {t: _applied(rule, t, "-(A[i] - B[i])") for t in ("f32", "f64", "i32", "i64", "u8")}
-    _require_rewritten([pairs["i32"], pairs["i64"], pairs["u8"]], gone="negative")
+    for dtype in ("f32", "f64"):
+        _applied(rule, dtype, "-(A[i] - B[i])")
+    for formula in ("-(A[i] + B[i])", "abs(A[i] - B[i])", "A[i] - B[i]", "-A[i] - B[i]"):
+        _applied(rule, "i32", formula)
+    integers = [f"{kind}{bits}" for kind in "iu" for bits in (8, 16, 32, 64)]
+    pairs = [_applied(rule, dtype, "-(A[i] - B[i])") for dtype in integers]
+    pairs.append(_applied(rule, "i32", "-(A[i] * B[i] - 3) * 5"))
+    _require_rewritten(pairs, gone="negative")
     return "It flips integers, signed or not, and keeps the sign of a float's zero."
 
 
@@ -63,11 +73,17 @@ def adaptive_strategy(strategy: Any) -> str:
             "serial i, serial j",
             "Neither loop is free: change nothing.",
         ),
+        ("A[i - 1, j + 1]", "serial i, vector j", "j is free, but the loops cannot change places."),
+        (
+            "A[i - 1, j + 1] - A[i, j - 1]",
+            "serial i, serial j",
+            "j is not free, and the loops cannot change places.",
+        ),
     ):
         before = parsed(f"""
 def f(A: InOut[f32[N, N]]):
     for i in range(1, N):
-        for j in range(1, N):
+        for j in range(1, N - 1):
             A[i, j] = {value}
 """)
         try:

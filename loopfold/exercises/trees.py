@@ -3,7 +3,7 @@
 from collections.abc import Set
 from typing import Any
 
-from loopfold.adt import DType, Expr, Load, Map, OpCall, Program, Tensor, Var
+from loopfold.adt import Const, DType, Expr, Load, Map, OpCall, Program, Stmt, Tensor, Var
 from loopfold.exercises.judging import called, parsed, require, require_same
 
 _DIFFERENCES = """
@@ -18,10 +18,25 @@ def gather(A: f32[N], B: f32[N], P: i64[N], On: bool[N], C: Out[f32[N]], D: Out[
         if On[i]:
             D[i] = A[P[i]]
 """
+_SCATTER = """
+def scatter(A: f32[N], B: f32[N], P: i64[N], Ends: i64[2], C: InOut[f32[N]]):
+    C[0] += 1.0
+    C[P[0]] = 0.0
+    for i in range(Ends[0]):
+        C[i] = 0.0
+    if N > 1:
+        C[0] = A[0]
+    else:
+        C[0] = B[0]
+"""
+_A, _B = (Load(Tensor(name, DType.F32, (Var("N"),)), (Var("i"),)) for name in "AB")
 
 
 def built_loop(loop: Any) -> str:
     require(isinstance(loop, Map), f"The whole loop is a Map, and this is a {type(loop).__name__}.")
+    for part in loop.body:
+        is_statement = isinstance(part, Stmt)
+        require(is_statement, f"A body holds statements, such as a Store, and not {part!r}.")
     wanted = parsed(_DIFFERENCES)
     require_same(wanted, wanted.with_body([loop]))
     return f"It computes the differences.\n{loop}"
@@ -31,13 +46,22 @@ def loaded_names(function: Any) -> str:
     program: Program = parsed(_GATHER)
     loop: Any = program.body[0]
     scale, guarded = loop.body
+    update, scatter, bounded, branch = parsed(_SCATTER).body
+    chain = _long_chain()
     for node, wanted, hint in (
         (scale.value, {"B"}, "Look inside the operands of an OpCall."),
         (scale, {"B"}, "A Store's own tensor is written, not loaded."),
         (guarded.then[0], {"A", "P"}, "An index may hold a Load too."),
         (program, {"A", "B", "On", "P"}, "Loops and conditions have children too."),
+        (_B, {"B"}, "The node itself may be a Load."),
+        (update, {"C"}, "A tensor may be both loaded and stored."),
+        (scatter, {"P"}, "A Store has indices as well as a value."),
+        (bounded, {"Ends"}, "A loop's bounds are expressions too."),
+        (branch, {"A", "B"}, "An If has two branches."),
+        (chain, {"A", "B"}, "A Load may lie at any depth."),
     ):
-        described = "a whole program" if node is program else str(node).strip()
+        names = {id(program): "a whole program", id(chain): "a chain of 5,000"}
+        described = names.get(id(node)) or " ".join(str(node).split())
         got = called(function, node, described)
         require(isinstance(got, Set), f"Return a set of names, not {got!r}.")
         require(
@@ -50,17 +74,22 @@ def _set(names: set[str]) -> str:
     return f"{{{', '.join(map(repr, sorted(names)))}}}"
 
 
-def longest_chain(function: Any) -> str:
-    a, b = (Load(Tensor(name, DType.F32, (Var("N"),)), (Var("i"),)) for name in "AB")
-    gap = OpCall("subtract", (a, b))
-    chain: Expr = a
+def _long_chain() -> Expr:
+    chain: Expr = _A
     for _ in range(5000):
-        chain = OpCall("add", (chain, b))
+        chain = OpCall("add", (chain, _B))
+    return chain
+
+
+def longest_chain(function: Any) -> str:
+    gap, chain = OpCall("subtract", (_A, _B)), _long_chain()
     for node, wanted, hint in (
-        (a, 0, "Only an OpCall counts."),
+        (_A, 0, "Only an OpCall counts."),
         (gap, 1, "Each OpCall counts once."),
-        (OpCall("multiply", (gap, OpCall("add", (a, b)))), 2, "Take the longer side, not both."),
-        (OpCall("add", (a, OpCall("exp", (gap,)))), 3, "The longer side may be the second."),
+        (OpCall("multiply", (gap, OpCall("add", (_A, _B)))), 2, "Take the longer side, not both."),
+        (OpCall("add", (_A, OpCall("exp", (gap,)))), 3, "The longer side may be the second."),
+        (OpCall("add", (Var("i"), Const(1))), 1, "An operand that is not a Load counts for 0 too."),
+        (OpCall("fma", (_A, _B, gap)), 2, "An OpCall may have three operands."),
         (chain, 5000, ""),
     ):
         described = "a chain of 5,000" if node is chain else str(node)

@@ -55,9 +55,6 @@ def large_trials(symbols: Sequence[str], constants: set[int], random: Random) ->
                 yield from (trial([s], chunks * constant + tail, kind) for s in symbols)
 
     own = sorted(constant for constant in constants if constant > 2)
-    # A split of a split has chunks of the product of their factors.
-    factors = sorted(constant for constant in constants if constant > 1)
-    products = {a * b for a in factors for b in factors if a * b > SMALL} - constants
     yield from (trial([s], c + 1, "eighths", passes=c) for c in own for s in symbols)
     yield from each_in_turn(2, 3, "eighths")
     yield from each_in_turn(1, 1, "rising", "falling")
@@ -66,8 +63,9 @@ def large_trials(symbols: Sequence[str], constants: set[int], random: Random) ->
     yield from (trial(group, c + 1, "eighths") for c in own for group in groups)
     yield from each_in_turn(2, 0, "fractions")
     yield from each_in_turn(2, -1, "units", "edges")
-    for size in sorted(products)[: 2 * len(own) + 2]:
-        yield from (trial([symbol], size + 3, "eighths") for symbol in symbols)
+    # A split of a split has chunks of the product of their factors. Powers of two stand for those.
+    for bits in sorted({(a * b).bit_length() for a in own for b in own}):
+        yield from (trial([symbol], 2**bits + 3, "rising") for symbol in symbols)
 
 
 def size_constants(program: Program) -> set[int]:
