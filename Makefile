@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check bench notebooks lab handouts
+.PHONY: demo test fuzz check bench notebooks lab handouts
 
 demo: .venv/installed
 	$(BIN)/python examples/softmax.py
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+fuzz: .venv/installed
+	$(BIN)/python scripts/fuzz_rewrites.py $(OPTIONS)
 
 check: .venv/installed
 	$(BIN)/ruff check .

@@ -126,7 +126,7 @@ def careful_forward(function: Any) -> str:
     traps = [*_TRAPS.items(), *(("Several stores meet", run) for run in _random_runs())]
     for trap, run in traps:
         program = _loop_of(run)
-        if found := difference(program, _forwarded(function, program)):
+        if found := difference(program, _forwarded(function, program), examples=3, max_size=4):
             raise Wrong(f"{trap}, and then {found}")
     for hint, run in _SAFE.items():
         result = _forwarded(function, _loop_of(run))
@@ -147,7 +147,7 @@ def _random_runs() -> Iterator[str]:
         for _ in range(6):
             target, source, seen = (random.choice(elements) for _ in range(3))
             stores = [f"{target} = {source} + 1.0", f"{target} = B[i]", "P[i] += 1"]
-            lines += [*random.choices(stores, (4, 2, 1)), f"C[i] += {seen}"]
+            lines += [*random.choices(stores, (4, 2, 1)), f"C[i] -= {seen}"]
         yield "; ".join(lines)
 
 

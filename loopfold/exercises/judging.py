@@ -86,12 +86,12 @@ def _is_proved(program: Program, result: Program) -> bool:
     return seq(*(REWRITES[step.name](*step.args) for step in steps))(program) == Success(result)
 
 
-def difference(before: Program, after: Program) -> str | None:
+def difference(before: Program, after: Program, **effort: int) -> str | None:
     """An output that differs and the arguments that show it, if any are found."""
     if before == after:
         return None
     try:
-        assert_equivalent(before, after)
+        assert_equivalent(before, after, **effort)
     except AssertionError as found:
         return str(found)
     return None

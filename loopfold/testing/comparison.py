@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from math import inf
+from operator import index
 from typing import Any
 
 import numpy as np
 
 from loopfold.adt import OpCall, Program, postorder
+from loopfold.testing.intervals import ON_INTERVALS
 from loopfold.testing.oracle import PythonProgram, UninitialisedRead
-from loopfold.testing.regrouping import ON_INTERVALS, accumulations
+from loopfold.testing.regrouping import reductions
 
 NO_MEANING = (
     *(ArithmeticError, AssertionError, IndexError, ValueError, MemoryError),
     UninitialisedRead,
 )
+_EXTREMES = {"maximum", "minimum", "fmax", "fmin"}  # These leave the sign of a zero open.
 _MOST_OVERHEAD = 64  # A tile's guards may idle through many iterations for each that works.
 
 
@@ -28,7 +31,7 @@ class _Meter:
         self.iterations, self._limit, self._around = 0, limit, 1
 
     def range(self, start: int, stop: int) -> Iterator[Any]:
-        trips, around = max(int(stop.__index__()) - int(start.__index__()), 0), self._around
+        trips, around = max(index(stop) - index(start), 0), self._around
         if max(self.iterations + trips, around * trips) > self._limit:
             raise TooLong("it takes too many iterations")
         self.iterations, self._around = self.iterations + trips, around * trips
@@ -40,10 +43,10 @@ class Comparison:
     """Two programs, with a record of what has been compared so far and at what cost."""
 
     def __init__(self, before: Program, after: Program) -> None:
-        regroupable = accumulations(before)
+        regroupable = reductions(before, may_fuse="fma" in _float_operators(before, after))
         self._before, self._after = PythonProgram(before, regroupable), PythonProgram(after)
         self._arithmetic = ON_INTERVALS if regroupable else {}
-        self._zeros_vary = _has_extremes(before)
+        self._zeros_vary = not _EXTREMES.isdisjoint(_float_operators(before))
         self.signature = self._before.signature
         self.iterations = 0
         """Loop iterations of both programs, in all runs."""
@@ -85,9 +88,6 @@ class Comparison:
         return same | ((old != old) & (new != new))
 
 
-def _has_extremes(program: Program) -> bool:
-    """Whether it takes a float maximum or minimum, which leaves the sign of a zero open."""
-    calls = (node for node in postorder(program) if isinstance(node, OpCall))
-    return any(
-        c.op in ("maximum", "minimum", "fmax", "fmin") and c.dtype.kind == "f" for c in calls
-    )
+def _float_operators(*programs: Program) -> set[str]:
+    calls = (node for node in postorder(*programs) if isinstance(node, OpCall))
+    return {call.op for call in calls if call.dtype.kind == "f"}

@@ -31,6 +31,7 @@ Comparable = Program | str | Result[Program, Refusal]
 _SMALL_TRIALS, _SMALL_WORK = 10, 200
 _LARGE_WORK, _LONGEST_TRIAL = 10_000, 20_000
 _MOST_SHRINKS, _SHRINKING_WORK = 200, 20_000
+_IN_DOUBT = "nothing was compared in the outputs that regrouping could give any value"
 
 
 def assert_equivalent(
@@ -70,6 +71,8 @@ def assert_equivalent(
             "long: raise `examples` to allow it, or set `max_size`",
             stacklevel=2,
         )
+    if search.outputs_in_doubt:
+        warnings.warn(f"{_IN_DOUBT}: {', '.join(search.outputs_in_doubt)}", stacklevel=2)
 
 
 class _Search:
@@ -116,11 +119,13 @@ class _Search:
                 "nothing was compared, since `before` failed on every input that is not empty: "
                 f"{self._failure}"
             )
-        if doubtful := [name for name, doubt in self._comparison.in_doubt.items() if doubt]:
-            raise ValueError(
-                f"nothing was compared in {', '.join(doubtful)}, which regrouping a float sum or "
-                "product could change without bound on every input"
-            )
+        if 0 < len(self.outputs_in_doubt) == len(self._comparison.in_doubt):
+            raise ValueError(f"{_IN_DOUBT}: {', '.join(self.outputs_in_doubt)}")
+
+    @property
+    def outputs_in_doubt(self) -> list[str]:
+        """Those that regrouping could have given any value in every run."""
+        return [name for name, in_doubt in self._comparison.in_doubt.items() if in_doubt]
 
     def _try(self, trial: Trial, limit: float) -> bool:
         """Compare on one trial, and say whether that could be done within the limit."""

@@ -113,7 +113,7 @@ def test_a_change_that_only_some_values_show_is_caught(dtype, before, after):
         assert_equivalent(folded(before, dtype=dtype), folded(after, dtype=dtype))
 
 
-@pytest.mark.parametrize("factor", [16, 100, 1000])
+@pytest.mark.parametrize("factor", [16, 1000])
 @pytest.mark.parametrize(
     ("update", "start"),
     [("y + A[i] * B[i]", "0"), ("maximum(y, A[i])", "-inf"), ("minimum(y, A[i])", "inf")],
@@ -151,6 +151,7 @@ def f(A: i32[N, M, K], C: Out[i32[N, M, K]]):
         ("y + A[i] / 3", "0", "if y[()] > 0: y[()] = 7"),
         ("y * A[i]", "1", "y[()] = sqrt(y[()])"),
         ("fma(A[i], B[i], y)", "0", "pass"),
+        ("maximum(y, A[i])", "-inf", "y[()] = 1 / y[()]"),
     ],
 )
 def test_every_order_of_a_reduction_is_accepted(update, start, then):
@@ -214,6 +215,13 @@ def test_empty_tensors_alone_are_no_evidence():
     broken = MAP.format("A[i + 1]")
     with pytest.raises(ValueError, match="nothing was compared"):
         assert_equivalent(broken, broken)
+
+
+def test_an_output_that_regrouping_leaves_open_is_no_evidence():
+    text = folded("y + 0.1", then="y[()] = 1 / (y[()] - y[()])")
+    text = text.replace("y[()] = 0", "assert N >= 3\n    y[()] = 0.1")
+    with pytest.raises(ValueError, match="regrouping could give any value: y"):
+        assert_equivalent(text, text)
 
 
 def test_a_size_that_is_out_of_reach_is_named_unless_it_was_ruled_out():

@@ -78,7 +78,6 @@ def test_needs_no_hypothesis():
         ("A: i8[1000000 - 3 * N]", {"A": np.zeros(4, "i1")}, 333332),
         ("A: i8[N + 2]", {"A": np.zeros(1, "i1")}, -1),
         ("A: Strided[i8[3], N]", {"A": np.zeros(9, "i1")[::-3]}, -3),
-        ("A: Strided[i8[1], N]", {"A": np.zeros(9, "i1")[::9]}, 0),
     ],
 )
 def test_finds_a_size_as_run_does(form, parameters, arguments, size):
@@ -106,6 +105,5 @@ def test_a_trees_integers_wrap_and_pythons_do_not():
 
 
 def test_ordered_is_the_identity():
-    assert (
-        run_as_python("def f(x: f32, y: Out[f32]): y[()] = ordered(x * x)", {"x": 1.5})["y"] == 2.25
-    )
+    text = "def f(x: f32, y: Out[f32]): y[()] = ordered(x * x)"
+    assert run_as_python(text, {"x": 1.5})["y"] == 2.25

@@ -41,9 +41,7 @@ def test_it_imports_only_the_classes_of_the_nodes(path):
 
 def test_it_runs_none_of_the_compilers_functions():
     programs = [lf.parse(EVERY_HELPER).unwrap(), *(random_program(Random(n)) for n in range(8))]
-    cases = [
-        (form(p), random_arguments(p, Random(0))) for p in programs for form in (str, lambda p: p)
-    ]
+    cases = [(form, random_arguments(p, Random(0))) for p in programs for form in (p, str(p))]
     entered = set()
 
     def note(frame, event, _):
@@ -58,9 +56,8 @@ def test_it_runs_none_of_the_compilers_functions():
     ours = {(module, name) for module, name in entered if module.startswith("loopfold")}
     assert (vocabulary.__name__, "fma") in ours
     reading_a_node = {"__hash__", "__eq__", "__iter__", "__len__", "__getitem__"}
-    assert {
-        name for module, name in ours if not module.startswith(oracle.__name__)
-    } <= reading_a_node
+    outside = {name for module, name in ours if not module.startswith(oracle.__name__)}
+    assert outside <= reading_a_node
 
 
 def test_it_knows_every_name_of_the_text_form_and_every_operator():

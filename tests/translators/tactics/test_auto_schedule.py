@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from benchmarks.other_workloads import OTHER_WORKLOADS
+from benchmarks.other_workloads import OTHER_WORKLOADS, squared_error
 from benchmarks.workloads import WORKLOADS, blur_edges, column_moments, softmax
 from loopfold.adt import Alloc, Load, Map, postorder
 from loopfold.testing import random_arguments, random_program, run_as_python
 
 rng = np.random.default_rng(0)
+EPSILONS = {"float32": 6, "float64": 32}
 
 
 def scheduled(function, *args):
@@ -25,14 +26,24 @@ def kinds(program):
     return {loop.kind for loop in nodes(program, Map)}
 
 
-def assert_matches_numpy(function, *args):
-    got, wanted = lf.jit(function, strict=True)(*args), function(*args)
-    for ours, theirs in zip(
-        *(r if isinstance(r, tuple) else (r,) for r in (got, wanted)), strict=True
-    ):
+def assert_is_result(got, function, *args):
+    """Within a few epsilons of NumPy's result in float64, and equal to it where that is whole."""
+    precise = function(*(x.astype("f8") if x.dtype.kind == "f" else x for x in args))
+    results = (r if isinstance(r, tuple) else (r,) for r in (got, function(*args), precise))
+    for ours, theirs, wanted in zip(*results, strict=True):
         assert ours.dtype == theirs.dtype
-        tolerance = {"float32": 2e-5, "float64": 1e-13}.get(theirs.dtype.name, 0)
-        np.testing.assert_allclose(ours, theirs, tolerance, tolerance * np.abs(theirs).max())
+        is_whole = all(np.all(x % 1 == 0) for x in (*args, wanted))
+        tolerance = 0 if is_whole else EPSILONS[ours.dtype.name] * np.finfo(ours.dtype).eps
+        np.testing.assert_allclose(ours, wanted, tolerance, tolerance * np.abs(wanted).max())
+
+
+def assert_matches_numpy(function, *args):
+    assert_is_result(lf.jit(function, strict=True)(*args), function, *args)
+
+
+def whole(shape, dtype="f4", order="C"):
+    """Numbers of which a million squares add up exactly in a float32, and none is zero."""
+    return rng.integers(1, 5, shape).astype(dtype, order=order)
 
 
 @pytest.mark.parametrize("name", [*WORKLOADS, *OTHER_WORKLOADS])
@@ -41,15 +52,38 @@ def test_every_benchmark_is_right_when_large_enough_for_threads_and_tiles(name):
     assert_matches_numpy(function, *make_args(rng, 0.27))
 
 
+def test_the_longest_sums_lose_no_term():
+    """One term in a million is within a float32's rounding, so these are exact or in float64."""
+    assert_matches_numpy(squared_error, whole(1_080_001), np.zeros(1_080_001, "f4"))
+    assert_matches_numpy(softmax, rng.standard_normal((2, 1_000_003)))
+
+
+@pytest.mark.parametrize(
+    "x", [whole(1_080_001), rng.uniform(1, 2, 100_000).astype("f4"), rng.uniform(1, 2, 10**6)]
+)
+def test_the_comparison_notices_the_loss_of_the_smallest_term(x):
+    total = x.sum(dtype="f8")
+    assert_is_result(x.dtype.type(total), np.sum, x)
+    with pytest.raises(AssertionError):
+        assert_is_result(x.dtype.type(total - x.min()), np.sum, x)
+
+
 @pytest.mark.parametrize("layout", ["C", "F", "strided"])
 @pytest.mark.parametrize(
     ("axis", "dtype"),
     [(0, "f4"), (1, "f8"), (2, "i4"), ((0, 2), "f4"), ((1, 2), "f8"), (None, "f4")],
 )
 def test_reductions_over_any_axes_of_any_layout(axis, dtype, layout):
-    x = rng.uniform(1, 100, (23, 531, 38)).astype(dtype, order="F" if layout == "F" else "C")
-    x = x[::-1, :, ::2] if layout == "strided" else x
-    assert_matches_numpy(lambda x: (np.sum(x * x, axis=axis), np.max(x, axis=axis)), x)
+    x = whole((23, 531, 38), dtype, order="F" if layout == "F" else "C")
+    y = rng.uniform(1, 1e6, x.shape).astype(dtype, order="F" if layout == "F" else "C")
+    x, y = (each[::-1, :, ::2] if layout == "strided" else each for each in (x, y))
+
+    def reduced(x, y):
+        return np.sum(x * x, axis=axis), np.max(y, axis=axis)
+
+    total, top = lf.jit(reduced, strict=True)(x, y)
+    np.testing.assert_array_equal(total, reduced(x, y)[0], strict=True)
+    np.testing.assert_array_equal(top, reduced(x, y)[1], strict=True)
 
 
 def test_a_transposed_operand_and_very_wide_columns_are_tiled():
