@@ -61,11 +61,11 @@ def large_trials(symbols: Sequence[str], constants: set[int], random: Random) ->
     yield from each_in_turn(1, 0, "rising", "falling")
     groups = [*combinations(symbols, 2), *[symbols] * (len(symbols) > 2)]
     yield from (trial(group, c + 1, "eighths") for c in own for group in groups)
-    yield from each_in_turn(2, 0, "fractions")
-    yield from each_in_turn(2, -1, "units", "edges")
     # A split of a split has chunks of the product of their factors. Powers of two stand for those.
     for bits in sorted({(a * b).bit_length() for a in own for b in own}):
-        yield from (trial([symbol], 2**bits + 3, "rising") for symbol in symbols)
+        yield from (trial([symbol], 2**bits + 3, "units") for symbol in symbols)
+    yield from each_in_turn(2, 0, "fractions")
+    yield from each_in_turn(2, -1, "units", "edges")
 
 
 def size_constants(program: Program) -> set[int]:
