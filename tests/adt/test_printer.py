@@ -37,7 +37,7 @@ def test_arithmetic_on_a_loop_variable_wraps_in_the_text_as_it_does_in_the_progr
     value = op("floor_divide", op("multiply", I, 2**62), 2**61)
     program = Program("f", [Param(K, "out")], [Map(I, 0, 4, "serial", [Store(K, (I,), value)])])
     assert lf.parse(str(program)) == Success(program)
-    np.testing.assert_array_equal(run_as_python(program, {})["K"], [0, 2, -4, -2])
+    np.testing.assert_array_equal(run_as_python(str(program), {})["K"], [0, 2, -4, -2])
 
 
 def test_a_shared_load_stays_behind_its_guard():

@@ -94,7 +94,7 @@ def check(seed):
     try:
         with np.errstate(all="ignore"):
             expected = np.array([value_of(value, arguments, i) for i in range(4)])
-        actual = run_as_python(program, arguments)["C"]
+        actual = run_as_python(str(program), arguments)["C"]
     except (
         ZeroDivisionError,
         ValueError,
