@@ -63,12 +63,12 @@ def make_entry(
         code.lines.append(f"if {code.expression(plain_if)}: return function(*args, **kwargs)")
     arrays = [code.argument(param, source) for param, source in params]
     sizes = [code.expression(size) for size in kernel.sizes]
-    written = [name for param, name in given if param.mode == "inout" and traced.alarm is not None]
-    undo = [f"{name}[...] = {code.local(f'{name}.copy()')}; " for name in written]
-    code.lines.append(f"{code.constant(kernel.unchecked)}({_tuple(arrays)}, {_tuple(sizes)})")
-    if traced.alarm is not None:
-        rerun = f"{''.join(undo)}return function(*args, **kwargs)"
-        code.lines.append(f"if {code.outputs[traced.alarm]}: {rerun}")
+    launch = f"{code.constant(kernel.unchecked)}({_tuple(arrays)}, {_tuple(sizes)})"
+    if traced.alarm is None:
+        code.lines.append(launch)
+    else:
+        written = [name for param, name in given if param.mode == "inout"]
+        code.launch_with_alarm(launch, code.outputs[traced.alarm], written)
     return _finished(code, traced)
 
 
@@ -283,6 +283,16 @@ class _Code:
                 # The quick test compares only bounds, which the columns of one array share.
                 pair = f"({name}, {text})"
                 self.lines.append(f"if may_share_memory{pair} and may_overlap{pair}: {remedy}")
+
+    def launch_with_alarm(self, launch: str, alarm: str, written: Sequence[str]) -> None:
+        """If the alarm goes off, put the arguments back and leave the call to NumPy."""
+        undo = "".join(f"{name}[...] = {self.local(f'{name}.copy()')}; " for name in written)
+        self.lines += [
+            f"try: {launch}",
+            # NumPy may meet a floating-point error before it comes to the bad index.
+            f"except IndexError: {undo}function(*args, **kwargs); raise",
+            f"if {alarm}: {undo}return function(*args, **kwargs)",
+        ]
 
     def argument(self, param: Param, source: Any) -> str:
         """What the kernel gets for a parameter."""

@@ -1,7 +1,8 @@
 """One more result for a trace: whether NumPy might have met a floating-point error.
 
-The alarm need only err on the safe side, because NumPy runs the call again when it goes off. So it
-does not mimic each error. It goes off for any number in a calculation that is not *moderate*: far
+The alarm need only err on the safe side, because NumPy runs the call again when it goes off. Plain
+arithmetic shows its errors in its results. A sum or a function may not, since NumPy takes other
+steps than a kernel does. So there the alarm goes off for any number that is not *moderate*: far
 enough from both ends of its type that no sum of products of such numbers overflows or underflows.
 """
 
@@ -20,9 +21,9 @@ from loopfold.tracing.views import Indices, View
 _SILENT = """select where maximum minimum fmax fmin negative absolute sign copysign signbit isnan
     isinf isfinite less less_equal greater greater_equal equal not_equal bool"""
 """Operators that report nothing, whatever floats they are given."""
-_MAY_VANISH = ("exp", "exp2", "power", "f32")
-"""Those that can take a moderate number all the way to zero."""
-_MOVING_CALLS, _SUMMING_CALLS = ("sort", "argsort"), ("matmul", "cumsum")
+_ARITHMETIC = ("add", "subtract", "multiply", "divide", "sqrt", "f32", "f64")
+_MAY_UNDERFLOW = ("multiply", "divide", "f32", "exp", "exp2", "power")
+_MOVING_CALLS, _SUMMING_CALLS = ("sort", "argsort", "take"), ("matmul", "cumsum")
 _NO = Const(False, DType.BOOL)
 
 
@@ -90,13 +91,19 @@ def _doubt(root: Expr, tiny: bool, scalar: bool) -> Expr:
 
 def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:
     first, last = node.args[0], node.args[-1]
-    yield from (_extreme(number, tiny) for number in (node, *node.args))
     if node.dtype.kind == "f":
-        if tiny and node.op in _MAY_VANISH:
-            yield OpCall("logical_and", (_is("equal", node, 0), _is("not_equal", first, 0)))
+        if node.op in _ARITHMETIC:
+            yield OpCall("logical_not", (OpCall("isfinite", (node,)),))
+        else:
+            yield from (_extreme(number, tiny) for number in (node, *node.args))
+        if tiny and node.op in _MAY_UNDERFLOW:
+            small = _is("less_equal", OpCall("absolute", (node,)), np.finfo(node.dtype.numpy).tiny)
+            factors = node.args if node.op == "multiply" else [first]
+            yield _all(small, *(_is("not_equal", factor, 0) for factor in factors))
     elif first.dtype.kind == "f" and node.op in CASTS:
         limits = np.iinfo(node.dtype.numpy)
-        yield _any(_is("less", first, limits.min), _is("greater_equal", first, limits.max + 1))
+        fits = _all(_is("greater_equal", first, limits.min), _is("less", first, limits.max + 1))
+        yield OpCall("logical_not", (fits,))
     elif node.op in ("floor_divide", "remainder", "fmod"):
         yield _is("equal", last, 0)
         yield _is("equal", first, np.iinfo(node.dtype.numpy).min) if node.dtype.kind == "i" else _NO
@@ -113,12 +120,16 @@ def _extreme(number: Expr, tiny: bool) -> Expr:
     limits, size = np.finfo(number.dtype.numpy), OpCall("absolute", (number,))
     highest, lowest = float(limits.max) ** 0.5 / 2**20, float(limits.tiny) ** 0.5 / limits.eps
     large = OpCall("logical_not", (_is("less", size, highest),))
-    small = OpCall("logical_and", (_is("less", size, lowest), _is("not_equal", size, 0)))
+    small = _all(_is("less", size, lowest), _is("not_equal", size, 0))
     return _any(large, small if tiny else _NO)
 
 
 def _is(comparison: str, number: Expr, bound: float) -> Expr:
     return OpCall(comparison, (number, Const(number.dtype.numpy.type(bound).item(), number.dtype)))
+
+
+def _all(*tests: Expr) -> Expr:
+    return reduce(lambda a, b: OpCall("logical_and", (a, b)), tests)
 
 
 def _any(*tests: Expr) -> Expr:

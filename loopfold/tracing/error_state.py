@@ -5,7 +5,7 @@ import inspect
 import threading
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +13,9 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
+
+from loopfold.adt import DType
+from loopfold.tracing.views import View
 
 _KINDS = {"divide by zero": "divide", "overflow": "over", "underflow": "under"}
 _probe = contextvars.Context()
@@ -29,6 +32,14 @@ def watched_errors() -> frozenset[str]:
 @lru_cache(maxsize=16)
 def _watched_in(state: Any) -> frozenset[str]:
     return frozenset(kind for kind, mode in np.geterr().items() if mode not in ("ignore", "warn"))
+
+
+def report_overflowing_literals(operands: Sequence[Any]) -> None:
+    """Have NumPy report a Python float that is too large for its arrays, as a Const would not."""
+    for literal in (x for x in operands if type(x) is float and abs(x) > 1):
+        floats = {x.dtype for x in operands if type(x) is View and x.dtype.kind in "fc"}
+        if floats == {DType.F32}:
+            np.float32(literal)
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,6 +70,8 @@ class Opaque:
             _refuse(self, "tests for instances of")
         if type(instance) is library.NumPyName:
             _refuse(self, "tests whether a NumPy function is an instance of")
+        if type(instance) is Opaque:  # Its class may yet be registered, or get other bases.
+            return _holds(instance, lambda kind: issubclass(kind, target))
         return issubclass(instance.__class__, target)
 
     def __bool__(self) -> bool:

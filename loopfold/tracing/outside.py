@@ -122,6 +122,8 @@ class Outside:
             return value
         make = functools.partial(self._stand_in, reading, value, origin)
         found = self._identities.stand_in(reading, value, make) if self._identities else make()
+        if found is value and is_immutable(value) and value != value:
+            self.habits.add("compares identity")  # As `in` does, which matters only to a NaN.
         if type(found) is not Tracer:
             self.originals[id(found)] = reading
             self._stand_ins.append(found)

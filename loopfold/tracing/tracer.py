@@ -11,6 +11,7 @@ import numpy as np
 
 from loopfold.adt import Refused
 from loopfold.tracing import dispatch, lookups, shapes
+from loopfold.tracing.error_state import report_overflowing_literals
 from loopfold.tracing.masks import UNKNOWN_LENGTH
 from loopfold.tracing.numbers import number
 from loopfold.tracing.recording import Recording
@@ -27,7 +28,10 @@ def apply(recording: Recording, rule: Rule, /, *args: Any, **kwargs: Any) -> Any
     """Run a rule on what the user's code passed, and give that code the result."""
     try:
         options = {name: _lowered(value) for name, value in kwargs.items()}
-        return _raised(recording, rule(recording, *map(_lowered, args), **options))
+        operands = list(map(_lowered, args))
+        if "dtype" not in options:
+            report_overflowing_literals([*operands, *options.values()])
+        return _raised(recording, rule(recording, *operands, **options))
     except Exception as error:
         recording.failure = recording.failure or error
         raise

@@ -22,6 +22,8 @@ def outcome(function, args, **modes):
             return function(*args), args, reports
         except FloatingPointError as error:
             return str(error), args, reports
+        except IndexError:
+            return IndexError, args, reports
 
 
 def updates(x, y):
@@ -39,6 +41,7 @@ ON_FLOATS = {
     "a sum": lambda x, y: np.concatenate([x, y]).sum(),
     "a matrix product": lambda x, y: x @ y,
     "writes": updates,
+    "an index that may be bad": lambda x, y: (x / y)[np.where(y > 0, 0, 5)],
 }
 ON_INTEGERS = {
     "division": lambda x, y: (x // y, x % y),
@@ -109,6 +112,7 @@ def ignores_for_a_while(x):
         writes_then_divides_literals,
         ignores_for_a_while,
         lambda x: x.astype(np.float32) * 1e300,
+        lambda x: x.astype(np.float32) < 1e300,
         lambda x: np.cumprod(x * 1e100) + 1,
         lambda x: (x * 1e10).astype(np.float32).prod(),
         lambda x: (x * 1e5).astype(np.float16),

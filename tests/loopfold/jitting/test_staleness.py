@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import numbers
 import sys
 import types
 import warnings
@@ -189,6 +190,21 @@ def test_a_returned_argument_is_that_of_this_call(make):
     jitted = strictly(lambda x, value: (x + 1, value))
     for value in (make(), make()):
         assert jitted(X, value)[1] is value
+
+
+def test_in_tells_one_nan_from_another():
+    jitted = strictly(lambda x, a, b: x + (a in [b]))
+    assert_same([jitted(X, np.nan, b) for b in (np.nan, float("nan"))], [X + 1, X])
+
+
+def test_a_class_that_is_registered_later_is_seen():
+    class Amount:
+        pass
+
+    jitted = strictly(lambda x, amount: x + isinstance(amount, numbers.Real))
+    assert_same(jitted(X, Amount()), X)
+    numbers.Real.register(Amount)
+    assert_same(jitted(X, Amount()), X + 1)
 
 
 def test_an_empty_cell_is_read_again():
