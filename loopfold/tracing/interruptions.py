@@ -4,19 +4,26 @@ A handler may raise anything, at any line. To the code that it interrupts, its V
 like a rule that does not apply, and its TimeoutError like a function that cannot be traced.
 """
 
+import contextvars
 import ctypes
-import signal
 import threading
+import traceback
 from collections.abc import Callable
 from functools import partial, wraps
+from importlib import import_module
+from itertools import takewhile
+from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_SIGNALS = tuple(signal.valid_signals())
+_signal = import_module("_signal")
+"""The core of `signal`, without the wrappers, which themselves catch ValueError."""
+_SIGNALS = tuple(_signal.valid_signals())
 _sigaction = ctypes.CDLL(None).sigaction
 _ROOM_FOR_AN_ACTION = 512
+_DELICATE = ("llvmlite", "loopfold.backends.llvm.native", "weakref", "warnings", "contextlib")
 
 
 class _Interrupted(BaseException):
@@ -40,24 +47,39 @@ def interruptible(function: Callable[P, R]) -> Callable[P, R]:
                 if not running:
                     raise
                 raised.append(error)
-                raise _Interrupted from None
+                if _can_unwind(frame):
+                    raise _Interrupted from None
+                error.__traceback__ = None  # It leads back to the interrupted frames.
 
-        found = {number: signal.getsignal(number) for number in _SIGNALS}
+        found = {number: _signal.getsignal(number) for number in _SIGNALS}
         handlers = {number: handler for number, handler in found.items() if callable(handler)}
         relays = {number: partial(relay, handler) for number, handler in handlers.items()}
         try:
             for number in handlers:
                 _set_handler(number, relays[number])
-            return function(*args, **kwargs)
+            # In a copy of the context, an `np.errstate` that is cut short changes nothing.
+            return contextvars.copy_context().run(function, *args, **kwargs)
         finally:
             running = False
             for number, handler in handlers.items():
-                if signal.getsignal(number) is relays[number]:
+                if _signal.getsignal(number) is relays[number]:
                     _set_handler(number, handler)
-            if raised:  # Even if a `__del__` or some C code has swallowed the _Interrupted.
+            if raised:  # Even if nothing was unwound, or some C code swallowed the _Interrupted.
                 raise raised[0] from raised[0].__cause__
 
     return run
+
+
+def _can_unwind(frame: FrameType) -> bool:
+    """Not from a finaliser, nor halfway through a change of filters, nor with LLVM objects in hand.
+
+    A traceback would leave those to the garbage collector, which frees them in a fatal order.
+    """
+    frames = (each for each, _ in traceback.walk_stack(frame))
+    return not any(
+        each.f_code.co_name == "__del__" or each.f_globals.get("__name__", "").startswith(_DELICATE)
+        for each in takewhile(lambda each: each.f_globals is not globals(), frames)
+    )
 
 
 def _set_handler(number: int, handler: Callable[..., Any]) -> None:
@@ -65,6 +87,6 @@ def _set_handler(number: int, handler: Callable[..., Any]) -> None:
     action = ctypes.create_string_buffer(_ROOM_FOR_AN_ACTION)
     _sigaction(number, None, action)
     try:
-        signal.signal(number, handler)
+        _signal.signal(number, handler)
     finally:
         _sigaction(number, action, None)

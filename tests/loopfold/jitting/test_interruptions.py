@@ -1,5 +1,6 @@
 """An exception from a signal handler reaches the caller from anywhere, and leaves no mark."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -31,7 +32,7 @@ def errors():
 
 
 def call_with_a_signal(jitted, at):
-    """Send the signal on entering each function whose name and file `at` accepts, once."""
+    """Send the signal on entering the first function whose code `at` accepts."""
 
     def watch(frame, event, _):
         if event == "call" and at(frame.f_code):
@@ -57,6 +58,17 @@ def test_while_compiling(error, place, errors):
             call_with_a_signal(jitted, lambda code: code.co_name == place)
         assert caught.value is raised
         assert_same(jitted(X), function(X))
+
+
+def test_while_llvm_holds_a_module(errors):
+    jitted = lf.jit(function, strict=True)
+    errors.append(TimeoutError())
+    with pytest.raises(TimeoutError) as caught:
+        call_with_a_signal(jitted, lambda code: code.co_name == "emit_object")
+    caught.value.itself = caught.value  # Now only the garbage collector can free its frames.
+    del caught
+    gc.collect()
+    assert_same(jitted(X), function(X))
 
 
 def test_while_checking_a_cached_call(errors):
