@@ -38,16 +38,16 @@ def interruptible(function: Callable[P, R]) -> Callable[P, R]:
         if threading.current_thread() is not threading.main_thread():  # No handler runs here.
             return function(*args, **kwargs)
         raised: list[BaseException] = []
-        running = True
+        phase = "running"
 
         def relay(handler: Callable[..., Any], number: int, frame: Any) -> None:
             try:
                 handler(number, frame)
             except BaseException as error:
-                if not running:
+                if phase == "over":  # Someone kept the relay.
                     raise
                 raised.append(error)
-                if _can_unwind(frame):
+                if phase == "running" and _can_unwind(frame):
                     raise _Interrupted from None
                 error.__traceback__ = None  # It leads back to the interrupted frames.
 
@@ -60,10 +60,11 @@ def interruptible(function: Callable[P, R]) -> Callable[P, R]:
             # In a copy of the context, an `np.errstate` that is cut short changes nothing.
             return contextvars.copy_context().run(function, *args, **kwargs)
         finally:
-            running = False
+            phase = "restoring"
             for number, handler in handlers.items():
                 if _signal.getsignal(number) is relays[number]:
                     _set_handler(number, handler)
+            phase = "over"
             if raised:  # Even if nothing was unwound, or some C code swallowed the _Interrupted.
                 raise raised[0] from raised[0].__cause__
 
