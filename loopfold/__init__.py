@@ -19,6 +19,15 @@ from loopfold.translators.analyses.graphs import (
 )
 from loopfold.translators.analyses.variables import fresh_name, substitute, type_of
 from loopfold.translators.analyses.verify import verify
+from loopfold.translators.inline_translator import (
+    Declares,
+    InlineTranslator,
+    Loads,
+    Place,
+    Sequential,
+    Stores,
+    Uses,
+)
 from loopfold.translators.rewrites import (
     LoopContext,
     Rewrite,
@@ -68,15 +77,22 @@ from loopfold.translators.text import parse
 
 __all__ = [
     "Block",
+    "Declares",
     "FallbackWarning",
     "Graph",
     "Hazard",
+    "InlineTranslator",
     "Kernel",
+    "Loads",
     "LoopContext",
+    "Place",
     "Program",
     "Refusal",
     "Refused",
     "Rewrite",
+    "Sequential",
+    "Stores",
+    "Uses",
     "all_blocks",
     "attempt",
     "auto_schedule",

@@ -37,6 +37,7 @@ pyrsistent's immutable collections. The signatures also use these abbreviations:
 |---|---|
 | `Strategy` | a `Rewrite`, or any function from a tree to a `Result` of one |
 | `Vector` | a `PVector` that is also a tuple, and so matches sequence patterns |
+| `View` | a function from a node to its [role](framework.md#the-inlinetranslator) |
 | `Rule` | the `Rewrite` that `@rule` makes |
 | `Part` | a `Program`, `Body`, `Stmt` or `Expr` |
 | `ProgramOrResult` | a `Program`, or a `Result` of one |

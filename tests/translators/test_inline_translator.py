@@ -1,15 +1,18 @@
-"""The translator on a family of nodes that has nothing to do with loop programs."""
+"""The translator on families of nodes that have nothing to do with loop programs."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from random import Random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopfold.adt import fold
-from loopfold.translators.inline_translator import Place, translate
+import loopfold as lf
+from loopfold.adt import data, fold
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass
 class Toy:
     """A `name`, a `pair`, `set NAME`, a `block`, or a `twice` block that runs two times."""
 
@@ -24,25 +27,19 @@ class Toy:
         return Toy(self.kind, self.name, tuple(children))
 
 
-class Toys:
-    questions = 0
+def toy_view(node):
+    match node:
+        case Toy("block" | "twice"):
+            return lf.Sequential()
+        case Toy("set", name):
+            return lf.Stores(lf.Place(name))
+        case Toy("name", name):
+            return lf.Loads(lf.Place(name))
+    return None
 
-    def is_sequence(self, node):
-        return node.kind in ("block", "twice")
 
-    def stored(self, node):
-        self.questions += 1
-        return Place(node.name) if node.kind == "set" else None
-
-    def loaded(self, node):
-        self.questions += 1
-        return Place(node.name) if node.kind == "name" else None
-
-    def declared(self, node):
-        return None
-
-    def passed(self, node):
-        return ()
+def translate(tree, outputs, view=toy_view):
+    return lf.InlineTranslator(view, set(outputs))(tree).unwrap()
 
 
 def toy(statements, kind="block"):
@@ -75,7 +72,7 @@ def run(node, memory):
 
 
 def translated(*statements, outputs=""):
-    return shown(translate(toy(statements), Toys(), set(outputs)))
+    return shown(translate(toy(statements), outputs))
 
 
 def test_a_diamond_becomes_one_store():
@@ -113,13 +110,18 @@ def test_inner_blocks_are_translated():
 
 def test_the_work_grows_with_the_length_of_the_run():
     def questions(length):
-        dialect = Toys()
-        doublings = toy([f"t{n + 1}=t{n} t{n}" for n in range(length)])
-        (only,) = translate(doublings, dialect, {f"t{length}"}).parts
-        assert fold(only, lambda _, leaves: sum(leaves) or 1) == 2**length
-        return dialect.questions
+        asked = []
 
-    assert questions(10_000) <= 51 * questions(200)
+        def view(node):
+            asked.append(node)
+            return toy_view(node)
+
+        doublings = toy([f"t{n + 1}=t{n} t{n}" for n in range(length)])
+        (only,) = translate(doublings, {f"t{length}"}, view).parts
+        assert fold(only, lambda _, leaves: sum(leaves) or 1) == 2**length
+        return len(asked)
+
+    assert questions(3000) <= 31 * questions(100)
 
 
 NAMES = "abcdef"
@@ -131,8 +133,179 @@ BLOCKS = st.lists(STORES | STORES | st.lists(STORES, max_size=4), max_size=8)
 def test_results_are_kept_and_a_second_translation_changes_nothing(statements, outputs):
     before = toy(statements)
     text = shown(before)
-    after = translate(before, Toys(), outputs)
+    after = translate(before, outputs)
     old, new = (run(each, {name: ord(name) for name in NAMES}) for each in (before, after))
     assert {name: new[name] for name in outputs} == {name: old[name] for name in outputs}
-    assert translate(after, Toys(), outputs) is after
+    assert translate(after, outputs) is after
     assert shown(before) == text
+
+
+@data
+class Name:
+    name: str
+
+
+@data
+class Item:
+    array: str
+    index: object
+
+
+@data
+class Mix:
+    left: object
+    right: object
+
+
+@data
+class Tick:
+    """A counter, which gives another number each time."""
+
+
+@data
+class Assign:
+    target: Name
+    value: object
+
+
+@data
+class Put:
+    array: str
+    index: object
+    value: object
+
+
+@data
+class Local:
+    name: str
+
+
+@data
+class Scramble:
+    array: str
+
+
+@data
+class Block:
+    statements: tuple
+
+
+@data
+class Repeat:
+    """Runs any one statement up to two times."""
+
+    times: object
+    body: object
+
+
+def script_view(node):
+    match node:
+        case Block():
+            return lf.Sequential()
+        case Assign(Name(name)):
+            return lf.Stores(lf.Place(name))
+        case Put(array, index):
+            return lf.Stores(lf.Place(array, offset=index))
+        case Name(name):
+            return lf.Loads(lf.Place(name))
+        case Item(array, index):
+            return lf.Loads(lf.Place(array, offset=index))
+        case Local(name):
+            return lf.Declares(name)
+        case Scramble(array):
+            return lf.Uses((array,))
+        case Tick():
+            return lf.Uses()
+    return None
+
+
+@data
+class Number:
+    value: int
+
+
+def interpret(node, memory):
+    match node:
+        case Number(value):
+            return value
+        case Name(name):
+            return memory[name, 0]
+        case Item(array, index):
+            return memory[array, interpret(index, memory) % 2]
+        case Mix(left, right):
+            return (31 * interpret(left, memory) + 17 * interpret(right, memory) + 5) % 10007
+        case Tick():
+            memory["ticks", 0] += 1
+            return memory["ticks", 0]
+        case Assign(Name(name), value):
+            memory[name, 0] = interpret(value, memory)
+        case Put(array, index, value):
+            memory[array, interpret(index, memory) % 2] = interpret(value, memory)
+        case Scramble(array):
+            memory[array, 0], memory[array, 1] = memory[array, 1], memory[array, 0] + 1
+        case Block(statements):
+            for statement in statements:
+                interpret(statement, memory)
+        case Repeat(times, body):
+            for _ in range(interpret(times, memory) % 3):
+                interpret(body, memory)
+    return None
+
+
+def random_script(random):
+    def index():
+        return Number(random.randrange(2)) if random.random() < 0.9 else Name(random.choice("sx"))
+
+    def value():
+        match random.randrange(24):
+            case 0:
+                return Tick()
+            case 1 | 2 | 3 | 4:
+                return Item(random.choice("TX"), index())
+            case 5 | 6 | 7 | 8 | 9 | 10:
+                return Mix(value(), value())
+        return Name(random.choice("stuxy"))
+
+    def store(name):
+        return Put(name, index(), value()) if name.isupper() else Assign(Name(name), value())
+
+    def statement():
+        match random.randrange(16):
+            case 0:
+                return Repeat(value(), statement())
+            case 1:
+                return Repeat(value(), Block([statement() for _ in range(3)]))
+            case 2:
+                return Scramble(random.choice("TX"))
+        return store(random.choice("stuxyTX"))
+
+    start = [*map(Local, "stuT"), *map(store, random.sample("stuTT", 4))]
+    return Block([*start, *(statement() for _ in range(random.randrange(7)))])
+
+
+def outputs_of(script):
+    places = [("x", 0), ("y", 0), ("X", 0), ("X", 1), ("ticks", 0)]
+    memory = defaultdict(int, {place: 101 * number for number, place in enumerate(places, 1)})
+    interpret(script, memory)
+    return [memory[place] for place in places]
+
+
+def test_scripts_keep_their_meaning_under_their_own_interpreter():
+    changed = 0
+    for seed in range(400):
+        before = random_script(Random(seed))
+        after = lf.InlineTranslator(script_view)(before).unwrap()
+        assert outputs_of(after) == outputs_of(before), seed
+        changed += after is not before
+    assert changed > 100
+
+
+def test_only_what_is_declared_is_a_temporary_and_its_declaration_goes_with_it():
+    t, x, y = map(Name, "txy")
+    statements = [Assign(t, Number(1)), Assign(t, Mix(t, x)), Assign(y, t)]
+    translate = lf.InlineTranslator(script_view)
+    assert translate(Block(statements)).unwrap() is Block(statements)
+    inlined = translate(Block([Local("t"), *statements])).unwrap()
+    assert inlined is Block([Assign(y, Mix(Number(1), x))])
+    with pytest.raises(TypeError, match=r"as in \['out'\]"):
+        lf.InlineTranslator(script_view, "out")

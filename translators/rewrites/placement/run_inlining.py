@@ -1,12 +1,20 @@
 """The InlineTranslator as a rewrite of loop programs."""
 
 from functools import lru_cache
-from typing import Any
 
-from loopfold.adt import Alloc, Body, Call, Expr, Load, Program, Store, Tensor
+from loopfold.adt import Alloc, Body, Call, Expr, Load, Program, Store
 from loopfold.adt.index import ONE, terms
-from loopfold.translators.analyses.variables import loads_in
-from loopfold.translators.inline_translator import Place, translate
+from loopfold.adt.refusal import accepted
+from loopfold.translators.inline_translator import (
+    Declares,
+    InlineTranslator,
+    Loads,
+    Place,
+    Role,
+    Sequential,
+    Stores,
+    Uses,
+)
 from loopfold.translators.rewrites.rewrite import primitive
 
 
@@ -32,32 +40,28 @@ def inline_translate(program: Program) -> Program:
     carry a value from one run or iteration to another, and a store whose operand is overwritten
     before its last reader.
     """
-    outputs = {param.tensor for param in program.params}
-    return program.with_body(translate(Body(program.body), _LoopPrograms(), outputs).statements)
+    return program.with_body(accepted(InlineTranslator(role_of)(Body(program.body))).statements)
 
 
-class _LoopPrograms:
-    def is_sequence(self, node: Any) -> bool:
-        return isinstance(node, Body)
-
-    def stored(self, node: Any) -> Place | None:
-        return Place(node.tensor, *_address(node.indices)) if isinstance(node, Store) else None
-
-    def loaded(self, node: Any) -> Place | None:
-        return Place(node.tensor, *_address(node.indices)) if isinstance(node, Load) else None
-
-    def declared(self, node: Any) -> Tensor | None:
-        return node.tensor if isinstance(node, Alloc) else None
-
-    def passed(self, node: Any) -> tuple[Tensor, ...]:
-        return (*node.inputs, *node.outputs) if isinstance(node, Call) else ()
+def role_of(node: object) -> Role:
+    """The InlineTranslator's view of a loop program."""
+    match node:
+        case Load(tensor, indices):
+            return Loads(Place(tensor, *_address(indices)))
+        case Store(tensor, indices):
+            return Stores(Place(tensor, *_address(indices)))
+        case Body():
+            return Sequential()
+        case Alloc(tensor):
+            return Declares(tensor)
+        case Call(_, inputs, outputs):
+            return Uses((*inputs, *outputs))
+    return None
 
 
 @lru_cache(maxsize=4096)
-def _address(indices: tuple[Expr, ...]) -> tuple[tuple[object, ...] | None, tuple[int, ...]]:
+def _address(indices: tuple[Expr, ...]) -> tuple[tuple[object, ...], tuple[int, ...]]:
     """The part of the indices that varies, and their constants."""
-    if any(map(loads_in, indices)):
-        return None, ()
     sums = [terms(index) for index in indices]
     base = tuple(frozenset(term for term in each.items() if term[0] is not ONE) for each in sums)
     return base, tuple(each.get(ONE, 0) for each in sums)
