@@ -17,10 +17,13 @@ from weakref import WeakValueDictionary
 from pyrsistent import pvector
 
 from loopfold.adt.tree import fold, is_tree, postorder
+from loopfold.adt.vector import Vector
 
 C = TypeVar("C")
 _PVector: Any = type(pvector())
 _LONGEST_REPR = 2000
+_OWN_KEYS: set[type] = {str, int, type(None)}
+"""The classes whose `==` is strict already. Those made by `@data` join them."""
 _living: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 _lock = threading.RLock()
 
@@ -57,6 +60,8 @@ def data(cls: type[C]) -> type[C]:
     for name, method in _METHODS.items():
         if getattr(cls, name, None) is getattr(object, name, None):
             setattr(cls, name, method)
+    if made.__eq__ is object.__eq__:
+        _OWN_KEYS.add(cls)
     return cls
 
 
@@ -66,8 +71,8 @@ def _constructor(declared: Any) -> Callable[..., Any]:
 
     @wraps(initialise)
     def construct(cls: Any, /, *args: Any, **keywords: Any) -> Any:
+        key = (cls, *strict_key(args), *defaults[len(args) :])
         try:  # Arguments that are already in normal form find their node without building one.
-            key = (cls, *map(strict_key, args), *defaults[len(args) :])
             if not keywords and (node := _living.get(key)) is not None:
                 return node
         except TypeError:
@@ -83,6 +88,8 @@ def _constructor(declared: Any) -> Callable[..., Any]:
 
 def _field_key(node: Any, name: str) -> Any:
     value = getattr(node, name)
+    if type(value) in _OWN_KEYS:
+        return value
     if type(value) is list and all(map(is_tree, value)):
         object.__setattr__(node, name, value := tuple(value))
     try:
@@ -96,10 +103,14 @@ def _field_key(node: Any, name: str) -> Any:
 def strict_key(value: Any) -> Any:
     """What tells a value from all others, even where `==` does not: 1 from 1.0, 0.0 from -0.0."""
     kind: Any = type(value)
-    if kind is str or kind is int or kind.__eq__ is object.__eq__:
-        return value
     if kind is tuple:
-        return tuple(map(strict_key, value))
+        if _OWN_KEYS.issuperset(map(type, value)):
+            return value
+        return tuple([item if type(item) in _OWN_KEYS else strict_key(item) for item in value])
+    if kind is Vector:
+        return kind, strict_key(tuple(value))
+    if kind in _OWN_KEYS or kind is list or kind.__eq__ is object.__eq__:
+        return value
     if isinstance(value, str):
         return kind, value
     if isinstance(value, float):
@@ -107,7 +118,7 @@ def strict_key(value: Any) -> Any:
     if is_tree(value):
         return kind, id(value)  # Written by hand: its own hash may recurse, or be missing.
     if isinstance(value, tuple | _PVector):
-        return kind, *map(strict_key, value)
+        return kind, strict_key(tuple(value))
     if isinstance(value, frozenset):
         return kind, frozenset(map(strict_key, value))
     if is_dataclass(kind) and kind.__hash__ is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from loopfold.adt.expressions import Expr, Tensor, Var, as_expr, as_exprs
@@ -128,8 +129,8 @@ class Body(Node):
     statements: Vector[Stmt]
 
     def __init__(self, statements: Iterable[Stmt | Body] = ()) -> None:
-        groups = (s.statements if isinstance(s, Body) else (s,) for s in statements)
-        self._set("statements", Vector(s for group in groups for s in group))
+        groups = [s.statements if isinstance(s, Body) else (s,) for s in statements]
+        self._set("statements", Vector(chain.from_iterable(groups)))
 
     def children(self) -> tuple[Stmt, ...]:
         return tuple(self.statements)

@@ -27,7 +27,7 @@ _children: Below = methodcaller("children")
 
 def is_tree(value: object) -> bool:
     """Whether a value has the two methods of a Tree."""
-    return hasattr(type(value), "rebuild") and hasattr(type(value), "children")
+    return hasattr(value, "rebuild") and hasattr(value, "children") and not isinstance(value, type)
 
 
 def postorder(*roots: Tree, below: Below = _children) -> Iterator[Any]:
@@ -70,7 +70,8 @@ def fold(root: Tree, combine: Callable[[Any, list[R]], R], *, below: Below = _ch
     """
     values: dict[int, R] = {}
     for node, children in _visit((root,), below):
-        values[id(node)] = combine(node, [values[id(child)] for child in children])
+        parts = [values[id(child)] for child in children] if children else []
+        values[id(node)] = combine(node, parts)
     return values[id(root)]
 
 

@@ -51,5 +51,5 @@ def recorded(before: object, step: Step, after: Any) -> Any:
 
 @singledispatch
 def size_of(tree: Any) -> int:
-    """The distinct nodes, and the links between them."""
-    return sum(1 + len(node.children()) for node in postorder(tree))
+    """The root, and the children of each distinct node."""
+    return 1 + sum(len(node.children()) for node in postorder(tree))

@@ -72,7 +72,7 @@ class Rule(Local):
         return apply
 
     def _outcome(self, node: Any, found: Any, context: Context) -> Outcome:
-        if Result in type(found).__mro__ and (found := found.value_or(None)) is None:
+        if isinstance(found, Result) and (found := found.value_or(None)) is None:
             return NO_MATCH
         new = context.fitted(node, found, self)
         return NO_MATCH if is_same(new, node) else Success(new)
