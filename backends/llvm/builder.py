@@ -12,6 +12,7 @@ from loopfold.backends.llvm.targets import Target
 
 _TYPES = {dtype: f"i{8 * dtype.itemsize}" for dtype in DType}
 _TYPES |= {DType.BOOL: "i1", DType.F32: "float", DType.F64: "double"}
+_RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 
 
 class Value(NamedTuple):
@@ -167,12 +168,11 @@ class Function:
     def when(self, condition: Value, *, rarely: bool = False) -> Iterator[None]:
         """Run what is written inside only if a scalar condition holds."""
         then, after = self.name("then"), self.name("after")
-        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
+        weights = _RARELY if rarely else ""
         self.do(f"br {condition}, label %{then}, label %{after}{weights}")
         self.begin(then)
         yield
-        self.do(f"br label %{after}")
-        self.begin(after)
+        self._go_on_to(after)
 
     def value_when(
         self, condition: Value, compute: Callable[[], Value], *, rarely: bool = False
@@ -188,21 +188,56 @@ class Function:
     @contextmanager
     def loop(self, hint: str, start: str, stop: str) -> Iterator[str]:
         """Repeat what is written inside for each i64 from `start` up to `stop`."""
-        counter = self.name(hint)
+        with self.when(self._less(start, stop)), self.loop_at_least_once(hint, start, stop) as i:
+            yield i
+
+    @contextmanager
+    def loop_at_least_once(self, hint: str, start: str, stop: str) -> Iterator[str]:
+        """`loop`, for a range that is not empty."""
+        counter, before = self.name(hint), self.block
         body, latch, after = (f"{counter}.{part}" for part in ("body", "latch", "after"))
-        before = self.block
-        self.do(
-            f"br i1 {self.emit(f'icmp slt i64 {start}, {stop}')}, label %{body}, label %{after}"
-        )
-        self.begin(body)
+        self._go_on_to(body)
         self.do(f"%{counter} = phi i64 [{start}, %{before}], [%{counter}.next, %{latch}]")
         yield f"%{counter}"
-        self.do(f"br label %{latch}")
-        self.begin(latch)
+        self._go_on_to(latch)
         self.do(f"%{counter}.next = add nsw i64 %{counter}, 1")
-        again = self.emit(f"icmp slt i64 %{counter}.next, {stop}")
-        self.do(f"br i1 {again}, label %{body}, label %{after}")
+        self.do(f"br {self._less(f'%{counter}.next', stop)}, label %{body}, label %{after}")
         self.begin(after)
+
+    @contextmanager
+    def strips(self, start: str, stop: str, most: int) -> Iterator[tuple[str, str, str]]:
+        """Repeat for the start, stop and length of each part of a range, at most `most` long.
+
+        Most ranges are one strip, whose length is found first so that LLVM can hoist it.
+        """
+
+        def length_from(first: str) -> str:
+            left = self.emit(f"sub i64 {stop}, {first}")
+            return self.call("i64", "llvm.umin.i64", f"i64 {left}", f"i64 {most}")
+
+        strip = self.name("strip")
+        body, latch, after = (f"{strip}.{part}" for part in ("body", "latch", "after"))
+        first, last, length = (f"%{strip}.{part}" for part in ("first", "last", "length"))
+        opening = length_from(start)
+        with self.when(self._less(start, stop)):
+            before = self.block
+            self._go_on_to(body)
+            self.do(f"{first} = phi i64 [{start}, %{before}], [{last}, %{latch}]")
+            self.do(f"{length} = phi i64 [{opening}, %{before}], [{length}.next, %{latch}]")
+            self.do(f"{last} = add nsw i64 {first}, {length}")
+            yield first, last, length
+            self.do(f"br {self._less(last, stop)}, label %{latch}, label %{after}{_RARELY}")
+            self.begin(latch)
+            self.do(f"{length}.next = add i64 {length_from(last)}, 0")
+            self.do(f"br label %{body}")
+            self.begin(after)
+
+    def _less(self, a: str, b: str) -> Value:
+        return self.value(f"icmp slt i64 {a}, {b}", DType.BOOL)
+
+    def _go_on_to(self, block: str) -> None:
+        self.do(f"br label %{block}")
+        self.begin(block)
 
     def define(self, name: str, header: str) -> None:
         """Put the finished function in the module. `header` is what follows `define`."""

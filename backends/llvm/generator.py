@@ -1,6 +1,6 @@
 """A lowered program as LLVM IR, statement by statement."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Body, Call, If, Load, Map, Stmt, Store
@@ -12,13 +12,15 @@ from loopfold.backends.llvm.interleaving import Interleaver
 from loopfold.backends.llvm.linear import Linear
 from loopfold.backends.llvm.operators import across_lanes, apply
 from loopfold.backends.llvm.runtime import PYTHON_ERROR
+from loopfold.backends.llvm.runtime.signals import BETWEEN_KERNELS
 from loopfold.backends.llvm.targets import Target
-from loopfold.backends.llvm.tasks import FIRST, LAST, Task
+from loopfold.backends.llvm.tasks import FIRST, LAST, WATCH, Task
 from loopfold.translators.analyses.accesses import reads, touches
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.variables import free_variables, sizes_of
 from loopfold.translators.lowering.checks import NO_FAULT, Checked
 from loopfold.translators.lowering.nests import statements_in, trip_count
+from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS, long_loops
 from loopfold.translators.lowering.scratch import last_uses
 from loopfold.translators.lowering.streams import Streams, plan_streams
 from loopfold.translators.lowering.work import work_per_iteration
@@ -40,7 +42,8 @@ def generate(lowered: Checked, target: Target) -> Generated:
     report = tensors.pop() if lowered.faults else None
     streams, last = plan_streams(program), last_uses(program)
     task = Task(module, tensors, sizes_of(program), streams.write_only)
-    writer = _StatementWriter(task, streams, calls, _between_kernels(program.body))
+    polled = _between_kernels(program.body)
+    writer = _StatementWriter(task, streams, calls, long_loops(program), polled)
 
     scope = task.allocate(Alloc(report, "stack"), task.scope) if report else task.scope
     for position, statement in enumerate(program.body):
@@ -63,9 +66,15 @@ def _between_kernels(body: Sequence[Stmt]) -> set[Map]:
 
 class _StatementWriter:
     def __init__(
-        self, task: Task, streams: Streams, calls: list[Call], polled: Container[Map] = ()
+        self,
+        task: Task,
+        streams: Streams,
+        calls: list[Call],
+        long: Mapping[Map, int],
+        polled: Container[Map] = (),
     ) -> None:
-        self._task, self._streams, self._calls, self._polled = task, streams, calls, polled
+        self._task, self._streams, self._calls = task, streams, calls
+        self._long, self._polled = long, polled
         self._f, self._stores = task.f, Interleaver(task.f)
 
     def block(self, statements: Iterable[Stmt], scope: Scope) -> Scope:
@@ -85,7 +94,7 @@ class _StatementWriter:
                 case Map():
                     self._loop(statement, scope)
                     if statement in self._polled:
-                        self._task.leave_if_interrupted()
+                        self._task.poll(BETWEEN_KERNELS)
                 case If():
                     self._branch(statement, scope)
                 case Alloc():
@@ -132,8 +141,18 @@ class _StatementWriter:
                 self._straight(loop.body, scope.binding(loop.var, start.plus(Linear({}, trip))))
 
     def _serial(self, loop: Map, start: str, stop: str, scope: Scope) -> None:
-        with self._f.loop(loop.var.name, start, stop) as counter:
+        def trip(counter: str) -> None:
             self.block(loop.body, scope.binding(loop.var, Linear({counter: 1})))
+
+        f, work = self._f, self._long.get(loop)
+        if work is None:
+            with f.loop(loop.var.name, start, stop) as counter:
+                trip(counter)
+            return
+        with f.strips(start, stop, max(WORK_BETWEEN_POLLS // work, 1)) as (first, last, length):
+            with f.loop_at_least_once(loop.var.name, first, last) as counter:
+                trip(counter)
+            self._task.count_work(f.emit(f"mul i64 {length}, {work}"))
 
     def _prefetch(self, loop: Map, count: int, scope: Scope) -> None:
         for element in self._streams.ahead.get(loop, ()):
@@ -151,14 +170,15 @@ class _StatementWriter:
 
         name = f.name(f"parallel_{loop.var.name}")
         task = Task(f.module, tensors, variables, self._streams.write_only)
-        _StatementWriter(task, self._streams, self._calls)._serial(loop, FIRST, LAST, task.scope)
+        writer = _StatementWriter(task, self._streams, self._calls, self._long)
+        writer._serial(loop, FIRST, LAST, task.scope)
         task.finish(name)
 
         words = [f"ptr {scope.tensors[tensor].buffer.pointer}" for tensor in tensors]
         words += [str(scope.variables[var].first(f)) for var in variables]
         numbers = [n.first(f) for n in (start, stop, *scope.sizes([work_per_iteration(loop)]))]
         status = f.call(
-            "i64", "loopfold_parallel", f"ptr @{name}", self._task.slots(words), *numbers
+            "i64", "loopfold_parallel", f"ptr @{name}", self._task.slots(words), WATCH, *numbers
         )
         self._task.leave_if(f.emit(f"icmp ne i64 {status}, 0"), status)
 

@@ -1,8 +1,9 @@
 """The frame of a generated function: its arguments, its temporaries and its way out.
 
-The program, and the body of each parallel loop, becomes a *task*: `i64 task(ptr slots, i64 first,
-i64 last)`. Its slots hold the address of each tensor and the value of each variable that it uses
-from outside, eight bytes each. It returns 0, or a status that says why it stopped.
+The program, and the body of each parallel loop, becomes a *task*: `i64 task(ptr slots, ptr watch,
+i64 first, i64 last)`. Its slots hold the address of each tensor and the value of each variable that
+it uses from outside, eight bytes each. The watch is its thread's, for interrupts. It returns 0, or
+a status that says why it stopped.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -13,13 +14,15 @@ from loopfold.backends.llvm.builder import Function, Module, Value, constant, ty
 from loopfold.backends.llvm.expressions import Scope
 from loopfold.backends.llvm.linear import Linear
 from loopfold.backends.llvm.runtime import NO_MEMORY, PYTHON_ERROR
+from loopfold.backends.llvm.runtime.signals import INSIDE_A_KERNEL
 from loopfold.translators.lowering.loop_kinds import REGISTER_BYTES, constant_bytes
 from loopfold.translators.lowering.scratch import LINE_BYTES
 from loopfold.translators.lowering.streams import is_worth_streaming
 
 FIRST, LAST = "%first", "%last"
+WATCH = "ptr %watch"
 _RESERVE = "declare noalias align 64 ptr @loopfold_reserve(ptr, i64) nounwind"
-_NEXT_POLL = "declare void @loopfold_next_poll(ptr) nounwind"
+_POLL = "declare i1 @loopfold_poll(ptr, i64) nounwind memory(argmem: readwrite)"
 _MEMSET = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)"
 
 
@@ -37,7 +40,6 @@ class Task:
         self.on_heap: dict[Tensor, str] = {}
         """The slot that holds each temporary's block, until it is released."""
         self._heap_slots: list[str] = []
-        self._next_poll: str | None = None
         self._status = f.local("i64", "status")
         f.do(f"store i64 0, ptr {self._status}")
         self._streams = not module.target.is_arm and any(t in write_only for t in tensors)
@@ -62,15 +64,17 @@ class Task:
         f.do(f"ret i64 {f.emit(f'load i64, ptr {self._status}')}")
         params = [f"ptr noalias {_readable(t)}{p}" for t, p in self._pointers.items()]
         params += [f"i64 {number}" for number in (*self._numbers.values(), FIRST, LAST)]
+        params.append("ptr noalias %watch")
         f.define(f"{name}.body", f"internal i64 @{name}.body({', '.join(params)}) noinline")
 
         outer, arguments = Function(f.module), []
         for at, type_ in enumerate(["ptr"] * len(self._pointers) + ["i64"] * len(self._numbers)):
             place = outer.emit(f"getelementptr i64, ptr %slots, i64 {at}")
             arguments.append(f"{type_} {outer.emit(f'load {type_}, ptr {place}')}")
-        status = outer.call("i64", f"{name}.body", *arguments, f"i64 {FIRST}", f"i64 {LAST}")
+        arguments += [f"i64 {FIRST}", f"i64 {LAST}", WATCH]
+        status = outer.call("i64", f"{name}.body", *arguments)
         outer.do(f"ret i64 {status}")
-        outer.define(name, f"i64 @{name}(ptr %slots, i64 {FIRST}, i64 {LAST})")
+        outer.define(name, f"i64 @{name}(ptr %slots, {WATCH}, i64 {FIRST}, i64 {LAST})")
 
     def leave_if(self, failed: str, status: str | int) -> None:
         """Give back the scratch memory and return."""
@@ -80,14 +84,18 @@ class Task:
             f.do("br label %leave")
             f.begin(f.name("unreachable"))
 
-    def leave_if_interrupted(self) -> None:
-        """Let Python handle signals, if it has not done so lately. Only for the program's task."""
+    def poll(self, patience: int) -> None:
+        """Let signal handlers run, if they have waited this long, and leave if one raises."""
+        self.f.module.declarations["loopfold_poll"] = _POLL
+        self.leave_if(self.f.call("i1", "loopfold_poll", WATCH, f"i64 {patience}"), PYTHON_ERROR)
+
+    def count_work(self, work: str) -> None:
+        """Note that about this many instructions have run, and poll if it is time to."""
         f = self.f
-        if self._next_poll is None:
-            self._next_poll = f.local("i64", "next_poll")
-            f.module.declarations["loopfold_next_poll"] = _NEXT_POLL
-            f.at_entry(f"call void @loopfold_next_poll(ptr {self._next_poll})")
-        self.leave_if(f.call("i1", "loopfold_interrupted", f"ptr {self._next_poll}"), PYTHON_ERROR)
+        left = f.emit(f"sub i64 {f.emit(f'load i64, {WATCH}')}, {work}")
+        f.do(f"store i64 {left}, {WATCH}")
+        with f.when(f.value(f"icmp slt i64 {left}, 0", DType.BOOL), rarely=True):
+            self.poll(INSIDE_A_KERNEL)
 
     def slots(self, words: Sequence[str]) -> str:
         """An argument that points at these addresses and numbers."""

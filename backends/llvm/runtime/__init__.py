@@ -3,12 +3,12 @@
 import ctypes
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
 from loopfold.backends.llvm.native import link, object_code
-from loopfold.backends.llvm.runtime import entry, pool, scratch, signals
+from loopfold.backends.llvm.runtime import entry, pool, scratch, signals, workers
 from loopfold.backends.llvm.runtime.entry import NO_MEMORY, PYTHON_ERROR
 from loopfold.backends.llvm.targets import host
 
@@ -33,14 +33,18 @@ def runtime() -> Runtime:
 
 @cache
 def _load() -> Runtime:
-    source = "\n".join([entry.SOURCE, pool.SOURCE, scratch.SOURCE, signals.SOURCE])
-    imports = {"loopfold_threads": ctypes.addressof(pool.threads), "Py_None": id(None)}
+    source = "\n".join(part.SOURCE for part in (signals, entry, pool, workers, scratch))
+    imports = {"loopfold_threads": ctypes.addressof(workers.threads), "Py_None": id(None)}
     library = link(object_code(source, host(), quickly=True), imports, _EXPORTS)
     symbols = {name: library[name] for name in _EXPORTS}
-    for name in ("loopfold_reset_pool", "loopfold_reset_scratch"):
-        reset = ctypes.PYFUNCTYPE(None)(symbols[name])
-        reset()
-        os.register_at_fork(after_in_child=reset)
+
+    def procedure(name: str) -> Callable[[], None]:
+        return ctypes.PYFUNCTYPE(None)(symbols[f"loopfold_{name}"])
+
+    for name in ("reset_pool", "reset_scratch", "find_main_thread"):
+        procedure(name)()
+        os.register_at_fork(after_in_child=procedure(name))
+    os.register_at_fork(before=procedure("before_fork"))
     return Runtime(symbols, library)
 
 

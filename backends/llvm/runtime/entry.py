@@ -61,6 +61,7 @@ entry:
   %kinds = getelementptr i64, ptr %plan, i64 3
   %slots = alloca i64, i64 %count
   %scalars = alloca i64, i64 %count
+  %watch = alloca %Watch
   %two = icmp eq i64 %given, 2
   br i1 %two, label %next, label %fail
 next:
@@ -118,8 +119,9 @@ taken:
   %n.next = add i64 %n, 1
   br label %next
 run:
+  call void @start_watch(ptr %watch, i1 false)
   %thread = call ptr @PyEval_SaveThread()
-  %status = call i64 %task(ptr %slots, i64 0, i64 0)
+  %status = call i64 %task(ptr %slots, ptr %watch, i64 0, i64 0)
   call void @PyEval_RestoreThread(ptr %thread)
   switch i64 %status, label %fail [i64 0, label %done  i64 {PYTHON_ERROR}, label %raised]
 done:

@@ -1,4 +1,4 @@
-"""The thread pool: native threads that never touch Python.
+"""The thread pool: how a parallel loop is shared out.
 
 One loop runs on the pool at a time, and a caller that finds it taken runs its loop alone. Threads
 claim iterations by lowering `unclaimed`, in pieces that shrink toward the end. The caller claims
@@ -6,68 +6,70 @@ too, so it never waits for a thread that is still waking. A loop cannot end whil
 which makes it safe to read the loop's description after a claim.
 """
 
-import ctypes
-import os
-import sys
-import time
+from loopfold.backends.llvm.runtime.entry import PYTHON_ERROR
+from loopfold.backends.llvm.runtime.signals import INSIDE_A_KERNEL
+from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS
 
-from loopfold.backends.llvm.targets import host
-
-EXPORTS = ("loopfold_parallel", "loopfold_reset_pool")
+EXPORTS = ("loopfold_parallel", "loopfold_reset_pool", "loopfold_before_fork")
 
 _WORK_FOR_THREADS = 40_000  # Instructions. Less than this is over before another thread can help.
 _WORK_PER_PIECE = 8_000
 _PIECES_PER_THREAD = 4
-_SPIN_NANOSECONDS = 100_000
-_SPINS_BETWEEN_YIELDS = 1024
-_STACK_BYTES = 8 * 2**20
-
-if host().is_arm:
-    _PAUSE, _PAUSE_DECLARED = "@llvm.aarch64.hint(i32 1)", "@llvm.aarch64.hint(i32)"
-else:
-    _PAUSE = _PAUSE_DECLARED = "@llvm.x86.sse2.pause()"
-
-
-def usable_cpus() -> int:
-    """How many processors this process may run on."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-threads = ctypes.c_int64(usable_cpus())
-"""How many threads a loop may use, its caller included. The native code reads this."""
 
 SOURCE = f"""
-@loopfold_threads = external global i64
+; The thread that has the pool, or 0.
 @taken = internal global i64 0, align 128
 @unclaimed = internal global i64 0, align 128
 @unfinished = internal global i64 0, align 128
-@sleepers = internal global i64 0, align 128
-@workers = internal global i64 0
 @loop.task = internal global ptr null, align 128
 @loop.slots = internal global ptr null
 @loop.stop = internal global i64 0
+@loop.work = internal global i64 1
 @loop.least = internal global i64 1
 @loop.status = internal global i64 0
-@mutex = internal global [128 x i8] zeroinitializer, align 128
-@wake = internal global [128 x i8] zeroinitializer, align 128
-@attributes = internal global [128 x i8] zeroinitializer, align 128
+@loop.number = internal global i64 0
+; The caller's fenv_t, which holds its rounding mode and what it does with subnormal numbers.
+@loop.environment = internal global [128 x i8] zeroinitializer, align 16
 
-; Also run in the child of a fork, which has none of the workers.
-define void @loopfold_reset_pool() nounwind {{
-  store i64 0, ptr @taken
-  store i64 0, ptr @unclaimed
-  store i64 0, ptr @sleepers
-  store i64 0, ptr @workers
-  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
-  call i32 @pthread_cond_init(ptr @wake, ptr null)
-  call i32 @pthread_attr_init(ptr @attributes)
-  call i32 @pthread_attr_setstacksize(ptr @attributes, i64 {_STACK_BYTES})
+; Python warns of a fork in a process with threads, so the workers end, and the next loop starts
+; others. If another thread has the pool, there is such a thread anyway and no reason to wait.
+; This thread has it if a signal handler forks, and the child must then inherit no piece half done.
+define void @loopfold_before_fork() nounwind {{
+entry:
+  %self = call i64 @pthread_self()
+  %swap = cmpxchg ptr @taken, i64 0, i64 %self acquire monotonic
+  %owner = extractvalue {{i64, i1}} %swap, 0
+  %free = extractvalue {{i64, i1}} %swap, 1
+  %own = icmp eq i64 %owner, %self
+  %allowed = or i1 %free, %own
+  br i1 %allowed, label %end, label %done
+end:
+  call void @end_workers()
+  store atomic i64 %owner, ptr @taken release, align 8
+  br label %done
+done:
   ret void
 }}
 
-define i64 @loopfold_parallel(ptr %task, ptr %slots, i64 %start, i64 %stop, i64 %work) nounwind {{
+; Also run in the child of a fork, which has no workers and keeps only its own thread's loop.
+define void @loopfold_reset_pool() nounwind {{
 entry:
-  %id = alloca i64
+  call void @reset_workers()
+  %self = call i64 @pthread_self()
+  %owner = load i64, ptr @taken
+  %own = icmp eq i64 %owner, %self
+  br i1 %own, label %done, label %drop
+drop:
+  store i64 0, ptr @taken
+  store i64 0, ptr @unclaimed
+  br label %done
+done:
+  ret void
+}}
+
+define i64 @loopfold_parallel(
+    ptr %task, ptr %slots, ptr %watch, i64 %start, i64 %stop, i64 %work) nounwind {{
+entry:
   %threads = load atomic i64, ptr @loopfold_threads monotonic, align 8
   %count = call i64 @llvm.ssub.sat.i64(i64 %stop, i64 %start)
   %each = call i64 @llvm.smax.i64(i64 %work, i64 1)
@@ -78,51 +80,47 @@ entry:
   %worthwhile = and i1 %large, %several
   br i1 %worthwhile, label %take, label %alone
 take:
-  %was = atomicrmw xchg ptr @taken, i64 1 acquire
-  %free = icmp eq i64 %was, 0
-  br i1 %free, label %staff, label %alone
+  %self = call i64 @pthread_self()
+  %swap = cmpxchg ptr @taken, i64 0, i64 %self acquire monotonic
+  %free = extractvalue {{i64, i1}} %swap, 1
+  br i1 %free, label %publish, label %alone
 alone:
-  %status.alone = call i64 %task(ptr %slots, i64 %start, i64 %stop)
+  %status.alone = call i64 @run_strips(
+    ptr %task, ptr %slots, ptr %watch, i64 %start, i64 %stop, i64 %each)
   ret i64 %status.alone
-staff:
-  %workers = load i64, ptr @workers
-  %number = add i64 %workers, 1
-  %short = icmp slt i64 %number, %threads
-  br i1 %short, label %spawn, label %publish
-spawn:
-  %argument = inttoptr i64 %number to ptr
-  %error = call i32 @pthread_create(ptr %id, ptr @attributes, ptr @worker, ptr %argument)
-  %spawned = icmp eq i32 %error, 0
-  br i1 %spawned, label %count_it, label %publish
-count_it:
-  store i64 %number, ptr @workers
-  br label %staff
 publish:
+  call void @start_workers(i64 %threads)
+  call i32 @fegetenv(ptr @loop.environment)
+  %previous = load i64, ptr @loop.number
+  %number = add i64 %previous, 1
+  store i64 %number, ptr @loop.number
   %piece = udiv i64 {_WORK_PER_PIECE}, %each
   %least = add i64 %piece, 1
   store ptr %task, ptr @loop.task
   store ptr %slots, ptr @loop.slots
   store i64 %stop, ptr @loop.stop
-  store i64 0, ptr @loop.status
+  store i64 %each, ptr @loop.work
+  store atomic i64 0, ptr @loop.status monotonic, align 8
   store atomic i64 %least, ptr @loop.least monotonic, align 8
   store atomic i64 %count, ptr @unfinished monotonic, align 8
   store atomic i64 %count, ptr @unclaimed seq_cst, align 8
-  %sleepers = load atomic i64, ptr @sleepers seq_cst, align 8
-  %asleep = icmp ne i64 %sleepers, 0
-  br i1 %asleep, label %rouse, label %join_in
-rouse:
-  call i32 @pthread_mutex_lock(ptr @mutex)
-  call i32 @pthread_mutex_unlock(ptr @mutex)
-  call i32 @pthread_cond_broadcast(ptr @wake)
-  br label %join_in
-join_in:
-  call void @run_pieces(i64 %threads)
+  call void @wake_workers()
+  call void @run_pieces(i64 %threads, ptr %watch, i1 false)
   br label %wait
 wait:
-  %spins = phi i64 [1, %join_in], [%spins.next, %linger]
+  %spins = phi i64 [1, %publish], [%spins.next, %linger]
   %left = load atomic i64, ptr @unfinished acquire, align 8
   %over = icmp eq i64 %left, 0
-  br i1 %over, label %done, label %linger
+  br i1 %over, label %done, label %attend
+attend:
+  %given_up = call i1 @is_given_up()
+  br i1 %given_up, label %linger, label %poll
+poll:
+  %raised = call i1 @loopfold_poll(ptr %watch, i64 {INSIDE_A_KERNEL})
+  br i1 %raised, label %give_up, label %linger
+give_up:
+  store atomic i64 {PYTHON_ERROR}, ptr @loop.status monotonic, align 8
+  br label %linger
 linger:
   %spins.next = call i64 @spin(i64 %spins)
   br label %wait
@@ -132,8 +130,10 @@ done:
   ret i64 %status
 }}
 
-define internal void @run_pieces(i64 %threads) nounwind {{
+define internal void @run_pieces(i64 %threads, ptr %watch, i1 %is_worker) nounwind {{
 entry:
+  %adopted.at = alloca i64
+  store i64 0, ptr %adopted.at
   %pieces = mul i64 %threads, {_PIECES_PER_THREAD}
   br label %look
 look:
@@ -148,18 +148,34 @@ claim:
   %rest = sub i64 %left, %length
   %swap = cmpxchg ptr @unclaimed, i64 %left, i64 %rest acq_rel acquire
   %won = extractvalue {{i64, i1}} %swap, 1
-  br i1 %won, label %run, label %look
+  br i1 %won, label %consider, label %look
+consider:
+  %given_up = call i1 @is_given_up()
+  br i1 %given_up, label %finish, label %prepare
+prepare:
+  %number = load i64, ptr @loop.number
+  %adopted = load i64, ptr %adopted.at
+  %is_new = icmp ne i64 %number, %adopted
+  %adopts = and i1 %is_new, %is_worker
+  br i1 %adopts, label %adopt, label %run
+adopt:
+  call i32 @fesetenv(ptr @loop.environment)
+  store i64 %number, ptr %adopted.at
+  br label %run
 run:
   %task = load ptr, ptr @loop.task
   %slots = load ptr, ptr @loop.slots
   %stop = load i64, ptr @loop.stop
+  %each = load i64, ptr @loop.work
   %first = sub i64 %stop, %left
   %last = sub i64 %stop, %rest
-  %status = call i64 %task(ptr %slots, i64 %first, i64 %last)
+  %status = call i64 @run_strips(
+    ptr %task, ptr %slots, ptr %watch, i64 %first, i64 %last, i64 %each)
   %failed = icmp ne i64 %status, 0
   br i1 %failed, label %report, label %finish
 report:
-  store atomic i64 %status, ptr @loop.status monotonic, align 8
+  ; Unsigned, the status of a pending exception is the greatest, so no other replaces it.
+  atomicrmw umax ptr @loop.status, i64 %status monotonic
   br label %finish
 finish:
   atomicrmw sub ptr @unfinished, i64 %length acq_rel
@@ -168,92 +184,51 @@ done:
   ret void
 }}
 
-; Spins for a moment after each loop, since another often follows, and then sleeps.
-define internal ptr @worker(ptr %argument) nounwind {{
+; Runs some iterations, with polls between them. Here those cost the task's code no register.
+define internal i64 @run_strips(
+    ptr %task, ptr %slots, ptr %watch, i64 %start, i64 %stop, i64 %each) nounwind {{
 entry:
-  %number = ptrtoint ptr %argument to i64
-  br label %idle
-idle:
-  %since = call i64 @now()
-  br label %poll
+  %fitting = udiv i64 {WORK_BETWEEN_POLLS}, %each
+  %most = add i64 %fitting, 1
+  br label %next
+next:
+  %first = phi i64 [%start, %entry], [%last, %count], [%last, %poll]
+  %more = icmp slt i64 %first, %stop
+  br i1 %more, label %run, label %done
+run:
+  %left = sub i64 %stop, %first
+  %length = call i64 @llvm.umin.i64(i64 %left, i64 %most)
+  %last = add i64 %first, %length
+  %status = call i64 %task(ptr %slots, ptr %watch, i64 %first, i64 %last)
+  %failed = icmp ne i64 %status, 0
+  br i1 %failed, label %done, label %count
+count:
+  %work = mul i64 %length, %each
+  %allowed = load i64, ptr %watch
+  %rest = sub i64 %allowed, %work
+  store i64 %rest, ptr %watch
+  %due = icmp slt i64 %rest, 0
+  br i1 %due, label %poll, label %next
 poll:
-  %spins = phi i64 [1, %idle], [%spins.next, %linger]
-  %needed = call i1 @is_needed(i64 %number)
-  br i1 %needed, label %work, label %linger
-work:
-  %threads = load atomic i64, ptr @loopfold_threads monotonic, align 8
-  call void @run_pieces(i64 %threads)
-  br label %idle
-linger:
-  %spins.next = call i64 @spin(i64 %spins)
-  %time = call i64 @now()
-  %waited = sub i64 %time, %since
-  %patient = icmp ult i64 %waited, {_SPIN_NANOSECONDS}
-  br i1 %patient, label %poll, label %retire
-retire:
-  call i32 @pthread_mutex_lock(ptr @mutex)
-  atomicrmw add ptr @sleepers, i64 1 seq_cst
-  %missed = call i1 @is_needed(i64 %number)
-  br i1 %missed, label %rise, label %sleep
-sleep:
-  call i32 @pthread_cond_wait(ptr @wake, ptr @mutex)
-  %allowed = load atomic i64, ptr @loopfold_threads monotonic, align 8
-  %employed = icmp slt i64 %number, %allowed
-  br i1 %employed, label %rise, label %sleep
-rise:
-  atomicrmw sub ptr @sleepers, i64 1 seq_cst
-  call i32 @pthread_mutex_unlock(ptr @mutex)
-  br label %idle
-}}
-
-define internal i1 @is_needed(i64 %number) nounwind {{
-  %left = load atomic i64, ptr @unclaimed seq_cst, align 8
-  %threads = load atomic i64, ptr @loopfold_threads monotonic, align 8
-  %any = icmp sgt i64 %left, 0
-  %employed = icmp slt i64 %number, %threads
-  %needed = and i1 %any, %employed
-  ret i1 %needed
-}}
-
-; One turn of a busy wait. Now and then it yields, in case the awaited thread needs this processor.
-define internal i64 @spin(i64 %spins) nounwind {{
-entry:
-  call void {_PAUSE}
-  %phase = urem i64 %spins, {_SPINS_BETWEEN_YIELDS}
-  %due = icmp eq i64 %phase, 0
-  br i1 %due, label %yield, label %done
-yield:
-  call i32 @sched_yield()
-  br label %done
+  %raised = call i1 @loopfold_poll(ptr %watch, i64 {INSIDE_A_KERNEL})
+  br i1 %raised, label %done, label %next
 done:
-  %next = add i64 %spins, 1
-  ret i64 %next
+  %outcome = phi i64 [0, %next], [%status, %run], [{PYTHON_ERROR}, %poll]
+  ret i64 %outcome
 }}
 
-define internal i64 @now() nounwind {{
-  %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC}, ptr %time)
-  %seconds = load i64, ptr %time
-  %fraction.at = getelementptr i64, ptr %time, i64 1
-  %fraction = load i64, ptr %fraction.at
-  %whole = mul i64 %seconds, 1000000000
-  %nanoseconds = add i64 %whole, %fraction
-  ret i64 %nanoseconds
+; Whether a signal handler has raised during this loop.
+define internal i1 @is_given_up() nounwind {{
+  %status = load atomic i64, ptr @loop.status monotonic, align 8
+  %given_up = icmp eq i64 %status, {PYTHON_ERROR}
+  ret i1 %given_up
 }}
 
-declare void {_PAUSE_DECLARED}
 declare i64 @llvm.ssub.sat.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
 declare i64 @llvm.smin.i64(i64, i64)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_attr_init(ptr)
-declare i32 @pthread_attr_setstacksize(ptr, i64)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_broadcast(ptr)
-declare i32 @sched_yield()
-declare i32 @clock_gettime(i32, ptr)
+declare i64 @llvm.umin.i64(i64, i64)
+declare i64 @pthread_self()
+declare i32 @fegetenv(ptr)
+declare i32 @fesetenv(ptr)
 """

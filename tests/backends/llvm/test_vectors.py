@@ -151,5 +151,5 @@ def f(A: f32[6, K], B: f32[K, 64], C: Out[f32[6, 64]]):
 """
     code = assembly(source_for(text, AVX512), AVX512)
     assert code.count("vfmadd") == 24
-    assert not [line for line in code.splitlines() if "zmm" in line and "%rsp" in line]
+    assert "%rsp" not in next(block for block in code.split("\n.LBB") if "vfmadd" in block)
     check(text, arguments_of_size(text, 5))
