@@ -1,23 +1,25 @@
 """A call with Dask arrays: one task a chunk, each running one fused kernel.
 
-The function is traced here, on the whole shapes. Workers get a Program, and never the function.
+The function is traced here, on the whole shapes. Workers get a Program, and need the function only
+for a chunk that has the wrong type.
 """
 
+import hashlib
 import sys
-import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache, partial
 from importlib import import_module
 from itertools import accumulate, product
 from math import prod
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from loopfold.adt import Param, Program, Refused
 from loopfold.adt.refusal import accepted
 from loopfold.backends import Kernel, build, memory
+from loopfold.jitting import stray_chunks
 from loopfold.jitting.compiling import Scheduled, WillNotRun, scheduled
 from loopfold.jitting.entry import MISS, make_lazy_entry
 from loopfold.jitting.explanation import explain
@@ -28,6 +30,7 @@ from loopfold.translators.chunking import Dimensions, for_one_chunk
 from loopfold.translators.rewrites import Rewrite
 
 Chunks = Mapping[Hashable, tuple[int, ...]]
+Cuts = tuple[tuple[int, ...], ...]
 
 
 def is_dask_array(value: Any) -> bool:
@@ -45,12 +48,48 @@ def _replaced(value: Any, change: Callable[[Any], Any], depth: int = 8) -> Any:
     return change(value)
 
 
+def _leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    _replaced(value, found.append)
+    return found
+
+
 def holds_dask_arrays(arguments: Any) -> bool:
     """Whether there is one among some arguments."""
-    found: list[bool] = []
-    if "dask.array" in sys.modules:
-        _replaced(arguments, lambda value: found.append(is_dask_array(value)))
-    return any(found)
+    return "dask.array" in sys.modules and any(map(is_dask_array, _leaves(arguments)))
+
+
+def _digest(*parts: Any) -> str:
+    """A name for arrays, and for values that their `repr` tells apart, alike in any process."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            part = part.dtype.str, part.shape, hashlib.sha256(part.ravel().data).hexdigest()
+        digest.update(f"{part!r}\0".encode())
+    return digest.hexdigest()[:32]
+
+
+class _Job(NamedTuple):
+    """What the tasks of one call share."""
+
+    program: Program
+    backend: str
+    tables: Sequence[Any]
+    parcel: bytes | None
+    """The function and its arguments, less the Dask arrays."""
+    meaning: str
+    """A digest of the trace and of the NumPy values that it reads."""
+    cuts: Sequence[Cuts]
+    """Of each input, and then of each output."""
+    lazy: Sequence[int]
+    """Which inputs are Dask arrays."""
+
+
+class _Output(int):
+    """Stands for an output, by its number."""
+
+    def __getitem__(self, index: tuple[()]) -> "_Output":
+        return self
 
 
 class ChunkedCall:
@@ -86,7 +125,10 @@ class ChunkedCall:
 
     def results(self) -> Any:
         """What the function returns, with Dask arrays that have not been computed yet."""
-        result = make_lazy_entry(self._function, self._traced, self._launch)(*self._arguments)
+        return self._returned(self._launch)
+
+    def _returned(self, launch: Callable[..., Sequence[Any]]) -> Any:
+        result = make_lazy_entry(self._function, self._traced, launch)(*self._arguments)
         if result is MISS:
             raise Refused("what it reads from outside changed while it was traced")
         return _replaced(result, self._restored)
@@ -96,17 +138,40 @@ class ChunkedCall:
         self.results()
         return self._explain()
 
+    def places_of_outputs(self, meaning: str) -> list[int]:
+        """Where each output is among the leaves of the result, if the call still means the same."""
+        count = sum(param.mode == "out" for param in self._traced.program.params)
+
+        def launch(*values: Any) -> list[_Output]:
+            if self._meaning(self._given(values)) != meaning:
+                raise stray_chunks.cannot_compute("what the function reads has changed since")
+            return list(map(_Output, range(count)))
+
+        leaves = _leaves(self._returned(launch))
+        places = {leaf: place for place, leaf in enumerate(leaves) if type(leaf) is _Output}
+        return [places[_Output(number)] for number in range(count)]
+
+    def _given(self, values: Sequence[Any]) -> dict[Param, Any]:
+        """Each input as a Dask array, or else as a NumPy array that later writes do not reach."""
+        params = (param for param in self._traced.program.params if param.mode != "out")
+        return {
+            param: value if is_dask_array(value) else np.array(value, param.tensor.dtype.numpy)
+            for param, value in zip(params, map(self._restored, values), strict=True)
+        }
+
+    def _meaning(self, given: Mapping[Param, Any]) -> str:
+        at_hand = (value for value in given.values() if not is_dask_array(value))
+        return _digest(self._traced.program, sorted(self._traced.sizes.items()), *at_hand)
+
     def _launch(self, *values: Any) -> list[Any]:
         """A Dask array for each Out parameter, given the values of the others."""
-        params = self._traced.program.params
-        given = dict(zip((p for p in params if p.mode != "out"), values, strict=True))
-        given = {param: self._restored(value) for param, value in given.items()}
+        given = self._given(values)
         chunks = self._chunks(given)
         program, hints = for_one_chunk(self._dimensions, chunks)
         plan = _scheduled(program, self._backend, self._schedule, tuple(hints.items()))
         where = f"{self._backend}, for each of {prod(map(len, chunks.values())):,} chunks"
         self._explain = partial(explain, program, plan, where, hints)
-        return self._graph(given, chunks, plan)
+        return self._graph(given, chunks, plan, self._parcel(values))
 
     def _chunks(self, given: Mapping[Param, Any]) -> Chunks:
         """How each dimension is cut: as in the first argument that cuts it."""
@@ -130,39 +195,40 @@ class ChunkedCall:
                 chunks.setdefault(self._dimensions.of((param.tensor, axis)), lengths)
         return chunks
 
-    def _graph(self, given: Mapping[Param, Any], chunks: Chunks, plan: Scheduled) -> list[Any]:
+    def _graph(
+        self, given: Mapping[Param, Any], chunks: Chunks, plan: Scheduled, parcel: bytes | None
+    ) -> list[Any]:
         array, spec = import_module("dask.array"), import_module("dask.task_spec")
-        name = f"{plan.program.name}-{uuid.uuid4().hex}"
         outputs = [param for param in self._traced.program.params if param.mode == "out"]
 
         def dimensions(param: Param) -> list[Hashable]:
             return [self._dimensions.of((param.tensor, a)) for a in range(len(param.tensor.shape))]
 
-        def cuts(param: Param) -> tuple[tuple[int, ...], ...]:
+        def cuts(param: Param) -> Cuts:
             whole = ((self._dimensions.extent(size) or 0,) for size in param.tensor.shape)
             return tuple(map(chunks.get, dimensions(param), whole))
 
+        lazy = [number for number, value in enumerate(given.values()) if is_dask_array(value)]
+        layouts, meaning = [cuts(param) for param in (*given, *outputs)], self._meaning(given)
+        job = _Job(plan.program, self._backend, plan.tables, parcel, meaning, layouts, lazy)
+        name = self._name(given, job)
         inputs = {
             param: value.rechunk(cuts(param))
             if is_dask_array(value)
-            else array.from_array(
-                np.array(value, param.tensor.dtype.numpy), cuts(param), name=False
-            )
+            else array.from_array(value, cuts(param), name=f"input-{param.tensor.name}-{name}")
             for param, value in given.items()
         }
         starts = {dimension: [0, *accumulate(lengths)] for dimension, lengths in chunks.items()}
         shared = f"program-{name}"
-        tasks: dict[Any, Any] = {
-            shared: spec.DataNode(shared, (plan.program, self._backend, plan.tables))
-        }
+        tasks: dict[Any, Any] = {shared: spec.DataNode(shared, job)}
         parts: list[dict[Any, Any]] = [{} for _ in outputs]
         for block in product(*(range(len(lengths)) for lengths in chunks.values())):
             at, key = dict(zip(chunks, block, strict=True)), (name, *block, 0)
             place = {p: [at.get(d, 0) for d in dimensions(p)] for p in (*inputs, *outputs)}
-            shapes = [tuple(map(getitem, cuts(param), place[param])) for param in outputs]
             first = [starts[dimension][number] for dimension, number in at.items()]
             blocks = (spec.TaskRef((value.name, *place[p])) for p, value in inputs.items())
-            tasks[key] = spec.Task(key, _run_chunk, spec.TaskRef(shared), shapes, first, *blocks)
+            places = list(place.values())
+            tasks[key] = spec.Task(key, _run_chunk, spec.TaskRef(shared), places, first, *blocks)
             for number, param in enumerate(outputs):
                 part = (f"{param.tensor.name}-{name}", *place[param])
                 parts[number].setdefault(part, spec.Task(part, getitem, spec.TaskRef(key), number))
@@ -175,6 +241,21 @@ class ChunkedCall:
             meta = np.empty((0,) * len(param.tensor.shape), param.tensor.dtype.numpy)
             results.append(array.Array(whole, own, cuts(param), meta=meta))
         return results
+
+    def _parcel(self, values: Sequence[Any]) -> bytes | None:
+        """The call, with a hole for each Dask array that the program reads."""
+        holes = {id(value): value for value in values if id(value) in self._real}
+        arguments = _replaced(self._arguments, lambda x: holes.get(id(x), self._restored(x)))
+        return stray_chunks.packed((self._function, arguments), list(holes.values()))
+
+    def _name(self, given: Mapping[Param, Any], job: _Job) -> str:
+        """The stem of the keys. Tasks with one key share a result, so it covers all they read."""
+        sources = [value.name if is_dask_array(value) else None for value in given.values()]
+        # These tell apart calls that trace alike, and may yet differ for a chunk of the wrong type.
+        bytecode = getattr(getattr(self._function, "__code__", None), "co_code", None)
+        kinds = [type(leaf).__name__ for leaf in _leaves(self._arguments)]
+        parts = job.program, job.backend, job.meaning, job.cuts, sources, bytecode, kinds
+        return f"{job.program.name}-{_digest(*parts, *job.tables)}"
 
 
 @lru_cache(maxsize=32)
@@ -190,20 +271,34 @@ def _kernel(program: Program, backend: str) -> Kernel:
 
 
 def _run_chunk(
-    plan: tuple[Program, str, Sequence[Any]],
-    shapes: Sequence[tuple[int, ...]],
-    starts: Sequence[int],
-    *blocks: Any,
+    job: _Job, places: Sequence[Sequence[int]], starts: Sequence[int], *blocks: Any
 ) -> list[Any]:
     """What a worker does. It compiles the program the first time that it sees it."""
-    program, backend, tables = plan
+    params, count = job.program.params, len(blocks)
+    read = [param.tensor.dtype.numpy for param in params if param.mode != "out"]
+    if any(map(stray_chunks.is_stray, blocks, read)):
+        return _run_without_jit(job, places, blocks, read)
     inputs = iter(
-        [*(np.require(block, requirements=["C", "A"]) for block in blocks), *starts, *tables]
+        [*(np.require(block, requirements=["C", "A"]) for block in blocks), *starts, *job.tables]
     )
-    written = [param.tensor.dtype.numpy for param in program.params if param.mode == "out"]
-    outputs = list(map(memory.empty, map(tuple, shapes), written))
+    written = [param.tensor.dtype.numpy for param in params if param.mode == "out"]
+    shapes = [tuple(map(getitem, cuts, at)) for cuts, at in zip(job.cuts, places, strict=True)]
+    outputs = list(map(memory.empty, shapes[count:], written))
     unused = iter(outputs)
-    _kernel(program, backend)(
-        *(next(unused if p.mode == "out" else inputs) for p in program.params)
-    )
+    kernel = _kernel(job.program, job.backend)
+    kernel(*(next(unused if param.mode == "out" else inputs) for param in params))
     return [output if output.ndim else output[()] for output in outputs]
+
+
+def _run_without_jit(
+    job: _Job, places: Sequence[Sequence[int]], blocks: Sequence[Any], dtypes: Sequence[Any]
+) -> list[Any]:
+    """The chunks of the outputs, from Dask's own operations on the chunks of the inputs."""
+    count = len(blocks)
+    wholes = [stray_chunks.around(blocks[n], places[n], job.cuts[n], dtypes[n]) for n in job.lazy]
+    function, (args, kwargs) = stray_chunks.unpacked(job.parcel, wholes)
+    call = ChunkedCall(function, (args, kwargs), job.backend, None)
+    outputs = call.places_of_outputs(job.meaning)
+    results = _leaves(function(*args, **kwargs))
+    wanted = zip(outputs, job.cuts[count:], places[count:], strict=True)
+    return [stray_chunks.chunk_of(results[output], place, cuts) for output, cuts, place in wanted]

@@ -1,8 +1,10 @@
 """Dask arrays: one kernel a chunk, with NumPy on the whole arrays as the oracle."""
 
+import os
 import pickle
 import subprocess
 import sys
+import threading
 
 import dask
 import dask.array as da
@@ -106,6 +108,124 @@ def test_what_cannot_be_traced_is_left_to_dask():
     assert_same(computed(result), ROWS[ROWS > 0.5])
 
 
+def test_keys_are_equal_just_where_the_calls_are():
+    def scaled(x, by=2.0, offset=0.0):
+        return x * by + offset
+
+    def adding(offset):
+        return lambda x: x + offset
+
+    def stepping(rate):
+        def steps(x):
+            for k in range(60):
+                x = x[:, ::-1] * np.sin(k * rate) + x.sum(axis=1, keepdims=True)
+            return x
+
+        return steps
+
+    def names():
+        x, jitted = da.from_array(X, (5, -1)), lf.jit(scaled, strict=True)
+        results = [
+            *(jitted(x, by) for by in (2.0, 2, 3, 0.0, -0.0, np.nan, np.float64(2))),
+            *(jitted(x, 2.0, offset) for offset in (X, X[::-1], X[0], X[0].view(np.int64))),
+            *(jitted(other) for other in (x + 1, x.rechunk((6, -1)), x.astype("f4"))),
+            *(lf.jit(adding(c), strict=True)(x) for c in (0.0, -0.0, X[0].copy(), X[1].copy())),
+            *(lf.jit(stepping(rate), strict=True)(x) for rate in (0.1, 0.2)),
+            *lf.jit(lambda x: (x * 2, x * 3), strict=True)(x),
+            lf.jit(scaled, backend="numpy")(x, 2.0),
+            lf.jit(scaled, schedule=lf.verify)(x, 2.0),
+        ]
+        return [result.name for result in results]
+
+    first = names()
+    assert names() == first and len(set(first)) == len(first)
+
+
+def test_keys_follow_a_write_to_a_captured_array():
+    offset = np.zeros(12)
+    jitted, x = lf.jit(lambda x: x + offset, strict=True), da.from_array(X, 5)
+    before = jitted(x)
+    offset += 1
+    assert_same(computed([before, jitted(x)]), [X, X + 1])
+
+
+def test_keys_are_the_same_in_another_process():
+    script = """
+import dask.array as da, numpy as np, loopfold as lf
+from benchmarks.workloads import layer_norm
+result = lf.jit(layer_norm)(da.ones((40, 64), chunks=(15, -1)), np.ones(64), np.arange(64.0))
+print(sorted(map(str, result.dask)))
+"""
+    one, other = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    )
+    assert one == other and b"layer_norm" in one
+
+
+def mislabelled(convert, declared=float, chunks=(5, -1)):
+    return da.from_array(X * 9, chunks).map_blocks(convert, meta=np.empty((0, 0), declared))
+
+
+@pytest.mark.parametrize(
+    ("convert", "declared"),
+    [
+        (np.float32, float),
+        (np.float64, np.float32),
+        (np.float64, int),
+        (np.int8, float),
+        (lambda block: block.astype(">f8"), float),
+        (lambda block: block if len(block) == 5 else np.float32(block), float),
+        (lambda block: np.ma.masked_less(block, 3), float),
+    ],
+)
+def test_a_chunk_of_another_type_than_its_meta_computes_as_without_jit(convert, declared):
+    def function(x, scale):
+        return {
+            "scaled": x * 100 * scale / len(x) + ROWS[:, None],
+            "sums": [7, x[:, :2].sum(axis=1)],
+        }
+
+    x = mislabelled(convert, declared)
+    ours, theirs = (computed(f(x, 0.1)) for f in (lf.jit(function, strict=True), function))
+    for a, b in [(ours["scaled"], theirs["scaled"]), (ours["sums"][1], theirs["sums"][1])]:
+        assert (type(a), a.dtype, a.tolist()) == (type(b), b.dtype, b.tolist())
+
+
+def test_a_mislabelled_array_may_be_passed_twice_or_reduced_to_a_number():
+    x = mislabelled(np.float32, chunks=5)[:12]
+    for function, array in [(lambda a, b: a / b.T, x), (lambda a, b: a.max() / 3, x.rechunk(-1))]:
+        result = lf.jit(function, strict=True)(array, array)
+        assert_same(computed(result), computed(function(array, array)))
+
+
+OFFSET = np.zeros(12)
+
+
+def offset_by_a_global(x):
+    return x + OFFSET
+
+
+def test_a_mislabelled_chunk_never_meets_a_later_value(monkeypatch):
+    x, offset = mislabelled(np.float32), np.zeros(12)
+    by_value, by_name = lf.jit(lambda x: x + offset)(x), lf.jit(offset_by_a_global)(x)
+    offset += 1
+    monkeypatch.setitem(globals(), "OFFSET", offset)
+    assert_same(computed(by_value), np.float32(X * 9) + np.zeros(12))
+    with pytest.raises(Refused, match=r"another type.*has changed since"):
+        computed(by_name)
+
+
+@pytest.mark.parametrize("burden", [threading.Lock(), np.zeros(2**20)], ids=["lock", "large"])
+def test_only_a_mislabelled_chunk_needs_the_function_to_be_sent(burden):
+    jitted = lf.jit(lambda x, unused=burden: x * 2, strict=True)
+    assert_same(computed(jitted(da.from_array(X, 5))), X * 2)
+    with pytest.raises(Refused, match=r"another type.*too large to send, or does not pickle"):
+        computed(jitted(mislabelled(np.float32)))
+
+
 def test_on_a_cluster():
     offset = np.ones(12)
     jitted = lf.jit(lambda x: np.exp(x) / np.sum(x + offset, axis=1, keepdims=True), strict=True)
@@ -121,6 +241,7 @@ def test_on_a_cluster():
         assert_same(client.submit(sent, client.submit(np.copy, X)).result(), X * 2)
         ran = client.submit(lf.run, program, {"x": X}, "llvm").result()
         assert_same(ran.unwrap()["out"], softmax(X), 1e-12)
+        assert_same(sent(mislabelled(np.float32)).compute(), np.float32(X * 9) * 2)
         result = jitted(da.from_array(X, (3, -1)))
         offset += 1  # Too late to matter.
         assert_same(result.compute(), expected, 1e-12)

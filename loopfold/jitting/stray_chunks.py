@@ -1,0 +1,86 @@
+"""Chunks that are not what their Dask array's meta says, and so not what the kernel takes.
+
+Casting one would change the numbers, and the trace does not say what the function does with another
+type. So the worker runs the function itself, through Dask, as if there were no `jit`.
+"""
+
+import io
+import pickle
+import uuid
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import Refused
+
+_LARGEST_PARCEL = 2**22  # Bytes. Every graph carries one, and few ever open it.
+_CANNOT_PICKLE = (pickle.PickleError, AttributeError, RuntimeError, TypeError, ValueError)
+
+
+def is_stray(chunk: Any, dtype: np.dtype[Any]) -> bool:
+    """Whether a chunk is anything but plain elements of this type."""
+    plain = type(chunk) in (np.ndarray, np.memmap) or np.isscalar(chunk)
+    return not plain or np.asarray(chunk).dtype != dtype
+
+
+class _Parcel(io.BytesIO):
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > _LARGEST_PARCEL:
+            raise pickle.PicklingError("too large")
+        return super().write(data)
+
+
+def packed(call: Any, holes: Sequence[Any]) -> bytes | None:
+    """A call as it is now, less the `holes`, or None if it is large or does not pickle.
+
+    As bytes, it reaches even a worker that cannot import the function.
+    """
+    numbers, parcel = {id(hole): number for number, hole in enumerate(holes)}, _Parcel()
+
+    class Packer(import_module("cloudpickle").Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> int | None:
+            return numbers.get(id(value))
+
+    try:
+        Packer(parcel).dump(call)
+    except _CANNOT_PICKLE:
+        return None
+    return parcel.getvalue()
+
+
+def unpacked(parcel: bytes | None, fillings: Sequence[Any]) -> Any:
+    """The call, with its holes filled."""
+    if parcel is None:
+        raise cannot_compute("the function is too large to send, or does not pickle")
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, number: int) -> Any:
+            return fillings[number]
+
+    return Unpacker(io.BytesIO(parcel)).load()
+
+
+def around(chunk: Any, place: Sequence[int], cuts: Sequence[Sequence[int]], dtype: Any) -> Any:
+    """A Dask array with this chunk in its place. Nothing depends on the others, which are zero."""
+    array, spec = import_module("dask.array"), import_module("dask.task_spec")
+    name, shape = f"around-{uuid.uuid4().hex}", tuple(map(sum, cuts))
+    zeros = array.zeros(shape, chunks=cuts, dtype=np.asarray(chunk).dtype, name=name)
+    tasks = {**zeros.dask, (name, *place): spec.DataNode((name, *place), chunk)}
+    return array.Array(tasks, name, cuts, meta=np.empty((0,) * len(cuts), dtype))
+
+
+def chunk_of(result: Any, place: Sequence[int], cuts: Sequence[Sequence[int]]) -> Any:
+    """Compute one chunk of an array, on this thread."""
+    whole = import_module("dask.array").asanyarray(result).rechunk(cuts)
+    key = (whole.name, *place)
+    return import_module("dask").get(whole.dask.cull({key}), key)
+
+
+def cannot_compute(why: str) -> Refused:
+    """The error where there is no way to the right answer."""
+    return Refused(
+        f"a chunk of a Dask array has another type than the array declares, and {why}; "
+        f"give the array its chunks' dtype and meta"
+    )
