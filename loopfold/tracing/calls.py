@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from loopfold.adt import Refused
 from loopfold.tracing.elementwise import broadcast
+from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.numbers import pinned
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import (
@@ -24,9 +25,11 @@ from loopfold.tracing.views import View
 def _call(
     recording: Recording, name: str, inputs: list[View], shape: Shape, **attrs: Hashable
 ) -> View:
-    """Record a Call with one result. NumPy is asked for its type, and checks the attributes."""
+    """Record a Call with one result. NumPy is asked for its type and its layout."""
+    function = partial(getattr(np, name), **attrs)
     models = [np.zeros((1,) * view.ndim, view.dtype.numpy) for view in inputs]
-    result = recording.empty(element_type(getattr(np, name)(*models, **attrs).dtype), shape)
+    dtype = element_type(function(*models).dtype)
+    result = recording.empty(dtype, shape, numpy_order(recording.symbols, shape, function, *inputs))
     recording.call(name, inputs, [result], **attrs)
     return scalar_if_0d(result)
 
@@ -48,7 +51,7 @@ def _dot(recording: Recording, a: Any, b: Any) -> View:
     left, right = as_view(recording, a), as_view(recording, b)
     if not {left.ndim, right.ndim} <= {1, 2}:
         raise Refused("dot is traced only for vectors and matrices")
-    return _matmul(recording, left, right)
+    return recording.laid_out(_matmul(recording, left, right), np.dot, left, right)
 
 
 def _along_axis(

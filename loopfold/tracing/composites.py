@@ -11,6 +11,7 @@ from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
 from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
 from loopfold.tracing.formulas import exponent_of, fraction_of, op
 from loopfold.tracing.indexing import get_view, set_view, sliced
+from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.numbers import Number, pinned
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
@@ -66,15 +67,13 @@ def _pad(
         raise Refused("pad is fused only with one constant")
     if widths.dtype.kind != "i" or (widths < 0).any():
         raise ValueError("the widths of a pad are integers, and not negative")
+    shape = tuple(index.add(size, *ends) for size, ends in zip(view.shape, widths, strict=True))
+    order = numpy_order(recording.symbols, shape, partial(np.pad, pad_width=1), view)
     if mode != "constant":
         if constant_values is not _ZERO:
             raise ValueError(f"mode {mode!r} takes no constant_values")
-        return _extended(recording, view, widths.tolist(), mode)
-    shape = tuple(index.add(size, *ends) for size, ends in zip(view.shape, widths, strict=True))
-    order = recording.order_like(view.shape, [view])
-    padded = recording.empty(
-        view.dtype, shape, order if order == tuple(sorted(order))[::-1] else None
-    )
+        return recording.copy(_extended(recording, view, widths.tolist(), mode), order)
+    padded = recording.empty(view.dtype, shape, order)
     constant, inside = np.array(pinned(constant_values))[()], padded
     # One pair of borders an axis, so that no element is written twice.
     for along, (size, (before, after)) in enumerate(zip(view.shape, widths.tolist(), strict=True)):
@@ -178,7 +177,9 @@ def _real(recording: Recording, val: View) -> View:
 def _copyto(
     recording: Recording, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True
 ) -> None:
-    while type(src) is View and src.ndim > as_view(recording, dst).ndim and src.shape[0] is ONE:
+    while type(src) is View and src.ndim > as_view(recording, dst).ndim:
+        if not recording.symbols.equal(src.shape[0], ONE):
+            raise ValueError("the source does not broadcast to the shape of the destination")
         src = sliced(recording, src, 0)
     if as_view(recording, src).dtype == DType.BOOL:  # There is no `positive` of booleans.
         call_ufunc(recording, np.absolute, src, out=dst, where=where, casting=casting)
@@ -211,7 +212,8 @@ def _nanmean(recording: Recording, a: Any, axis: Any = None, *, keepdims: bool =
         return RULES[np.mean](recording, view, axis, keepdims=keepdims)
     total = RULES[np.nansum](recording, view, axis, keepdims=keepdims)
     mean = call_ufunc(recording, np.divide, total, _counted(recording, view, axis, keepdims))
-    return scalar_if_0d(converted(recording, mean, view.dtype))
+    by_numpy = partial(np.nanmean, axis=pinned(axis), keepdims=keepdims)
+    return scalar_if_0d(recording.laid_out(converted(recording, mean, view.dtype), by_numpy, view))
 
 
 def _nan_extreme(
@@ -239,7 +241,7 @@ RULES[np.nanmax], RULES[np.nanmin] = (
 def _nan_to_num(recording: Recording, x: Any, *, nan: float = 0.0) -> View:
     view = as_view(recording, x)
     if view.dtype.kind != "f":
-        return scalar_if_0d(recording.copy(view))
+        return scalar_if_0d(recording.laid_out(recording.copy(view), np.copy, view))
     most, filler = float(np.finfo(view.dtype.numpy).max), Const(pinned(nan), view.dtype)
 
     def finite(value: Expr) -> Expr:
@@ -247,7 +249,7 @@ def _nan_to_num(recording: Recording, x: Any, *, nan: float = 0.0) -> View:
         clamped = OpCall("maximum", (below, Const(-most, view.dtype)))
         return OpCall("where", (OpCall("isnan", (value,)), filler, clamped))
 
-    return scalar_if_0d(elementwise(recording, finite, view))
+    return scalar_if_0d(recording.laid_out(elementwise(recording, finite, view), np.copy, view))
 
 
 @traces(np.divmod)

@@ -9,6 +9,7 @@ import numpy as np
 
 from loopfold.adt import DType, Refused, index
 from loopfold.tracing.elementwise import assign
+from loopfold.tracing.layouts import is_dense, order_of
 from loopfold.tracing.numbers import Number, as_size, pinned
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import (
@@ -18,7 +19,7 @@ from loopfold.tracing.rules import (
     scalar_if_0d,
     traces,
 )
-from loopfold.tracing.sizes import ONE, ZERO, Shape, product
+from loopfold.tracing.sizes import ONE, ZERO, Shape
 from loopfold.tracing.views import Order, View
 from loopfold.translators.promotion import convert
 
@@ -46,28 +47,20 @@ def as_shape(recording: Recording, shape: Any) -> Shape:
     return sizes
 
 
-def layout(order: str, rank: int, like: View | None = None) -> Order:
+def layout(recording: Recording, order: str | None, rank: int, like: View | None = None) -> Order:
     """The axis order that NumPy's `order=` stands for."""
-    if order == "K" and like is not None:
-        moving = [abs(s) for s, n in zip(like.strides, like.shape, strict=True) if n is not ONE]
-        if moving != sorted(moving, reverse=True):
-            return tuple(sorted(range(rank), key=lambda axis: -abs(like.strides[axis])))
-    elif order not in ("C", "F"):
+    rows, columns = tuple(range(rank)), tuple(range(rank))[::-1]
+    if order in ("C", "F"):
+        return rows if order == "C" else columns
+    if like is None or order not in ("K", "A"):
         raise Refused(f"order={order!r} is not traced")
-    return tuple(range(rank))[:: -1 if order == "F" else 1]
-
-
-def is_dense(recording: Recording, view: View, order: str) -> bool:
-    """Whether the view has no gaps, and has its axes in the order "C" or "F"."""
-    symbols, step = recording.symbols, 1
-    for axis in view.buffer.order[1:]:
-        symbols.pin(view.buffer.shape[axis])
-    axes = [n for n in layout(order, view.ndim) if not symbols.equal(view.shape[n], ONE)]
-    for axis in reversed(axes):
-        if view.strides[axis] != step:
-            return not symbols.at_least(product(view.shape), 1)
-        step *= symbols.pin(view.shape[axis]) if axis != axes[0] else 1
-    return True
+    if order == "A":
+        by_rows, by_columns = (
+            is_dense(recording.symbols, like, tuple(range(like.ndim))[::step]) for step in (1, -1)
+        )
+        return columns if by_columns and not by_rows else rows
+    moving = [axis for axis in order_of(like.strides) if like.shape[axis] is not ONE]
+    return rows if moving == sorted(moving) else order_of(like.strides)
 
 
 def _filled(recording: Recording, array: View, value: Any) -> View:
@@ -78,7 +71,7 @@ def _filled(recording: Recording, array: View, value: Any) -> View:
 
 def _new(value: Any, recording: Recording, shape: Any, dtype: Any = None, order: str = "C") -> View:
     sizes = as_shape(recording, shape)
-    array = recording.empty(element_type(dtype), sizes, layout(order, len(sizes)))
+    array = recording.empty(element_type(dtype), sizes, layout(recording, order, len(sizes)))
     return _filled(recording, array, value)
 
 
@@ -93,9 +86,16 @@ def _like(
 ) -> View:
     like = as_view(recording, a)
     sizes = like.shape if shape is None else as_shape(recording, shape)
-    order = "C" if order == "K" and len(sizes) != like.ndim else order
+    if order == "K" and len(sizes) != like.ndim:
+        order = "C"
+    elif order == "K" and shape is not None:  # Now it matters where axes of one element lie.
+        rows = tuple(range(like.ndim))
+        lengthy = all(recording.symbols.at_least(size, 2) for size in like.shape)
+        if not lengthy and any(is_dense(recording.symbols, like, o) for o in (rows, rows[::-1])):
+            order = "A"
     kind = like.dtype if dtype is None else element_type(dtype)
-    return _filled(recording, recording.empty(kind, sizes, layout(order, len(sizes), like)), value)
+    array = recording.empty(kind, sizes, layout(recording, order, len(sizes), like))
+    return _filled(recording, array, value)
 
 
 RULES[np.empty], RULES[np.empty_like] = partial(_new, None), partial(_like, None)
@@ -139,9 +139,11 @@ def astype(
     kind = element_type(dtype)
     if not np.can_cast(view.dtype.numpy, kind.numpy, casting):
         raise TypeError(f"cannot cast {view.dtype.numpy} to {kind.numpy} by rule {casting!r}")
-    if not copy and kind == view.dtype and (order == "K" or is_dense(recording, view, order)):
+    axes = layout(recording, order, view.ndim, view)
+    may_stay = not copy and kind == view.dtype
+    if may_stay and (order == "K" or is_dense(recording.symbols, view, axes)):
         return view
-    result = recording.empty(kind, view.shape, layout(order, view.ndim, view))
+    result = recording.empty(kind, view.shape, axes)
     if kind.computable and view.dtype.computable:
         assign(recording, result, lambda x: convert(x, kind), view)
     elif view.dtype.kind == "c" and kind.kind not in "cb":
@@ -165,6 +167,8 @@ def _array(
     checked = kind != view.dtype and kind.kind in "iu" and (view is not a or view.scalar)
     if checked or copy is False:
         raise Refused("this form of numpy.array is not traced")
+    if order == "A" and not copy and kind == view.dtype:
+        order = "K"  # Unlike `astype`, this takes any layout as good enough.
     array = replace(view, scalar=False) if view.scalar else view
     return astype(recording, array, kind.numpy, order, copy=bool(copy) or view.scalar)
 

@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, Tensor, cast
 from loopfold.adt.dtypes import COMPUTABLE, from_numpy
-from loopfold.tracing.formulas import FORMULAS, Formula, described
+from loopfold.tracing.formulas import FORMULAS, Formula, described, op
 from loopfold.tracing.numbers import Number, expression, pinned
 from loopfold.tracing.recording import (
     Element,
@@ -46,7 +47,7 @@ def broadcast(recording: Recording, shapes: Sequence[Shape]) -> Shape:
 def check_fits(recording: Recording, shapes: Sequence[Shape], target: Shape) -> None:
     """Raise unless the shapes broadcast to the target's."""
     joint = broadcast(recording, [target, *shapes])
-    if recording.symbols.concrete(joint) != recording.symbols.concrete(target):
+    if len(joint) != len(target) or not all(map(recording.symbols.equal, joint, target)):
         raise ValueError("the operands do not broadcast to the shape of the output")
 
 
@@ -197,12 +198,14 @@ def _clip(
         raise TypeError("clip takes both a_min and a_max, or else min and max")
     low, high = limits or (min, max)
     bounds = {op: x for op, x in (("maximum", low), ("minimum", high)) if x is not None}
+    # Where 0.0 meets -0.0, NumPy keeps the element only between two bounds that do not vary.
+    limit_wins_ties = len(bounds) < 2 or any(_varies(recording, x) for x in bounds.values())
 
     def clamp(x: Any, *limits: Any) -> Expr:
         dtype = common_type([x, *limits])
         result = convert(x, dtype)
-        for op, limit in zip(bounds, limits, strict=True):
-            result = OpCall(op, (result, convert(limit, dtype)))
+        for name, limit in zip(bounds, limits, strict=True):
+            result = _limited(name, result, convert(limit, dtype), limit_wins_ties)
         return result
 
     values = (as_view(recording, a), *bounds.values())
@@ -211,11 +214,31 @@ def _clip(
     return assign(recording, out, clamp, *values, casting="same_kind")
 
 
+def _varies(recording: Recording, limit: Any) -> bool:
+    if type(limit) in (bool, int, float, Number):
+        return False
+    view = as_view(recording, limit)
+    pairs = zip(view.shape, view.strides, strict=True)
+    return any(stride and recording.symbols.at_least(size, 2) for size, stride in pairs)
+
+
+def _limited(extreme: str, x: Expr, limit: Expr, limit_wins_ties: bool) -> Expr:
+    """The "maximum" or "minimum", with a definite sign where two zeros meet."""
+    if x.dtype.kind != "f" or (isinstance(limit, Const) and limit.value != 0):
+        return OpCall(extreme, (x, limit))
+    comparison = "less" if extreme == "maximum" else "greater"
+    beyond = op(f"{comparison}_equal" if limit_wins_ties else comparison, x, limit)
+    if not isinstance(limit, Const):
+        beyond = op("logical_or", beyond, op("isnan", limit))
+    return op("where", beyond, limit, x)
+
+
 @traces(np.round, np.around)
 def _round(recording: Recording, a: Any, decimals: int = 0) -> View:
     a, decimals = as_view(recording, a), operator.index(decimals)
+    by_numpy = partial(np.round, decimals=decimals)
     if a.dtype.kind in "iu" and decimals >= 0 and np.round(_INTEGERS) is not _INTEGERS:
-        return scalar_if_0d(recording.copy(a))
+        return scalar_if_0d(recording.laid_out(recording.copy(a), by_numpy, a))
     if a.dtype.kind != "f" or abs(decimals) > 22:
         raise Refused("round is traced only for floats, and to at most 22 places")
     there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
@@ -226,4 +249,4 @@ def _round(recording: Recording, a: Any, decimals: int = 0) -> View:
             return OpCall("rint", (x,))
         return OpCall(back, (OpCall("rint", (OpCall(there, (x, scale)),)), scale))
 
-    return scalar_if_0d(elementwise(recording, rounded, a))
+    return scalar_if_0d(recording.laid_out(elementwise(recording, rounded, a), by_numpy, a))

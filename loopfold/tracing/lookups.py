@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from loopfold.adt import Const, DType, Expr, Refused, cast, index
+from loopfold.adt import DType, Expr, Refused, cast, index
 from loopfold.tracing.elementwise import broadcast, check_fits
 from loopfold.tracing.formulas import op
 from loopfold.tracing.indexing import (
@@ -18,13 +18,14 @@ from loopfold.tracing.indexing import (
     set_view,
     sliced,
 )
+from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.masks import get_masked, is_mask, set_masked
 from loopfold.tracing.numbers import pinned
 from loopfold.tracing.recording import Recording, Scatter
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
-from loopfold.tracing.sizes import ONE, ZERO, Shape
-from loopfold.tracing.views import Indices, Selection, View, flat_index
+from loopfold.tracing.sizes import ONE, ZERO, Shape, product
+from loopfold.tracing.views import Indices, Order, Selection, View, flat_index
 from loopfold.translators.promotion import apply_ufunc
 
 
@@ -63,15 +64,21 @@ def _parts(recording: Recording, key: Any) -> list[Any]:
     return parts
 
 
+def _is_advanced(part: Any) -> bool:
+    """Beside an array, an integer counts as one."""
+    return type(part) is View or is_integer(part)
+
+
 def _lookup(recording: Recording, view: View, parts: Sequence[Any]) -> _Lookup:
-    advanced = [n for n, part in enumerate(parts) if type(part) is View or is_integer(part)]
+    advanced = [n for n, part in enumerate(parts) if _is_advanced(part)]
     key = tuple(slice(None) if n in advanced else part for n, part in enumerate(parts))
     base = sliced(recording, view, key)
     dots = next((n for n, part in enumerate(parts) if part is ...), len(parts))
     tables = {}
     for n in advanced:
         axis = n if n < dots else base.ndim - (len(parts) - n)
-        tables[axis] = _checked(recording, parts[n], base.shape[axis], axis)
+        added = sum(part is None for part in parts[:n])
+        tables[axis] = _checked(recording, parts[n], base.shape[axis], axis - added)
     try:
         joint = broadcast(recording, [table.shape for table in tables.values()])
     except ValueError:
@@ -100,18 +107,36 @@ def _checked(recording: Recording, part: Any, size: Expr, axis: int) -> View:
     if (table.contents, size) in recording.checked:
         return table
     recording.checked.add((table.contents, size))
-    wide = RULES[np.astype](recording, table, np.int64, copy=False)
-    ends = [reduce_ufunc(recording, u, wide, None, initial=0) for u in (np.minimum, np.maximum)]
-    # Taking from an array of no elements costs nothing, and NumPy still checks the indices.
-    whole, taken = ((*[ONE] * axis, length, ZERO) for length in (size, Const(2)))
-    operands = [recording.empty(DType.U8, whole), RULES[np.stack](recording, ends)]
+    # Taking from an array of no elements costs nothing, and NumPy still checks the index.
+    whole, taken = ((*[ONE] * axis, length, ZERO) for length in (size, ONE))
+    culprit = sliced(recording, _first_outside(recording, table, size), None)
+    operands = [recording.empty(DType.U8, whole), culprit]
     recording.check("take", operands, DType.U8, taken, axis=axis)
     return table
 
 
-def _gathered(recording: Recording, lookup: _Lookup) -> View:
+def _first_outside(recording: Recording, table: View, size: Expr) -> View:
+    """The first of the indices that is out of range, or 0."""
+    count = product(table.shape)
+
+    def place_if_outside(at: Indices) -> Expr:
+        given = cast(table.at(at), DType.I64)
+        below, above = op("less", given, index.subtract(0, size)), op("greater_equal", given, size)
+        return op("where", op("logical_or", below, above), flat_index(at, table.shape), count)
+
+    places = recording.compute(DType.I64, table.shape, [table], place_if_outside)
+    first = reduce_ufunc(recording, np.minimum, places, None, initial=np.iinfo(np.int64).max)
+
+    def index_if_first(at: Indices) -> Expr:
+        is_first = op("equal", flat_index(at, table.shape), first.at(at))
+        return op("where", is_first, cast(table.at(at), DType.I64), 0)
+
+    alone = recording.compute(DType.I64, table.shape, [table, first], index_if_first)
+    return reduce_ufunc(recording, np.add, alone, None)
+
+
+def _gathered(recording: Recording, lookup: _Lookup, order: Order) -> View:
     base, tables, shape = lookup.base, list(lookup.tables.values()), lookup.shape
-    order = tuple(range(len(shape)))
     if base.dtype.computable:
         return recording.compute(
             base.dtype, shape, [base, *tables], lambda at: base.at(lookup.indices(at)), order
@@ -120,9 +145,22 @@ def _gathered(recording: Recording, lookup: _Lookup) -> View:
     def place(at: Indices) -> Expr:
         return flat_index(base.place(lookup.indices(at)), base.buffer.shape)
 
-    result = recording.empty(base.dtype, shape)
+    result = recording.empty(base.dtype, shape, order)
     recording.take(base.buffer, recording.compute(DType.I64, shape, tables, place, order), result)
     return result
+
+
+def _order(recording: Recording, lookup: _Lookup, parts: Sequence[Any]) -> Order:
+    def indexed(base: Any, *tables: Any) -> Any:
+        waiting = list(tables)
+        key = [
+            waiting.pop(0) if _is_advanced(part) else part if part is ... else slice(None)
+            for part in parts
+        ]
+        return base[tuple(key)]
+
+    operands = (lookup.base, *lookup.tables.values())
+    return numpy_order(recording.symbols, lookup.shape, indexed, *operands)
 
 
 @traces(operator.getitem)
@@ -134,11 +172,12 @@ def get_item(recording: Recording, view: View, key: Any) -> View | Selection:
         return get_view(recording, view, key)
     if any(map(is_mask, arrays)):
         return get_masked(recording, view, parts)
-    result = _gathered(recording, _lookup(recording, view, parts))
+    lookup = _lookup(recording, view, parts)
+    result = _gathered(recording, lookup, _order(recording, lookup, parts))
     if not (result.shape or any(part is ... for part in parts)):
         return scalar_if_0d(result)
     if all(array.scalar for array in arrays):  # To NumPy these are integers, which give a view.
-        if len([part for part in parts if type(part) is View or is_integer(part)]) > 1:
+        if sum(map(_is_advanced, parts)) > 1:
             raise Refused("which view an index selects depends on its value")
         recording.borrow(result, view)
     return result
@@ -197,4 +236,5 @@ def _take(recording: Recording, a: Any, indices: Any, axis: Any = None) -> View:
         view, axis = RULES[np.reshape](recording, view, -1), 0
     before = [slice(None)] * normalize_axis_index(pinned(axis), view.ndim)
     parts = [*before, indices if is_integer(indices) else as_view(recording, indices)]
-    return scalar_if_0d(_gathered(recording, _lookup(recording, view, parts)))
+    lookup = _lookup(recording, view, parts)
+    return scalar_if_0d(_gathered(recording, lookup, tuple(range(len(lookup.shape)))))

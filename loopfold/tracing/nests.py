@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
 from loopfold.adt import Alloc, Call, Expr, Map, OpCall, Stmt, Store, Tensor, Var
+from loopfold.tracing.layouts import order_of
 from loopfold.tracing.recording import (
     Assign,
     LibraryCall,
@@ -84,7 +85,7 @@ class Nests:
     def _nest(self, operation: Operation) -> list[Stmt]:
         match operation:
             case Assign(target, _, element):
-                order = sorted(range(target.ndim), key=lambda axis: -abs(target.strides[axis]))
+                order = order_of(target.strides)
                 at = self._indices(target.shape, order)
                 return _loops(target.shape, order, at, [_store(target, at, element(at))])
             case Reduce(target, _, element, shape, memory_order, reduced, op, initial):

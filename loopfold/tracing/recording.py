@@ -8,6 +8,7 @@ import numpy as np
 
 from loopfold.adt import Const, DType, Expr, Load, Refused, index
 from loopfold.adt.dtypes import tensor_type_of
+from loopfold.tracing.layouts import elementwise_order, moving_axes, numpy_order, order_of
 from loopfold.tracing.sizes import ZERO, Shape, Symbols, product
 from loopfold.tracing.views import (
     Buffer,
@@ -15,7 +16,6 @@ from loopfold.tracing.views import (
     Order,
     View,
     flat_index,
-    memory_order,
 )
 
 MOST_OPERATIONS = 100_000
@@ -147,6 +147,10 @@ class Recording:
     def empty(self, dtype: DType, shape: Shape, order: Order | None = None) -> View:
         """A new array."""
         buffer = Buffer(dtype, shape, order or tuple(range(len(shape))))
+        if len(moving_axes(shape)) > 1:
+            for size in shape:
+                if self.symbols.value(size) < 2:  # Strides in this call say nothing of its place.
+                    self.symbols.at_least(size, 2)
         strides, step = [0] * len(shape), 1
         for axis in reversed(buffer.order):
             strides[axis] = step
@@ -155,7 +159,14 @@ class Recording:
 
     def order_like(self, shape: Shape, operands: Sequence[View]) -> Order:
         """The layout of a result of this shape."""
-        return memory_order(self.symbols.concrete(shape), operands)
+        return elementwise_order(self.symbols, shape, operands)
+
+    def laid_out(self, result: View, function: Callable[..., Any], *operands: View) -> View:
+        """A new array, copied if need be to the layout that NumPy gives `function(*operands)`."""
+        order = numpy_order(self.symbols, result.shape, function, *operands)
+        moving = moving_axes(result.shape)
+        wanted, found = ([a for a in each if a in moving] for each in (order, result.buffer.order))
+        return result if wanted == found else self.copy(result, order)
 
     def compute(
         self,
@@ -166,7 +177,7 @@ class Recording:
         order: Order | None = None,
     ) -> View:
         """A new array with the given elements, laid out like what it reads unless told."""
-        target = self.empty(dtype, shape, order or self.order_like(shape, reads))
+        target = self.empty(dtype, shape, self.order_like(shape, reads) if order is None else order)
         self.record(Assign(target, tuple(reads), element))
         return target
 
@@ -220,6 +231,9 @@ class Recording:
         buffer = target.buffer
         if buffer.read_only or not target.writeable:
             raise ValueError("assignment destination is read-only")
+        repeats = not all(target.strides[axis] for axis in moving_axes(target.shape))
+        if repeats and self.symbols.at_least(product(target.shape), 2):
+            raise Refused("it writes to an array which overlaps itself")
         if buffer.origin == "captured":
             raise Refused("it writes to an array that is not one of its arguments")
         if buffer in self.borrowed or buffer in self.borrowed.values():
@@ -244,8 +258,7 @@ class Recording:
             return self.copy(self.constant(array[None]).through((), (), (ZERO,)))
         if not shape:
             return self.compute(dtype, (), [], lambda _: Const(array.item(), dtype))
-        order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
-        view = self.empty(dtype, shape, tuple(order))
+        view = self.empty(dtype, shape, order_of(array.strides))
         view.buffer.origin = "constant"
         self.constants[view.buffer] = array
         return view

@@ -27,7 +27,7 @@ def reduced_axes(view: View, axis: Any) -> tuple[int, ...]:
     """What an `axis=` stands for."""
     if axis is None:
         return tuple(range(view.ndim))
-    if type(axis) is list or isinstance(axis, bool):
+    if type(axis) is list or isinstance(axis, bool | range):
         raise TypeError("an axis is an integer or a tuple of them")
     return tuple(sorted(normalize_axis_tuple(pinned(axis), view.ndim)))
 
@@ -79,7 +79,7 @@ def reduce_ufunc(
         first = Const(nothing.item(), result)
 
     kept = [a for a in range(view.ndim) if a not in reduced]
-    order = recording.order_like(view.shape, [view])
+    order = recording.order_like(view.shape, [view, *masks])
     unit_shape = tuple(ONE if a in reduced else size for a, size in enumerate(view.shape))
     if keepdims:
         total = target = recording.empty(result, unit_shape, order)
@@ -117,9 +117,10 @@ def _skipping_nan(
     view = as_view(recording, a)
     if view.dtype.kind == "f":
         neutral = Const(ufunc.identity, view.dtype)
-        view = elementwise(
+        filled = elementwise(
             recording, lambda x: OpCall("where", (OpCall("isnan", (x,)), neutral, x)), view
         )
+        view = recording.laid_out(filled, np.copy, view)
     return _total(ufunc, recording, view, *rest, **options)
 
 

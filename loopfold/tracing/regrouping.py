@@ -10,6 +10,7 @@ from loopfold.adt import Const, Expr, Refused, index
 from loopfold.tracing.constructors import layout
 from loopfold.tracing.elementwise import call_ufunc
 from loopfold.tracing.indexing import set_view, sliced
+from loopfold.tracing.layouts import is_dense, moving_axes, numpy_order
 from loopfold.tracing.numbers import as_size, number
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import as_view, traces
@@ -22,7 +23,9 @@ from loopfold.tracing.views import axis as own_axis
 @traces(np.reshape)
 def _reshape(recording: Recording, a: Any, shape: Any, order: str = "C") -> View:
     view, symbols = as_array(recording, a), recording.symbols
-    if layout(order, 2) == (1, 0):
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    if layout(recording, order, 2, view) == (1, 0):
         backwards = shape[::-1] if type(shape) in (tuple, list) else shape
         return transpose(recording, _reshape(recording, transpose(recording, view), backwards))
     new = _completed(symbols, product(view.shape), shape)
@@ -32,7 +35,7 @@ def _reshape(recording: Recording, a: Any, shape: Any, order: str = "C") -> View
         symbols.pin(view.buffer.shape[axis])
     indices, strides = [index.add()] * view.ndim, [0] * len(new)
     for olds, news in _matching_axes(symbols, view.shape, new):
-        steps = [view.strides[n] * symbols.value(view.shape[n]) for n in olds[1:]]
+        steps = [view.strides[n] * symbols.pin(view.shape[n]) for n in olds[1:]]
         if steps != [view.strides[n] for n in olds[:-1]]:
             return _reshape(recording, recording.copy(view, tuple(range(view.ndim))), shape)
         place, step = index.add(), 1
@@ -78,8 +81,12 @@ def _matching_axes(symbols: Symbols, old: Shape, new: Shape) -> list[list[list[i
 
 @traces(np.ravel)
 def _ravel(recording: Recording, a: Any, order: str = "C") -> View:
-    flat = _reshape(recording, a, -1, order)
-    return flat if flat.strides == (1,) or flat.shape == (ONE,) else recording.copy(flat)
+    view = as_array(recording, a)
+    if order == "K" and not all(view.strides[axis] for axis in moving_axes(view.shape)):
+        raise Refused("the memory order of a broadcast array is not fused")
+    axes = layout(recording, order, view.ndim, view)
+    dense = view if is_dense(recording.symbols, view, axes) else recording.copy(view, axes)
+    return _reshape(recording, transpose(recording, dense, axes), -1)
 
 
 @traces(np.outer)
@@ -103,7 +110,8 @@ def _concatenate(recording: Recording, arrays: Any, /, axis: Any = 0) -> View:
     shape = list(views[0].shape)
     shape[axis] = index.add(*(view.shape[axis] for view in views))
     dtype = element_type(np.result_type(*(view.dtype.numpy for view in views)))
-    joined = recording.empty(dtype, tuple(shape), recording.order_like(tuple(shape), views))
+    order = numpy_order(symbols, tuple(shape), lambda *models: np.concatenate(models, axis), *views)
+    joined = recording.empty(dtype, tuple(shape), order)
     start = index.add()
     for view in views:
         set_view(recording, joined.slab(axis, start, view.shape[axis]), ..., view)
@@ -129,10 +137,10 @@ def _roll(recording: Recording, a: Any, shift: Any, axis: Any = None) -> View:
         rolled = recording.copy(view)
         for each, along in zip(shifts, axis, strict=True):
             rolled = _roll(recording, rolled, each, operator.index(along))
-        return rolled
+        return recording.laid_out(rolled, np.empty_like, view)
     axis, by = normalize_axis_index(axis, view.ndim), operator.index(shift)
     if not symbols.at_least(view.shape[axis], abs(by)):
         by %= symbols.pin(view.shape[axis]) or 1
     parts = (slice(-by, None), slice(None, -by))
     pieces = [sliced(recording, view, (*[slice(None)] * axis, part)) for part in parts]
-    return _concatenate(recording, pieces, axis)
+    return recording.laid_out(_concatenate(recording, pieces, axis), np.empty_like, view)

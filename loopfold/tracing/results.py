@@ -9,6 +9,7 @@ from typing import Any
 from loopfold.adt import Expr, Refused
 from loopfold.tracing.guards import Reading
 from loopfold.tracing.inputs import Input
+from loopfold.tracing.layouts import is_dense, order_of
 from loopfold.tracing.numbers import Number, expression
 from loopfold.tracing.plain_data import (
     is_immutable,
@@ -19,7 +20,7 @@ from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import ZERO
 from loopfold.tracing.tracer import Picked, Tracer, view_of
-from loopfold.tracing.views import Buffer, View, compose
+from loopfold.tracing.views import Buffer, View
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,17 +126,25 @@ class Results:
 
     def _array(self, view: View) -> Returned:
         buffer, symbols = view.buffer, self._recording.symbols
-        empty = ZERO in view.shape
-        if view.index_map is not None and (empty or buffer not in self._shared):
-            return self._output(self._recording.copy(view).buffer, view.scalar)
+        if view.index_map is not None and self._copy_will_do(view):
+            copied = self._recording.copy(view, order_of(view.strides))
+            return self._output(copied.buffer, view.scalar)
         base = self._given.get(buffer) or self._output(buffer, view.scalar)
-        if view.index_map is None:
+        if view.index_map is None and view.writeable:
             return base
-        start = compose(view.index_map, (ZERO,) * view.ndim)
+        start = view.place((ZERO,) * view.ndim)
         for size in (*buffer.shape, *view.shape, *start):
             symbols.pin(size)
         shape = symbols.concrete(view.shape)
         return Window(base, symbols.concrete(start), shape, view.strides, view.writeable)
+
+    def _copy_will_do(self, view: View) -> bool:
+        """Whether a new array has the view's strides and flags, and nothing can tell them apart."""
+        if ZERO in view.shape:
+            return True
+        if view.buffer in self._shared or not view.writeable:
+            return False
+        return is_dense(self._recording.symbols, view, order_of(view.strides))
 
     def _output(self, buffer: Buffer, scalar: bool = False) -> Output:
         if buffer.origin == "constant":

@@ -47,7 +47,7 @@ def as_view(recording: Recording, value: Any) -> View:
         return recording.compute(expr.dtype, (), [], lambda _: expr)
     if holds_view(value):
         stacked: View = RULES[np.stack](recording, value)
-        return stacked
+        return recording.laid_out(stacked, np.ascontiguousarray, stacked)
     if not isinstance(
         value, np.ndarray | np.generic | int | float | complex | list | tuple | range
     ):

@@ -13,6 +13,7 @@ from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
 from loopfold.tracing.constructors import as_shape
 from loopfold.tracing.elementwise import call_ufunc, check_fits
 from loopfold.tracing.indexing import get_view, sliced
+from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.numbers import as_size, number, pinned
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES, as_view, traces
@@ -84,6 +85,8 @@ def _squeeze(recording: Recording, a: Any, axis: Any = None) -> View:
     units = [n for n in axes if recording.symbols.equal(view.shape[n], ONE)]
     if axis is not None and len(units) != len(axes):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    if not units:
+        return view
     return sliced(
         recording, view, tuple(0 if n in units else slice(None) for n in range(view.ndim))
     )
@@ -172,7 +175,8 @@ def _triangle(keep: str, recording: Recording, m: Any, k: int = 0) -> View:
         inside = OpCall(keep, (at[-1], index.add(at[-2], diagonal)))
         return OpCall("where", (inside, view.at(at), Const(0, view.dtype)))
 
-    return recording.compute(view.dtype, view.shape, [view], element, tuple(range(view.ndim)))
+    order = numpy_order(recording.symbols, view.shape, np.tril, view)
+    return recording.compute(view.dtype, view.shape, [view], element, order)
 
 
 RULES[np.triu], RULES[np.tril] = (

@@ -111,7 +111,9 @@ def _nanvar(
     variance = _averaged(recording, squares, axis, None, keepdims, known, pinned(ddof))
     count = reduce_ufunc(recording, np.add, known, axis, keepdims=keepdims)
     enough = call_ufunc(recording, np.greater, count, pinned(ddof))
-    return scalar_if_0d(RULES[np.where](recording, enough, variance, np.nan))
+    result = RULES[np.where](recording, enough, variance, np.nan)
+    by_numpy = partial(np.nanvar, axis=pinned(axis), keepdims=keepdims)
+    return scalar_if_0d(recording.laid_out(result, by_numpy, view))
 
 
 @traces(np.nanstd)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, Refused
+from loopfold.adt import Const, Refused, index
 from loopfold.adt.library import (
     SHAPED_BY_OPERANDS,
     TAKE_A_LIST,
@@ -18,12 +18,13 @@ from loopfold.adt.library import (
     named_ufunc,
     with_operands,
 )
-from loopfold.tracing.constructors import astype, layout
+from loopfold.tracing.constructors import astype
 from loopfold.tracing.elementwise import broadcast
+from loopfold.tracing.layouts import is_dense, model_of, order_of, view_like
 from loopfold.tracing.numbers import Number, pinned
 from loopfold.tracing.recording import Recording, element_type
-from loopfold.tracing.rules import as_view, scalar_if_0d
-from loopfold.tracing.views import View
+from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
+from loopfold.tracing.views import View, axes
 
 CALLED = {named_function(name): name for name in sorted(SHAPED_BY_OPERANDS)}
 _MOST_MODEL_BYTES = 2**28
@@ -53,6 +54,7 @@ class _Operands:
         self.views: list[View] = []
         labels = [*parameter_names(named_function(name)), *[""] * len(args)]
         self._args = tuple(map(self._literal, args, ["first", *labels[1:]]))
+        self._given = args, options
         self._options = {label: self._literal(value, label) for label, value in options.items()}
 
     def _literal(self, value: Any, label: str) -> Hashable:
@@ -63,7 +65,7 @@ class _Operands:
             return element_type(value).numpy.name
         if shaping and isinstance(value, np.integer):
             return int(value)
-        # A Call's operands are not laid out as NumPy's would be.
+        # At run time, a Call's operands are not laid out as NumPy's would be.
         by_layout = label == "order" and value not in ("C", "F", None)
         if type(value) is str and (label == "bins" or value.startswith("$") or by_layout):
             raise Refused(f"{self._name} is not traced with {label}={value!r}")
@@ -95,11 +97,12 @@ class _Operands:
         if self._known(view):
             model = self._recording.constants[view.buffer].view()
         else:
-            order = layout("K", view.ndim, view)
-            shape = [self._recording.symbols.pin(view.shape[axis]) for axis in order]
+            symbols = self._recording.symbols
+            shape = [symbols.pin(size) for size in view.shape]
             if math.prod(shape) * view.dtype.itemsize > _MOST_MODEL_BYTES:
                 raise Refused(f"an operand of {self._name} is too large for a trial run")
-            model = np.full(shape, fill, view.dtype.numpy).transpose(np.argsort(order))
+            is_dense(symbols, view, order_of(view.strides))  # The model's gaps must stay true.
+            model = model_of(symbols, view, shape, fill)
             if self._name.startswith("linalg.") and view.ndim > 1:  # Not singular.
                 model[...] = np.eye(*model.shape[-2:])
         model.flags.writeable = False
@@ -107,9 +110,20 @@ class _Operands:
 
     def run(self, models: Sequence[Any]) -> Any:
         """The function's result on other arrays."""
-        options = {label: with_operands(x, models) for label, x in self._options.items()}
+        given_args, given_options = self._given
+        args = [_filled_in(*pair, models) for pair in zip(self._args, given_args, strict=True)]
+        options = {
+            label: _filled_in(literal, given_options[label], models)
+            for label, literal in self._options.items()
+        }
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            return named_function(self._name)(*with_operands(self._args, models), **options)
+            return named_function(self._name)(*args, **options)
+
+
+def _filled_in(literal: Hashable, given: Any, models: Sequence[Any]) -> Any:
+    """An argument of a trial run. A Call makes a tuple of a list, which NumPy might reject."""
+    value = with_operands(literal, models)
+    return list(value) if type(given) in (list, range) else value
 
 
 def parameter_names(function: Any) -> list[str]:
@@ -133,18 +147,69 @@ def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -
     except (IndexError, ValueError):  # As an index, 1 may be out of range.
         example = operands.run(models := [operands.model(view, 0) for view in operands.views])
     several = isinstance(example, tuple | list)
+    parts = list(example) if several else [example]
+    if not all(isinstance(part, np.ndarray | np.generic) for part in parts):
+        raise Refused(f"{name} gives a Python value, which needs the values of an array")
+    results = _as_views(recording, operands, models, parts)
+    results = results or _as_call(recording, name, operands, models, parts)
+    return getattr(type(example), "_make", type(example))(results) if several else results[0]
+
+
+def _as_views(
+    recording: Recording, operands: _Operands, models: list[Any], parts: list[Any]
+) -> list[View] | None:
+    """The results, if each is only a view of an operand. Then no Call is needed."""
+    shared = [any(np.may_share_memory(x, model) for model in models) for x in parts if x.size]
+    if not (shared and all(shared)):
+        return None
+    if any(view.scalar for view in operands.views):  # NumPy makes a new array of a scalar.
+        return None
+    for model in models:  # To learn which results are read-only in themselves.
+        model.flags.writeable = True
+    example, views = operands.run(models), []
+    for part in example if isinstance(example, tuple | list) else [example]:
+        if not part.size:
+            views.append(recording.empty(element_type(part.dtype), tuple(map(Const, part.shape))))
+            continue
+        pairs = zip(operands.views, models, strict=True)
+        view, model = next(pair for pair in pairs if np.may_share_memory(part, pair[1]))
+        if (found := view_like(view, model, part)) is None:
+            return None
+        views.append(found)
+    return views
+
+
+def _as_call(
+    recording: Recording, name: str, operands: _Operands, models: list[Any], parts: list[Any]
+) -> list[View]:
     results = []
-    for part in example if several else [example]:
-        if not isinstance(part, np.ndarray | np.generic):
-            raise Refused(f"{name} gives a Python value, which needs the values of an array")
-        order = tuple(sorted(range(part.ndim), key=lambda axis: -abs(part.strides[axis])))
-        result = recording.empty(element_type(part.dtype), tuple(map(Const, part.shape)), order)
+    for part in parts:
+        shape = tuple(map(Const, part.shape))
+        result = recording.empty(element_type(part.dtype), shape, order_of(part.strides))
         for view, model in zip(operands.views, models, strict=True):
             if np.may_share_memory(part, model):
                 recording.borrow(result, view)
-        results.append(replace(result, scalar=isinstance(part, np.generic)))
+        scalar = isinstance(part, np.generic)
+        writeable = scalar or result.buffer in recording.borrowed or part.flags.writeable
+        results.append(replace(result, scalar=scalar, writeable=writeable))
     recording.call(name, operands.views, results, **operands.attrs())
-    return getattr(type(example), "_make", type(example))(results) if several else results[0]
+    return [_spaced(recording, result, part) for result, part in zip(results, parts, strict=True)]
+
+
+def _spaced(recording: Recording, result: View, part: Any) -> View:
+    """A Call's result, with the gaps and directions of the example's, which few have."""
+    if part.transpose(order_of(part.strides)).flags.c_contiguous:
+        return result
+    if result.buffer in recording.borrowed or not result.dtype.computable:
+        return result
+    strides = [stride // part.itemsize for stride in part.strides]
+    reaches = [stride * (size - 1) for stride, size in zip(strides, part.shape, strict=True)]
+    memory = RULES[np.zeros](recording, sum(map(abs, reaches)) + 1, part.dtype)
+    first = -sum(reach for reach in reaches if reach < 0)
+    place = index.add(first, *map(index.multiply, strides, axes(part.ndim)))
+    spaced: View = memory.through(result.shape, strides, (place,))
+    recording.write(spaced, [result], result.at)
+    return spaced
 
 
 def by_element(recording: Recording, ufunc: np.ufunc, /, *inputs: Any, **options: Any) -> Any:

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Literal
-
-import numpy as np
+from typing import Literal
 
 from loopfold.adt import DType, Expr, Load, Tensor, Var, fold, index
 from loopfold.adt.tree import with_children
@@ -152,24 +150,3 @@ def dense_strides(shape: Shape, order: Order) -> Shape:
         product(shape[inner] for inner in order[order.index(own) + 1 :])
         for own in range(len(shape))
     )
-
-
-def memory_order(shape: tuple[int, ...], operands: Sequence[View]) -> Order:
-    """The layout that NumPy gives the result of an operation on the operands (order "K")."""
-    rows = []
-    for view in operands:
-        steps = [0 if n is ONE else abs(s) for n, s in zip(view.shape, view.strides, strict=True)]
-        rows.append([0] * (len(shape) - view.ndim) + steps)
-    moving = [[step for step in row if step] for row in rows]
-    if all(row == sorted(row, reverse=True) for row in moving):
-        return tuple(range(len(shape)))
-    small = [1 if size == 1 else 2 for size in shape]
-    models: list[Any] = [_model(small, row) for row in rows[:32]]
-    strides = np.nditer([*models, None], order="K").operands[-1].strides
-    return tuple(sorted(range(len(shape)), key=lambda own: (-strides[own], small[own] == 1)))
-
-
-def _model(shape: list[int], steps: list[int]) -> Any:
-    """A tiny array whose strides rank as `steps` do."""
-    strides = [sorted({0, *steps}).index(step) for step in steps]
-    return np.ndarray(shape, np.uint8, bytes(sum(strides) + 1), strides=strides)

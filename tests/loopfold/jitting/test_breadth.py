@@ -284,9 +284,6 @@ def reads_a_row_after_a_write(x):
         lambda x: np.where(x > 0),
         lambda x: np.unique(x),
         lambda x: np.allclose(x, 1),
-        lambda x: np.rot90(x),
-        lambda x: (x.T + 1).ravel("K") + 1,
-        lambda x: (x.T + 1).reshape(-1, order="A") + 1,
         lambda x: np.nan_to_num(x, copy=False),
     ],
 )

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.loopfold.jitting.agreement import assert_agrees
+from tests.loopfold.jitting.agreement import assert_agrees, assert_same
 
 GAINS = np.zeros(3)
 NAN, INF = np.nan, np.inf
@@ -116,3 +116,67 @@ def test_a_threaded_kernel_runs_in_a_forked_child():
         finally:
             os._exit(not agrees)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.add(x[9:], 1, out=np.zeros(1)),
+        lambda x: np.broadcast_to(x[9:], (1,)) + 1,
+        lambda x: np.full(1, x[9:]),
+        lambda x: np.ones((1, 2)).sum(0, where=x[9:, None] > 0),
+        lambda x: np.add.at(np.zeros(3), [1], x[9:]),
+        lambda x: np.copyto(np.zeros(2), x[9:, None]),
+    ],
+)
+def test_a_length_that_was_one_is_checked_again(function):
+    jitted = lf.jit(function, backend="numpy")
+    assert_same(jitted(np.ones(10)), function(np.ones(10)))
+    with pytest.raises(ValueError, match=r"broadcast|remapped"):
+        jitted(np.ones(13))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "llvm"])
+def test_clip_has_numpys_zeros_and_nans(backend):
+    def clips(x, limits, zero):
+        pairs = [(0, None), (None, -0.0), (0, 1), (-1, -0.0), (zero, 1), (NAN, 1), (limits, 1)]
+        return [np.clip(x, *pair) for pair in [*pairs, (-1, limits), (limits, None)]]
+
+    values = np.array([-0.0, 0.0, NAN, 2, -2])
+    args = np.repeat(values, 5), np.tile(values, 5), 0.0
+    results = lf.jit(clips, backend=backend, strict=True)(*args)
+    for actual, expected in zip(results, clips(*args), strict=True):
+        assert list(map(repr, actual)) == list(map(repr, expected))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: x[i] + 1,
+        lambda x, i: x[None, :, i] + 1,
+        lambda x, i: x.take(i.reshape(2, 3).T, 1) + 1,
+        lambda x, i: np.add.at(x, i, 1),
+    ],
+)
+def test_an_index_error_names_the_first_bad_index(function):
+    x, indices = np.ones((5, 4)), np.array([1, 0, 7, -9, 20, 2])
+    with pytest.raises(IndexError) as expected:
+        function(x, indices)
+    with pytest.raises(IndexError) as actual:
+        lf.jit(function, strict=True)(x, indices)
+    assert str(actual.value) == str(expected.value)
+
+
+@pytest.mark.parametrize("function", [np.sum, np.mean, np.any, np.ptp, np.count_nonzero])
+def test_a_list_of_axes_is_an_error_where_numpy_says_so(function):
+    with pytest.raises(TypeError):
+        lf.jit(lambda x: function(x * 2, axis=[0]))(np.ones((3, 2)))
+    with pytest.raises(TypeError):
+        lf.jit(lambda x: function(x * 2, [0]))(np.ones((3, 2)))
+
+
+def test_one_element_of_a_column_major_matrix_by_a_computed_index():
+    def make():
+        return np.arange(12.0).reshape(4, 3).T, np.array([2, 0])
+
+    assert_agrees(lambda table, rows: table[rows[0], 1] * 2, make)

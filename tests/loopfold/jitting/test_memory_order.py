@@ -1,0 +1,147 @@
+"""Results lie in memory as NumPy's do, and share it where NumPy's do."""
+
+import itertools
+import os
+import re
+import zlib
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import loopfold as lf
+from tests.loopfold.jitting.agreement import assert_same
+from tests.loopfold.jitting.sample_calls import INDEXING, SAMPLES
+
+LAYOUTS = {
+    "C": lambda x: x,
+    "Fortran": np.asfortranarray,
+    "permuted": lambda x: x.transpose(1, 2, 0).copy().transpose(2, 0, 1),
+    "swapped": lambda x: x.transpose(0, 2, 1).copy().transpose(0, 2, 1),
+    "strided": lambda x: x.repeat(2, 2)[..., ::2],
+    "strided Fortran": lambda x: np.asfortranarray(x.repeat(2, 1))[:, ::2],
+    "reversed": lambda x: x[:, ::-1],
+    "reversed Fortran": lambda x: np.asfortranarray(x)[::-1],
+    "broadcast": lambda x: np.broadcast_to(x[:, :1].copy(), x.shape),
+    "broadcast Fortran": lambda x: np.broadcast_to(np.asfortranarray(x[:, :1]), x.shape),
+}
+DRAWS = int(os.environ.get("LOOPFOLD_LAYOUT_DRAWS", "1"))
+"""How many pairs of layouts each sample call meets, of 100."""
+
+
+def covered_names():
+    page = (Path(__file__).parents[3] / "docs" / "numpy-coverage.md").read_text()
+    for section in page.split("\n## ")[1:]:
+        prefix = "." if section.startswith("Methods") else ""
+        for names in re.findall(r"\*\*(?:Fused|Called)[^*]*\*\*([^*]*)", section):
+            yield from (prefix + name for name in re.findall(r"`(.+?)`", names))
+
+
+def function_for(name, call):
+    """`call` of the name, which is looked up while the function runs."""
+    path = name.removeprefix(".")
+
+    def method(x, *args, **options):
+        found = getattr(x, path)
+        return found(*args, **options) if is_method else found
+
+    is_method = callable(getattr(np.ndarray, path, None))
+    target = method if name.startswith(".") else attrgetter(name)(np)
+    return lambda x, y: call(target, x, y)
+
+
+def arguments(layouts, rows):
+    values = np.random.default_rng(0).uniform(0.5, 1.5, (2, rows, 3, 4))
+    return [LAYOUTS[layout](x.copy()) for layout, x in zip(layouts, values, strict=True)]
+
+
+def arrays_in(value):
+    if isinstance(value, tuple | list):
+        return [array for item in value for array in arrays_in(item)]
+    return [value] if isinstance(value, np.ndarray) else []
+
+
+def memory_of(results, args):
+    """All that can be seen of where the results lie."""
+    arrays = [x for x in arrays_in(results) if x.size]
+    return {
+        "strides": [[s for s, n in zip(x.strides, x.shape, strict=True) if n > 1] for x in arrays],
+        "writeable": [x.flags.writeable for x in arrays],
+        "shared": [[np.shares_memory(x, other) for other in (*args, *arrays)] for x in arrays],
+        "identical": [[x is other for other in args] for x in arrays],
+    }
+
+
+def with_writes(function, read_only):
+    """The function, followed by writes that land only if flattening gives a view."""
+
+    def written(x, y):
+        results = arrays_in(function(x, y))
+        for result, skipped in zip(results, read_only, strict=True):
+            if not skipped:
+                result.ravel()[:1] = 0
+                result.reshape(-1)[-1:] = 1
+        return results
+
+    return written
+
+
+def assert_laid_out_as_numpy(function, layouts, sizes):
+    with np.errstate(all="ignore"):
+        results = arrays_in(function(*arguments(layouts, sizes[0])))
+        written = with_writes(function, [not x.flags.writeable for x in results])
+        for each in (function, written):
+            jitted = lf.jit(each, backend="numpy", strict=True)
+            for rows in sizes:
+                ours, theirs = arguments(layouts, rows), arguments(layouts, rows)
+                try:
+                    expected = each(*theirs)
+                except (ArithmeticError, IndexError, TypeError, ValueError):
+                    assert rows != sizes[0]  # Many functions need a row or two.
+                    continue
+                actual = jitted(*ours)
+                assert memory_of(actual, ours) == memory_of(expected, theirs), (layouts, rows)
+                assert_same((actual, ours), (expected, theirs), 1e-6)
+
+
+def drawn_layouts(seed, count):
+    pairs = list(itertools.product(LAYOUTS, repeat=2))[1:]
+    places = np.random.default_rng(zlib.crc32(seed.encode())).permutation(len(pairs))
+    return [pairs[place] for place in places[:count]]
+
+
+@pytest.mark.parametrize("name", list(covered_names()))
+def test_every_covered_name(name):
+    for number, call in enumerate(SAMPLES[name]):
+        for layouts in drawn_layouts(f"{name} {number}", DRAWS):
+            assert_laid_out_as_numpy(function_for(name, call), layouts, [5])
+
+
+@pytest.mark.parametrize("name", INDEXING)
+def test_indexing(name):
+    for layouts in drawn_layouts(name, 3 * DRAWS):
+        assert_laid_out_as_numpy(INDEXING[name], layouts, [5, 1])
+
+
+@pytest.mark.parametrize("name", ["pad", "concatenate", "matmul", "round", "roll", "sort", "where"])
+def test_sizes_at_which_an_axis_vanishes(name):
+    for layouts in [("Fortran", "Fortran"), ("permuted", "reversed Fortran")]:
+        assert_laid_out_as_numpy(function_for(name, SAMPLES[name][0]), layouts, [5, 1, 0])
+
+
+def test_a_gap_that_closes_at_another_size():
+    table = np.asfortranarray(np.arange(24.0).reshape(6, 4))
+    jitted = lf.jit(lambda x: np.pad(x, 1), backend="numpy", strict=True)
+    for rows in (4, 6, 5):
+        assert jitted(table[:rows]).strides == np.pad(table[:rows], 1).strides
+
+
+def test_a_slice_that_had_one_row():
+    def function(x):
+        return x[4:] * 2
+
+    jitted = lf.jit(function, backend="numpy", strict=True)
+    for rows in (5, 8):
+        x = np.ones((rows, 3), order="F")
+        assert memory_of(jitted(x), [x]) == memory_of(function(x), [x])
