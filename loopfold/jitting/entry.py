@@ -98,7 +98,7 @@ def make_lazy_entry(
     return _finished(code, traced)
 
 
-def _no_window(base: Any, window: results.Window) -> NoReturn:
+def _no_window(*_: Any) -> NoReturn:
     raise Refused("it returns a view of an argument or of another result")
 
 
@@ -112,12 +112,12 @@ def _tuple(items: Sequence[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
-def _window(base: Any, window: results.Window) -> Any:
-    first = base[(*(slice(place, None) for place in window.start), ...)]
-    strides = [stride * base.itemsize for stride in window.strides]
+def _window(base: Any, start: Any, shape: Any, steps: Any, writeable: bool) -> Any:
+    first = base[(*(slice(place, None) for place in start), ...)]
+    strides = [step * base.itemsize for step in steps]
     if devices.is_on_device(base):
-        return devices.require_cupy().lib.stride_tricks.as_strided(first, window.shape, strides)
-    return as_strided(first, window.shape, strides, writeable=window.writeable)
+        return devices.require_cupy().lib.stride_tricks.as_strided(first, shape, strides)
+    return as_strided(first, shape, strides, writeable=writeable)
 
 
 def _copy_with_strides(array: Any) -> Any:
@@ -155,6 +155,8 @@ class _Code:
         self.names: dict[Reading | Expr, str] = {}
         self._numbers = count()
         self.outputs: list[str] = []
+        self._windows: dict[int, str] = {}
+        """A view that is returned twice is one object."""
         self._passed: dict[Tensor, str] = {}
         """What the kernel gets for an argument that may have to be copied."""
 
@@ -302,12 +304,16 @@ class _Code:
             return self._passed[param.tensor]
         if param.mode != "out":
             return self.names[source] if isinstance(source, Reading) else self.constant(source)
-        tensor = param.tensor
-        order = source if tensor.strides else range(len(tensor.shape))
+        tensor, dtype = param.tensor, self.constant(param.tensor.dtype.numpy)
+        order = source if tensor.strides and self._on_device else range(len(tensor.shape))
         shape = _tuple([self.expression(tensor.shape[axis]) for axis in order])
-        text = f"empty({shape}, {self.constant(tensor.dtype.numpy)})"
-        if tensor.strides:
-            text += f".transpose({[order.index(axis) for axis in range(len(order))]})"
+        if not tensor.strides:
+            text = f"empty({shape}, {dtype})"
+        elif self._on_device:
+            text = f"empty({shape}, {dtype}).transpose({[*map(order.index, sorted(order))]})"
+        else:
+            strides = [f"{self.expression(s)} * {tensor.dtype.itemsize}" for s in tensor.strides]
+            text = f"empty({shape}, {dtype}, {_tuple(strides)})"
         self.outputs.append(self.local(text))
         return self.outputs[-1]
 
@@ -320,8 +326,12 @@ class _Code:
                 return self.names[returned]
             case results.Output(place, scalar):
                 return self.outputs[place] + ("[()]" if scalar else "")
-            case results.Window(base):
-                return f"window({self.result(base)}, {self.constant(returned)})"
+            case results.Window(base, start, shape, strides, writeable):
+                parts = [_tuple([*map(self.expression, part)]) for part in (start, shape, strides)]
+                if id(returned) not in self._windows:
+                    made = f"window({self.result(base)}, {', '.join(parts)}, {writeable})"
+                    self._windows[id(returned)] = self.local(made)
+                return self._windows[id(returned)]
             case results.Collection(kind, items, keys):
                 values = _tuple([self.result(item) for item in items])
                 if kind is dict:

@@ -174,6 +174,7 @@ def get_item(recording: Recording, view: View, key: Any) -> View | Selection:
         return get_masked(recording, view, parts)
     lookup = _lookup(recording, view, parts)
     result = _gathered(recording, lookup, _order(recording, lookup, parts))
+    result.buffer.owned = not lookup.joint.start  # NumPy gathers, and then moves the joint axes.
     if not (result.shape or any(part is ... for part in parts)):
         return scalar_if_0d(result)
     if all(array.scalar for array in arrays):  # To NumPy these are integers, which give a view.

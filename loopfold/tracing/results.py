@@ -9,7 +9,7 @@ from typing import Any
 from loopfold.adt import Expr, Refused
 from loopfold.tracing.guards import Reading
 from loopfold.tracing.inputs import Input
-from loopfold.tracing.layouts import is_dense, order_of
+from loopfold.tracing.layouts import is_dense, order_of, symbolic_strides
 from loopfold.tracing.numbers import Number, expression
 from loopfold.tracing.plain_data import (
     is_immutable,
@@ -18,7 +18,7 @@ from loopfold.tracing.plain_data import (
 )
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
-from loopfold.tracing.sizes import ZERO
+from loopfold.tracing.sizes import ZERO, Shape
 from loopfold.tracing.tracer import Picked, Tracer, view_of
 from loopfold.tracing.views import Buffer, View
 
@@ -43,9 +43,9 @@ class Window:
     """A view of an input or an output, from the element at `start`. Strides count elements."""
 
     base: Reading | Output
-    start: tuple[int, ...]
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    start: Shape
+    shape: Shape
+    strides: Shape
     writeable: bool
 
 
@@ -76,9 +76,13 @@ class Results:
     """Chooses the buffers that become Out parameters."""
 
     def __init__(
-        self, recording: Recording, inputs: Sequence[Input], originals: Mapping[int, Reading]
+        self,
+        recording: Recording,
+        inputs: Sequence[Input],
+        originals: Mapping[int, Reading],
+        lazy: bool = False,
     ) -> None:
-        self._recording, self._originals = recording, originals
+        self._recording, self._originals, self._lazy = recording, originals, lazy
         self._given = {found.view.buffer: found.reading for found in inputs if found.view}
         self._shared: set[Buffer] = set()
         self.outputs: dict[Buffer, int] = {}
@@ -126,21 +130,19 @@ class Results:
 
     def _array(self, view: View) -> Returned:
         buffer, symbols = view.buffer, self._recording.symbols
-        if view.index_map is not None and self._copy_will_do(view):
+        plain = view.index_map is None and (view.writeable or self._lazy)
+        if not plain and self._copy_will_do(view):
             copied = self._recording.copy(view, order_of(view.strides))
             return self._output(copied.buffer, view.scalar)
         base = self._given.get(buffer) or self._output(buffer, view.scalar)
-        if view.index_map is None and view.writeable:
+        if plain:
             return base
         start = view.place((ZERO,) * view.ndim)
-        for size in (*buffer.shape, *view.shape, *start):
-            symbols.pin(size)
-        shape = symbols.concrete(view.shape)
-        return Window(base, symbols.concrete(start), shape, view.strides, view.writeable)
+        return Window(base, start, view.shape, symbolic_strides(symbols, view), view.writeable)
 
     def _copy_will_do(self, view: View) -> bool:
         """Whether a new array has the view's strides and flags, and nothing can tell them apart."""
-        if ZERO in view.shape:
+        if ZERO in view.shape or (self._lazy and view.buffer not in self._shared):
             return True
         if view.buffer in self._shared or not view.writeable:
             return False

@@ -99,20 +99,22 @@ def trace_call(
     *,
     general: bool = False,
     standalone: bool = False,
+    lazy: bool = False,
     watched: frozenset[str] = frozenset(),
 ) -> Traced:
     """Trace one call, or raise Untraceable.
 
     `general` keeps more values symbolic. `standalone` gives every result a parameter of its own,
-    where a caller would otherwise be told how to make views. If any kinds of floating-point error
-    are `watched`, the program has an alarm for them.
+    where a caller would otherwise be told how to make views. `lazy` results have no layout, so a
+    view of an intermediate may be a copy. If any kinds of floating-point error are `watched`, the
+    program has an alarm for them.
     """
     largest = max(_arrays_in((*args, *kwargs.values())), key=lambda x: x.size, default=None)
     policy = Policy(None if largest is None else len(largest), general)
     while True:  # Each round pins more, and there is only so much to pin.
         notices = Notices()
         with notices.of_arithmetic():
-            attempt = _Attempt(function, args, kwargs, policy, standalone, notices)
+            attempt = _Attempt(function, args, kwargs, policy, standalone, lazy, notices)
             revised = attempt.revised_policy()
             if revised == policy:
                 return attempt.outcome(watched)
@@ -137,6 +139,7 @@ class _Attempt:
         kwargs: dict[str, Any],
         policy: Policy,
         standalone: bool,
+        lazy: bool,
         notices: Notices,
     ) -> None:
         name = getattr(function, "__name__", "")
@@ -158,7 +161,7 @@ class _Attempt:
             )
             returned = copy(*stand_ins, **keywords)
             outside.finish()
-            self._results = Results(recording, self._inputs.found, outside.originals)
+            self._results = Results(recording, self._inputs.found, outside.originals, lazy)
             if standalone:
                 self._results.separately(returned)
             else:

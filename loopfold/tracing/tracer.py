@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
@@ -10,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from loopfold.adt import Refused
-from loopfold.tracing import dispatch, lookups, shapes
+from loopfold.tracing import dispatch, lookups, shapes, temporaries
 from loopfold.tracing.error_state import report_overflowing_literals
 from loopfold.tracing.masks import UNKNOWN_LENGTH
 from loopfold.tracing.numbers import number
@@ -258,7 +259,15 @@ def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
             return apply(self._recording, dispatch.power_operator, *operands, **options)
         return call_ufunc(self._recording, ufunc, "__call__", *operands, **options)
 
-    return method
+    def overwriting(self: Tracer, other: Any) -> Any:
+        counts = sys.getrefcount(self), sys.getrefcount(other)
+        result = method(self, other)
+        if type(result) is not Tracer or type(other) is not Tracer:
+            return result
+        rule = temporaries.over_a_temporary
+        return apply(self._recording, rule, ufunc, result, (self, other), counts)
+
+    return overwriting if ufunc in temporaries.OVERWRITING and not form else method
 
 
 def _escape(use: str) -> Callable[..., Any]:

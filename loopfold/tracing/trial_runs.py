@@ -189,7 +189,7 @@ def _as_call(
         for view, model in zip(operands.views, models, strict=True):
             if np.may_share_memory(part, model):
                 recording.borrow(result, view)
-        scalar = isinstance(part, np.generic)
+        scalar, result.buffer.owned = isinstance(part, np.generic), part.flags.owndata
         writeable = scalar or result.buffer in recording.borrowed or part.flags.writeable
         results.append(replace(result, scalar=scalar, writeable=writeable))
     recording.call(name, operands.views, results, **operands.attrs())

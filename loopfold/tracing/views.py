@@ -29,6 +29,8 @@ class Buffer:
     """Whether it was given so in this call. Another call may give one that is not."""
     called: bool = False
     """Whether a Call takes it whole, so that its Tensor must keep its shape."""
+    owned: bool = True
+    """Whether NumPy's array would own this memory, and not be a view of a hidden one."""
     contents: Hashable = field(default_factory=object)
     """Equal for two buffers only while they are sure to hold the same values."""
     tensor: Tensor | None = None

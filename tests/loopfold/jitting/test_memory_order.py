@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.loopfold.jitting.agreement import assert_same
+from tests.loopfold.jitting.agreement import CountingSchedule, assert_same
 from tests.loopfold.jitting.sample_calls import INDEXING, SAMPLES
 
 LAYOUTS = {
@@ -145,3 +145,51 @@ def test_a_slice_that_had_one_row():
     for rows in (5, 8):
         x = np.ones((rows, 3), order="F")
         assert memory_of(jitted(x), [x]) == memory_of(function(x), [x])
+
+
+def with_a_named_operand(x, y):
+    doubled = x * 2
+    return doubled + y
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: (x * 2 + y, y + x * 2, x * 2 - y, y - x * 2, x * 2 * (y + 1), y * 2 * (x + 1)),
+        lambda x, y: (x * 2 / y, x * 2.0 / y, x * 2 // y, x * 2 % y, x * 2 & y, x * 2 << y),
+        lambda x, y: (np.add(x * 2, y), x * 2 > y, x * 2 + y[:1], (y.T * 2).T + x, x * 2 + y * 0.5),
+        lambda x, y: (y[:, [0, 2, 1, 3]] + y, np.sort(x) + y, x.astype("i4") + y),
+        with_a_named_operand,
+    ],
+)
+def test_an_operator_may_write_over_a_large_temporary(function):
+    jitted = lf.jit(function, backend="numpy", strict=True)
+    for rows in (2**13 - 1, 2**13):
+        args = np.ones((rows, 4), int, order="F"), np.ones((rows, 4), int)
+        assert memory_of(jitted(*args), args) == memory_of(function(*args), args)
+
+
+def test_one_kernel_returns_views_at_any_size():
+    def function(x):
+        column = (x + 1)[1:, 2]
+        return column, column, x[::-2].T, np.broadcast_to(x * 2, (2, *x.shape))
+
+    schedule = CountingSchedule()
+    jitted = lf.jit(function, schedule=schedule, strict=True)
+    for rows in (5, 8, 13):
+        x = np.arange(rows * 3.0).reshape(rows, 3, order="F")
+        actual, expected = jitted(x), function(x)
+        assert_same(actual, expected)
+        assert memory_of(actual, [x]) == memory_of(expected, [x])
+        assert actual[0] is actual[1]
+    assert schedule.count == 1
+
+
+@pytest.mark.parametrize("rows", [5, 50_000])
+@pytest.mark.parametrize("order", "CF")
+def test_a_result_owns_its_memory(rows, order):
+    x = np.arange(rows * 3.0).reshape(rows, 3, order=order)
+    actual, expected = lf.jit(lambda x: x * x + 1, strict=True)(x), x * x + 1
+    actual.resize((rows + 1, 3))
+    expected.resize((rows + 1, 3))
+    assert_same(actual, expected)
