@@ -192,7 +192,10 @@ def _clip(
     *,
     min: Any = None,
     max: Any = None,
+    casting: Any = "same_kind",
 ) -> View:
+    if casting not in ("same_kind", "unsafe"):
+        raise Refused(f"casting={casting!r} is not traced")
     limits = [x for x in (a_min, a_max) if x is not ...]
     if len(limits) == 1 or (limits and not (min is None and max is None)):
         raise TypeError("clip takes both a_min and a_max, or else min and max")
@@ -211,7 +214,7 @@ def _clip(
     values = (as_view(recording, a), *bounds.values())
     if out is None:
         return scalar_if_0d(elementwise(recording, clamp, *values))
-    return assign(recording, out, clamp, *values, casting="same_kind")
+    return assign(recording, out, clamp, *values, casting=casting)
 
 
 def _varies(recording: Recording, limit: Any) -> bool:

@@ -104,35 +104,40 @@ def _checked(recording: Recording, part: Any, size: Expr, axis: int) -> View:
         reach = max(int(np.max(known, initial=0)) + 1, -int(np.min(known, initial=0)))
         if symbols.at_least(size, reach):
             return table
-    if (table.contents, size) in recording.checked:
+    is_empty = not all(symbols.at_least(length, 1) for length in table.shape)
+    if is_empty or (table.contents, size) in recording.checked:
         return table
     recording.checked.add((table.contents, size))
     # Taking from an array of no elements costs nothing, and NumPy still checks the index.
     whole, taken = ((*[ONE] * axis, length, ZERO) for length in (size, ONE))
-    culprit = sliced(recording, _first_outside(recording, table, size), None)
-    operands = [recording.empty(DType.U8, whole), culprit]
+    operands = [recording.empty(DType.U8, whole), _first_outside(recording, table, size)]
     recording.check("take", operands, DType.U8, taken, axis=axis)
     return table
 
 
 def _first_outside(recording: Recording, table: View, size: Expr) -> View:
-    """The first of the indices that is out of range, or 0."""
-    count = product(table.shape)
+    """The first of the indices that is out of range, or else the last of all."""
+    last = index.subtract(product(table.shape), 1)
 
     def place_if_outside(at: Indices) -> Expr:
-        given = cast(table.at(at), DType.I64)
-        below, above = op("less", given, index.subtract(0, size)), op("greater_equal", given, size)
-        return op("where", op("logical_or", below, above), flat_index(at, table.shape), count)
+        # Without a sign, one comparison tests both ends.
+        given, half = cast(cast(table.at(at), DType.I64), DType.U64), cast(size, DType.U64)
+        outside = op("greater_equal", op("add", given, half), op("add", half, half))
+        return op("where", outside, flat_index(at, table.shape), last)
 
     places = recording.compute(DType.I64, table.shape, [table], place_if_outside)
-    first = reduce_ufunc(recording, np.minimum, places, None, initial=np.iinfo(np.int64).max)
+    first = reduce_ufunc(recording, np.minimum, places, None)
 
-    def index_if_first(at: Indices) -> Expr:
-        is_first = op("equal", flat_index(at, table.shape), first.at(at))
-        return op("where", is_first, cast(table.at(at), DType.I64), 0)
+    def index_there(at: Indices) -> Expr:
+        place: Expr = first.at(at)
+        indices = []
+        for length in reversed(table.shape):
+            own = op("maximum", op("remainder", place, length), 0)
+            indices.append(op("minimum", own, index.subtract(length, 1)))
+            place = op("floor_divide", place, length)
+        return cast(table.at(tuple(reversed(indices))), DType.I64)
 
-    alone = recording.compute(DType.I64, table.shape, [table, first], index_if_first)
-    return reduce_ufunc(recording, np.add, alone, None)
+    return recording.compute(DType.I64, (ONE,), [table, first], index_there)
 
 
 def _gathered(recording: Recording, lookup: _Lookup, order: Order) -> View:

@@ -82,6 +82,7 @@ FUSED = {
     "bits": lambda x: (np.nextafter(x, 1), np.bitwise_count(x.astype("i1")), np.modf(x / 3)),
     "steps": lambda x: (np.heaviside(x, 0.5), np.isclose(x, x[0]), np.isclose(x, 3, atol=1.0)),
     "clips": lambda x: (x.clip(0, max=2), x.clip(max=1), np.clip(x, None, 2), x.clip(1)),
+    "a clip that casts": lambda x: np.clip(x, 0, 5, np.empty(x.shape, "u1"), casting="unsafe"),
     "ufunc methods": lambda x: (np.subtract.outer(x[0], x[1], dtype="f4"), np.add.reduce(x, None)),
     "where": lambda x: (
         x.sum(0, where=x > 0),

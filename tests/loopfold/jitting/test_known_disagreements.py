@@ -158,8 +158,9 @@ def test_clip_has_numpys_zeros_and_nans(backend):
         lambda x, i: np.add.at(x, i, 1),
     ],
 )
-def test_an_index_error_names_the_first_bad_index(function):
-    x, indices = np.ones((5, 4)), np.array([1, 0, 7, -9, 20, 2])
+@pytest.mark.parametrize("wrong", [7, -6, 2**63 - 1, -(2**63)])
+def test_an_index_error_names_the_first_bad_index(function, wrong):
+    x, indices = np.ones((5, 4)), np.array([1, 0, wrong, -9, 20, 2])
     with pytest.raises(IndexError) as expected:
         function(x, indices)
     with pytest.raises(IndexError) as actual:
