@@ -121,6 +121,8 @@ _ROWS = (
     Operator("or", np.logical_or, {(_BOOL, _BOOL): _BOOL}, "or", lazy=True),
     Operator("erf", scalar_functions.erf, {(f,): f for f in _FLOATS}),
     Operator("fma", scalar_functions.fma, {(f, f, f): f for f in _FLOATS}),
+    Operator("ordered", scalar_functions.ordered, {(f,): f for f in _FLOATS}),
+    Operator("unordered", scalar_functions.unordered, {(f,): f for f in _FLOATS}),
     Operator("to_bits", scalar_functions.to_bits, {(f,): i for f, i in _BITS.items()}),
     Operator("from_bits", scalar_functions.from_bits, {(i,): f for f, i in _BITS.items()}),
     # A cast is named for the type that it gives.

@@ -13,6 +13,16 @@ def erf(x: Any) -> Any:
     return np.vectorize(math.erf, otypes=[np.float64])(x).astype(x.dtype)[()]
 
 
+def ordered(x: Any) -> Any:
+    """`x` itself. `S[()] = ordered(S[()] + A[i])` is no reduction, and so keeps its order."""
+    return x
+
+
+def unordered(x: Any) -> Any:
+    """`x` itself. `S[()] = unordered(fma(A[i], B[i], S[()]))` is a sum, and may be regrouped."""
+    return x
+
+
 def to_bits(x: Any) -> Any:
     """A float's bits, as the signed integer of its width."""
     x = np.asarray(x)

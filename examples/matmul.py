@@ -16,6 +16,7 @@ def matmul(A: f32[1024, 1024], B: f32[1024, 1024], C: Out[f32[1024, 1024]]):
 
 
 schedule = lf.seq(
+    lf.fuse_multiply_add("C"),
     lf.tile("i", "j", 4, 64),  # 4 x 64 results fill 16 AVX-512 registers.
     lf.reorder("j_o", "i_o"),
     lf.cache_read("B", "j_o"),  # Pack 64 columns of B, to be read 256 times over.

@@ -27,6 +27,7 @@ def across_threads(rows, columns):
 
 
 schedule = lf.seq(
+    lf.fuse_multiply_add("C"),
     lf.tile("i", "j", TILE, TILE),
     lf.split("k", TILE),
     lf.cache_write("C", "j_o"),  # One thread touches each element, so it stays in a register.

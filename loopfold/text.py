@@ -32,7 +32,7 @@ from numpy import (
 # isort: on
 from loopfold.adt import OPERATORS
 from loopfold.adt.library import with_operands
-from loopfold.adt.scalar_functions import erf, fma, from_bits, to_bits
+from loopfold.adt.scalar_functions import erf, fma, from_bits, ordered, to_bits, unordered
 
 __all__ = [
     "InOut",
@@ -109,6 +109,7 @@ __all__ = [
     "negative",
     "not_equal",
     "ops",
+    "ordered",
     "parallel",
     "power",
     "remainder",
@@ -130,6 +131,7 @@ __all__ = [
     "u16",
     "u32",
     "u64",
+    "unordered",
     "unrolled",
     "vector",
     "where",

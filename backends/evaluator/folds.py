@@ -41,12 +41,11 @@ def _float_sum(terms: Any, axis: int, xp: Any) -> Any:
 
 
 def _halved(op: str, terms: Any, axis: int, length: int, xp: Any) -> Any:
-    """Fold an axis onto itself until it is no longer than `length`."""
+    """Join neighbours until an axis is no longer than `length`. Others may not cancel in time."""
     function, terms = function_of(op, xp), terms.swapaxes(0, axis)
     while len(terms) > length:
-        half, odd = divmod(len(terms), 2)
-        folded = function(terms[:half], terms[half : 2 * half])
-        if odd:
-            folded[:1] = function(folded[:1], terms[-1:])
+        folded = function(terms[:-1:2], terms[1::2])
+        if len(terms) % 2:
+            folded[-1:] = function(folded[-1:], terms[-1:])
         terms = folded
     return terms.swapaxes(0, axis)

@@ -20,9 +20,11 @@ from loopfold.adt import (
     index,
     postorder,
 )
-from loopfold.translators.analyses.accesses import Access, accesses, touches
+from loopfold.translators.analyses.accesses import Access, accesses, own_expressions, touches
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
+from loopfold.translators.analyses.reductions import as_ordered_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside
+from loopfold.translators.analyses.variables import free_variables, loads_in
 
 _TYPICAL_EXTENT = 256
 
@@ -132,10 +134,20 @@ def _reduced(site: Site, var: Var) -> frozenset[Tensor] | None:
         if any(all(each is var for each in column) for column in columns):
             continue  # Each iteration keeps to its own slice.
         if find_conflict(group, group, site.frames, swapped, regroup=True):
-            return None
+            return frozenset([tensor]) if _is_ordered_box(site) else None
         if any(access.reduces_by for access in group):
             reduced.add(tensor)
     return frozenset(reduced)
+
+
+def _is_ordered_box(nest: Site) -> bool:
+    """Whether this is one ordered reduction in a box of loops, whose lanes then come in order."""
+    statement, variables = nest.statement, {loop.var for loop in nest.loops}
+    while isinstance(statement, Map) and len(statement.body) == 1:
+        if any(loads_in(e) or free_variables(e) & variables for e in own_expressions(statement)):
+            return False
+        statement, variables = statement.body[0], variables | {statement.var}
+    return as_ordered_reduction(statement) is not None
 
 
 def _periods(loop: Map) -> tuple[int, ...]:

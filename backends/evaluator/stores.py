@@ -14,7 +14,7 @@ from loopfold.backends.evaluator.expressions import evaluate, fail, function_of
 from loopfold.backends.evaluator.folds import fold_axes
 from loopfold.backends.evaluator.lanes import Lanes, Value
 from loopfold.backends.evaluator.memory import Place, locate
-from loopfold.translators.analyses.reductions import Reduction, as_reduction
+from loopfold.translators.analyses.reductions import Reduction, as_ordered_reduction, as_reduction
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
 Indices = tuple[Expr, ...]
@@ -29,8 +29,12 @@ def run_store(store: Store, lanes: Lanes) -> None:
         place = _target(store.tensor, store.indices, indices, lanes)
         place.array[place.indices] = value
         return
-    reduction = as_reduction(store) if store.tensor in lanes.reduced else None
-    roots = (*store.indices, reduction.term if reduction else store.value)
+    shared = store.tensor in lanes.reduced
+    if shared and (in_order := as_ordered_reduction(store)):
+        _reduce_in_order(store, in_order, lanes)
+        return
+    reduction = as_reduction(store) if shared else None
+    roots = (*store.indices, reduction.term if reduction else _unmarked(store.value))
     for pruned, piece in pieces(roots, lanes):
         target, value = Load(store.tensor, pruned[:-1]), pruned[-1]
         choose = _axis_chooser(target, value, piece)
@@ -38,6 +42,10 @@ def run_store(store: Store, lanes: Lanes) -> None:
             _reduce(target, reduction._replace(term=value), piece, choose)
         else:
             _assign(target, value, piece, choose)
+
+
+def _unmarked(value: Expr) -> Expr:
+    return value.args[0] if isinstance(value, OpCall) and value.op == "ordered" else value
 
 
 def _axis_chooser(target: Load, value: Expr, lanes: Lanes) -> Chooser:
@@ -117,6 +125,19 @@ def _reduce(target: Load, reduction: Reduction, lanes: Lanes, choose: Chooser) -
         view[...] = function(view, total)  # An inactive line's total is the identity.
     else:
         function.at(*place.listed(total))
+
+
+def _reduce_in_order(store: Store, reduction: Reduction, lanes: Lanes) -> None:
+    """Fold the terms in lane by lane, which only NumPy's own `at` does."""
+    xp, function = lanes.machine.xp, getattr(np, reduction.op)
+    for chunk in lanes.chunks():
+        *at, term = evaluate((*store.indices, reduction.term), chunk)
+        array, indices, terms = _target(store.tensor, store.indices, at, chunk).listed(term)
+        given = [array, terms.ravel(), *(index.ravel() for index in indices)]
+        totals, terms, *places = given if xp is np else [each.get() for each in given]
+        function.at(totals, tuple(places), terms)
+        if xp is not np:
+            array[...] = xp.asarray(totals)
 
 
 def _varying_axes(target: Load, lanes: Lanes) -> set[int]:

@@ -69,7 +69,7 @@ def apply(f: Function, op: str, operands: Sequence[Value]) -> Value:
         case "absolute", "i":
             name = f"llvm.abs.{suffix(a.dtype, lanes)}"
             return Value(f.call(a.type, name, a, "i1 false"), a.dtype, lanes)
-        case "absolute", _:
+        case "absolute" | "ordered" | "unordered", _:
             return a
         case "invert" | "logical_not", _:
             return _binary(f, "xor", a, _like(a, -1))

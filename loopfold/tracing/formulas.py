@@ -41,16 +41,11 @@ def _power(base: Any, exponent: Any) -> Expr:
     known = isinstance(power, int | float)
     if x.dtype.kind == "i" and (power < 0 if known else exponent.dtype.kind == "i"):
         raise Refused("an integer is raised to a power that may be negative")
-    square = op("multiply", x, x)
     match power if known else None:
         case 1:
             return x
         case 2:
-            return square
-        case 3:  # This and the next are within 2 ulp, and far quicker than the general power.
-            return op("multiply", square, x)
-        case 4:
-            return op("multiply", square, square)
+            return op("multiply", x, x)
         case 0.5:
             return op("sqrt", x)
         case -1:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
-from loopfold.adt import Alloc, Call, Expr, Map, OpCall, Stmt, Store, Tensor, Var
+from loopfold.adt import Alloc, Call, Expr, Load, Map, OpCall, Stmt, Store, Tensor, Var
 from loopfold.tracing.layouts import order_of
 from loopfold.tracing.recording import (
     Assign,
@@ -64,6 +64,7 @@ class Nests:
     def __init__(self, taken: set[str]) -> None:
         self._taken = taken
         self._variables: list[Var] = []
+        self._first_values: dict[Tensor, Expr] = {}
         self._temporaries = (name for n in count() if (name := f"t{n}") not in taken)
 
     def statements(self, operations: Iterable[Operation]) -> Iterator[Stmt]:
@@ -87,24 +88,42 @@ class Nests:
             case Assign(target, _, element):
                 order = order_of(target.strides)
                 at = self._indices(target.shape, order)
-                return _loops(target.shape, order, at, [_store(target, at, element(at))])
+                return _loops(
+                    target.shape, order, at, [self._in_order(_store(target, at, element(at)))]
+                )
             case Reduce(target, _, element, shape, memory_order, reduced, op, initial):
                 outer = [axis for axis in memory_order if axis not in reduced]
                 inner = [axis for axis in memory_order if axis in reduced]
                 at = self._indices(shape, outer + inner)
                 step = _store(target, at, OpCall(op, (target.at(at), element(at))))
+                step = step if op == "add" else self._in_order(step)
                 body = [_store(target, at, initial), *_loops(shape, inner, at, [step])]
                 return _loops(shape, outer, at, body)
             case Scatter(_, _, element, shape, place):
                 at = self._indices(shape, range(len(shape)))
                 store = Store(place(at).tensor, place(at).indices, element(at))
-                return _loops(shape, range(len(shape)), at, [store])
+                return _loops(shape, range(len(shape)), at, [self._in_order(store)])
             case LibraryCall(targets, reads, function, attrs):
                 inputs, outputs = (
                     tuple(view.buffer.tensor for view in group if view.buffer.tensor)
                     for group in (reads, targets)
                 )
                 return [Call(function, inputs, outputs, attrs)]
+
+    def _in_order(self, store: Store) -> Store:
+        """Mark a store that adds to or multiplies its own floats, or will once it is fused."""
+
+        def meaning(value: Expr) -> Expr:
+            fused = isinstance(value, Load) and value.tensor is not store.tensor
+            return self._first_values.get(value.tensor, value) if fused else value
+
+        match value := meaning(store.value):
+            case OpCall("add" | "multiply", operands) if value.dtype.kind == "f":
+                loads = (x for x in map(meaning, operands) if isinstance(x, Load))
+                if any(load.tensor is store.tensor for load in loads):
+                    return Store(store.tensor, store.indices, OpCall("ordered", (store.value,)))
+        self._first_values.setdefault(store.tensor, value)
+        return store
 
     def _indices(self, shape: Shape, order: Sequence[int]) -> Indices:
         looped = [axis for axis in order if shape[axis] is not ONE]

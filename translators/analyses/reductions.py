@@ -1,4 +1,8 @@
-"""Recognising `T[x] = op(T[x], e)`."""
+"""Recognising `T[x] = op(T[x], e)`, and whether its terms may be taken in any order.
+
+They may, unless the value is marked `ordered(...)`. A chain of `fma` is the other way round: it
+keeps its order unless it is marked `unordered(...)`.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,7 +12,7 @@ from loopfold.translators.analyses.variables import loads_in
 
 
 class Reduction(NamedTuple):
-    """A store that folds `term` into an element, in an order that does not matter."""
+    """A store that folds `term` into an element."""
 
     op: str
     term: Expr
@@ -17,8 +21,11 @@ class Reduction(NamedTuple):
 
 @lru_cache(maxsize=16384)
 def as_reduction(statement: Stmt) -> Reduction | None:
-    """The reduction that a statement is, or None."""
+    """The reduction that a statement is, if its order does not matter."""
     match statement:
+        case Store(tensor, indices, OpCall("unordered", (OpCall("fma", (a, b, total)),))):
+            unfused = OpCall("add", (total, OpCall("multiply", (a, b))))
+            return as_reduction(Store(tensor, indices, unfused))
         case Store(tensor, indices, OpCall(op, (left, right))):
             identity, element = OPERATORS[op].identity, Load(tensor, indices)
             if identity is None or element not in (left, right):
@@ -26,4 +33,12 @@ def as_reduction(statement: Stmt) -> Reduction | None:
             term = right if left is element else left
             if all(load.tensor is not tensor for e in (term, *indices) for load in loads_in(e)):
                 return Reduction(op, term, Const(identity(tensor.dtype), tensor.dtype))
+    return None
+
+
+def as_ordered_reduction(statement: Stmt) -> Reduction | None:
+    """The reduction that a statement would be, but that it keeps its order."""
+    match statement:
+        case Store(tensor, indices, OpCall("ordered", (OpCall(_, (_, _)) as value,))):
+            return as_reduction(Store(tensor, indices, value))
     return None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store, Tensor, Var
+from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store, Tensor, Var, transform
 from loopfold.adt.index import add, maximum, subtract
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dependences import only_reduction, shared_by_tensor, stays_put
@@ -84,11 +84,6 @@ def reduction_windows(loop: Map) -> Mapping[Stmt, Window]:
     }
 
 
-def only_reduced(loop: Map) -> frozenset[Tensor]:
-    """The tensors that a loop uses only to reduce into elements that its variable does not move."""
-    return frozenset(group[0].tensor for group in _only_reduced(loop))
-
-
 def _only_reduced(loop: Map) -> Iterator[list[Access]]:
     groups = shared_by_tensor(Site(loop, (), ())).values()
     return (group for group in groups if only_reduction(group, loop.var))
@@ -142,9 +137,10 @@ def redirected(
         window = windows.get(statement)
         if window is None or window not in copies:
             return with_bodies(statement, lambda body: map(redirect, body))
-        reduction = as_reduction(statement)
-        assert isinstance(statement, Store) and reduction is not None
-        position = (*window.position(statement.indices), *lane)
-        return window.update(copies[window], position, reduction.term)
+        assert isinstance(statement, Store)
+        own = Load(statement.tensor, statement.indices)
+        private = Load(copies[window], (*window.position(statement.indices), *lane))
+        value = transform(statement.value, {own: private}.get)
+        return Store(private.tensor, private.indices, value)
 
     return [redirect(statement) for statement in statements]

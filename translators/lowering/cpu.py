@@ -6,9 +6,13 @@ from loopfold.adt import OpCall, Program, postorder
 from loopfold.translators.lowering.arithmetic import expand_arithmetic, expand_float_remainders
 from loopfold.translators.lowering.checks import Checked, insert_checks
 from loopfold.translators.lowering.chunks import chunk_parallel_reductions
-from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
+from loopfold.translators.lowering.elementary import (
+    EXPANDED,
+    expand_constant_powers,
+    expand_elementary,
+)
 from loopfold.translators.lowering.loop_kinds import settle_kinds, settle_unrolling
-from loopfold.translators.lowering.products import fuse_reduction_products
+from loopfold.translators.lowering.roundings import later_rounded
 from loopfold.translators.lowering.scratch import align_rows, place_scratch, sink_allocs
 from loopfold.translators.lowering.vectors import Registers, fix_vector_widths
 
@@ -30,16 +34,14 @@ class Machine:
 def lower_for_cpu(program: Program, machine: Machine) -> Checked:
     """A verified program in the form that a generator can translate node by node."""
     program, faults = insert_checks(program)
-    program = settle_kinds(program)
+    program = settle_kinds(expand_constant_powers(program, later_rounded(program)))
     program = chunk_parallel_reductions(program, machine.chunks)
-    if machine.has_fma:
-        program = fuse_reduction_products(program)
-    program = fix_vector_widths(program, machine.registers, fuse=machine.has_fma)
+    program = fix_vector_widths(program, machine.registers)
     program = settle_unrolling(program)
     program = place_scratch(sink_allocs(align_rows(program)), _STACK_BYTES)
     functions = sum(isinstance(n, OpCall) and n.op in EXPANDED for n in postorder(program))
-    # The polynomials rest on fma, and libm's functions are quicker than an emulated one.
+    # The polynomials rest on fma, and NumPy's functions are quicker than an emulated one.
     if machine.has_fma and 0 < functions <= _MOST_EXPANSIONS:
-        program = expand_elementary(program)
+        program = expand_elementary(program, later_rounded(program))
     program = expand_arithmetic(program)
     return Checked(expand_float_remainders(program) if machine.has_fma else program, faults)

@@ -13,7 +13,7 @@ A wide step is several registers, which gives a reduction several accumulators a
 dependent instructions others to overlap with.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from loopfold.adt import (
@@ -30,10 +30,12 @@ from loopfold.adt import (
     Store,
     Tensor,
     Var,
+    cast,
     index,
     postorder,
 )
 from loopfold.adt.index import add, all_of, ceil_divide, floor_divide, multiply, subtract, terms
+from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.names import Names
@@ -43,7 +45,6 @@ from loopfold.translators.lowering.nests import (
     trip_count,
     with_steady_bounds,
 )
-from loopfold.translators.lowering.products import fused_into
 from loopfold.translators.lowering.work import code_size
 
 _MOST_LANES = 64
@@ -60,26 +61,21 @@ class Registers(NamedTuple):
     number: int
 
 
-def fix_vector_widths(program: Program, registers: Registers, *, fuse: bool) -> Program:
-    """Give every vector loop a constant extent of at most a few registers.
-
-    With `fuse`, a sum over the lanes takes in its products by `fma`.
-    """
+def fix_vector_widths(program: Program, registers: Registers) -> Program:
+    """Give every vector loop a constant extent of at most a few registers."""
     names = Names(program)
 
     def split(loop: Stmt) -> list[Stmt] | None:
         if not (isinstance(loop, Map) and loop.kind == "vector"):
             return None
         return with_steady_bounds(
-            loop,
-            names,
-            lambda steady: _fixed(_with_guard_as_bounds(steady), registers, names, fuse),
+            loop, names, lambda steady: _fixed(_with_guard_as_bounds(steady), registers, names)
         )
 
     return program.with_body(replace_statements(program.body, split))
 
 
-def _fixed(loop: Map, registers: Registers, names: Names, fuse: bool) -> list[Stmt]:
+def _fixed(loop: Map, registers: Registers, names: Names) -> list[Stmt]:
     narrow, wide = _widths(loop, registers)
     trips = trip_count(loop)
     if trips is not None and trips < wide:
@@ -98,8 +94,6 @@ def _fixed(loop: Map, registers: Registers, names: Names, fuse: bool) -> list[St
 
     def step(first: Expr, lanes: int, guarded: bool = False) -> Map:
         body = redirected(loop.body, windows, copies, (subtract(loop.var, first),))
-        if fuse:
-            body = fused_into(body, frozenset(copies.values()))
         if guarded:
             body = [If(OpCall("less", (loop.var, loop.stop)), body)]
         return Map(loop.var, first, add(first, lanes), "vector", body)
@@ -123,11 +117,34 @@ def _fixed(loop: Map, registers: Registers, names: Names, fuse: bool) -> list[St
         pieces += _last_steps(step, add(loop.start, count * wide), trips - count * wide, narrow)
 
     lane = names.var(f"{loop.var.name}_lane") if copies else loop.var
-    return [
-        *(s for w, copy in copies.items() for s in _cleared(w, copy, lane, names)),
-        *pieces,
-        *(s for w, copy in copies.items() for s in _merged(w, copy, lane, names)),
-    ]
+    clears = [s for w, copy in copies.items() for s in _cleared(w, copy, lane, names)]
+    merges = [s for w, copy in copies.items() for s in _merged(w, copy, lane, names)]
+    return [*clears, *pieces, *_unless_overflowed(merges, loop, copies, lane, names)]
+
+
+def _unless_overflowed(
+    merges: list[Stmt], loop: Map, copies: Mapping[Window, Tensor], lane: Var, names: Names
+) -> list[Stmt]:
+    """Where the lanes of a sum down columns overflow, run the loop again in order.
+
+    NumPy adds row after row, so that huge terms cancel there which one lane would heap up.
+    """
+    columns = [w for w in copies if w.shape and w.op == "add" and w.tensor.dtype.kind == "f"]
+    updated = (reads(loop) & writes(loop)) - {window.tensor for window in copies}
+    if not columns or updated:
+        return merges
+    size = Load(Tensor(names.fresh("size"), min(window.tensor.dtype for window in columns)))
+    measured: list[Stmt] = [Alloc(size.tensor), Store(size.tensor, (), Const(0, size.dtype))]
+    for window in columns:
+
+        def measure(at: tuple[Expr, ...], copy: Tensor = copies[window]) -> list[Stmt]:
+            share = cast(OpCall("absolute", (Load(copy, (*at, lane)),)), size.dtype)
+            more = Store(size.tensor, (), OpCall("add", (size, share)))
+            return [Map(lane, 0, copy.shape[-1], "vector", [more])]
+
+        measured += window.each_position(names, measure)
+    in_order = Map(loop.var, loop.start, loop.stop, "serial", loop.body)
+    return [*measured, If(OpCall("isfinite", (size,)), merges, [in_order])]
 
 
 def _last_steps(step: Callable[[Expr, int], Map], first: Expr, left: int, narrow: int) -> list[Map]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from loopfold.translators.rewrites.cleanup.dead_code import remove_dead
 from loopfold.translators.rewrites.cleanup.guards import fuse_ifs, hoist_ifs
+from loopfold.translators.rewrites.cleanup.multiply_add import fuse_multiply_add
 from loopfold.translators.rewrites.cleanup.simplification import simplify
 from loopfold.translators.rewrites.context import LoopContext
 from loopfold.translators.rewrites.loops.distribution import fission
@@ -42,6 +43,7 @@ __all__ = [
     "fission",
     "fuse",
     "fuse_ifs",
+    "fuse_multiply_add",
     "hoist_ifs",
     "inline_translate",
     "merge_loops",

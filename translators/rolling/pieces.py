@@ -7,7 +7,7 @@ between a Call that may raise and a write to an argument, since no tactic may sw
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -17,7 +17,6 @@ from loopfold.adt import (
     Call,
     Const,
     DType,
-    Load,
     Map,
     OpCall,
     Param,
@@ -30,10 +29,8 @@ from loopfold.adt import (
 from loopfold.adt.library import may_raise
 from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.accesses import touches, writes
-from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.variables import fresh_name, replace_tensor
-from loopfold.translators.lowering.accumulators import only_reduced
-from loopfold.translators.lowering.nests import statements_in, with_bodies
+from loopfold.translators.lowering.nests import statements_in
 from loopfold.translators.rolling.loops import Rolled
 
 Schedule = Callable[[Program, Mapping[str, int]], Program]
@@ -135,8 +132,6 @@ class _Scheduler:
             assumes=(*around.assumes, OpCall("less", (loop.var, loop.stop))),
         )
         body = self.block(loop.body, around, {**hints, loop.var.name: int(loop.stop.value) // 2})
-        summed = only_reduced(Map(loop.var, loop.start, loop.stop, loop.kind, body))
-        body = [_rounded_twice(statement, summed) for statement in body]
         return Map(loop.var, loop.start, loop.stop, loop.kind, body)
 
     def _straight(self, piece: Program, hints: Mapping[str, int]) -> Sequence[Stmt]:
@@ -151,13 +146,3 @@ class _Scheduler:
                 self._taken.add(name := fresh_name(s.tensor.name, self._taken | new))
                 piece = replace_tensor(piece, s.tensor, replace(s.tensor, name=name))
         return piece.body
-
-
-def _rounded_twice(statement: Stmt, summed: Collection[Tensor]) -> Stmt:
-    """`x += a * b` as `x -= -(a * b)`: the same bits, but no sum whose product may be fused."""
-    match statement, as_reduction(statement):
-        case Store(tensor, indices), ("add", OpCall("multiply") as term, _) if tensor in summed:
-            negated = OpCall("negative", (term,))
-            if tensor.dtype.kind == "f":
-                return Store(tensor, indices, OpCall("subtract", (Load(tensor, indices), negated)))
-    return with_bodies(statement, lambda body: [_rounded_twice(s, summed) for s in body])

@@ -4,7 +4,7 @@ from itertools import takewhile
 from math import prod
 
 from loopfold.adt import Program, Store
-from loopfold.translators.analyses.reductions import as_reduction
+from loopfold.translators.analyses.reductions import as_ordered_reduction, as_reduction
 from loopfold.translators.analyses.sites import Site, name_of
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.rewrites import reorder
@@ -22,7 +22,7 @@ def align_iteration_spaces(program: Program, estimates: Estimates) -> Program:
     """
 
     def align(program: Program, site: Site) -> Program:
-        reduction = as_reduction(site.statement)
+        reduction = as_reduction(site.statement) or as_ordered_reduction(site.statement)
         if reduction is None or not loads_in(reduction.term):
             return program
         largest = max(loads_in(reduction.term), key=lambda load: estimates.nbytes(load.tensor))

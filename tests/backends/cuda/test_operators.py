@@ -127,13 +127,13 @@ def test_constants_keep_their_bits(gpu):
     ] == constants
 
 
-def test_only_a_reduction_is_contracted_and_nothing_is_flushed(emulated):
+def test_only_fma_is_contracted_and_nothing_is_flushed(emulated):
     program = parsed("""
         def f(A: f32[N], B: f32[N], C: Out[f32[N]], S: InOut[f32]):
             for i in blockIdx.x(N):
                 C[i] = sqrt(A[i] * B[i] + A[i]) / B[i]
             for k in range(N):
-                S[()] += A[k] * B[k]
+                S[()] = fma(A[k], B[k], S[()])
     """)
     for architecture in ("sm_80", "sm_90"):
         ptx = compile_source(lf.build(program, "cuda").unwrap().source, architecture).ptx

@@ -4,6 +4,10 @@ Every definition has three steps: reduce the argument to a short interval by an 
 a minimax polynomial there, and undo the reduction.
 """
 
-from loopfold.translators.lowering.elementary.expansion import EXPANDED, expand_elementary
+from loopfold.translators.lowering.elementary.expansion import (
+    EXPANDED,
+    expand_constant_powers,
+    expand_elementary,
+)
 
-__all__ = ["EXPANDED", "expand_elementary"]
+__all__ = ["EXPANDED", "expand_constant_powers", "expand_elementary"]

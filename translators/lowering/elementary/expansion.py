@@ -1,8 +1,8 @@
 """The pass that puts each elementary function's definition in its place."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
-from loopfold.adt.expressions import Expr, OpCall
+from loopfold.adt.expressions import Const, Expr, OpCall
 from loopfold.adt.tree import T, transform
 from loopfold.translators.lowering.elementary.cube_root import cbrt
 from loopfold.translators.lowering.elementary.error_function import erf
@@ -24,7 +24,7 @@ from loopfold.translators.lowering.elementary.logarithm import (
     log10,
 )
 from loopfold.translators.lowering.elementary.notation import Term
-from loopfold.translators.lowering.elementary.power import power
+from loopfold.translators.lowering.elementary.power import constant_power, power
 from loopfold.translators.lowering.elementary.trigonometric import cos, sin, tan
 
 _FUNCTIONS: tuple[Callable[..., Term], ...] = (
@@ -38,7 +38,7 @@ EXPANDED = frozenset(_DEFINITIONS)
 """The operators that `expand_elementary` replaces, where their operands are floats."""
 
 
-def expand_elementary(node: T) -> T:
+def expand_elementary(node: T, but_for: Container[Expr] = ()) -> T:
     """Replace the elementary functions in any tree by arithmetic that vectorises.
 
     A sin, cos or tan stays in the rare arm of a lazy `select`, for huge angles. Run the pass once:
@@ -49,7 +49,19 @@ def expand_elementary(node: T) -> T:
     >>> print(expand_elementary(OpCall("power", (x, Const(3, "f32")))))
     x[()] * x[()] * x[()]
     """
-    return transform(node, _expand)
+    return transform(node, lambda part: None if part in but_for else _expand(part))
+
+
+def expand_constant_powers(node: T, but_for: Container[Expr]) -> T:
+    """Replace the powers that are a few multiplications or a root, and so need no `fma`."""
+
+    def expand(part: Expr) -> Expr | None:
+        match part:
+            case OpCall("power", (x, Const(float(y)))) if part not in but_for:
+                return cheap.expr if (cheap := constant_power(Term(x), y)) else None
+        return None
+
+    return transform(node, expand)
 
 
 def _expand(node: object) -> Expr | None:

@@ -32,7 +32,7 @@ class _Pair(NamedTuple):
 
 def power(x: Term, y: Term) -> Term:
     """|x|^y, then the sign and the special cases of C's `pow`."""
-    if isinstance(y.expr, Const) and (cheap := _constant_power(x, y.expr.value)):
+    if isinstance(y.expr, Const) and (cheap := constant_power(x, y.expr.value)):
         return cheap
     logarithm = _long_log(abs(x))
     exponent = _times(_Pair(with_log_limits(abs(x), logarithm.high), logarithm.low), y)
@@ -42,7 +42,7 @@ def power(x: Term, y: Term) -> Term:
     return where(no_real_root, math.nan, where(odd, copysign(size, x), size))
 
 
-def _constant_power(x: Term, y: float) -> Term | None:
+def constant_power(x: Term, y: float) -> Term | None:
     """The powers that take at most three roundings, none of which overflows too early."""
     match y:
         case 0:

@@ -13,6 +13,7 @@ from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negat
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.lowering.arithmetic import expand_arithmetic
 from loopfold.translators.lowering.checks import insert_checks
+from loopfold.translators.lowering.elementary import expand_constant_powers
 from loopfold.translators.lowering.gpu.barriers import place_barriers
 from loopfold.translators.lowering.gpu.grids import grid_loops, in_two_stages, nested
 from loopfold.translators.lowering.gpu.plan import (
@@ -35,12 +36,13 @@ from loopfold.translators.lowering.gpu.vector_accesses import widen_accesses
 from loopfold.translators.lowering.loop_kinds import settle_unrolling
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import statements_in, with_steady_bounds
-from loopfold.translators.lowering.products import fuse_reduction_products
+from loopfold.translators.lowering.roundings import later_rounded
 
 
 def lower_for_gpu(program: Program) -> Plan:
     """A verified program as kernels that a generator can translate node by node."""
     program, faults = insert_checks(program)
+    program = expand_constant_powers(program, later_rounded(program))
     splitter = _Splitter(program, program.params[-1].tensor if faults else None)
     steps = tuple(splitter.steps(program.body, known_facts(program)))
     return Plan(program.with_body(as_statements(steps)), steps, faults)
@@ -125,8 +127,7 @@ class _Splitter:
         body, totals = fit_threads(body, block, names, report)
         body, registers, shared_bytes = place_temporaries(body, grid, block, totals, names)
         body = place_barriers(body, frames, grid, block, registers, report)
-        kernel = self._program.with_body(widen_accesses(body, names))
-        kernel = settle_unrolling(fuse_reduction_products(kernel))
+        kernel = settle_unrolling(self._program.with_body(widen_accesses(body, names)))
         final = expand_arithmetic(Body(nested(loops, list(kernel.body))))
         extents = {loop.kind: subtract(loop.stop, loop.start) for loop in loops}
         x, y, z = (extents.get(axis, Const(1)) for axis in BLOCK_AXES)

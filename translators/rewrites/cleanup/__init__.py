@@ -1,1 +1,1 @@
-"""Rewrites that tidy a program and take no arguments."""
+"""Rewrites that tidy statements and arithmetic."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from loopfold.adt import Alloc, Body, Call, Expr, If, Map, Program, Stmt, Store, Tensor
+from loopfold.adt.library import may_raise
 from loopfold.translators.analyses.accesses import reads, touches, writes
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.rewrites.cleanup.simplification import branches
@@ -16,7 +17,7 @@ def remove_dead(program: Program) -> Program:
     """Remove the stores, calls, temporaries, loops and Ifs on which no output depends.
 
     A store is dead if nothing that is live reads its tensor afterwards, or if a later store of the
-    same list overwrites its element first. Parameters always stay.
+    same list overwrites its element first. Parameters always stay, and so do calls that may raise.
 
     >>> p = lf.parse('''
     ... def f(A: f32[N], C: Out[f32[N]]):
@@ -67,7 +68,7 @@ def _live_part(statement: Stmt, live: set[Tensor]) -> list[Stmt]:
             live.discard(tensor)
         case Store(tensor) if tensor not in live:
             return []
-        case Call(_, _, outputs) if live.isdisjoint(outputs):
+        case Call(function, _, outputs) if live.isdisjoint(outputs) and not may_raise(function):
             return []
         case If(cond, then, otherwise):
             after = live & writes(statement)
@@ -82,6 +83,7 @@ def _live_part(statement: Stmt, live: set[Tensor]) -> list[Stmt]:
 def _kept_alive(loop: Map, live: set[Tensor]) -> set[Tensor]:
     """The tensors that may be needed after one iteration of a loop, by the next ones too."""
     sources: dict[Tensor, set[Tensor]] = {}
+    checked: set[Tensor] = set()
 
     def note(statement: Stmt, controls: frozenset[Tensor]) -> None:
         if isinstance(statement, Map | If):
@@ -90,12 +92,14 @@ def _kept_alive(loop: Map, live: set[Tensor]) -> set[Tensor]:
                 for inner in body.statements if isinstance(body, Body) else ():
                     note(inner, controls)
         else:
+            if isinstance(statement, Call) and may_raise(statement.function):
+                checked.update(writes(statement))
             for tensor in writes(statement):
                 sources.setdefault(tensor, set()).update(reads(statement), controls)
 
     for statement in loop.body:
         note(statement, frozenset())
-    reached = live & writes(loop)
+    reached = live & writes(loop) | checked
     waiting = list(reached)
     while waiting:
         found = sources.get(waiting.pop(), set()) - reached
