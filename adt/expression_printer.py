@@ -4,11 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 import numpy as np
 
 from loopfold.adt.dtypes import DType
 from loopfold.adt.expressions import Const, Expr, Load, OpCall, Tensor, Var
+from loopfold.adt.intervals import POLYNOMIAL, USUAL_SIZE, Interval, Known, exact_result
 from loopfold.adt.operators import CASTS, OPERATORS
 from loopfold.adt.tree import postorder
 
@@ -19,7 +21,6 @@ _COMPARISON, _UNARY, _ATOM = _PRECEDENCE["<"], len(_LEVELS), len(_LEVELS) + 1
 _SAME_IN_PYTHON = frozenset(["+", "-", "*", "//", "%", "<", "<=", ">", ">=", "==", "!="])
 _LONGEST_PART = 72
 _LONGEST_REPEATED_INDEX = 48
-FARTHEST_REACH = 2**40
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,33 +29,11 @@ class _Text:
     precedence: int = _ATOM
     weak: bool = False
     """Whether Python would give a plain int or bool here, and not a NumPy scalar."""
-    reach: int = 1
+    interval: Interval = USUAL_SIZE
+    """What that int may be."""
 
     def at(self, precedence: int) -> str:
         return self.code if self.precedence >= precedence else f"({self.code})"
-
-
-def reach(op: str, operands: Sequence[int]) -> int:
-    """How large an integer operation's result gets from its constants, a variable counting as 1.
-
-    Python's ints never wrap, so past `FARTHEST_REACH` they cannot stand for an i64.
-    """
-    match op, operands:
-        case "add" | "subtract", [a, b]:
-            return a + b
-        case "multiply", [a, b]:
-            return a * b
-        case "left_shift", [a, b]:
-            return a << min(b, 64)
-        case "power", [a, b]:
-            return int(max(a, 2) ** min(b, 64))
-        case "floor_divide" | "right_shift", [a, _]:
-            return a
-        case "remainder", [_, b]:
-            return b
-        case "bitwise_and", [a, b]:
-            return min(a, b)
-    return max(operands)
 
 
 def literal(constant: Const) -> str:
@@ -83,28 +62,43 @@ class ExpressionPrinter:
         numbers: Iterator[int] | None = None,
         scalars: Container[Tensor] = (),
         taken: Container[str] = (),
+        loops: Known = MappingProxyType({}),
     ) -> None:
         self.definitions: list[str] = []
-        self._scalars, self._taken = scalars, taken
+        self._scalars, self._taken, self._loops = scalars, taken, loops
         self._texts: dict[Expr, _Text] = {}
+        self._positions: dict[Expr, _Text] = {}
         nodes = list(postorder(*roots))
         uses = Counter([*roots, *(child for node in nodes for child in node.children())])
         unconditional = set(postorder(*roots, below=_always_evaluated))
         for node in nodes:
             text = self._compose(node)
-            if numbers is not None and _deserves_name(node, text, uses[node], node in roots):
+            if isinstance(node, OpCall) and node.op in POLYNOMIAL and not text.weak:
+                self._note_position(node)
+            plainest = self._positions.get(node, text)
+            if numbers is not None and _deserves_name(node, plainest, uses[node], node in roots):
                 text = self._define(f"_{next(numbers)}", text, node in unconditional)
+                self._positions.pop(node, None)
             self._texts[node] = text
 
     def code(self, node: Expr) -> str:
         """The expression where the context fixes its type, as a store's tensor does."""
         return literal(node) if isinstance(node, Const) else self._texts[node].code
 
+    def position(self, node: Expr) -> str:
+        """The expression as an index, a size or a loop's end, which cannot reach 2**63 anyway."""
+        return self._positions[node].code if node in self._positions else self.code(node)
+
+    def _note_position(self, node: OpCall) -> None:
+        operands = [self._positions.get(arg, self._texts[arg]) for arg in node.args]
+        if all(text.weak for text in operands) and not _on_literals(node) and node.dtype == "i64":
+            self._positions[node] = replace(_infix(node.op, operands), weak=True)
+
     def element(self, tensor: Tensor, indices: Sequence[Expr]) -> str:
         """`tensor[indices]`."""
         # A negative index may sit where it is never reached. `A[-1]` would say something else.
         texts = (
-            _typed(i).code if isinstance(i, Const) and i.value < 0 else self.code(i)
+            _typed(i).code if isinstance(i, Const) and i.value < 0 else self.position(i)
             for i in indices
         )
         return f"{tensor.name}[{', '.join(texts) or '()'}]"
@@ -124,7 +118,7 @@ class ExpressionPrinter:
             case Const():
                 return _typed(node)
             case Var(name):
-                return _Text(name, weak=True)
+                return _Text(name, weak=True, interval=self._loops.get(node, USUAL_SIZE))
             case Load(tensor, indices):
                 bare = tensor in self._scalars and not indices
                 return _Text(tensor.name if bare else self.element(tensor, indices))
@@ -139,7 +133,8 @@ class ExpressionPrinter:
             if node.dtype == DType.I64 and then.weak != otherwise.weak:
                 then, otherwise = _as_i64(then), _as_i64(otherwise)
             code = f"{then.at(1)} if {cond.at(1)} else {otherwise.code}"
-            return _Text(code, 0, then.weak or otherwise.weak, max(then.reach, otherwise.reach))
+            either = exact_result("select", [text.interval for text in operands])
+            return _Text(code, 0, then.weak or otherwise.weak, either or USUAL_SIZE)
         if symbol == "not":
             return _Text(f"not {operands[0].at(_PRECEDENCE[symbol])}", _PRECEDENCE[symbol], True)
         if symbol in ("and", "or"):
@@ -149,18 +144,11 @@ class ExpressionPrinter:
         if symbol is None:
             function = f"ops.{node.op}" if node.op in self._taken else node.op
             return _Text(f"{function}({', '.join(operand.code for operand in operands)})")
-        farthest = 1
-        if weak and node.dtype == DType.I64:
-            farthest = reach(node.op, [operand.reach for operand in operands])
+        exact = exact_result(node.op, [text.interval for text in operands]) if weak else None
         # Python would work out two literals, and would not wrap a large result.
-        literals = all(isinstance(arg, Const) and arg.dtype == DType.I64 for arg in node.args)
-        if literals or farthest > FARTHEST_REACH:
+        if _on_literals(node) or (exact and not exact.fits(DType.I64)):
             operands[0], weak = _as_i64(operands[0]), False
-        if len(operands) == 1:
-            return _Text(f"{symbol}{operands[0].at(_ATOM)}", _UNARY, weak, farthest)
-        level = _PRECEDENCE[symbol]
-        left = operands[0].at(level + (level == _COMPARISON))
-        return _Text(f"{left} {symbol} {operands[1].at(level + 1)}", level, weak, farthest)
+        return replace(_infix(node.op, operands), weak=weak, interval=exact or USUAL_SIZE)
 
     def _operands(self, node: OpCall) -> list[_Text]:
         """The operands, with a constant bare only where its neighbour gives it its type."""
@@ -179,10 +167,22 @@ class ExpressionPrinter:
         return texts
 
 
+def _infix(op: str, operands: Sequence[_Text]) -> _Text:
+    symbol = str(OPERATORS[op].symbol)
+    if len(operands) == 1:
+        return _Text(f"{symbol}{operands[0].at(_ATOM)}", _UNARY)
+    level = _PRECEDENCE[symbol]
+    left = operands[0].at(level + (level == _COMPARISON))
+    return _Text(f"{left} {symbol} {operands[1].at(level + 1)}", level)
+
+
+def _on_literals(node: OpCall) -> bool:
+    return all(isinstance(arg, Const) and arg.dtype == DType.I64 for arg in node.args)
+
+
 def _bare(constant: Const) -> _Text:
-    code = literal(constant)
-    size = abs(constant.value) if isinstance(constant.value, int) else 1
-    return _Text(code, _UNARY if code.startswith("-") else _ATOM, weak=True, reach=size)
+    code, whole = literal(constant), constant.value if isinstance(constant.value, int) else 0
+    return _Text(code, _UNARY if code.startswith("-") else _ATOM, True, Interval(whole, whole))
 
 
 def _as_i64(text: _Text) -> _Text:

@@ -73,7 +73,7 @@ def _convert(dtype: DType, x: Any) -> Any:
     return np.asarray(x).astype(dtype.numpy)[()]
 
 
-_BOOL, _FLOATS = DType.BOOL, (DType.F32, DType.F64)
+_BOOL, _I64, _FLOATS = DType.BOOL, DType.I64, (DType.F32, DType.F64)
 _CHOICE: Signatures = {(_BOOL, dtype, dtype): dtype for dtype in COMPUTABLE}
 _BITS = {DType.F32: DType.I32, DType.F64: DType.I64}
 _FLOAT_FUNCTIONS = (
@@ -83,6 +83,11 @@ _FLOAT_FUNCTIONS = (
     *(np.floor, np.ceil, np.trunc, np.rint, np.fmax, np.fmin, np.copysign),
     *(np.signbit, np.isnan, np.isinf, np.isfinite),
 )
+
+CHECKED: Mapping[str, str] = {
+    f"checked_{op}": op for op in ("add", "subtract", "multiply", "power", "left_shift")
+}
+"""The operators on Python's integers, which fail where the plain one beside each would wrap."""
 
 _ROWS = (
     _ufunc(np.add, "+", _zero),
@@ -125,6 +130,8 @@ _ROWS = (
     Operator("unordered", scalar_functions.unordered, {(f,): f for f in _FLOATS}),
     Operator("to_bits", scalar_functions.to_bits, {(f,): i for f, i in _BITS.items()}),
     Operator("from_bits", scalar_functions.from_bits, {(i,): f for f, i in _BITS.items()}),
+    *(Operator(name, getattr(scalar_functions, name), {(_I64,) * 2: _I64}) for name in CHECKED),
+    Operator("checked_range", scalar_functions.checked_range, {(_I64,) * 3: _I64}),
     # A cast is named for the type that it gives.
     *(
         Operator(to.value, partial(_convert, to), {(of,): to for of in COMPUTABLE if of is not to})

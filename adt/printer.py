@@ -9,6 +9,7 @@ from itertools import count
 from loopfold.adt.dtypes import DType
 from loopfold.adt.expression_printer import ExpressionPrinter
 from loopfold.adt.expressions import Const, Expr, Load, OpCall, Tensor, Var
+from loopfold.adt.intervals import Interval, loop_interval
 from loopfold.adt.node import Node, text_form
 from loopfold.adt.program import Param, Program
 from loopfold.adt.statements import Alloc, Barrier, Body, Call, If, Map, Stmt, Store
@@ -71,7 +72,7 @@ def names_in(program: Program) -> frozenset[str]:
 
 
 def _inline(expressions: tuple[Expr, ...], taken: Container[str]) -> str:
-    return ", ".join(map(ExpressionPrinter(expressions, taken=taken).code, expressions))
+    return ", ".join(map(ExpressionPrinter(expressions, taken=taken).position, expressions))
 
 
 def _program(program: Program) -> Iterator[str]:
@@ -91,13 +92,14 @@ def _param(param: Param, taken: Container[str]) -> str:
 class _StatementPrinter:
     def __init__(self, scalars: Container[Tensor] = (), taken: Container[str] = ()) -> None:
         self._numbers, self._scalars, self._taken = count(), scalars, taken
+        self._loops: dict[Expr, Interval] = {}
 
     def block(self, statements: Iterable[Stmt], indent: str) -> list[str]:
         lines = [line for statement in statements for line in self._statement(statement)]
         return [indent + line for line in lines or ["pass"]]
 
     def _expressions(self, *roots: Expr) -> ExpressionPrinter:
-        return ExpressionPrinter(roots, self._numbers, self._scalars, self._taken)
+        return ExpressionPrinter(roots, self._numbers, self._scalars, self._taken, self._loops)
 
     def _statement(self, statement: Stmt) -> list[str]:
         match statement:
@@ -111,11 +113,10 @@ class _StatementPrinter:
                 target = text.element(tensor, indices)
                 return [*text.definitions, f"{target} {sign} {text.code(value)}"]
             case Map(var, start, stop, kind, body):
-                bounds = (stop,) if start is Const(0) else (start, stop)
-                text = self._expressions(*bounds)
-                over = (
-                    f"{'range' if kind == 'serial' else kind}({', '.join(map(text.code, bounds))})"
-                )
+                text = self._expressions(start, stop)
+                first = "" if start is Const(0) else f"{text.code(start)}, "
+                over = f"{'range' if kind == 'serial' else kind}({first}{text.position(stop)})"
+                self._loops[var] = loop_interval(start, stop, self._loops)
                 return [*text.definitions, f"for {var.name} in {over}:", *self.block(body, "    ")]
             case If():
                 return self._branches(statement)

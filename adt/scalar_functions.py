@@ -1,6 +1,8 @@
 """The meaning, on NumPy arrays, of the operators that NumPy has no function for."""
 
 import math
+import operator
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -21,6 +23,29 @@ def ordered(x: Any) -> Any:
 def unordered(x: Any) -> Any:
     """`x` itself. `S[()] = unordered(fma(A[i], B[i], S[()]))` is a sum, and may be regrouped."""
     return x
+
+
+def checked_range(x: Any, low: Any, high: Any) -> Any:
+    """`x` as an i64. It is an error if `x` lies outside `low` to `high`."""
+    if not low <= x <= high:
+        raise OverflowError(f"{x} is not between {low} and {high}")
+    return np.int64(x)
+
+
+def _checked(exact: Callable[[int, int], int]) -> Callable[[Any, Any], Any]:
+    return lambda a, b: checked_range(exact(int(a), int(b)), -(2**63), 2**63 - 1)
+
+
+checked_add = _checked(operator.add)
+"""`a + b` on Python's integers. Each `checked_` operator fails if its result is no i64."""
+checked_subtract = _checked(operator.sub)
+"""`a - b`."""
+checked_multiply = _checked(operator.mul)
+"""`a * b`."""
+checked_power = _checked(lambda a, b: a ** min(b, 64 + b % 2))
+"""`a ** b`."""
+checked_left_shift = _checked(lambda a, b: a << min(b, 64))
+"""`a << b`."""
 
 
 def to_bits(x: Any) -> Any:

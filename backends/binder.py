@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopfold.adt import Expr, Param, Program, Refused, Tensor, Var
+from loopfold.adt.intervals import LARGEST_SIZE
 from loopfold.adt.printer import tensor_type
 from loopfold.backends import devices
 from loopfold.backends.sizes import Equation, Solution, is_known, value_of, values_of
+from loopfold.translators.analyses.overflow import outgrown_at
 from loopfold.translators.analyses.variables import free_variables, sizes_of
-
-LARGEST_SIZE = 2**40  # The analyses' proofs that no index wraps take this for granted.
 
 
 class Layout(NamedTuple):
@@ -118,6 +118,8 @@ class Binder:
                 raise Refused(
                     f"{self.program.name} assumes {fact}, which is false{solution.explain([fact])}"
                 )
+        if part := outgrown_at(self.program, solution.sizes):
+            raise Refused(f"{part} may outgrow {part.dtype}{solution.explain(self.sizes)}")
         return values_of(self.sizes, solution.sizes)
 
 

@@ -32,7 +32,20 @@ from numpy import (
 # isort: on
 from loopfold.adt import OPERATORS
 from loopfold.adt.library import with_operands
-from loopfold.adt.scalar_functions import erf, fma, from_bits, ordered, to_bits, unordered
+from loopfold.adt.scalar_functions import (
+    checked_add,
+    checked_left_shift,
+    checked_multiply,
+    checked_power,
+    checked_range,
+    checked_subtract,
+    erf,
+    fma,
+    from_bits,
+    ordered,
+    to_bits,
+    unordered,
+)
 
 __all__ = [
     "InOut",
@@ -58,6 +71,12 @@ __all__ = [
     "call",
     "cbrt",
     "ceil",
+    "checked_add",
+    "checked_left_shift",
+    "checked_multiply",
+    "checked_power",
+    "checked_range",
+    "checked_subtract",
     "copysign",
     "cos",
     "cosh",

@@ -20,6 +20,10 @@ class Weak:
 
     value: Expr
 
+    def as_type(self, dtype: DType) -> Expr:
+        """The number, once it has met that type."""
+        return cast(self.value, dtype)
+
 
 Operand = Expr | Weak | bool | int | float
 
@@ -40,7 +44,7 @@ _DERIVED: Mapping[np.ufunc, Callable[[Expr], Expr]] = {
 def convert(operand: Operand, dtype: DType) -> Expr:
     """The operand as `dtype`. A literal is converted now, and refused where it does not fit."""
     if isinstance(operand, Weak):
-        return cast(operand.value, dtype)
+        return operand.as_type(dtype)
     if isinstance(operand, Expr):
         return cast(operand, dtype)
     try:

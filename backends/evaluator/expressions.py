@@ -16,6 +16,7 @@ from loopfold.backends.evaluator import affine
 from loopfold.backends.evaluator.lanes import Lanes, Value, is_array
 from loopfold.backends.evaluator.memory import largest, locate
 from loopfold.backends.evaluator.scalars import evaluate_one
+from loopfold.translators.analyses.overflow import OUTGROWN, is_checked, value_and_failure
 
 
 def evaluate(roots: tuple[Expr, ...], lanes: Lanes) -> list[Value]:
@@ -41,6 +42,8 @@ def evaluate(roots: tuple[Expr, ...], lanes: Lanes) -> list[Value]:
                 base, exponent = map(lanes.spelled_out, operands)
                 failing = exponent < 0
                 value = operate("power", [base, exponent * (exponent >= 0)], lanes)
+            case OpCall() if is_checked(node):
+                value, failing = _checked(node.op, operands, lanes)
             case OpCall():
                 value = operate(node.op, operands, lanes)
         if failing is not None or faults.carried:
@@ -51,6 +54,13 @@ def evaluate(roots: tuple[Expr, ...], lanes: Lanes) -> list[Value]:
     if faults.carried:
         faults.check(roots)
     return [values[root] for root in roots]
+
+
+def _checked(op: str, operands: Sequence[Value], lanes: Lanes) -> list[Value]:
+    names = [Var(f"<operand {number}>") for number in range(len(operands))]
+    for name, operand in zip(names, operands, strict=True):
+        lanes = lanes.bind(name, operand)
+    return evaluate(value_and_failure(OpCall(op, tuple(names))), lanes)
 
 
 def _is_shared(value: Value) -> bool:
@@ -127,7 +137,7 @@ class _Faults:
 
 
 def fail(node: Expr, failing: Any, lanes: Lanes) -> NoReturn:
-    """Raise the error for an access or a power that fails in some active lanes."""
+    """Raise the error for an access or an operation that fails in some active lanes."""
     lane = lanes.where(failing)
     assert lane is not None
     while lane.volume > 1:
@@ -140,6 +150,8 @@ def fail(node: Expr, failing: Any, lanes: Lanes) -> NoReturn:
     named = [(v.name, x) for v, x in lane.variables.items() if isinstance(v, Var)]
     settings = ", ".join(f"{name}={number(x)}" for name, x in named if name.isidentifier())
     where = f" (with {settings})" if settings else ""
+    if is_checked(node):
+        raise Refused(f"{OUTGROWN}{where}")
     if not isinstance(node, Load):
         raise Refused(f"an integer is raised to a negative power{where}")
     element = ", ".join(str(number(index)) for index in evaluate(node.indices, lane))

@@ -146,7 +146,8 @@ def _is_ordered_box(nest: Site) -> bool:
     while isinstance(statement, Map) and len(statement.body) == 1:
         if any(loads_in(e) or free_variables(e) & variables for e in own_expressions(statement)):
             return False
-        statement, variables = statement.body[0], variables | {statement.var}
+        variables.add(statement.var)
+        statement = statement.body[0]
     return as_ordered_reduction(statement) is not None
 
 

@@ -75,6 +75,6 @@ def evaluate_one(roots: tuple[Expr, ...], lane: Lanes) -> list[Value] | None:
     try:
         for node, function, operands in calls:
             values[node] = function(*map(values.__getitem__, operands))
-    except (IndexError, ValueError):
+    except (IndexError, OverflowError, ValueError):
         return None
     return [int(values[root]) if root.dtype == "i64" else values[root] for root in roots]

@@ -39,7 +39,6 @@ def reductions(program: Program, may_fuse: bool) -> dict[Store, Callable[..., An
     """Each store that folds a float into an element, with what to run in place of its operator."""
     ways: dict[str, Callable[..., Any]] = {
         "add": partial(_summed, fusable=may_fuse),
-        "fma": _fused,
         "multiply": _multiplied,
         "maximum": partial(_extreme, np.maximum),
         "minimum": partial(_extreme, np.minimum),
@@ -47,13 +46,18 @@ def reductions(program: Program, may_fuse: bool) -> dict[Store, Callable[..., An
     found = {}
     for node in postorder(program):
         match node:
-            case Store(tensor, indices, OpCall(op, operands)) if op in ways:
-                element, others = Load(tensor, indices), list(operands)
-                if tensor.dtype.kind == "f" and element in operands[-1 if op == "fma" else 0 :]:
-                    others.remove(element)
-                    loads = (part for part in postorder(*others, *indices) if type(part) is Load)
-                    if all(load.tensor != tensor for load in loads):
-                        found[node] = ways[op]
+            case Store(_, _, OpCall("unordered", (OpCall("fma", (a, b, total)),))):
+                operands, way = (total, a * b), _fused
+            case Store(_, _, OpCall(op, (left, right))) if op in ways:
+                operands, way = (left, right), ways[op]
+            case _:
+                continue
+        element, others = Load(node.tensor, node.indices), list(operands)
+        if element.dtype.kind == "f" and element in others:
+            others.remove(element)
+            loads = (part for part in postorder(*others, *node.indices) if type(part) is Load)
+            if all(load.tensor != node.tensor for load in loads):
+                found[node] = way
     return found
 
 

@@ -88,9 +88,8 @@ class Nests:
             case Assign(target, _, element):
                 order = order_of(target.strides)
                 at = self._indices(target.shape, order)
-                return _loops(
-                    target.shape, order, at, [self._in_order(_store(target, at, element(at)))]
-                )
+                store = self._in_order(_store(target, at, element(at)))
+                return _loops(target.shape, order, at, [store])
             case Reduce(target, _, element, shape, memory_order, reduced, op, initial):
                 outer = [axis for axis in memory_order if axis not in reduced]
                 inner = [axis for axis in memory_order if axis in reduced]
@@ -114,8 +113,9 @@ class Nests:
         """Mark a store that adds to or multiplies its own floats, or will once it is fused."""
 
         def meaning(value: Expr) -> Expr:
-            fused = isinstance(value, Load) and value.tensor is not store.tensor
-            return self._first_values.get(value.tensor, value) if fused else value
+            if isinstance(value, Load) and value.tensor is not store.tensor:
+                return self._first_values.get(value.tensor, value)
+            return value
 
         match value := meaning(store.value):
             case OpCall("add" | "multiply", operands) if value.dtype.kind == "f":

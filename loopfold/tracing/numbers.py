@@ -8,7 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from loopfold.adt import Const, DType, Expr, OpCall, index
+from loopfold.adt.expressions import as_exprs
+from loopfold.adt.intervals import LARGEST_SIZE, Interval, Known, interval_of
 from loopfold.tracing.sizes import Symbols
+from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.promotion import convert
 
 _ON_SIZES: dict[str, Callable[..., Expr]] = {
@@ -17,8 +20,8 @@ _ON_SIZES: dict[str, Callable[..., Expr]] = {
     "mul": index.multiply,
 }
 _ON_FLOATS = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"}
-_SMALL = 2**31
-"""Sizes combined with integers below this cannot overflow, as Python's own never do."""
+_EXACT = 2**53
+"""Up to here an integer is a float exactly, and far from wrapping."""
 
 
 class Number:
@@ -74,16 +77,15 @@ def as_size(value: Any) -> Expr:
 
 def _symbolic(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> Expr | None:
     """The operation as an expression, where that means just what Python's does."""
-    if any(type(x) is int and abs(x) >= _SMALL for x in operands):
+    if any(type(x) is int and abs(x) > _EXACT for x in operands):
         return None
     a, b = (x._expr if type(x) is Number else x for x in operands)
     if name != "truediv" and all(isinstance(x, int) for x in operands):
         if name == "floordiv" and type(b) is int and b > 0:
             return index.floor_divide(a, b)
-        result = _ON_SIZES[name](a, b) if name in _ON_SIZES else None
-        linear = name != "mul" or int in map(type, operands)
-        small = result is not None and all(abs(k) < _SMALL for k in index.terms(result).values())
-        return result if linear and small else None
+        linear = name in _ON_SIZES and (name != "mul" or int in map(type, operands))
+        exact = OpCall(_ON_FLOATS[name], as_exprs([a, b])) if linear else None
+        return _ON_SIZES[name](a, b) if exact and _stays_exact(symbols, exact) else None
     if name not in _ON_FLOATS:
         return None
     a, b = convert(a, DType.F64), convert(b, DType.F64)
@@ -92,6 +94,16 @@ def _symbolic(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> Expr | 
             return None
         symbols.divisors[b] = None
     return OpCall(_ON_FLOATS[name], (a, b))
+
+
+def _stays_exact(symbols: Symbols, result: Expr) -> bool:
+    """Whether an integer is small enough for sizes like this call's, which the program assumes."""
+    sizes = free_variables(result)
+    for largest in (LARGEST_SIZE >> bits for bits in range(LARGEST_SIZE.bit_length())):
+        known: Known = dict.fromkeys(sizes, Interval(0, largest))
+        if interval_of(result, known).magnitude <= _EXACT:
+            return largest == LARGEST_SIZE or all(symbols.at_least(largest, n) for n in sizes)
+    return False
 
 
 def _binary(name: str, function: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
@@ -112,7 +124,7 @@ def _comparison(name: str) -> Callable[..., Any]:
     compare = getattr(operator, name)
 
     def method(self: Number, other: Any) -> Any:
-        sizes = type(other) is Number or (type(other) is int and abs(other) < _SMALL)
+        sizes = type(other) is Number or (type(other) is int and abs(other) <= _EXACT)
         if not (sizes and isinstance(self, int) and isinstance(other, int)):
             return _binary(name, compare, reflected=False)(self, other)
         a, b, symbols = self._expr, as_size(other), self._symbols

@@ -96,9 +96,9 @@ def check(seed):
             expected = np.array([value_of(value, arguments, i) for i in range(4)])
         actual = run_as_python(str(program), arguments)["C"]
     except (
-        ZeroDivisionError,
+        ArithmeticError,
         ValueError,
-    ):  # Python's `i // 0`, and an integer to a negative power.
+    ):  # Python's `i // 0`, a failed check, and an integer to a negative power.
         return False
     np.testing.assert_array_equal(actual, expected, strict=True, err_msg=str(program))
     return True

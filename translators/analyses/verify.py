@@ -30,6 +30,7 @@ from loopfold.adt.statements import LOOP_KINDS, SCOPES
 from loopfold.translators.analyses.accesses import accesses, own_expressions, touches, writes
 from loopfold.translators.analyses.bounds import check_bounds
 from loopfold.translators.analyses.dependences import carried_reductions
+from loopfold.translators.analyses.overflow import is_checked
 from loopfold.translators.analyses.sites import Frames, Site, known_facts, walk
 from loopfold.translators.analyses.variables import free_variables, loads_in, sizes_of
 
@@ -79,6 +80,7 @@ def _check_signature(program: Program) -> Scope:
     for fact in program.assumes:
         _check_types([fact])
         _expect(fact, DType.BOOL, "an assumption")
+        _check_unchecked(fact, "an assumption")
         _check_uses(fact, {size.name: size for size in sizes_of(program)})
     return scope
 
@@ -178,8 +180,14 @@ def _check_layout(tensor: Tensor) -> None:
         _expect(size, DType.I64, f"a size of {tensor.name}")
         if loads_in(size):
             raise Refused(f"a size of {tensor.name} is read from memory")
+        _check_unchecked(size, f"a size of {tensor.name}")
     if any(isinstance(size, Const) and size.value < 0 for size in tensor.shape):
         raise Refused(f"{tensor} has a negative size")
+
+
+def _check_unchecked(expression: Expr, role: str) -> None:
+    if any(map(is_checked, postorder(expression))):
+        raise Refused(f"{role} is a Python int that may outgrow 64 bits")
 
 
 def _check_types(roots: Iterable[Expr]) -> None:

@@ -31,6 +31,7 @@ from loopfold.adt.index import all_of
 from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.accesses import guarded_loads, own_expressions
 from loopfold.translators.analyses.bounds import unproved_limits
+from loopfold.translators.analyses.overflow import OUTGROWN, is_checked, value_and_failure
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import replace_statements
@@ -57,7 +58,7 @@ class Checked(NamedTuple):
 
 
 def insert_checks(program: Program) -> Checked:
-    """Guard each index that is not proved to be in range, and each integer power's exponent."""
+    """Guard each index that is not proved to be in range, each exponent and each Python int."""
     checker = _Checker(program)
     body = checker.block(program.body, known_facts(program))
     if not checker.numbers:
@@ -123,7 +124,7 @@ class _Checker:
                 if unproved_limits(load.indices, load.tensor.shape, frames + guards):
                     may_fail.add(load)
         nodes = list(postorder(*roots))
-        if not limits and not any(map(_may_be_negative_power, nodes)):
+        if not limits and not any(_may_be_negative_power(n) or is_checked(n) for n in nodes):
             return [], list(roots)
 
         safe: dict[Expr, Expr] = {}
@@ -141,6 +142,10 @@ class _Checker:
                 message = f"integers to negative integer powers are not allowed: {_quoted(node)}"
                 number = self._number(Fault(Refused, message))
                 found.append(OpCall("where", (negative, number, NO_FAULT)))
+            elif is_checked(operation := safe[node]):
+                safe[node], fails = value_and_failure(operation)
+                number = self._number(Fault(Refused, f"{OUTGROWN}: {_quoted(node)}"))
+                found.append(OpCall("where", (fails, number, NO_FAULT)))
             codes[node] = _first(found)
         code = _first(codes[root] for root in roots)
         reports: list[Stmt] = [] if code is NO_FAULT else [self._record(code)]

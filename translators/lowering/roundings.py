@@ -15,7 +15,7 @@ _ROUNDING_CALLS = ("round", "around", "fix", "divmod", "modf", "astype")
 def later_rounded(program: Program) -> frozenset[Expr]:
     """Every expression from which some rounded value is computed, through tensors too."""
     sources: dict[Tensor, list[Expr | Tensor]] = defaultdict(list)
-    roundings = []
+    roundings: list[Expr | Tensor] = []
     for node in postorder(program):
         match node:
             case Store(tensor, _, value):

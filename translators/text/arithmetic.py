@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused
-from loopfold.adt.expression_printer import FARTHEST_REACH, reach
 from loopfold.adt.operators import CASTS, Number
 from loopfold.translators.promotion import Weak, apply_ufunc, common_type
+from loopfold.translators.text.python_integers import without_wrapping
 from loopfold.translators.text.values import (
     Choice,
     EitherBool,
     Plain,
     Value,
-    WeakInt,
     as_type,
+    castable,
     choose,
     describe,
     dtype_of,
     either_bool,
     in_each_case,
+    interval_of,
     is_python,
     operand,
-    reach_of,
     truth,
 )
 
@@ -93,9 +93,9 @@ def apply_function(name: str, values: Sequence[Value]) -> Value:
     if name == "abs":
         return in_each_case(partial(_as_python_does, np.absolute, abs), values)
     if name in CASTS:
-        return as_type(values[0], DType(name))
+        return as_type(castable(values[0]), DType(name))
     if name == "where":
-        values = [truth(values[0]), *values[1:]]
+        values = [truth(values[0]), *map(castable, values[1:])]
     return in_each_case(partial(_as_numpy_does, name), values)
 
 
@@ -118,6 +118,8 @@ def _as_python_does(ufunc: np.ufunc, exact: Callable[..., Any], values: Sequence
     if all(isinstance(value, Number) for value in values):
         return _on_literals(exact, values)
     kinds = {dtype_of(value).kind for value in values}
+    if ufunc is np.positive and kinds != {"b"}:
+        return values[0]
     if ufunc in _COMPARISONS or (ufunc in _KEEP_BOOLS and kinds == {"b"}):
         result = apply_ufunc(ufunc, [operand(value) for value in values])
         return Weak(result) if all(map(is_python, values)) else EitherBool(result)
@@ -128,12 +130,8 @@ def _as_python_does(ufunc: np.ufunc, exact: Callable[..., Any], values: Sequence
         )
     if "f" in kinds or ufunc is np.divide or _has_negative_exponent(ufunc, values):
         return Weak(apply_ufunc(ufunc, [as_type(value, DType.F64) for value in values]))
-    farthest = reach(ufunc.__name__, [reach_of(value) for value in values])
-    if farthest > FARTHEST_REACH:
-        raise Refused(
-            "this Python int may outgrow 64 bits: cast an operand, as in i64(i), to have it wrap"
-        )
-    return WeakInt(apply_ufunc(ufunc, [as_type(value, DType.I64) for value in values]), farthest)
+    result = apply_ufunc(ufunc, [as_type(value, DType.I64) for value in values])
+    return without_wrapping(result, [interval_of(value) for value in values])
 
 
 def _has_negative_exponent(ufunc: np.ufunc, values: Sequence[Plain]) -> bool:
@@ -177,6 +175,8 @@ def _extreme(name: str, values: Sequence[Plain]) -> Value:
     dtype = dtype_of(a)
     if describe(a) == describe(b) and dtype.kind in "iu":
         result = OpCall(f"{name}imum", (as_type(a, dtype), as_type(b, dtype)))
-        return WeakInt(result, max(reach_of(a), reach_of(b))) if is_python(a) else result
+        return (
+            without_wrapping(result, [interval_of(a), interval_of(b)]) if is_python(a) else result
+        )
     beats = truth(apply_sign(ast.Lt() if name == "min" else ast.Gt(), [b, a]))
     return (b if beats.value else a) if isinstance(beats, Const) else choose(beats, b, a)

@@ -15,6 +15,7 @@ from loopfold.translators.text.arithmetic import (
     short_circuit,
 )
 from loopfold.translators.text.local_variables import Locals
+from loopfold.translators.text.python_integers import WeakInt, as_position
 from loopfold.translators.text.scope import Alias, Array, Scope
 from loopfold.translators.text.source import Mistake
 from loopfold.translators.text.values import (
@@ -59,9 +60,9 @@ class ExpressionReader:
                 raise Mistake(node, refused.refusal.reason) from None
         return values[root]
 
-    def integer(self, node: ast.expr, what: str) -> Expr:
+    def integer(self, node: ast.expr, what: str, *, position: bool = False) -> Expr:
         """An expression that must be an integer, as an i64."""
-        return _integer(node, self.value(node), what)
+        return _integer(node, self.value(node), what, position)
 
     def array(self, node: ast.expr) -> Array:
         """The tensor that a name stands for."""
@@ -194,7 +195,9 @@ def _check_rank(tensor: Tensor, count: int) -> None:
         raise Refused(f"{tensor.name} takes {needed}, not {count}")
 
 
-def _integer(node: ast.expr, value: Value, what: str) -> Expr:
+def _integer(node: ast.expr, value: Value, what: str, position: bool) -> Expr:
+    if position and isinstance(value, WeakInt):
+        return as_position(value.value)
     for case in cases_of(value):
         if dtype_of(case).kind not in "iu":
             raise Mistake(node, f"{what} must be an integer, and this is {describe(case)}")
@@ -207,4 +210,4 @@ def _integer(node: ast.expr, value: Value, what: str) -> Expr:
 def _index(node: ast.expr, value: Value) -> Expr:
     if type(value) is int and value < 0:
         raise Mistake(node, "an index is never negative: count back from the size, as in N - 1")
-    return _integer(node, value, "an index")
+    return _integer(node, value, "an index", position=True)

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from itertools import takewhile
 
 from loopfold.adt import Expr, Load, Program, Var, postorder
+from loopfold.adt.intervals import USUAL_SIZE
 from loopfold.adt.operators import Number
 from loopfold.adt.refusal import refusing
 from loopfold.adt.vector import Vector
-from loopfold.translators.promotion import Weak
 from loopfold.translators.text.expressions import ExpressionReader
 from loopfold.translators.text.local_variables import Findings, Locals
+from loopfold.translators.text.python_integers import WeakInt, unchecked
 from loopfold.translators.text.scope import Alias, Array, Scope, is_part_name
 from loopfold.translators.text.signature import parameters_of, read_parameter, symbols_in
 from loopfold.translators.text.source import Mistake, blaming, function_in
@@ -83,7 +84,7 @@ def _read_once(function: ast.FunctionDef, scope: Scope, local_variables: Locals)
         for symbol in symbols_in(annotation, scope.constants):
             if symbol.id not in scope.names:
                 with blaming(symbol):
-                    scope.define(symbol.id, Alias(Weak(Var(symbol.id)), "a size"))
+                    scope.define(symbol.id, Alias(WeakInt(Var(symbol.id), USUAL_SIZE), "a size"))
     scope.own_names |= set(scope.names)
     params = [read_parameter(arg.arg, annotation, reader) for arg, annotation in annotated]
     for (arg, _), param in zip(annotated, params, strict=True):
@@ -109,7 +110,7 @@ def _is_remark(statement: ast.stmt) -> bool:
 
 
 def _assumption(node: ast.expr, reader: ExpressionReader) -> Expr:
-    fact = truth(reader.value(node))
+    fact = unchecked(truth(reader.value(node)))
     for part in postorder(fact):
         if isinstance(part, Load):
             raise Mistake(node, f"an `assert` is about sizes, and cannot read {part.tensor.name}")

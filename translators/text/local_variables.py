@@ -13,17 +13,17 @@ from loopfold.adt import (
     DType,
     Expr,
     Load,
-    OpCall,
     Refused,
     Store,
     Tensor,
     Var,
-    fold,
     postorder,
 )
-from loopfold.adt.expression_printer import reach
+from loopfold.adt.index import terms
+from loopfold.adt.intervals import LARGEST_SIZE, Interval
 from loopfold.adt.operators import Number
 from loopfold.translators.promotion import Weak
+from loopfold.translators.text.python_integers import WeakInt
 from loopfold.translators.text.scope import expressions_in
 from loopfold.translators.text.source import Mistake
 from loopfold.translators.text.values import (
@@ -31,14 +31,16 @@ from loopfold.translators.text.values import (
     EitherBool,
     Plain,
     Value,
-    WeakInt,
     as_type,
     cases_of,
     describe,
     dtype_of,
     given,
+    interval_of,
     is_python,
 )
+
+_COUNTER = Interval(-(2**62), 2**62)
 
 Block = tuple[int, ...]
 """A statement list, as the numbers of the lists that lead to it."""
@@ -62,6 +64,8 @@ class Findings:
     types: dict[str, DType] = field(default_factory=dict)
     homes: dict[str, set[Block]] = field(default_factory=dict)
     loop_ends: dict[ast.For, State] = field(default_factory=dict)
+    large: set[str] = field(default_factory=set)
+    """The integers that are not counters, and so may come near 64 bits."""
 
     def unsettled(self, earlier: "Findings") -> tuple[ast.For, str] | None:
         """A loop after which some local is not what it was on the earlier reading."""
@@ -76,7 +80,7 @@ class Locals:
     """The locals of one reading."""
 
     def __init__(self, names: frozenset[str], earlier: Findings) -> None:
-        self.names, self.earlier, self.found = names, earlier, Findings()
+        self.names, self.earlier, self.found = names, earlier, Findings(large=set(earlier.large))
         self.state: State = {}
         self.block: Block = ()
         self.loops: list[Var] = []
@@ -101,13 +105,12 @@ class Locals:
         """The store for `target = value`."""
         name = target.id
         if from_local and isinstance(value, Number):
-            value = Weak(as_type(value, dtype_of(value)))  # Or `n += 1` would never settle.
+            known = as_type(value, dtype_of(value))  # Or `n += 1` would never settle.
+            value = WeakInt(known, interval_of(value)) if type(value) is int else Weak(known)
         for case in cases_of(value):
             self._propose(name, case, in_choice=isinstance(value, Choice))
-            own = Load(Tensor(name, DType.I64))
-            if self.loops and isinstance(case, WeakInt) and _grows_by_a_factor(case, own):
-                reason = f"{name} is a Python int that may outgrow 64 bits: start it as i64(...)"
-                self.doubts.append(Mistake(target, reason))
+            if dtype_of(case) == DType.I64 and not _is_modest(case, Load(Tensor(name, DType.I64))):
+                self.found.large.add(name)
         tensor = self.tensor(name)
         self.state[name] = Held(self._kept(target, value), self.block)
         self.found.homes.setdefault(name, set()).add(self.block)
@@ -192,8 +195,13 @@ class Locals:
             )
             self.doubts.append(Mistake(target, reason))
         if isinstance(value, Weak):
-            return Weak(load)
+            return self._python_number(load)
         return EitherBool(load) if isinstance(value, EitherBool) else load
+
+    def _python_number(self, load: Load) -> Weak:
+        if load.dtype != DType.I64:
+            return Weak(load)
+        return WeakInt(load) if load.tensor.name in self.earlier.large else WeakInt(load, _COUNTER)
 
     def _either(self, name: str, a: Held, b: Held, cond: Expr | None) -> Held:
         home = _around(a.home, b.home)
@@ -212,12 +220,12 @@ class Locals:
             return distinct[0]
         if all(dtype_of(case) == load.dtype for case in distinct):
             if all(map(is_python, distinct)):
-                return Weak(load)
+                return self._python_number(load)
             if load.dtype == DType.BOOL:
                 return EitherBool(load)
         distinct.sort(key=lambda case: (self.of_sizes(case), is_python(case), repr(case)))
         if self.of_sizes(distinct[0]):  # Each case is compared with what the tensor gives.
-            distinct.insert(0, Weak(load) if load.dtype in ("i64", "f64") else load)
+            distinct.insert(0, self._python_number(load) if load.dtype in ("i64", "f64") else load)
         value: Value = distinct[0]
         for number, case in enumerate(distinct[1:]):
             unknown = Load(Tensor(f"? {name} {number}", DType.BOOL))
@@ -233,17 +241,11 @@ class Locals:
         return Choice(cond, then, otherwise, (load, content))
 
 
-def _grows_by_a_factor(value: Weak, own: Load) -> bool:
-    """Whether a Python int is a multiple of its own last value, and so soon passes 64 bits."""
-
-    def scaled(node: Expr, operands: list[int]) -> int:
-        if isinstance(node, OpCall) and node.dtype == DType.I64:
-            return min(reach(node.op, operands), 2**256)
-        if isinstance(node, Const) and isinstance(node.value, int):
-            return abs(node.value)
-        return 2**128 if node is own else 1
-
-    return fold(value.value, scaled) >= 2**129
+def _is_modest(value: Plain, own: Load) -> bool:
+    """Whether an int leaves a counter within its limits: it is far from them, or a small step."""
+    if isinstance(value, WeakInt) and terms(value.value).get(own) == 1:
+        return value.interval.magnitude <= _COUNTER.high + _COUNTER.high // 2 // LARGEST_SIZE
+    return interval_of(value).magnitude <= _COUNTER.high // 2
 
 
 def _around(a: Block, b: Block) -> Block:

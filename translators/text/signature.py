@@ -7,6 +7,7 @@ from typing import Literal
 from loopfold.adt import DType, Expr, Load, Param, Tensor, postorder
 from loopfold.adt.expressions import Const
 from loopfold.translators.text.expressions import ExpressionReader, listed
+from loopfold.translators.text.python_integers import unchecked
 from loopfold.translators.text.source import Mistake
 
 
@@ -55,7 +56,7 @@ def read_tensor(name: str, annotation: ast.expr, reader: ExpressionReader) -> Te
 
 
 def _size(node: ast.expr, reader: ExpressionReader, what: str) -> Expr:
-    size = reader.integer(node, what)
+    size = unchecked(reader.integer(node, what))
     for part in postorder(size):
         if isinstance(part, Load):
             source = part.tensor.name.strip("? ").split()[0]

@@ -22,13 +22,14 @@ from loopfold.adt import (
     Var,
     index,
 )
+from loopfold.adt.intervals import Interval, interval_of, loop_interval
 from loopfold.adt.statements import LOOP_KINDS, SCOPES
 from loopfold.translators.analyses.verify import DEEPEST_LOOPS
-from loopfold.translators.promotion import Weak
 from loopfold.translators.text.arithmetic import apply_sign
 from loopfold.translators.text.expressions import ExpressionReader
 from loopfold.translators.text.flow import surely_runs, written_in
 from loopfold.translators.text.local_variables import Locals
+from loopfold.translators.text.python_integers import WeakInt
 from loopfold.translators.text.scope import (
     Alias,
     Array,
@@ -61,6 +62,7 @@ class StatementReader:
         self._scope, self._locals, self._assumes = scope, local_variables, assumes
         self._reader = ExpressionReader(scope, local_variables)
         self._numbers = count()
+        self._intervals: dict[Expr, Interval] = {}
 
     def block(self, nodes: Sequence[ast.stmt]) -> list[Stmt]:
         """A statement list, with an Alloc for each local that lives in it."""
@@ -200,7 +202,9 @@ class StatementReader:
             span = index.subtract(stop, start) if step > 0 else index.subtract(start, stop)
             value = index.add(start, index.multiply(step, var))
             start, stop = Const(0), index.ceil_divide(span, abs(step))
-        alias = Alias(Weak(value), "a loop variable", len(self._scope.writes))
+        self._intervals[var] = loop_interval(start, stop, self._intervals)
+        number = WeakInt(value, interval_of(value, self._intervals))
+        alias = Alias(number, "a loop variable", len(self._scope.writes))
         # A write anywhere in the body comes before the next trip's reads.
         self._scope.writes += written_in(node)
         with self._scope.block(), self._repeating(node, start, stop):
@@ -222,7 +226,8 @@ class StatementReader:
                 raise Mistake(node, f"a loop runs over {kinds}")
         if not 1 <= len(args) <= 3:
             raise Mistake(node, f"a range takes one to three operands, not {len(args)}")
-        bounds = [self._reader.integer(arg, "a loop bound") for arg in args]
+        end = args[:2][-1]
+        bounds = [self._reader.integer(x, "a loop bound", position=x is end) for x in args]
         start, stop = bounds[:2] if len(bounds) > 1 else (Const(0), bounds[0])
         step = index.constant(bounds[2]) if len(bounds) == 3 else 1
         if not step or abs(step) >= 2**62:

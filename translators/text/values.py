@@ -14,17 +14,12 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Refused, transform
+from loopfold.adt.intervals import Interval, hull, whole_range
 from loopfold.adt.operators import Number
 from loopfold.translators.promotion import Operand, Weak, convert
+from loopfold.translators.text.python_integers import WeakInt
 
 _MOST_CASES = 32
-
-
-@dataclass(frozen=True, slots=True)
-class WeakInt(Weak):
-    """A Python int, with how far the constants in it can scale a variable."""
-
-    reach: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,11 +77,18 @@ def describe(value: Plain) -> str:
     return f"a Python {name}" if is_python(value) else str(dtype)
 
 
-def reach_of(value: Plain) -> int:
-    """See `WeakInt`."""
+def interval_of(value: Plain) -> Interval:
+    """What a Python int or bool may be."""
     if isinstance(value, int):
-        return abs(value)
-    return value.reach if isinstance(value, WeakInt) else 1
+        return Interval(int(value), int(value))
+    return value.interval if isinstance(value, WeakInt) else whole_range(dtype_of(value))
+
+
+def castable(value: Value) -> Value:
+    """The value as a cast takes it, which wraps a Python int too."""
+    if isinstance(value, Choice):
+        return replace(value, then=castable(value.then), otherwise=castable(value.otherwise))
+    return Weak(value.value) if isinstance(value, WeakInt) else value
 
 
 def operand(value: Plain) -> Operand:
@@ -147,7 +149,7 @@ def _merged(choice: Choice, select: Callable[[Expr, Expr], Expr]) -> Value:
     if isinstance(a, Choice) or isinstance(b, Choice) or dtype_of(a) != dtype_of(b):
         return choice
     dtype = dtype_of(a)
-    too_wide = max(reach_of(a), reach_of(b)) > 2**63 or 2**63 in (a, b)
+    too_wide = any(type(x) is int and not interval_of(x).fits(dtype) for x in (a, b))
     if too_wide or (is_python(a) != is_python(b) and dtype != DType.BOOL):
         return choice
     selected = select(as_type(a, dtype), as_type(b, dtype))
@@ -155,7 +157,9 @@ def _merged(choice: Choice, select: Callable[[Expr, Expr], Expr]) -> Value:
         return either_bool(selected, (a, b))
     if not is_python(a):
         return selected
-    return WeakInt(selected, max(reach_of(a), reach_of(b))) if dtype.kind == "i" else Weak(selected)
+    if dtype.kind != "i":
+        return Weak(selected)
+    return WeakInt(selected, hull([*interval_of(a), *interval_of(b)]))
 
 
 def _select(choice: Choice, then: Expr, otherwise: Expr) -> Expr:

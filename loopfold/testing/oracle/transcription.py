@@ -55,7 +55,9 @@ class Transcription:
 
     def _statement(self, statement: Stmt) -> list[ast.stmt]:
         match statement:
-            case Store(tensor, indices, OpCall(_, operands)) if statement in self._overrides:
+            case Store(tensor, indices, OpCall("unordered", (OpCall(_, operands),))) | Store(
+                tensor, indices, OpCall(_, operands)
+            ) if statement in self._overrides:
                 parts, codes = self._expressions(*indices, *operands)
                 function = self._constant(self._overrides[statement])
                 value = f"{function}({', '.join(codes[len(indices) :])})"

@@ -41,8 +41,19 @@ def where(cond: Any, then: Any, otherwise: Any) -> Any:
 
 
 def ordered(value: Any) -> Any:
-    """The value itself. It only tells a compiler to keep an accumulation's order."""
+    """The value itself. It only tells a compiler about an accumulation's order."""
     return value
+
+
+def checked_range(value: Any, low: Any, high: Any) -> Any:
+    """A Python int, which must lie between two limits."""
+    if int(value) not in range(int(low), int(high) + 1):
+        raise OverflowError(f"{value} is out of range")
+    return np.int64(value)
+
+
+def _exactly(function: Any) -> Any:
+    return lambda a, b: np.int64(function(int(a), int(b)))
 
 
 def erf(x: Any) -> Any:
@@ -99,6 +110,13 @@ TYPES = {"bool": ElementType(np.dtype(bool))} | {
 FUNCTIONS: dict[str, Any] = {
     **{name: getattr(np, name) for name in _FROM_NUMPY.split()},
     **{function.__name__: function for function in (where, ordered, erf, to_bits, from_bits, fma)},
+    "unordered": ordered,
+    "checked_range": checked_range,
+    "checked_add": _exactly(int.__add__),
+    "checked_subtract": _exactly(int.__sub__),
+    "checked_multiply": _exactly(int.__mul__),
+    "checked_power": _exactly(lambda a, b: a ** min(b, 100 + b % 2)),
+    "checked_left_shift": _exactly(lambda a, b: a << min(b, 100)),
     **TYPES,
 }
 NAMES: dict[str, Any] = {

@@ -144,7 +144,7 @@ def f(A: f32[6, K], B: f32[K, 64], C: Out[f32[6, 64]]):
     for k in range(K):
         for i in unrolled(6):
             for j in vector(64):
-                T[i, j] += A[i, k] * B[k, j]
+                T[i, j] = fma(A[i, k], B[k, j], T[i, j])
     for i in range(6):
         for j in vector(64):
             C[i, j] = T[i, j]

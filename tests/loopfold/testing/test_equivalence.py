@@ -150,7 +150,7 @@ def f(A: i32[N, M, K], C: Out[i32[N, M, K]]):
         ("y + A[i] / 3", "0", "y[()] = floor(y[()]) + f32(y[()] == 1) + sin(y[()])"),
         ("y + A[i] / 3", "0", "if y[()] > 0: y[()] = 7"),
         ("y * A[i]", "1", "y[()] = sqrt(y[()])"),
-        ("fma(A[i], B[i], y)", "0", "pass"),
+        ("unordered(fma(A[i], B[i], y))", "0", "pass"),
         ("maximum(y, A[i])", "-inf", "y[()] = 1 / y[()]"),
     ],
 )
@@ -163,7 +163,7 @@ def test_partial_sums_and_fusing_are_accepted_both_ways():
     plain = lf.parse(folded("y + A[i] * B[i]")).unwrap()
     for other in (
         lf.seq(lf.split("i", 16), lf.rfactor("i_i"))(plain),
-        folded("fma(A[i], B[i], y)"),
+        lf.fuse_multiply_add("y")(plain),
     ):
         assert_equivalent(plain, other)
         assert_equivalent(other, plain)

@@ -2,7 +2,6 @@
 
 import inspect
 from functools import partial
-from itertools import pairwise
 from random import Random
 
 import numpy as np
@@ -10,7 +9,7 @@ from hypothesis import assume, given, note
 from hypothesis import strategies as st
 from returns.result import Failure
 
-from loopfold.adt import Alloc, Map, Store
+from loopfold.adt import Alloc, Map, OpCall, Store, transform
 from loopfold.adt.statements import GPU_AXES
 from loopfold.testing import assert_equivalent, programs, random_arguments, random_program
 from loopfold.testing.oracle import PythonProgram
@@ -53,7 +52,8 @@ def law(tally, *, including=None, most_steps=4, backends=BACKENDS):
                 stages += _changed(stages[-1], name, Random(seed))
             assume(name != including or including in _names(stages[-1]))
         assume(len(stages) > 1)
-        _assert_each_step_keeps_results(stages)
+        before, after = (transform(stages[end], _unfused) for end in (0, -1))
+        assert_equivalent(before, after, examples=4, max_size=11)
         _assert_backends_agree(stages[-1], backends)
         tally.update(_names(stages[-1]))
 
@@ -77,16 +77,14 @@ def _changed(program, name, random):
     return []
 
 
-def _assert_each_step_keeps_results(stages):
-    effort = {"examples": 4, "max_size": 11}
-    try:
-        assert_equivalent(stages[0], stages[-1], **effort)
-    except AssertionError:
-        # Inlining may make a sum of what was none, and only then may it be fused.
-        if "fuse_multiply_add" not in _names(stages[-1]):
-            raise
-        for before, after in pairwise(stages):
-            assert_equivalent(before, after, **effort)
+def _unfused(node):
+    """The law lets `fuse_multiply_add` drop a product's rounding, so that is put back."""
+    match node:
+        case OpCall("fma", (a, b, c)):
+            return c + a * b
+        case OpCall("unordered", (value,)):
+            return value
+    return None
 
 
 def _assert_backends_agree(program, backends):

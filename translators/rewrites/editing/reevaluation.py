@@ -17,6 +17,7 @@ from loopfold.adt import (
 )
 from loopfold.translators.analyses.accesses import guarded_loads, own_expressions, reads, writes
 from loopfold.translators.analyses.bounds import unproved_limits
+from loopfold.translators.analyses.overflow import is_checked
 from loopfold.translators.analyses.sites import Frames
 
 
@@ -52,7 +53,7 @@ def initialised(program: Program) -> frozenset[Tensor]:
 
 def can_evaluate(expression: Expr, frames: Frames, safe: Set[Tensor] = frozenset()) -> bool:
     """Whether an expression is harmless wherever the frames hold, if `safe` tensors may be read."""
-    if not reads(expression) <= safe:
+    if not reads(expression) <= safe or any(map(is_checked, postorder(expression))):
         return False
     for node in postorder(expression):
         match node:

@@ -1,0 +1,52 @@
+"""Python's integers in 64 bits: when a checked operator fails, and when sizes are too large."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeGuard
+
+from loopfold.adt import Const, DType, Expr, OpCall, Program, Var, cast
+from loopfold.adt.intervals import USUAL_SIZE, Interval, Known, exact_intervals, loop_interval
+from loopfold.adt.operators import CHECKED
+from loopfold.translators.analyses.accesses import own_expressions
+from loopfold.translators.analyses.sites import Loop, top_level, walk
+from loopfold.translators.analyses.variables import loads_in
+
+OUTGROWN = "a Python int outgrows its type (to have it wrap, cast an operand, as in i64(i))"
+
+
+def is_checked(node: object) -> TypeGuard[OpCall]:
+    """Whether a node is an operation that fails where it would wrap."""
+    return isinstance(node, OpCall) and (node.op in CHECKED or node.op == "checked_range")
+
+
+def value_and_failure(checked: OpCall) -> tuple[Expr, Expr]:
+    """A checked operation in plain ones: its value, and the condition under which it fails."""
+    if checked.op == "checked_range":
+        value, low, high = checked.args
+        outside = OpCall("less", (value, low)), OpCall("greater", (value, high))
+        return value, OpCall("logical_or", outside)
+    value = OpCall(CHECKED[checked.op], checked.args)
+    a, b = (cast(operand, DType.F64) for operand in checked.args)
+    estimate = a * OpCall("exp2", (b,)) if value.op == "left_shift" else OpCall(value.op, (a, b))
+    # Rounding errs by a few thousand at most, and wrapping by 2**64 or more.
+    error = OpCall("absolute", (estimate - cast(value, DType.F64),))
+    return value, OpCall("greater", (error, Const(2.0**62, DType.F64)))
+
+
+def outgrown_at(program: Program, sizes: Mapping[Var, int]) -> Expr | None:
+    """Arithmetic that needed no check for usual sizes, but that may wrap at these."""
+    if all(abs(size) <= USUAL_SIZE.high for size in sizes.values()):
+        return None
+    given: Known = {var: Interval(size, size) for var, size in sizes.items()}
+    for site in walk(*top_level(program)):
+        roots = own_expressions(site.statement)
+        actual = exact_intervals(roots, _inside(site.loops, given))
+        for node, usual in exact_intervals(roots, _inside(site.loops, {})).items():
+            if usual.fits(node.dtype) and not actual[node].fits(node.dtype) and not loads_in(node):
+                return node
+    return None
+
+
+def _inside(loops: Iterable[Loop], known: Known) -> Known:
+    for var, start, stop in loops:
+        known = {**known, var: loop_interval(start, stop, known)}
+    return known
