@@ -21,7 +21,7 @@ class Operator:
 
     name: str
     function: Callable[..., Any]
-    """Its meaning on NumPy arrays."""
+    """Its meaning on NumPy arrays, or on single numbers for one that is checked."""
     signatures: Signatures
     """The result type for each tuple of operand types that it takes."""
     symbol: str | None = None

@@ -145,7 +145,7 @@ def test_reductions_keep_their_type_and_their_nans(op, dtype):
         check(program, random_arguments(program, Random(seed), values=values))
 
 
-@pytest.mark.parametrize("op", OPERATORS)
+@pytest.mark.parametrize("op", [op for op in OPERATORS if not op.startswith("checked_")])
 def test_each_operator_on_each_type_in_many_lanes_and_in_one(op):
     i = Var("i")
     for types, result in OPERATORS[op].signatures.items():

@@ -108,6 +108,8 @@ def test_each_operator_gives_numpys_result(dtype, kind, target):
     tensors = {n: Tensor(n, DType.BOOL if n == "flag" else dtype, (N,)) for n in columns}
     uses = []
     for op, operator in OPERATORS.items():
+        if op.startswith("checked_"):
+            continue  # They fail on such values, and have tests of their own.
         if op in ("where", "select"):
             uses.append((op, ("flag", "a", "b")))
         elif (dtype,) * operator.arity in operator.signatures and op != "fma":
