@@ -1,10 +1,11 @@
 """Building index expressions that come out tidy: `(i + 1) - 1` is `i`."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache, reduce
+from functools import reduce
 
 from loopfold.adt.dtypes import DType
 from loopfold.adt.expressions import Const, Expr, OpCall, as_expr
+from loopfold.adt.memo import memoized
 from loopfold.adt.tree import fold
 
 Terms = Mapping[Expr, int]
@@ -12,7 +13,7 @@ ONE = Const(1)
 TRUE, FALSE = Const(True, DType.BOOL), Const(False, DType.BOOL)
 
 
-@lru_cache(maxsize=8192)
+@memoized
 def terms(index: Expr) -> Terms:
     """An i64 expression as a sum: each part with its factor, and the constant as that of `ONE`."""
 

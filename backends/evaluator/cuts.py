@@ -4,11 +4,11 @@ A tail guard or the edge of a stencil then costs a few slices, and no gather.
 """
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import Any
 
 from loopfold.adt import Const, DType, Expr, OpCall, Var, postorder
 from loopfold.adt.index import FALSE, TRUE
+from loopfold.adt.memo import memoized
 from loopfold.adt.tree import with_children
 from loopfold.backends.evaluator import affine
 from loopfold.backends.evaluator.affine import COMPARISONS, Affine
@@ -34,7 +34,7 @@ def affine_values(roots: Roots, lanes: Lanes) -> dict[Expr, Any]:
     return values
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _index_arithmetic(roots: Roots) -> tuple[Expr, ...]:
     """The nodes that are computed from i64 constants and variables alone."""
     found: dict[Expr, None] = {}
@@ -47,7 +47,7 @@ def _index_arithmetic(roots: Roots) -> tuple[Expr, ...]:
     return tuple(found)
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _boundaries(roots: Roots) -> tuple[OpCall, ...]:
     calls = (node for node in _index_arithmetic(roots) if isinstance(node, OpCall))
     return tuple(call for call in calls if call.op in (*COMPARISONS, "minimum", "maximum"))
@@ -89,7 +89,7 @@ def _find_cut(roots: Roots, values: Mapping[Expr, Any], lanes: Lanes) -> tuple[i
     return None
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def _pruned(roots: Roots, settled: tuple[tuple[Expr, bool], ...]) -> Roots:
     """The expressions without the arms that the settled conditions leave unevaluated."""
     if not settled:

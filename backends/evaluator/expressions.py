@@ -5,12 +5,13 @@ travels with the value, and is raised only if the operator picks that arm in an 
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import Any, NoReturn
 
 import numpy as np
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Refused, Var, postorder
+from loopfold.adt.memo import memoized
 from loopfold.adt.operators import CASTS
 from loopfold.backends.evaluator import affine
 from loopfold.backends.evaluator.lanes import Lanes, Value, is_array
@@ -67,7 +68,7 @@ def _is_shared(value: Value) -> bool:
     return getattr(value, "ndim", None) == 0
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _schedule(roots: tuple[Expr, ...]) -> list[tuple[Expr, tuple[Expr, ...], list[Expr]]]:
     """Each node with its operands, and those of them that nothing later needs."""
     needed, steps = set(roots), []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from loopfold.adt import (
@@ -20,6 +19,7 @@ from loopfold.adt import (
     index,
     postorder,
 )
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access, accesses, own_expressions, touches
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.reductions import as_ordered_reduction
@@ -113,7 +113,7 @@ def _action(site: Site) -> Store | Call | Branch | Sweep | None:
     return None
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def _sweep(loop: Map, frames: Frames) -> Sweep:
     site = Site(loop, (), frames)
     return Sweep(loop, plan(inside(site)), _reduced(site, loop.var), _periods(loop))

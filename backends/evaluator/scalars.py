@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Tensor, Var, postorder
+from loopfold.adt.memo import memoized
 from loopfold.backends.evaluator.lanes import Lanes, Value
 
 
@@ -47,7 +47,7 @@ class _Tape(NamedTuple):
     calls: list[tuple[Expr, Callable[..., Any], tuple[Any, ...]]]
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _tape(roots: tuple[Expr, ...]) -> _Tape:
     tape = _Tape({}, [], [], [])
     for node in postorder(*roots):

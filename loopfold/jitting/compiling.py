@@ -1,15 +1,14 @@
 """From a trace to a kernel, and the sizes that its schedule suits."""
 
 import itertools
-import sys
 import time
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loopfold.adt import Const, Expr, OpCall, Program, Refused, Var
+from loopfold.adt.memo import forget_answers
 from loopfold.adt.refusal import accepted
 from loopfold.backends.sizes import value_of
 from loopfold.tracing.trace_call import Traced
@@ -24,7 +23,6 @@ _MOST_BARRIERS = 256
 _MOST_SECONDS = 4
 """Of this thread's own processor time, so that a busy machine does not decide."""
 _COMPILATIONS_REMEMBERED = 32
-_CACHED_FUNCTION = type(lru_cache(print))
 
 _compilations = itertools.count(1)
 
@@ -89,13 +87,8 @@ def _forget_old_programs() -> None:
 
     They are sized for one very long program, and thousands of short ones would fill them.
     """
-    if next(_compilations) % _COMPILATIONS_REMEMBERED:
-        return
-    for name, module in sys.modules.copy().items():
-        if name.startswith(("loopfold.adt.", "loopfold.translators.")):
-            for value in list(vars(module).values()):
-                if isinstance(value, _CACHED_FUNCTION) and value.cache_info().maxsize:
-                    value.cache_clear()
+    if next(_compilations) % _COMPILATIONS_REMEMBERED == 0:
+        forget_answers()
 
 
 def size_class(traced: Traced) -> list[Expr]:

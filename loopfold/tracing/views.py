@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Literal
 
 from loopfold.adt import DType, Expr, Load, Tensor, Var, fold, index
+from loopfold.adt.memo import memoized
 from loopfold.adt.tree import with_children
 from loopfold.tracing.sizes import ONE, ZERO, Shape, product
 
@@ -127,7 +127,7 @@ def axes(count: int) -> Indices:
     return tuple(map(axis, range(count)))
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def compose(index_map: Indices, indices: Indices) -> Indices:
     """The map at the given indices."""
     table = dict(zip(axes(len(indices)), indices, strict=True))

@@ -1,7 +1,6 @@
 """What statements read and write: as sets of tensors, and access by access."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from loopfold.adt import (
@@ -21,6 +20,7 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.index import all_of
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside, negation
 from loopfold.translators.analyses.variables import loads_in
@@ -76,7 +76,7 @@ def own_expressions(statement: Stmt) -> tuple[Expr, ...]:
     return statement.children()
 
 
-@lru_cache(maxsize=65536)
+@memoized
 def _footprint(part: Body | Stmt | Expr) -> tuple[frozenset[Tensor], frozenset[Tensor]]:
     match part:
         case Call(_, inputs, outputs):
@@ -119,7 +119,7 @@ def _within(site: Site, homes: Mapping[Tensor, Site]) -> Iterator[Access]:
                 yield from _within(inner, inner_homes)
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def guarded_loads(roots: tuple[Expr, ...]) -> tuple[tuple[Load, tuple[Expr, ...]], ...]:
     """Each distinct Load, with conditions that hold whenever it is evaluated."""
     nodes = list(postorder(*roots))

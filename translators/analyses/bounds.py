@@ -1,10 +1,10 @@
 """Whether an access stays inside its tensor."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from loopfold.adt import Const, Expr, Load, OpCall, Refused
 from loopfold.adt.index import all_of
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.polyhedra import Problem, conditions_of, proves, smallest_example
 from loopfold.translators.analyses.sites import Frames, loops_of, negation
@@ -19,7 +19,7 @@ def _limits(indices: Sequence[Expr], shape: Sequence[Expr]) -> list[Expr]:
     ]
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def unproved_limits(
     indices: tuple[Expr, ...], shape: tuple[Expr, ...], frames: Frames
 ) -> tuple[Expr, ...]:
@@ -36,7 +36,7 @@ def check_bounds(access: Access) -> None:
         raise Refused(f"{Load(access.tensor, access.indices)} lies outside {access.tensor}{where}")
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _where_broken(limits: tuple[Expr, ...], frames: Frames) -> str | None:
     """Such as " at i=0, N=1", or "" with no sure example. None unless a limit always breaks."""
     variables = [loop.var for loop in loops_of(frames)]

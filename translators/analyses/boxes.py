@@ -1,11 +1,11 @@
 """The smallest dense buffer that can stand in for a tensor in some accesses."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
 from loopfold.adt import Const, Expr, OpCall, Tensor, Var, index
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.bounds import unproved_limits
 from loopfold.translators.analyses.footprints import element, extremes
@@ -53,7 +53,7 @@ def box_around(tensor: Tensor, group: Sequence[Access], outer: Frames) -> Box:
     return _box(tensor.shape, tuple(dict.fromkeys(uses)), outer)
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def _box(
     shape: tuple[Expr, ...], uses: tuple[tuple[tuple[Expr, ...], Frames], ...], outer: Frames
 ) -> Box:

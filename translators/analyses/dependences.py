@@ -5,11 +5,11 @@ one of them writes it.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import chain
 
 from loopfold.adt import Const, Expr, Map, OpCall, Refused, Tensor, Touch, Var, Witness, index
 from loopfold.adt.index import FALSE, TRUE
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.polyhedra import (
@@ -102,7 +102,7 @@ def _distinct(group: Iterable[Access]) -> Iterable[Access]:
     return kept.values()
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _clash(
     first: Indices,
     first_frames: Frames,
@@ -151,7 +151,7 @@ def _counts(position: Expr) -> bool:
     )
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _at_second(condition: Expr, variables: frozenset[Var]) -> Expr:
     return substitute(condition, {var: primed(var) for var in variables})
 
@@ -195,7 +195,7 @@ def _shared_accesses(site: Site) -> list[Access]:
     return [a for a in accesses(site) if a.home is None and a.site.path != site.path]
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def _carried_reductions(loop: Map, frames: Frames) -> tuple[tuple[Tensor, str], ...]:
     site = Site(loop, (), frames)
     reduced = []

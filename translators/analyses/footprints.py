@@ -1,9 +1,10 @@
 """The elements that accesses require or provide, as regions over `element(rank)`."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 
 from loopfold.adt import Const, Expr, OpCall, Var, index
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
 from loopfold.translators.analyses.sites import Frames
@@ -38,7 +39,7 @@ def touched(group: Iterable[Access], outer: Frames) -> Region:
     return union(_touched(a.indices, a.tensor.shape, a.frames[len(outer) :]) for a in group)
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def _touched(indices: tuple[Expr, ...] | None, shape: tuple[Expr, ...], inner: Frames) -> Region:
     reached = within(inner) & where(*is_at(indices, element(len(shape))))
     return reached.without(variables_of(inner)) & in_shape(shape)
@@ -58,7 +59,7 @@ def extremes(axis: Var, uses: Iterable[tuple[Expr, Frames]]) -> Region:
     )
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def _along(axis: Var, position: Expr, inner: Frames) -> Region:
     return (within(inner) & where(OpCall("equal", (axis, position)))).without(variables_of(inner))
 

@@ -5,13 +5,14 @@ small: an empty one is a proof, and a point in an inexact one is only a possibil
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import Any, NamedTuple
 
 import islpy as isl
 
 from loopfold.adt import Const, DType, Expr, OpCall, Var, fold
 from loopfold.adt.index import TRUE
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.sites import Frames, Loop, negation
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
@@ -184,7 +185,7 @@ def conditions_of(frames: Frames) -> Iterator[Expr]:
             yield frame
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def is_possible(conditions: tuple[Expr, ...]) -> bool:
     """False only where no values of the variables meet all the conditions."""
     return not _intersection(conditions).is_empty()
@@ -203,13 +204,13 @@ class _OpenProblem(Problem):
         return f"v{id(meaning)}"
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _where_true(condition: Expr) -> Any:
     # The same bounds come up in question after question, and reading them is most of isl's time.
     return _OpenProblem().set((), [condition])
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def proves(frames: Frames, claim: Expr) -> bool:
     """Whether a claim is sure to hold wherever the frames do.
 
@@ -220,7 +221,7 @@ def proves(frames: Frames, claim: Expr) -> bool:
     return bool(_where_all_hold(frames).intersect(_where_true(negation(claim))).is_empty())
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def _where_all_hold(frames: Frames) -> Any:
     return _intersection(conditions_of(frames))
 

@@ -4,10 +4,10 @@ They may, unless the value is marked `ordered(...)`. A chain of `fma` is the oth
 keeps its order unless it is marked `unordered(...)`.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Stmt, Store
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.variables import loads_in
 
 
@@ -19,7 +19,7 @@ class Reduction(NamedTuple):
     identity: Const
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def as_reduction(statement: Stmt) -> Reduction | None:
     """The reduction that a statement is, if its order does not matter."""
     match statement:

@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import Any
 
 import islpy as isl
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, Var, cast, index
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.polyhedra import Problem, conditions_of
 from loopfold.translators.analyses.sites import Frames, loops_of
 from loopfold.translators.analyses.variables import free_variables
@@ -226,7 +227,7 @@ def _name(meaning: Expr) -> str:
     return meaning.name if isinstance(meaning, Var) else f"#{id(meaning)}"
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def where(*conditions: Expr) -> Region:
     """The region in which all the conditions hold."""
     problem = Problem()
@@ -237,7 +238,7 @@ def where(*conditions: Expr) -> Region:
     return Region(points, {_name(meaning): meaning for meaning in meanings}, problem.exact)
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def within(frames: Frames) -> Region:
     """The iterations that some frames describe."""
     if len(frames) < 2:

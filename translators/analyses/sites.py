@@ -1,10 +1,10 @@
 """Where a statement stands: its path in the tree, and the loops and guards around it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Const, Expr, If, Map, OpCall, Program, Refused, Stmt, Store, Var
+from loopfold.adt.memo import memoized
 
 
 class Loop(NamedTuple):
@@ -170,7 +170,7 @@ def _paths_by_name(program: Program, kind: type) -> dict[str, list[Path]]:
     return paths
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _named_within(statement: Stmt, kind: type) -> tuple[tuple[str, Path], ...]:
     sites = walk(Site(statement, (), ()))
     return tuple((_plain_name(s.statement), s.path) for s in sites if isinstance(s.statement, kind))

@@ -1,12 +1,12 @@
 """Names and types: what an expression mentions, and how to replace it."""
 
 from collections.abc import Callable, Container, Mapping
-from functools import lru_cache
 from itertools import count
 from typing import Any, TypeVar
 
 from loopfold.adt import Alloc, Body, DType, Expr, Load, Map, Program, Tree, Var, fold, postorder
 from loopfold.adt.expressions import Tensor, as_expr
+from loopfold.adt.memo import memoized
 from loopfold.adt.printer import is_usable_name, names_in
 from loopfold.adt.statements import Call, Store
 from loopfold.adt.tree import transform, with_children
@@ -19,7 +19,7 @@ def type_of(expression: Expr) -> DType:
     return expression.dtype
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def free_variables(node: Tree) -> frozenset[Var]:
     """The loop variables and sizes that a node uses and does not itself bind."""
 
@@ -36,7 +36,7 @@ def free_variables(node: Tree) -> frozenset[Var]:
     return fold(node, combine)
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def loads_in(node: Tree) -> tuple[Load, ...]:
     """Each distinct Load in a node, one inside an index before the Load that it indexes."""
     return tuple(part for part in postorder(node) if isinstance(part, Load))

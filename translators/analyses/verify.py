@@ -24,6 +24,7 @@ from loopfold.adt import (
     Var,
     postorder,
 )
+from loopfold.adt.memo import memoized
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
 from loopfold.adt.statements import LOOP_KINDS, SCOPES
@@ -113,7 +114,7 @@ def _check_scopes(statements: Iterable[Stmt], outer: Scope) -> None:
                 raise Refused(f"{name} is defined again where it is already in use")
 
 
-@lru_cache(maxsize=65536)
+@memoized
 def _names_defined_within(statement: Stmt) -> tuple[str, ...]:
     """Check the scopes inside a statement, taking as given what it uses from outside."""
     if not isinstance(statement, Map | If):
@@ -132,7 +133,7 @@ def _names_defined_within(statement: Stmt) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-@lru_cache(maxsize=65536)
+@memoized
 def _check_shape_of_tree(nest: Stmt) -> None:
     """What the other checks take for granted: statements in the lists, and types that agree."""
     for site in walk(Site(nest, (), ())):
@@ -145,7 +146,7 @@ def _check_shape_of_tree(nest: Stmt) -> None:
         _check_statement(site.statement)
 
 
-@lru_cache(maxsize=65536)
+@memoized
 def _check_statement(statement: Stmt) -> None:
     _check_types(own_expressions(statement))
     match statement:
@@ -218,7 +219,7 @@ def _expect(expression: Expr, dtype: DType, role: str) -> None:
         raise Refused(f"{role} must be {dtype}, not {expression.dtype}")
 
 
-@lru_cache(maxsize=65536)
+@memoized
 def _check_meaning(nest: Stmt, facts: Frames) -> None:
     root = Site(nest, (), facts)
     for access in accesses(root):

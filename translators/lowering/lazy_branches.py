@@ -5,10 +5,10 @@ matter of speed. Each node is evaluated once: inside an arm if nothing else uses
 """
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, postorder
+from loopfold.adt.memo import memoized
 from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS, cost_of
 
 _WORTH_A_BRANCH = 24
@@ -40,7 +40,7 @@ def operands(node: Expr) -> tuple[Expr, ...]:
     return (guarded[0], *guarded[1].indices) if guarded else node.children()
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def plan_evaluation(roots: tuple[Expr, ...]) -> Plan:
     """The order in which to evaluate some expressions."""
     nodes = list(postorder(*roots, below=operands))

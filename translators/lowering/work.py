@@ -1,10 +1,10 @@
 """Rough costs, counted in machine instructions. They steer speed and never results."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Var, postorder
 from loopfold.adt.index import add, multiply
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import own_expressions
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.elementary import EXPANDED
@@ -30,7 +30,7 @@ def cost_of(node: Expr) -> int:
     return int(isinstance(node, Load))
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _own_cost(statement: Stmt) -> int:
     """The cost of a statement's values. Its addresses are nearly free."""
     return 1 + sum(map(cost_of, value_nodes(*own_expressions(statement)[-1:])))

@@ -3,11 +3,11 @@
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from math import prod
 
 from loopfold.adt import Const, Expr, Load, Map, OpCall, Tensor, Var, fold, postorder
 from loopfold.adt.index import terms
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import own_expressions
 from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of, walk
 from loopfold.translators.analyses.variables import free_variables
@@ -27,7 +27,7 @@ _INDEX_ARITHMETIC: Mapping[str, Callable[..., int]] = {
 }
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def cost(*roots: Expr) -> int:
     """The work of evaluating expressions once. Index arithmetic is free."""
     return sum(map(_additions, value_nodes(*roots)))
@@ -52,7 +52,7 @@ def _additions(node: Expr) -> int:
     return int(isinstance(node, Load))
 
 
-@lru_cache(maxsize=256)
+@memoized
 def _defined_cost(call: OpCall) -> int:
     """The cost of the arithmetic that an elementary function becomes."""
     nodes = postorder(expand_elementary(call))

@@ -5,12 +5,12 @@ None of them regroups arithmetic on loaded values, whose shape may be that of a 
 """
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 
 import numpy as np
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Var, index, transform
 from loopfold.adt.index import FALSE, TRUE
+from loopfold.adt.memo import memoized
 from loopfold.adt.operators import CASTS
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.sites import Frames, negation
@@ -217,7 +217,7 @@ IDENTITIES: tuple[Identity, ...] = (
 )
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def simplified(expression: Expr, frames: Frames, rules: tuple[Identity, ...] = IDENTITIES) -> Expr:
     """An expression with the rules applied from its leaves up."""
 

@@ -1,10 +1,10 @@
 """Putting index expressions in place of variables, so that the result reads as if written so."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from loopfold.adt import Const, DType, Expr, OpCall, Tree, Var, fold, index, postorder
+from loopfold.adt.memo import memoized
 from loopfold.adt.tree import with_children
 
 T = TypeVar("T", bound=Tree)
@@ -27,7 +27,7 @@ def respelled(root: T, values: Mapping[Var, Expr]) -> T:
     return result
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def tidy(node: Expr) -> Expr:
     """An index expression with like terms collected, and whole multiples out of its divisions."""
     match node:

@@ -1,12 +1,13 @@
 """Loop bounds from conditions."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import islpy as isl
 
 from loopfold.adt import Const, Expr, Map, OpCall, Var, index
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.polyhedra import Problem, proves
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.analyses.variables import loads_in
@@ -21,7 +22,7 @@ class Limits(NamedTuple):
     stops: tuple[Expr, ...]
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def limits_of(var: Var, conditions: tuple[Expr, ...], hidden: tuple[Var, ...] = ()) -> Limits:
     """Limits on `var` where some values of `hidden` meet the conditions.
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from loopfold.adt import (
@@ -21,6 +21,7 @@ from loopfold.adt import (
     fold,
     index,
 )
+from loopfold.adt.memo import memoized
 from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.sites import Site
@@ -32,7 +33,7 @@ from loopfold.translators.analyses.variables import (
 )
 
 
-@lru_cache(maxsize=65536)
+@memoized
 def defined_in(statement: Stmt) -> tuple[Tensor | Var, ...]:
     """The temporaries and loop variables that a statement defines, once for each definition."""
     match statement:

@@ -1,9 +1,8 @@
 """The InlineTranslator as a rewrite of loop programs."""
 
-from functools import lru_cache
-
 from loopfold.adt import Alloc, Body, Call, Expr, Load, Program, Store
 from loopfold.adt.index import ONE, terms
+from loopfold.adt.memo import memoized
 from loopfold.adt.refusal import accepted
 from loopfold.translators.inline_translator import (
     Declares,
@@ -59,7 +58,7 @@ def role_of(node: object) -> Role:
     return None
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def _address(indices: tuple[Expr, ...]) -> tuple[tuple[object, ...], tuple[int, ...]]:
     """The part of the indices that varies, and their constants."""
     sums = [terms(index) for index in indices]

@@ -8,11 +8,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Barrier, Expr, If, Map, Stmt, Store, Tensor, Var, index
+from loopfold.adt.memo import memoized
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import own_expressions, reads, writes
 from loopfold.translators.analyses.reductions import as_reduction
@@ -38,7 +38,7 @@ class _Loader(NamedTuple):
     seeks: tuple[Hashable, ...]
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _loaders(nest: Stmt) -> tuple[_Loader, ...]:
     outside = reads(nest)
 
@@ -139,7 +139,7 @@ class _Places:
         return (places[at] for at in range(bisect_left(places, place + 1), len(places)))
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _uses(statement: Stmt) -> tuple[tuple[Tensor, bool], ...]:
     """Each tensor that a statement touches, and whether it writes it."""
     if isinstance(statement, Alloc):
