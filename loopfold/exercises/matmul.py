@@ -9,6 +9,7 @@ from loopfold.exercises.judging import (
     nodes,
     require,
     scheduled,
+    trips,
     whole_numbers,
 )
 
@@ -21,6 +22,7 @@ def contiguous_inner_loop(program: Program, schedule: Any) -> str:
     element = jumping(inner)
     require(element is None, f"With {inner.var} innermost, {element} jumps a row at each step.")
     require(inner.kind == "vector", f"The order is right. Now vectorize {inner.var}.")
+    require((trips(inner) or 0) >= _LANES, f"{inner.var} is too short to fill a vector.")
     return f"Both operands are read along their rows.\n{result}"
 
 
@@ -66,6 +68,10 @@ def register_tiled(program: Program, schedule: Any) -> str:
     require(
         (rows.kind, columns.kind) == ("unrolled", "vector"),
         f"Unroll the update's loop {rows.var}, and vectorize its loop {columns.var}.\n{result}",
+    )
+    require(
+        not any(loop.var.name[0] == "k" for loop in nest_around(allocs["C_write"], result)),
+        f"C_write is copied in and out for each k. Make it outside that loop.\n{result}",
     )
     require("B_read" in allocs, f"B is not packed: see cache_read.\n{result}")
     require(

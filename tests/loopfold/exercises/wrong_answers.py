@@ -332,6 +332,7 @@ WRONG_ANSWERS = {
     "7.1": [
         ("schedule = lf.seq(lf.reorder('i', 'k', 'j'), lf.vectorize('j'))", "B[j, k] jumps a row"),
         ((', lf.vectorize("k")', ""), "Now vectorize k"),
+        (('lf.vectorize("k")', 'lf.split("k", 1), lf.vectorize("k_i")'), "too short"),
     ],
     "7.2": [
         ("height, width = 6, 16", "1.71 is possible"),
@@ -345,6 +346,13 @@ WRONG_ANSWERS = {
         (('unroll("i_i#1")', 'unroll("i_i#0")'), "Unroll the update's loop"),
         (('lf.cache_read("B", "j_o"),', ""), "B is not packed"),
         (('cache_read("B", "j_o")', 'cache_read("B", "i_o")'), "each panel just once"),
+        (
+            (
+                'lf.cache_write("C", "i_o"),\n    lf.reorder("k", "i_i", "j_i"),',
+                'lf.reorder("k", "i_i", "j_i"), lf.cache_write("C#1", "k"),',
+            ),
+            "for each k",
+        ),
     ],
     "8.1": [
         (("is_exact(c)", "c.value != 0"), "changes the f32 result of A[i] / 3.0"),

@@ -159,6 +159,12 @@ def test_every_order_of_a_reduction_is_accepted(update, start, then):
     assert_equivalent(folded(update, start, then=then), backwards)
 
 
+@pytest.mark.parametrize("update", ["ordered(y + A[i])", "ordered(y * A[i])"])
+def test_an_ordered_accumulation_keeps_every_bit(update):
+    with pytest.raises(AssertionError, match="and is now"):
+        assert_equivalent(folded(update, "1"), folded(update, "1", loop="range(N - 1, -1, -1)"))
+
+
 def test_partial_sums_and_fusing_are_accepted_both_ways():
     plain = lf.parse(folded("y + A[i] * B[i]")).unwrap()
     for other in (
