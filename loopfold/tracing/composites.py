@@ -194,8 +194,11 @@ def _copyto(
 def _count_nonzero(
     recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False
 ) -> View:
-    nonzero = call_ufunc(recording, np.not_equal, as_view(recording, a), 0)
-    return reduce_ufunc(recording, np.add, nonzero, axis, keepdims=keepdims)
+    view = as_view(recording, a)
+    nonzero = call_ufunc(recording, np.not_equal, view, 0)
+    counts = reduce_ufunc(recording, np.add, nonzero, axis, keepdims=keepdims)
+    by_numpy = partial(np.count_nonzero, axis=pinned(axis), keepdims=keepdims)
+    return recording.laid_out(counts, by_numpy, view)
 
 
 def _counted(recording: Recording, view: View, axis: Any, keepdims: bool) -> View:

@@ -61,6 +61,10 @@ REDUCTIONS = """all amax amin any argmax argmin count_nonzero max mean min nanar
     median nanmedian linalg.vector_norm .all .any .argmax .argmin .max .mean .min .prod .std .sum
     .var"""
 sample(REDUCTIONS, lambda f, x, y: (f(x, axis=1), f(x, axis=0, keepdims=True)))
+sample(
+    "count_nonzero nansum nanmean nanvar",
+    lambda f, x, y: f(np.broadcast_to((x + 1)[:, :1], x.shape), axis=0),
+)
 sample("sum mean var any", lambda f, x, y: f(x, axis=1, where=y > 0.5))
 sample(
     """cumsum cumprod cumulative_prod cumulative_sum nancumprod nancumsum sort argsort flip
