@@ -15,11 +15,15 @@ def matmul(A: f32[1024, 1024], B: f32[1024, 1024], C: Out[f32[1024, 1024]]):
                 C[i, j] += A[i, k] * B[k, j]
 
 
+# A tile of results fills half of the vector registers, and AVX-512's hold four times as much.
+SIMD = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+WIDTH = 64 if {"AVX512F", "X86_V4"} & set(SIMD) else 16
+
 schedule = lf.seq(
     lf.fuse_multiply_add("C"),
-    lf.tile("i", "j", 4, 64),  # 4 x 64 results fill 16 AVX-512 registers.
+    lf.tile("i", "j", 4, WIDTH),
     lf.reorder("j_o", "i_o"),
-    lf.cache_read("B", "j_o"),  # Pack 64 columns of B, to be read 256 times over.
+    lf.cache_read("B", "j_o"),  # Pack WIDTH columns of B, to be read 256 times over.
     lf.cache_write("C", "i_o"),
     lf.reorder("k", "i_i", "j_i"),
     lf.parallel("j_o"),
