@@ -111,10 +111,9 @@ def _results(call: Call, inputs: Sequence[Any], xp: Any) -> list[Any]:
     try:
         operands, keywords = _arguments(call, inputs)
         results = function(*operands, **keywords)
-    except np.linalg.LinAlgError:
-        raise
     except (TypeError, ValueError) as error:
-        raise Refused(f"{call.function} failed: {error}") from error
+        error.add_note(f"{call.function} failed")
+        raise
     return [xp.asarray(r) for r in (results if isinstance(results, tuple | list) else [results])]
 
 

@@ -54,8 +54,10 @@ def run(
     arrays, sizes = bind(*_prepare(bind, arguments))
     try:
         compile_program(program).unchecked(arrays, sizes)
-    except (IndexError, MemoryError, np.linalg.LinAlgError) as error:
-        raise Refused(str(error)) from error
+    except Refused:
+        raise
+    except (IndexError, MemoryError, TypeError, ValueError) as error:  # Calls raise as in NumPy.
+        raise Refused(": ".join([*getattr(error, "__notes__", ()), str(error)])) from error
     pairs = zip(program.params, arrays, strict=True)
     return {param.tensor.name: array for param, array in pairs if param.mode != "in"}
 

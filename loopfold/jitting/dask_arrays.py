@@ -105,7 +105,7 @@ class ChunkedCall:
         self._function, self._backend, self._schedule = function, backend, schedule
         self._real: dict[int, tuple[Any, Any]] = {}
         self._arguments = _replaced(arguments, self._stand_in)
-        self._traced: Traced = trace_call(function, *self._arguments)
+        self._traced: Traced = trace_call(function, *self._arguments, lazy=True)
         self._dimensions = Dimensions(self._traced.program, self._traced.sizes)
         self._explain: Callable[[], str] = str
 

@@ -181,3 +181,20 @@ def test_one_element_of_a_column_major_matrix_by_a_computed_index():
         return np.arange(12.0).reshape(4, 3).T, np.array([2, 0])
 
     assert_agrees(lambda table, rows: table[rows[0], 1] * 2, make)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "llvm"])
+@pytest.mark.parametrize("function", [lambda i: 2**i + 1, lambda i: np.choose(i, [4, 5]) + 1])
+def test_an_error_from_a_call_is_numpys_own(function, backend):
+    indices = np.array([1, -1])
+    with pytest.raises(ValueError, match=r"negative|invalid") as expected:
+        function(indices)
+    with pytest.raises(ValueError, match=r"negative|invalid") as actual:
+        lf.jit(function, backend=backend, strict=True)(indices)
+    assert repr(actual.value) == repr(expected.value)
+
+
+def test_a_slice_of_a_result_is_computed_chunk_by_chunk():
+    array, x = pytest.importorskip("dask.array"), np.arange(24.0).reshape(8, 3)
+    lazy = lf.jit(lambda x: (x * 2)[:, 1], strict=True)(array.from_array(x, (4, 3)))
+    assert_same(lazy.compute(), x[:, 1] * 2)
