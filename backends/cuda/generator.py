@@ -22,6 +22,7 @@ from loopfold.adt import (
     Var,
     index,
 )
+from loopfold.adt.nesting import statements_in
 from loopfold.backends.cuda.expressions import ATOM, SUM, Code, ExpressionWriter, operation
 from loopfold.backends.cuda.names import Identifiers
 from loopfold.backends.cuda.prelude import prelude_for
@@ -39,7 +40,7 @@ from loopfold.translators.lowering.gpu.thread_groups import (
     role_of,
     runs_everywhere,
 )
-from loopfold.translators.lowering.nests import statements_in, trip_count
+from loopfold.translators.lowering.nests import trip_count
 
 
 class Signature(NamedTuple):

@@ -20,7 +20,8 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.memo import memoized
-from loopfold.translators.analyses.accesses import Access, accesses, own_expressions, touches
+from loopfold.adt.nesting import own_expressions
+from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.reductions import as_ordered_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside

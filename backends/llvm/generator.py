@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Body, Call, If, Load, Map, Stmt, Store
+from loopfold.adt.nesting import statements_in
 from loopfold.backends.llvm import accesses
 from loopfold.backends.llvm.accesses import SCALAR
 from loopfold.backends.llvm.builder import Module, constant
@@ -19,7 +20,7 @@ from loopfold.translators.analyses.accesses import reads, touches
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.variables import free_variables, sizes_of
 from loopfold.translators.lowering.checks import NO_FAULT, Checked
-from loopfold.translators.lowering.nests import statements_in, trip_count
+from loopfold.translators.lowering.nests import trip_count
 from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS, long_loops
 from loopfold.translators.lowering.scratch import last_uses
 from loopfold.translators.lowering.streams import Streams, plan_streams

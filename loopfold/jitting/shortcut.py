@@ -9,9 +9,9 @@ from loopfold.adt import Call, Const, Expr, Load, OpCall, Program, Stmt, Store
 from loopfold.adt.expressions import as_expr
 from loopfold.adt.index import maximum, multiply
 from loopfold.adt.library import named_ufunc
+from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.variables import loads_in
-from loopfold.translators.lowering.nests import statements_in
 
 _LARGE = 2**16
 _PASSES_A_MOVE = 3

@@ -21,6 +21,7 @@ from loopfold.adt import (
 )
 from loopfold.adt.index import all_of
 from loopfold.adt.memo import memoized
+from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside, negation
 from loopfold.translators.analyses.variables import loads_in
@@ -62,18 +63,6 @@ def writes(part: Part) -> frozenset[Tensor]:
 def touches(part: Part) -> frozenset[Tensor]:
     """The tensors from outside `part` that it may read or write."""
     return reads(part) | writes(part)
-
-
-def own_expressions(statement: Stmt) -> tuple[Expr, ...]:
-    """What a statement evaluates itself, apart from the statements inside it."""
-    match statement:
-        case Alloc(tensor):
-            return tensor.shape
-        case Map(_, start, stop):
-            return start, stop
-        case If(cond):
-            return (cond,)
-    return statement.children()
 
 
 @memoized

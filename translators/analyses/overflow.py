@@ -5,8 +5,8 @@ from typing import TypeGuard
 
 from loopfold.adt import Const, DType, Expr, OpCall, Program, Var, cast
 from loopfold.adt.intervals import USUAL_SIZE, Interval, Known, exact_intervals, loop_interval
+from loopfold.adt.nesting import own_expressions
 from loopfold.adt.operators import CHECKED
-from loopfold.translators.analyses.accesses import own_expressions
 from loopfold.translators.analyses.sites import Loop, top_level, walk
 from loopfold.translators.analyses.variables import loads_in
 

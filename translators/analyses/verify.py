@@ -25,10 +25,11 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.memo import memoized
+from loopfold.adt.nesting import own_expressions
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
 from loopfold.adt.statements import LOOP_KINDS, SCOPES
-from loopfold.translators.analyses.accesses import accesses, own_expressions, touches, writes
+from loopfold.translators.analyses.accesses import accesses, touches, writes
 from loopfold.translators.analyses.bounds import check_bounds
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.overflow import is_checked

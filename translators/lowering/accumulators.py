@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store, Tensor, Var, transform
 from loopfold.adt.index import add, maximum, subtract
+from loopfold.adt.nesting import statements_in, with_bodies
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dependences import only_reduction, shared_by_tensor, stays_put
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Loop, Site
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import statements_in, trip_count, with_bodies
+from loopfold.translators.lowering.nests import trip_count
 
 Indices = tuple[Expr, ...]
 

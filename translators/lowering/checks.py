@@ -28,8 +28,9 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.index import all_of
+from loopfold.adt.nesting import own_expressions
 from loopfold.adt.tree import with_children
-from loopfold.translators.analyses.accesses import guarded_loads, own_expressions
+from loopfold.translators.analyses.accesses import guarded_loads
 from loopfold.translators.analyses.bounds import unproved_limits
 from loopfold.translators.analyses.overflow import OUTGROWN, is_checked, value_and_failure
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation

@@ -4,19 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store, fold
 from loopfold.adt.index import add, constant, subtract
+from loopfold.adt.nesting import statements_in, with_bodies
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.lowering.names import Names
-
-
-def statements_in(statements: Iterable[Stmt]) -> Iterator[Stmt]:
-    """These statements and all inside them, in program order."""
-    for statement in statements:
-        yield statement
-        match statement:
-            case Map(body=body):
-                yield from statements_in(body)
-            case If(_, then, otherwise):
-                yield from statements_in([*then, *otherwise])
 
 
 def elements_used(statements: Iterable[Stmt]) -> Iterator[Load]:
@@ -25,16 +15,6 @@ def elements_used(statements: Iterable[Stmt]) -> Iterator[Load]:
         if isinstance(statement, Store):
             yield Load(statement.tensor, statement.indices)
             yield from loads_in(statement)
-
-
-def with_bodies(statement: Stmt, change: Callable[[Iterable[Stmt]], Iterable[Stmt]]) -> Stmt:
-    """A statement with each of its own statement lists passed through `change`."""
-    match statement:
-        case Map(var, start, stop, kind, body):
-            return Map(var, start, stop, kind, change(body))
-        case If(cond, then, otherwise):
-            return If(cond, change(then), change(otherwise))
-    return statement
 
 
 def replace_statements(

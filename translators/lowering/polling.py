@@ -10,7 +10,8 @@ from math import floor
 
 from loopfold.adt import Const, Expr, If, Map, OpCall, Program, Stmt
 from loopfold.adt.index import ONE, subtract, terms
-from loopfold.translators.lowering.nests import most_trips, with_bodies
+from loopfold.adt.nesting import with_bodies
+from loopfold.translators.lowering.nests import most_trips
 from loopfold.translators.lowering.work import code_size
 
 WORK_BETWEEN_POLLS = 2**18

@@ -8,7 +8,7 @@ from math import prod
 from loopfold.adt import Const, Expr, Load, Map, OpCall, Tensor, Var, fold, postorder
 from loopfold.adt.index import terms
 from loopfold.adt.memo import memoized
-from loopfold.translators.analyses.accesses import own_expressions
+from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of, walk
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary

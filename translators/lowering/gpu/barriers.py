@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from loopfold.adt import Alloc, Barrier, Body, Const, Expr, If, Map, OpCall, Stmt, Tensor, Var
 from loopfold.adt.index import TRUE, all_of
-from loopfold.translators.analyses.accesses import Access, own_expressions, writes
+from loopfold.adt.nesting import own_expressions
+from loopfold.translators.analyses.accesses import Access, writes
 from loopfold.translators.analyses.dependences import may_conflict, primed
 from loopfold.translators.analyses.sites import Frames, Loop, Site, inside
 from loopfold.translators.analyses.variables import free_variables, loads_in

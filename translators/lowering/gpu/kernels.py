@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from loopfold.adt import Alloc, Barrier, Body, Call, Const, If, Map, Program, Stmt, Tensor
 from loopfold.adt.index import subtract
+from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.lowering.arithmetic import expand_arithmetic
@@ -35,7 +36,7 @@ from loopfold.translators.lowering.gpu.threads import block_for, fit_threads, se
 from loopfold.translators.lowering.gpu.vector_accesses import widen_accesses
 from loopfold.translators.lowering.loop_kinds import settle_unrolling
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import statements_in, with_steady_bounds
+from loopfold.translators.lowering.nests import with_steady_bounds
 from loopfold.translators.lowering.roundings import later_rounded
 
 

@@ -11,6 +11,7 @@ from math import prod
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Body, Const, Expr, Load, Stmt, Store, Tensor, Var, index
+from loopfold.adt.nesting import with_bodies
 from loopfold.adt.tree import transform, with_children
 from loopfold.translators.analyses.accesses import Access, touches
 from loopfold.translators.analyses.sites import Loop, Site, walk
@@ -20,7 +21,6 @@ from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Trip
 from loopfold.translators.lowering.gpu.thread_groups import Piece, Team, Unsuited, pieces
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import with_bodies
 
 ALIGNMENT = 16
 EXCHANGE_BYTES = 8

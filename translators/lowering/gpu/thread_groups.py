@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from loopfold.adt import Map, Stmt, Store, Var
+from loopfold.adt.nesting import statements_in
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import Access, accesses, writes
 from loopfold.translators.analyses.sites import Site, inside
 from loopfold.translators.lowering.gpu.plan import WARP, Registers, Triple
-from loopfold.translators.lowering.nests import statements_in
 
 BLOCK_AXES, THREAD_AXES = GPU_AXES[:3], GPU_AXES[3:]
 

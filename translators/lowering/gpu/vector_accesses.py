@@ -29,6 +29,7 @@ from loopfold.adt import (
     Var,
     index,
 )
+from loopfold.adt.nesting import statements_in, with_bodies
 from loopfold.adt.tree import postorder, transform
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.polyhedra import proves
@@ -37,7 +38,7 @@ from loopfold.translators.analyses.variables import free_variables, loads_in, su
 from loopfold.translators.lowering.gpu.thread_groups import THREAD_AXES, role_of
 from loopfold.translators.lowering.lazy_branches import operands
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import statements_in, trip_count, with_bodies
+from loopfold.translators.lowering.nests import trip_count
 
 _WIDTHS = (2, 4, 8, 16)
 

@@ -15,7 +15,8 @@ from loopfold.adt import (
     Tensor,
     postorder,
 )
-from loopfold.translators.analyses.accesses import guarded_loads, own_expressions, reads, writes
+from loopfold.adt.nesting import own_expressions
+from loopfold.translators.analyses.accesses import guarded_loads, reads, writes
 from loopfold.translators.analyses.bounds import unproved_limits
 from loopfold.translators.analyses.overflow import is_checked
 from loopfold.translators.analyses.sites import Frames

@@ -19,7 +19,7 @@ from loopfold.adt import (
     fold,
     postorder,
 )
-from loopfold.translators.analyses.accesses import own_expressions
+from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import (
     Frames,

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from loopfold.adt import Alloc, Barrier, Expr, If, Map, Stmt, Store, Tensor, Var, index
 from loopfold.adt.memo import memoized
+from loopfold.adt.nesting import own_expressions
 from loopfold.adt.statements import GPU_AXES
-from loopfold.translators.analyses.accesses import own_expressions, reads, writes
+from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Path, Site, walk
 from loopfold.translators.analyses.variables import free_variables, loads_in, substitute

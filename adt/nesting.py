@@ -1,0 +1,58 @@
+"""What a statement holds. A walk that goes through here needs no case for each kind."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import assert_never
+
+from loopfold.adt.expressions import Expr
+from loopfold.adt.statements import Alloc, Barrier, Call, If, Map, Stmt, Store
+
+
+def own_expressions(statement: Stmt) -> tuple[Expr, ...]:
+    """What a statement evaluates itself, apart from the statements inside it."""
+    match statement:
+        case Store() | Call() | Barrier():
+            return statement.children()
+        case Map(_, start, stop):
+            return start, stop
+        case If(cond):
+            return (cond,)
+        case Alloc(tensor):
+            return tensor.shape
+    assert_never(statement)
+
+
+def bodies_of(statement: Stmt) -> tuple[Sequence[Stmt], ...]:
+    """A statement's own statement lists."""
+    match statement:
+        case Store() | Alloc() | Call() | Barrier():
+            return ()
+        case Map(body=body):
+            return (body,)
+        case If(_, then, otherwise):
+            return then, otherwise
+    assert_never(statement)
+
+
+def over_bodies(statement: Stmt, bodies: Iterable[Iterable[Stmt]]) -> Stmt:
+    """A statement over other statement lists, one for each of its own."""
+    match statement:
+        case Store() | Alloc() | Call() | Barrier():
+            return statement
+        case Map(var, start, stop, kind):
+            return Map(var, start, stop, kind, *bodies)
+        case If(cond):
+            return If(cond, *bodies)
+    assert_never(statement)
+
+
+def with_bodies(statement: Stmt, change: Callable[[Sequence[Stmt]], Iterable[Stmt]]) -> Stmt:
+    """A statement with each of its own statement lists passed through `change`."""
+    return over_bodies(statement, map(change, bodies_of(statement)))
+
+
+def statements_in(statements: Iterable[Stmt]) -> Iterator[Stmt]:
+    """These statements and all inside them, in program order."""
+    for statement in statements:
+        yield statement
+        for body in bodies_of(statement):
+            yield from statements_in(body)
