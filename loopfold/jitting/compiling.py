@@ -12,6 +12,7 @@ from loopfold.adt.memo import forget_answers
 from loopfold.adt.refusal import accepted
 from loopfold.backends.sizes import value_of
 from loopfold.tracing.trace_call import Traced
+from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.rewrites import Rewrite
 from loopfold.translators.rolling import Rolled, count_barriers, roll, schedule_in_pieces
 from loopfold.translators.tactics import accurate_sums, auto_schedule
@@ -76,7 +77,9 @@ def _automatic(program: Program, backend: str, hints: Mapping[str, int]) -> Sche
     def schedule_piece(piece: Program, steps: Mapping[str, int]) -> Program:
         if time.thread_time() > deadline:
             raise Refused(f"it would take too long to compile: more than {_MOST_SECONDS} seconds")
-        return accepted(auto_schedule(backend, {**hints, **steps})(piece))
+        known = {**hints, **steps}
+        own = {size.name: known[size.name] for size in sizes_of(piece) if size.name in known}
+        return accepted(auto_schedule(backend, own)(piece))
 
     tables = (np.array([c.value for c in v], t.dtype.numpy) for t, v in rolled.tables.items())
     return Scheduled(schedule_in_pieces(rolled, schedule_piece), tuple(tables), rolled.steps)

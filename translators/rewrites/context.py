@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from loopfold.adt import Body, Expr, If, Map, Program, Refused, Step, Stmt, fold, postorder
+from loopfold.adt.memo import memoized
 from loopfold.adt.node import Node
 from loopfold.adt.refusal import accepted
 from loopfold.translators.analyses.polyhedra import proves
@@ -86,5 +87,10 @@ def _recorded(before: Program, step: Step, after: Program) -> Program:
 @families.size_of.register
 def _size_as_written(program: Program) -> int:
     """Verifying reads a statement as often as it is written, so each of those counts."""
-    written = fold(program, lambda part, inner: 0 if isinstance(part, Expr) else 1 + sum(inner))
-    return written + sum(1 for _ in postorder(program))
+    return sum(map(_size_of_nest, program.body))
+
+
+@memoized
+def _size_of_nest(nest: Stmt) -> int:
+    written = fold(nest, lambda part, inner: 0 if isinstance(part, Expr) else 1 + sum(inner))
+    return written + sum(1 for _ in postorder(nest))

@@ -5,45 +5,45 @@ from math import prod
 
 from loopfold.adt import Program, Store
 from loopfold.translators.analyses.reductions import as_ordered_reduction, as_reduction
-from loopfold.translators.analyses.sites import Site, name_of
+from loopfold.translators.analyses.sites import Site
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.rewrites import reorder
+from loopfold.translators.rewrites.loops.kinds import loop_at
+from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
-from loopfold.translators.tactics.steps import apply, enclosing_loops, loop_at, visit
+from loopfold.translators.tactics.steps import at_each, enclosing_loops, step
 
 LONG_RUN = 512
 
 
-def align_iteration_spaces(program: Program, estimates: Estimates) -> Program:
+@at_each(Store)
+def align_iteration_spaces(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Order each reduction's loops by the strides of the largest tensor that it reads.
 
     A sum down the columns then runs along the rows, as the nests that feed it do.
     """
+    reduction = as_reduction(site.statement) or as_ordered_reduction(site.statement)
+    if reduction is None or not loads_in(reduction.term):
+        return None
+    largest = max(loads_in(reduction.term), key=lambda load: estimates.nbytes(load.tensor))
 
-    def align(program: Program, site: Site) -> Program:
-        reduction = as_reduction(site.statement) or as_ordered_reduction(site.statement)
-        if reduction is None or not loads_in(reduction.term):
-            return program
-        largest = max(loads_in(reduction.term), key=lambda load: estimates.nbytes(load.tensor))
+    def stride(loop: Site) -> float:
+        step = estimates.stride(largest.tensor, largest.indices, loop_at(loop).var)
+        return step or float("inf")
 
-        def stride(loop: Site) -> float:
-            step = estimates.stride(largest.tensor, largest.indices, loop_at(loop).var)
-            return step or float("inf")
+    loops = enclosing_loops(program, site)
+    wanted = sorted(loops, key=stride, reverse=True)
+    while loops and loops[0] == wanted[0]:
+        loops, wanted = loops[1:], wanted[1:]
+    if not loops or _reads_long_runs(loops, wanted, estimates):
+        return None
+    return step(reorder, *wanted)
 
-        loops = enclosing_loops(program, site)
-        wanted = sorted(loops, key=stride, reverse=True)
-        while loops and loops[0] == wanted[0]:
-            loops, wanted = loops[1:], wanted[1:]
-        if not loops or reads_long_runs(loops, wanted):
-            return program
-        return apply(program, reorder(*(name_of(program, loop) for loop in wanted)))
 
-    def reads_long_runs(loops: list[Site], wanted: list[Site]) -> bool:
-        """Whether the inner loops are right and long, so that the outer may stay for threads."""
-        pairs = zip(reversed(loops), reversed(wanted), strict=True)
-        in_place = takewhile(lambda pair: pair[0] == pair[1], pairs)
-        run = prod(estimates.extent(loop) for loop, _ in in_place)
-        return run >= LONG_RUN and estimates.extent(loops[0]) >= ENOUGH_TASKS
-
-    return visit(program, Store, align)
+def _reads_long_runs(loops: list[Site], wanted: list[Site], estimates: Estimates) -> bool:
+    """Whether the inner loops are right and long, so that the outer may stay for threads."""
+    pairs = zip(reversed(loops), reversed(wanted), strict=True)
+    in_place = takewhile(lambda pair: pair[0] == pair[1], pairs)
+    run = prod(estimates.extent(loop) for loop, _ in in_place)
+    return run >= LONG_RUN and estimates.extent(loops[0]) >= ENOUGH_TASKS

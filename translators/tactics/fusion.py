@@ -1,17 +1,21 @@
 """Computing values where they are used, so that they never travel to memory."""
 
+from returns.result import Success
+
 from loopfold.adt import Alloc, Program, Store
 from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Site, name_of, siblings
+from loopfold.translators.analyses.sites import Site, siblings
 from loopfold.translators.rewrites import (
     compute_at_reduction,
     compute_inline,
     inline_translate,
     merge_loops,
 )
+from loopfold.translators.strategies import seq
+from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates, cost
-from loopfold.translators.tactics.steps import apply, visit
+from loopfold.translators.tactics.steps import at_each, step
 
 # What a store and a load of a temporary cost, in additions. A store to memory fetches its line,
 # writes it back and pushes the operands out of the cache.
@@ -19,9 +23,9 @@ IN_CACHE, IN_MEMORY = (1, 1), (20, 4)
 CACHE_BYTES = 512 * 1024
 
 
-def fuse_neighbours(program: Program, estimates: Estimates) -> Program:
+def fuse_neighbours(_: Estimates) -> Strategy:
     """Merge loops over the same range, and inline what is then made and used in one iteration."""
-    return apply(program, merge_loops(), inline_translate())
+    return seq(step(merge_loops), step(inline_translate))
 
 
 def uses_of(program: Program, alloc: Site) -> tuple[list[Access], list[Access]]:
@@ -33,29 +37,34 @@ def uses_of(program: Program, alloc: Site) -> tuple[list[Access], list[Access]]:
     return [a for a in uses if a.writes], [a for a in uses if not a.writes]
 
 
-def inline_by_cost(program: Program, estimates: Estimates) -> Program:
+def inline_by_cost(estimates: Estimates) -> Strategy:
     """Inline a temporary where computing it again costs less than storing and loading it."""
 
-    def inline(program: Program, alloc: Site) -> Program:
-        match uses_of(program, alloc):
-            case [Access(tensor, site=Site(Store() as store) as producer)], [_, *_] as loads:
-                if as_reduction(store):
-                    return program
-            case _:
-                return program
-        made, used = estimates.runs(producer), sum(estimates.runs(load.site) for load in loads)
-        # With all its readers in one nest, a later tactic can keep it in the cache.
-        nearby = len({load.site.path[0] for load in loads}) == 1
-        cached = nearby or estimates.nbytes(tensor) <= CACHE_BYTES
-        storing, loading = IN_CACHE if cached else IN_MEMORY
-        if cost(store.value) * (used - made) > storing * made + loading * used:
-            return program
-        return apply(program, compute_inline(name_of(program, alloc)))
+    def inline(program: Program) -> Outcome:
+        inlined = _inline_if_cheaper(estimates)(program)
+        return inlined if inlined == Success(program) else inlined.bind(fuse_neighbours(estimates))
 
-    inlined = visit(program, Alloc, inline)
-    return program if inlined is program else fuse_neighbours(inlined, estimates)
+    return inline
 
 
-def share_reduction_passes(program: Program, estimates: Estimates) -> Program:
+@at_each(Alloc)
+def _inline_if_cheaper(program: Program, alloc: Site, estimates: Estimates) -> Strategy | None:
+    match uses_of(program, alloc):
+        case [Access(tensor, site=Site(Store() as store) as producer)], [_, *_] as loads:
+            if as_reduction(store):
+                return None
+        case _:
+            return None
+    made, used = estimates.runs(producer), sum(estimates.runs(load.site) for load in loads)
+    # With all its readers in one nest, a later tactic can keep it in the cache.
+    nearby = len({load.site.path[0] for load in loads}) == 1
+    cached = nearby or estimates.nbytes(tensor) <= CACHE_BYTES
+    storing, loading = IN_CACHE if cached else IN_MEMORY
+    if cost(store.value) * (used - made) > storing * made + loading * used:
+        return None
+    return step(compute_inline, alloc)
+
+
+def share_reduction_passes(_: Estimates) -> Strategy:
     """Let reductions that read the same elements do so in one pass."""
-    return apply(program, compute_at_reduction())
+    return step(compute_at_reduction)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, If, Map, Program, Refused
-from loopfold.adt.index import constant, subtract
+from loopfold.adt import Alloc, If, Map, Program, Refused, Tensor
+from loopfold.adt.refusal import accepted, refusing
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dependences import carried_reductions
@@ -14,7 +15,6 @@ from loopfold.translators.analyses.sites import (
     Path,
     Site,
     inside,
-    name_of,
     site_at,
     walk,
 )
@@ -28,14 +28,16 @@ from loopfold.translators.rewrites import (
     unroll,
     vectorize,
 )
-from loopfold.translators.rewrites.rewrite import Rewrite
+from loopfold.translators.rewrites.loops.kinds import extent_of, loop_at
+from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.steps import (
-    apply,
+    at_each,
     enclosing_loops,
+    from_the_end,
     inner_loops,
-    loop_at,
-    visit,
+    is_near,
+    step,
 )
 from loopfold.translators.tactics.tiling import private_producers
 
@@ -48,44 +50,33 @@ MOST_UNROLLED = 16
 STENCIL_TILES = {2: (32, 64), 3: (8, 8, 32)}
 
 
-def bind_nests(program: Program, estimates: Estimates) -> Program:
+@at_each(Map, outermost_first=True)
+def bind_nests(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Make a grid of each outermost loop whose iterations share nothing, or only a reduction."""
-
-    def spread(program: Program, site: Site) -> Program:
-        if any(map(_is_bound, (*enclosing_loops(program, site), *walk(site)))):
-            return program
-        chain = _spreadable(site)
-        if not chain or all(_extent(loop) in (0, 1) for loop in chain):
-            return program
-        count = prod(map(estimates.extent, chain))
-        if not any(inner_loops(chain[-1])):
-            reducing = [bool(carried_reductions(loop)) for loop in chain]
-            if reducing[0] and not reducing[-1]:
-                return _columns(program, chain, reducing.count(True), estimates)
-            if any(reducing) and not reducing[0]:
-                chain = chain[: reducing.index(True)]
-                count = prod(map(estimates.extent, chain))
-            else:
-                return _elements(program, chain, estimates)
-        rows = [loop for loop in walk(chain[-1]) if _is_row(loop, chain, estimates)]
-        longest = max(
-            (estimates.runs(row) * estimates.extent(row) // count for row in rows), default=0
-        )
-        if count < FEW_ROWS and longest >= LONG_ROW:
-            return program  # The host goes through the rows, and each fills the device.
-        if rows:
-            return _rows(program, chain, estimates)
-        return _elements(program, chain, estimates)
-
-    return visit(program, Map, spread, outermost_first=True)
-
-
-def _is_bound(site: Site) -> bool:
-    return isinstance(site.statement, Map) and site.statement.kind in GPU_AXES
+    if is_near(GPU_AXES, program, site):
+        return None
+    chain = _spreadable(site)
+    if not chain or all(_extent(loop) in (0, 1) for loop in chain):
+        return None
+    if not any(inner_loops(chain[-1])):
+        reducing = [bool(carried_reductions(loop)) for loop in chain]
+        if reducing[0] and not reducing[-1]:
+            if reducing != sorted(reducing, reverse=True):
+                return partial(_rows, chain[:1], estimates)
+            return partial(_columns, chain, reducing.count(True), estimates)
+        if reducing[0] or not any(reducing):
+            return partial(_elements, chain, estimates)
+        chain = chain[: reducing.index(True)]
+    count = prod(map(estimates.extent, chain))
+    rows = [loop for loop in walk(chain[-1]) if _is_row(loop, chain, estimates)]
+    lengths = (estimates.runs(row) * estimates.extent(row) // count for row in rows)
+    if count < FEW_ROWS and max(lengths, default=0) >= LONG_ROW:
+        return None  # The host goes through the rows, and each fills the device.
+    return partial(_rows if rows else _elements, chain, estimates)
 
 
 def _extent(site: Site) -> int | None:
-    return constant(subtract(loop_at(site).stop, loop_at(site).start))
+    return extent_of(loop_at(site))
 
 
 def _chain(site: Site) -> list[Site]:
@@ -150,9 +141,9 @@ class _Nest(NamedTuple):
     def site(self, depth: int) -> Site:
         return _chain(site_at(self.program, self.path))[depth]
 
-    def step(self, rewrite: Callable[..., Rewrite], depths: list[int], *more: object) -> "_Nest":
-        names = [name_of(self.program, self.site(depth)) for depth in depths]
-        return _Nest(apply(self.program, rewrite(*names, *more)), self.path)
+    def step(self, rewrite: Callable[..., Strategy], depths: list[int], *more: object) -> "_Nest":
+        taken = step(rewrite, *map(self.site, depths), *more)
+        return _Nest(accepted(taken(self.program)), self.path)
 
     def fused(self, first: int, count: int) -> tuple["_Nest", int]:
         """Fuse as many as can be of some loops, from the innermost out, and count those left."""
@@ -182,10 +173,7 @@ class _Nest(NamedTuple):
                 nest = nest.step(bind, [depth], kind)
             elif kind == "vector":
                 nest = nest.step(vectorize, [depth])
-            elif (
-                kind == "unrolled"
-                and (_extent(nest.site(depth)) or MOST_UNROLLED + 1) <= MOST_UNROLLED
-            ):
+            elif kind == "unrolled" and 0 < (_extent(nest.site(depth)) or 0) <= MOST_UNROLLED:
                 nest = nest.step(unroll, [depth])
         return nest
 
@@ -199,7 +187,8 @@ def _outer_grid(count: int) -> list[tuple[int, str]]:
     return list(zip(reversed(range(count)), ("blockIdx.y", "blockIdx.z"), strict=False))[::-1]
 
 
-def _elements(program: Program, chain: list[Site], estimates: Estimates) -> Program:
+@refusing
+def _elements(chain: list[Site], estimates: Estimates, program: Program) -> Program:
     """Neighbouring threads take neighbouring iterations, and several each where they reduce."""
     nest, count = _Nest(program, chain[0].path).fused(0, len(chain))
     last = nest.site(count - 1)
@@ -233,7 +222,8 @@ def _is_dense(chain: list[Site], estimates: Estimates) -> bool:
     )
 
 
-def _rows(program: Program, chain: list[Site], estimates: Estimates) -> Program:
+@refusing
+def _rows(chain: list[Site], estimates: Estimates, program: Program) -> Program:
     """A warp for each short row, and a block for each long one."""
     nest, count = _Nest(program, chain[0].path).fused(0, len(chain))
     team = nest.site(count - 1)
@@ -285,20 +275,15 @@ def _across_threads(program: Program, team: Site, threads: int, lanes: int) -> P
     return program
 
 
-def _columns(program: Program, chain: list[Site], reducing: int, estimates: Estimates) -> Program:
+@refusing
+def _columns(chain: list[Site], reducing: int, estimates: Estimates, program: Program) -> Program:
     """Reduce down the columns: threadIdx.x goes along a row, and the rest share the rows."""
-    if any(carried_reductions(loop) for loop in chain[reducing:]) or not all(
-        map(carried_reductions, chain[:reducing])
-    ):
-        return _rows(program, chain[:1], estimates)
     lanes = _lanes(chain[-1], estimates, _extent(chain[-1]) or 1)
     nest, across = _Nest(program, chain[0].path).fused(reducing, len(chain) - reducing)
     nest, down = nest.fused(0, reducing)
     row, column = down - 1, down + across - 1
-    height, width = (
-        estimates.extent(nest.site(row)),
-        -(-estimates.extent(nest.site(column)) // lanes),
-    )
+    height = estimates.extent(nest.site(row))
+    width = -(-estimates.extent(nest.site(column)) // lanes)
     others = [(depth, "serial") for depth in range(column) if depth != row]
     if height <= ITEMS or width >= ENOUGH_BLOCKS * BLOCK // 2:
         nest, (x, lane) = nest.cut(column, min(BLOCK, max(WARP, _power_of_two(width))), lanes)
@@ -324,39 +309,43 @@ def _columns(program: Program, chain: list[Site], reducing: int, estimates: Esti
     ).program
 
 
-def stage_stencils(program: Program, estimates: Estimates) -> Program:
+@at_each(Map)
+def stage_stencils(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Give each block a tile, and compute the temporaries that only it reads in shared memory."""
+    chain = _spreadable(site) if len(site.path) == 1 and loop_at(site).kind not in GPU_AXES else []
+    shape = STENCIL_TILES.get(len(chain))
+    if not shape or any(inner_loops(chain[-1])) or any(map(carried_reductions, chain)):
+        return None
+    producers = private_producers(program, site, estimates)
+    if not producers or estimates.extent(chain[-1]) < WARP:
+        return None
+    return partial(_staged, from_the_end(program, site).path, shape, producers, estimates)
 
-    def place(program: Program, site: Site) -> Program:
-        chain = _spreadable(site) if len(site.path) == 1 and not _is_bound(site) else []
-        shape = STENCIL_TILES.get(len(chain))
-        if not shape or any(inner_loops(chain[-1])) or any(map(carried_reductions, chain)):
-            return program
-        producers = private_producers(program, site, estimates)
-        if not producers or estimates.extent(chain[-1]) < WARP:
-            return program
-        nest, rank = _Nest(program, site.path), len(shape)
-        for depth in reversed(range(rank)):
-            nest, _ = nest.cut(depth, shape[depth])
-        tiles = [(2 * depth, "serial") for depth in range(rank)]
-        nest = nest.arranged(*tiles, *((2 * depth + 1, "serial") for depth in range(rank)))
-        from_end = len(nest.program.body) - site.path[0]
-        for tensor in producers:
-            placed = apply(
-                nest.program, compute_at(tensor.name, name_of(nest.program, nest.site(rank - 1)))
-            )
-            nest = _Nest(placed, (len(placed.body) - from_end,))
-        block = nest.site(rank - 1)
-        staged = [s.statement.tensor for s in walk(block) if isinstance(s.statement, Alloc)]
-        if sum(map(estimates.nbytes, staged)) > SHARED_BYTES:
-            return program
-        program = nest.arranged(*_outer_grid(rank - 1), (rank - 1, "blockIdx.x")).program
-        for inner in reversed(list(inner_loops(site_at(program, block.path)))):
-            stage, count = _Nest(program, inner.path), len(_chain(inner))
-            stage, (x,) = stage.cut(count - 1, WARP)
-            stage, (y,) = stage.cut(count - 2, BLOCK // WARP) if count > 1 else (stage, [None])
-            x = x and x + (y is not None)
-            program = stage.arranged((y, "threadIdx.y"), (x, "threadIdx.x")).program
+
+@refusing
+def _staged(
+    path: Path,
+    shape: tuple[int, ...],
+    producers: list[Tensor],
+    estimates: Estimates,
+    program: Program,
+) -> Program:
+    nest, rank = _Nest(program, path), len(shape)
+    for depth in reversed(range(rank)):
+        nest, _ = nest.cut(depth, shape[depth])
+    tiles = [(2 * depth, "serial") for depth in range(rank)]
+    nest = nest.arranged(*tiles, *((2 * depth + 1, "serial") for depth in range(rank)))
+    for tensor in producers:
+        nest = nest.step(partial(compute_at, tensor.name), [rank - 1])
+    block = nest.site(rank - 1)
+    staged = [s.statement.tensor for s in walk(block) if isinstance(s.statement, Alloc)]
+    if sum(map(estimates.nbytes, staged)) > SHARED_BYTES:
         return program
-
-    return visit(program, Map, place)
+    program = nest.arranged(*_outer_grid(rank - 1), (rank - 1, "blockIdx.x")).program
+    for inner in reversed(list(inner_loops(site_at(program, block.path)))):
+        stage, count = _Nest(program, inner.path), len(_chain(inner))
+        stage, (x,) = stage.cut(count - 1, WARP)
+        stage, (y,) = stage.cut(count - 2, BLOCK // WARP) if count > 1 else (stage, [None])
+        x = x and x + (y is not None)
+        program = stage.arranged((y, "threadIdx.y"), (x, "threadIdx.x")).program
+    return program

@@ -1,20 +1,14 @@
 """Choosing the loops that become vectors and threads."""
 
-from contextlib import suppress
-
-from loopfold.adt import Const, Map, Program, Refused
-from loopfold.translators.analyses.sites import Site, inside, name_of, walk
+from loopfold.adt import Const, Map, Program
+from loopfold.translators.analyses.sites import Site, inside
 from loopfold.translators.lowering.nests import trip_count
 from loopfold.translators.rewrites import fuse, parallel, split, unroll, vectorize
+from loopfold.translators.rewrites.loops.kinds import loop_at
+from loopfold.translators.strategies import choice, seq
+from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import (
-    apply,
-    enclosing_loops,
-    inner_loops,
-    loop_at,
-    name,
-    visit,
-)
+from loopfold.translators.tactics.steps import at_each, enclosing_loops, inner_loops, is_near, step
 
 SHORT_LOOP = 7  # Up to here a loop leaves most of a vector empty, and is unrolled instead.
 WORTH_THREADS = 200_000  # In additions: below this, waking a thread costs more than it saves.
@@ -33,48 +27,35 @@ def _suits_vectors(site: Site) -> bool:
     return chosen or (not _is_short(site) and all(map(_is_short, inner_loops(site))))
 
 
-def use_threads(program: Program, estimates: Estimates) -> Program:
+def _is_worth_threads(site: Site, estimates: Estimates) -> bool:
+    free = loop_at(site).kind in ("serial", "vector")
+    return free and estimates.extent(site) > 1 and estimates.work(site) >= WORTH_THREADS
+
+
+@at_each(Map, outermost_first=True)
+def use_threads(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """In each nest with enough work, make parallel the outermost loop with enough iterations."""
-
-    def spread(program: Program, site: Site) -> Program:
-        if not is_worthwhile(site):
-            return program
-        related = [*enclosing_loops(program, site), *walk(site)]
-        if any(isinstance(s.statement, Map) and s.statement.kind == "parallel" for s in related):
-            return program
-        if _suits_vectors(site):
-            length = min(TASK_ELEMENTS, max(64, estimates.extent(site) // ENOUGH_TASKS // 64 * 64))
-            program = apply(program, split(name_of(program, site), length))
-        elif estimates.extent(site) < ENOUGH_TASKS:
-            match inside(site):
-                case [Site(Map(_, Const(), Const())) as inner] if not _suits_vectors(inner):
-                    both = name_of(program, site), name_of(program, inner)
-                    with suppress(Refused):
-                        fused = apply(program, fuse(*both))
-                        return apply(fused, parallel(name(fused, site.path)))
-            if any(map(is_worthwhile, inner_loops(site))):
-                return program
-        return apply(program, parallel(name(program, site.path)))
-
-    def is_worthwhile(site: Site) -> bool:
-        free = loop_at(site).kind in ("serial", "vector")
-        return free and estimates.extent(site) > 1 and estimates.work(site) >= WORTH_THREADS
-
-    return visit(program, Map, spread, outermost_first=True)
+    if not _is_worth_threads(site, estimates) or is_near(("parallel",), program, site):
+        return None
+    threads = step(parallel, site)
+    if _suits_vectors(site):
+        length = min(TASK_ELEMENTS, max(64, estimates.extent(site) // ENOUGH_TASKS // 64 * 64))
+        return seq(step(split, site, length), threads)
+    if estimates.extent(site) >= ENOUGH_TASKS:
+        return threads
+    alone = [] if any(_is_worth_threads(s, estimates) for s in inner_loops(site)) else [threads]
+    match inside(site):
+        case [Site(Map(_, Const(), Const())) as inner] if not _suits_vectors(inner):
+            return choice(seq(step(fuse, site, inner), threads), *alone)
+    return choice(*alone)
 
 
-def use_vectors(program: Program, estimates: Estimates) -> Program:
+@at_each(Map)
+def use_vectors(program: Program, site: Site, _: Estimates) -> Strategy | None:
     """Vectorize the innermost loops. Around very short ones, unroll those and take the next."""
-
-    def widen(program: Program, site: Site) -> Program:
-        if loop_at(site).kind != "serial":
-            return program
-        if _is_short(site):
-            return apply(program, unroll(name_of(program, site)))
-        if any(loop_at(outer).kind == "vector" for outer in enclosing_loops(program, site)):
-            return program
-        return (
-            apply(program, vectorize(name_of(program, site))) if _suits_vectors(site) else program
-        )
-
-    return visit(program, Map, widen)
+    if loop_at(site).kind != "serial":
+        return None
+    if _is_short(site):
+        return step(unroll, site)
+    in_lanes = any(loop_at(outer).kind == "vector" for outer in enclosing_loops(program, site))
+    return step(vectorize, site) if _suits_vectors(site) and not in_lanes else None

@@ -2,25 +2,25 @@
 
 from loopfold.adt import Const, Load, Map, OpCall, Program, Store, postorder
 from loopfold.adt.index import remainder
-from loopfold.translators.analyses.sites import Site, name_of
+from loopfold.translators.analyses.sites import Site
 from loopfold.translators.rewrites import simplify, split
+from loopfold.translators.rewrites.loops.kinds import loop_at
+from loopfold.translators.strategies import seq
+from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import apply, loop_at, visit
+from loopfold.translators.tactics.steps import at_each, step
 
 
-def split_reshaped_loops(program: Program, estimates: Estimates) -> Program:
+@at_each(Map)
+def split_reshaped_loops(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Make two loops of one that indexes by `i // n` and `i % n`, so that strides are plain."""
-
-    def cut(program: Program, site: Site) -> Program:
-        loop = loop_at(site)
-        if loop.kind != "serial" or loop.start is not Const(0):
-            return program
-        uses = (node for node in postorder(loop) if isinstance(node, Load | Store))
-        for node in postorder(*(index for use in uses for index in use.indices)):
-            match node:
-                case OpCall("remainder", (var, Const(int(n)))) if var is loop.var and n > 1:
-                    if remainder(loop.stop, n) is Const(0) and loop.stop is not Const(n):
-                        return apply(program, split(name_of(program, site), n), simplify())
-        return program
-
-    return visit(program, Map, cut)
+    loop = loop_at(site)
+    if loop.kind != "serial" or loop.start is not Const(0):
+        return None
+    uses = (node for node in postorder(loop) if isinstance(node, Load | Store))
+    for node in postorder(*(index for use in uses for index in use.indices)):
+        match node:
+            case OpCall("remainder", (var, Const(int(n)))) if var is loop.var and n > 1:
+                if remainder(loop.stop, n) is Const(0) and loop.stop is not Const(n):
+                    return seq(step(split, site, n), step(simplify))
+    return None

@@ -1,16 +1,20 @@
 """The automatic schedule: a short list of tactics for each backend."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 
 from returns.result import Result
 
 from loopfold.adt import Program, Refusal, Refused
 from loopfold.adt.refusal import accepted, refusing
+from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.rewrites import fuse_ifs, hoist_ifs, remove_dead, shrink_buffers
 from loopfold.translators.rewrites.rewrite import Rewrite
+from loopfold.translators.strategies import seq
+from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.alignment import align_iteration_spaces
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import (
@@ -26,36 +30,24 @@ from loopfold.translators.tactics.short_reductions import (
     vectorize_across_reductions,
 )
 from loopfold.translators.tactics.staging import stage_outputs
-from loopfold.translators.tactics.steps import apply
-from loopfold.translators.tactics.summation import block_sums
+from loopfold.translators.tactics.steps import Tactic, step
+from loopfold.translators.tactics.summation import block_long_sums, keep_sums_accurate
 from loopfold.translators.tactics.tiling import tile_stencils, tile_transposes, tile_wide_reductions
 
-Tactic = Callable[[Program, Estimates], Program]
 
-
-def drop_unused(program: Program, estimates: Estimates) -> Program:
+def drop_unused(_: Estimates) -> Strategy:
     """Remove what no output depends on."""
-    return apply(program, remove_dead())
+    return step(remove_dead)
 
 
-def localise_buffers(program: Program, estimates: Estimates) -> Program:
+def localise_buffers(_: Estimates) -> Strategy:
     """Make each temporary as small and short-lived as it can be."""
-    return apply(program, shrink_buffers())
+    return step(shrink_buffers)
 
 
-def block_long_sums(program: Program, estimates: Estimates) -> Program:
-    """Keep float sums accurate, counting on the lanes that innermost loops are about to get."""
-    return block_sums(program, 256, will_vectorize=True)
-
-
-def keep_sums_accurate(program: Program, estimates: Estimates) -> Program:
-    """Keep float sums accurate in a program whose loops already have their kinds."""
-    return block_sums(program, 32, will_vectorize=False)
-
-
-def clear_guards(program: Program, estimates: Estimates) -> Program:
+def clear_guards(_: Estimates) -> Strategy:
     """Take the guards that splitting left out of the inner loops."""
-    return apply(program, fuse_ifs(), hoist_ifs())
+    return seq(step(fuse_ifs), step(hoist_ifs))
 
 
 _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
@@ -96,32 +88,41 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
 }
 
 
+def _signed(tactic: Tactic, estimates: Estimates) -> Strategy:
+    """A tactic's strategy, with its name on each step that it takes."""
+
+    def sign(before: Program, after: Program) -> Program:
+        taken = (replace(s, tactic=tactic.__name__) for s in after.history[len(before.history) :])
+        return replace(after, history=(*before.history, *taken))
+
+    return lambda program: tactic(estimates)(program).map(partial(sign, program))
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class _Schedule(Rewrite):
-    spelled: str
-    tactics: tuple[Tactic, ...] | None
-    sizes: tuple[tuple[str, int], ...] = ()
+    backend: str
+    hints: tuple[tuple[str, int], ...]
 
     def __call__(self, program: Program) -> Result[Program, Refusal]:
-        return self._run(program).alt(lambda refusal: replace(refusal, step=self.spelled))
+        result = verify(program).bind(self._scheduled)
+        return result.alt(lambda refusal: replace(refusal, step=repr(self)))
 
     def __repr__(self) -> str:
-        return self.spelled
+        return f"auto_schedule({self.backend!r}{f', {dict(self.hints)}' if self.hints else ''})"
 
     @refusing
-    def _run(self, program: Program) -> Program:
-        if self.tactics is None:
+    def _scheduled(self, program: Program) -> Program:
+        if self.backend not in _TACTICS:
             raise Refused(f"there is no such backend; choose from {', '.join(_TACTICS)}")
-        for size, hint in self.sizes:
+        sizes = [size.name for size in sizes_of(program)]
+        for size, hint in self.hints:
+            if size not in sizes:
+                choices = f"choose from {', '.join(sizes)}" if sizes else "the program has none"
+                raise Refused(f"there is no size {size!r}; {choices}")
             if not isinstance(hint, Integral) or hint < 0:
                 raise Refused(f"the hint for {size} must be a whole number, not {hint!r}")
-        program = accepted(verify(program))
-        estimates = Estimates({size: int(hint) for size, hint in self.sizes})
-        for tactic in self.tactics:
-            earlier, program = program.history, tactic(program, estimates)
-            taken = (replace(s, tactic=tactic.__name__) for s in program.history[len(earlier) :])
-            program = replace(program, history=(*earlier, *taken))
-        return program
+        estimates = Estimates({size: int(hint) for size, hint in self.hints})
+        return accepted(seq(*(_signed(t, estimates) for t in _TACTICS[self.backend]))(program))
 
 
 def auto_schedule(backend: str, sizes: Mapping[str, int] | None = None) -> Rewrite:
@@ -129,9 +130,9 @@ def auto_schedule(backend: str, sizes: Mapping[str, int] | None = None) -> Rewri
 
     Each step is in the result's history, with the name of the tactic that chose it. `sizes` gives
     likely values of the symbolic sizes. They affect speed alone: the result is right for all sizes.
+    A hint for a size that the program lacks is refused.
     """
-    spelled = f"auto_schedule({backend!r}{f', {dict(sizes)}' if sizes else ''})"
-    return _Schedule(spelled, _TACTICS.get(backend), tuple((sizes or {}).items()))
+    return _Schedule(backend, tuple((sizes or {}).items()))
 
 
-accurate_sums: Rewrite = _Schedule("accurate_sums", (keep_sums_accurate,))
+accurate_sums = _signed(keep_sums_accurate, Estimates({}))

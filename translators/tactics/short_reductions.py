@@ -3,13 +3,21 @@
 from loopfold.adt import Map, Program, Tensor
 from loopfold.translators.analyses.accesses import accesses, writes
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Site, inside, name_of, top_level, walk
+from loopfold.translators.analyses.sites import Site, inside
 from loopfold.translators.analyses.variables import free_variables, fresh_name
 from loopfold.translators.lowering.nests import trip_count
 from loopfold.translators.rewrites import cache_read, permute_axes, reorder, vectorize
+from loopfold.translators.rewrites.loops.kinds import loop_at
+from loopfold.translators.strategies import seq
+from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
-from loopfold.translators.tactics.steps import apply, inner_loops, loop_at, name, visit
+from loopfold.translators.tactics.steps import (
+    at_each,
+    from_the_end,
+    inner_loops,
+    step,
+)
 
 LONGEST_REDUCTION = 128
 FEWEST_LANES = 8
@@ -17,29 +25,31 @@ LARGEST_BLOCK = 4096  # Elements that stay in the first-level cache from one col
 REUSE = 16  # How many times over a table must be read to be worth a transposed copy.
 
 
-def vectorize_across_reductions(program: Program, estimates: Estimates) -> Program:
+@at_each(Map)
+def vectorize_across_reductions(
+    program: Program, site: Site, estimates: Estimates
+) -> Strategy | None:
     """Vectorize the loop around short reductions, where small tables can be transposed to suit.
 
     Along a short reduction, most of the time would go on folding each vector down to one number.
     """
+    inner = list(inner_loops(site))
+    if loop_at(site).kind != "serial" or estimates.extent(site) < FEWEST_LANES or not inner:
+        return None
+    tables = _crosswise_tables(program, site, estimates)
+    if tables is None or not all(map(_is_short_reduction, inner)):
+        return None
+    copies = (_transposed_copy(table, axis) for table, axis in tables.items())
+    return seq(*copies, step(vectorize, from_the_end(program, site)))
 
-    def across(program: Program, site: Site) -> Program:
-        inner = list(inner_loops(site))
-        if loop_at(site).kind != "serial" or estimates.extent(site) < FEWEST_LANES or not inner:
-            return program
-        tables = _crosswise_tables(program, site, estimates)
-        if tables is None or not all(map(_is_short_reduction, inner)):
-            return program
-        # The copies go in at the start, so the loop keeps its place counted from the end.
-        from_end = [s.path for s in walk(*top_level(program))][::-1].index(site.path)
-        for table, axis in tables.items():
-            others = (other for other in range(len(table.shape)) if other != axis)
-            copy = fresh_name(f"{table.name}_read", program)
-            program = apply(program, cache_read(table.name), permute_axes(copy, *others, axis))
-        loop = list(walk(*top_level(program)))[-1 - from_end]
-        return apply(program, vectorize(name_of(program, loop)))
 
-    return visit(program, Map, across)
+def _transposed_copy(table: Tensor, axis: int) -> Strategy:
+    def copied(program: Program) -> Outcome:
+        others = (other for other in range(len(table.shape)) if other != axis)
+        copy = fresh_name(f"{table.name}_read", program)
+        return seq(step(cache_read, table.name), step(permute_axes, copy, *others, axis))(program)
+
+    return copied
 
 
 def _is_short_reduction(site: Site) -> bool:
@@ -67,23 +77,19 @@ def _crosswise_tables(
     return tables
 
 
-def reduce_down_short_rows(program: Program, estimates: Estimates) -> Program:
+@at_each(Map)
+def reduce_down_short_rows(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Where a block of short rows is reduced to one number, let each lane go down a column.
 
     The lanes are then folded once a block, and not once a row.
     """
-
-    def swap(program: Program, site: Site) -> Program:
-        match inside(site):
-            case [Site(Map(kind="serial")) as row] if loop_at(site).kind == "serial":
-                rows, length = estimates.extent(site), estimates.extent(row)
-            case _:
-                return program
-        if length < FEWEST_LANES or rows * length > LARGEST_BLOCK or not _is_short_reduction(row):
-            return program
-        if not writes(site.statement) <= carried_reductions(site).keys():
-            return program
-        program = apply(program, reorder(name_of(program, row), name_of(program, site)))
-        return apply(program, vectorize(name(program, site.path)))
-
-    return visit(program, Map, swap)
+    match inside(site):
+        case [Site(Map(kind="serial")) as row] if loop_at(site).kind == "serial":
+            rows, length = estimates.extent(site), estimates.extent(row)
+        case _:
+            return None
+    if length < FEWEST_LANES or rows * length > LARGEST_BLOCK or not _is_short_reduction(row):
+        return None
+    if not writes(site.statement) <= carried_reductions(site).keys():
+        return None
+    return seq(step(reorder, row, site), step(vectorize, site))

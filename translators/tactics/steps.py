@@ -1,10 +1,13 @@
-"""How a tactic takes its steps: through the public rewrites, keeping what is accepted."""
+"""What tactics are made of. Each gives a strategy over the public rewrites."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterator
+from functools import partial, wraps
+from typing import Any
 
-from loopfold.adt import Map, Program, Refused
-from loopfold.adt.refusal import accepted
+from returns.result import Success
+
+from loopfold.adt import Map, Program
+from loopfold.adt.refusal import refusing
 from loopfold.translators.analyses.sites import (
     Path,
     Site,
@@ -14,60 +17,67 @@ from loopfold.translators.analyses.sites import (
     top_level,
     walk,
 )
-from loopfold.translators.rewrites.rewrite import Rewrite
+from loopfold.translators.strategies import repeat
+from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
+from loopfold.translators.tactics.estimates import Estimates
+
+Tactic = Callable[[Estimates], Strategy]
+Choice = Callable[[Program, Site, Estimates], Strategy | None]
+"""What to do about one statement, if anything."""
 
 # Each step reads the whole program, so this bounds steps times statements.
 PATIENCE = 2_000_000
 
 
-def apply(program: Program, *rewrites: Rewrite) -> Program:
-    """Apply rewrites in turn, leaving out of the history those that changed nothing."""
-    for rewrite in rewrites:
-        changed = accepted(rewrite(program))
-        program = program if changed == program else changed
-    return program
+def step(rewrite: Callable[..., Strategy], *args: Any) -> Strategy:
+    """A rewrite that stays out of the history if it changes nothing.
 
-
-def name(program: Program, path: Path) -> str:
-    """What a rewrite calls the loop at a path."""
-    return name_of(program, site_at(program, path))
-
-
-def visit(
-    program: Program,
-    kind: type,
-    change: Callable[[Program, Site], Program],
-    *,
-    outermost_first: bool = False,
-) -> Program:
-    """Offer each statement of a kind to `change`, consumers first, until it wants no more.
-
-    A change that is refused part of the way is dropped whole. So is one that leads back to an
-    earlier program, as when two statements of one nest ask for opposite loop orders.
+    A site among the arguments stands for the name of whatever is at its path by then.
     """
-    declined, reached = set(), {program}
-    patience = PATIENCE
-    while patience > 0:
-        sites = list(walk(*top_level(program)))
-        patience -= len(sites)
-        for site in sites if outermost_first else reversed(sites):
-            if not isinstance(site.statement, kind) or (site.statement, site.frames) in declined:
-                continue
-            with suppress(Refused):
-                changed = change(program, site)
-                if changed not in reached:
-                    reached.add(program := changed)
-                    break
-            declined.add((site.statement, site.frames))
-        else:
-            break
-    return program
+
+    def take(program: Program) -> Outcome:
+        named = (_name_at(program, x.path) if isinstance(x, Site) else x for x in args)
+        return rewrite(*named)(program).map(lambda new: program if new == program else new)
+
+    return take
 
 
-def loop_at(site: Site) -> Map:
-    """The statement of a site that is known to be a loop."""
-    assert isinstance(site.statement, Map)
-    return site.statement
+def _name_at(program: Program, path: Path) -> str:
+    return name_of(program, site_at(program, (path[0] % len(program.body), *path[1:])))
+
+
+def from_the_end(program: Program, site: Site) -> Site:
+    """A site whose path holds good while the program's earlier statements come and go."""
+    return site._replace(path=(site.path[0] - len(program.body), *site.path[1:]))
+
+
+def at_each(kind: type, *, outermost_first: bool = False) -> Callable[[Choice], Tactic]:
+    """Make a tactic that offers a function each statement of a kind, consumers first.
+
+    A choice that is refused is dropped. So is one that leads back to an earlier program, as when
+    two statements of one nest ask for opposite loop orders.
+    """
+
+    def tactic(choose: Choice, estimates: Estimates, start: Program) -> Outcome:
+        declined, reached = set(), {start}
+
+        def somewhere(program: Program) -> Outcome:
+            sites = list(walk(*top_level(program)))
+            if (len(reached) - 1) * len(sites) > PATIENCE:
+                return NO_MATCH
+            for site in sites if outermost_first else reversed(sites):
+                key = site.statement, site.frames
+                if isinstance(site.statement, kind) and key not in declined:
+                    chosen = refusing(choose)(program, site, estimates).value_or(None)
+                    if chosen and (new := chosen(program).value_or(program)) not in reached:
+                        reached.add(new)
+                        return Success(new)
+                    declined.add(key)
+            return NO_MATCH
+
+        return repeat(somewhere)(start)
+
+    return lambda choose: wraps(choose)(lambda estimates: partial(tactic, choose, estimates))
 
 
 def inner_loops(site: Site) -> Iterator[Site]:
@@ -83,3 +93,9 @@ def enclosing_loops(program: Program, site: Site) -> list[Site]:
     """The loops around a statement, outermost first."""
     around = (site_at(program, site.path[:depth]) for depth in range(1, len(site.path)))
     return [outer for outer in around if isinstance(outer.statement, Map)]
+
+
+def is_near(kinds: Container[str], program: Program, site: Site) -> bool:
+    """Whether a loop of one of these kinds lies at a site, around it or inside it."""
+    related = (*enclosing_loops(program, site), *walk(site))
+    return any(isinstance(s.statement, Map) and s.statement.kind in kinds for s in related)

@@ -4,18 +4,14 @@ from loopfold.adt import Program, Store
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Site, name_of, walk
+from loopfold.translators.analyses.sites import Site, walk
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites import merge_loops, rfactor, shrink_buffers, split
+from loopfold.translators.rewrites.loops.kinds import loop_at
+from loopfold.translators.strategies import seq
+from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import (
-    apply,
-    enclosing_loops,
-    inner_loops,
-    loop_at,
-    name,
-    visit,
-)
+from loopfold.translators.tactics.steps import at_each, enclosing_loops, inner_loops, step
 
 SCALAR_BLOCK = 64
 LANES = 8  # A vector loop keeps at least this many partial sums, each with a block of its own.
@@ -23,31 +19,39 @@ LANES = 8  # A vector loop keeps at least this many partial sums, each with a bl
 _LONG = Estimates({}, unknown=2**24)
 
 
-def block_sums(program: Program, length: int, *, will_vectorize: bool) -> Program:
+@at_each(Store)
+def block_long_sums(program: Program, site: Site, _: Estimates) -> Strategy | None:
+    """Keep float sums accurate, counting on the lanes that innermost loops are about to get."""
+    return _in_blocks(program, site, 256, will_vectorize=True)
+
+
+@at_each(Store)
+def keep_sums_accurate(program: Program, site: Site, _: Estimates) -> Strategy | None:
+    """Keep float sums accurate in a program whose loops already have their kinds."""
+    return _in_blocks(program, site, 32, will_vectorize=False)
+
+
+def _in_blocks(program: Program, site: Site, length: int, will_vectorize: bool) -> Strategy | None:
     """Add `length` terms at a time into partial sums, and those in turn where there are many."""
-
-    def block(program: Program, site: Site) -> Program:
-        reduction, store = as_reduction(site.statement), site.statement
-        assert isinstance(store, Store)
-        if reduction is None or reduction.op != "add" or store.tensor.dtype.kind != "f":
-            return program
-        loops = _summing_loops(program, site, store)
-        # Partial sums of one number cost next to nothing, so their blocks can be shorter.
-        adds_partial_sums = loops and any(inner_loops(loops[0])) and not store.indices
-        room = min(length, SCALAR_BLOCK) if adds_partial_sums else length
-        for loop in loops:
-            if loop_at(loop).kind in GPU_AXES:
-                room = length  # Each thread and each block has a partial sum of its own.
-                continue
-            innermost = not any(inner_loops(loop))
-            if loop_at(loop).kind == "vector" or (will_vectorize and innermost):
-                room *= LANES
-            if _LONG.extent(loop) > 2 * room:
-                return _with_partial_sums(program, loop, room)
-            room //= _LONG.extent(loop)
-        return program
-
-    return visit(program, Store, block)
+    reduction, store = as_reduction(site.statement), site.statement
+    assert isinstance(store, Store)
+    if reduction is None or reduction.op != "add" or store.tensor.dtype.kind != "f":
+        return None
+    loops = _summing_loops(program, site, store)
+    # Partial sums of one number cost next to nothing, so their blocks can be shorter.
+    adds_partial_sums = loops and any(inner_loops(loops[0])) and not store.indices
+    room = min(length, SCALAR_BLOCK) if adds_partial_sums else length
+    for loop in loops:
+        if loop_at(loop).kind in GPU_AXES:
+            room = length  # Each thread and each block has a partial sum of its own.
+            continue
+        innermost = not any(inner_loops(loop))
+        if loop_at(loop).kind == "vector" or (will_vectorize and innermost):
+            room *= LANES
+        if _LONG.extent(loop) > 2 * room:
+            return _with_partial_sums(loop, room)
+        room //= _LONG.extent(loop)
+    return None
 
 
 def _summing_loops(program: Program, site: Site, store: Store) -> list[Site]:
@@ -63,7 +67,6 @@ def _summing_loops(program: Program, site: Site, store: Store) -> list[Site]:
     return loops
 
 
-def _with_partial_sums(program: Program, loop: Site, length: int) -> Program:
-    if length >= LANES:
-        program = apply(program, split(name_of(program, loop), 1 << (length.bit_length() - 1)))
-    return apply(program, rfactor(name(program, loop.path)), merge_loops(), shrink_buffers())
+def _with_partial_sums(loop: Site, length: int) -> Strategy:
+    cut = [step(split, loop, 1 << (length.bit_length() - 1))] if length >= LANES else []
+    return seq(*cut, step(rfactor, loop), step(merge_loops), step(shrink_buffers))

@@ -1,17 +1,23 @@
 """Working a tile at a time, so that what is used twice is still in the cache."""
 
-from contextlib import suppress
-
-from loopfold.adt import Alloc, Map, Program, Refused, Tensor
+from loopfold.adt import Alloc, Map, Program, Tensor
 from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Site, inside, name_of, site_at, top_level
+from loopfold.translators.analyses.sites import Site, inside, site_at, top_level
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites import compute_at, reorder, split, tile
+from loopfold.translators.rewrites.loops.kinds import loop_at
+from loopfold.translators.strategies import attempt, seq
+from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
-from loopfold.translators.tactics.steps import apply, inner_loops, loop_at, name, visit
+from loopfold.translators.tactics.steps import (
+    at_each,
+    from_the_end,
+    inner_loops,
+    step,
+)
 
 LONGEST_CHAIN = 6  # Each stage widens the border that neighbouring tiles both compute.
 FEWEST_ROWS, MOST_ROWS = 16, 4096
@@ -19,33 +25,32 @@ TRANSPOSE_TILE = 64
 STRIP = 1024
 
 
-def tile_stencils(program: Program, estimates: Estimates) -> Program:
+@at_each(Map)
+def tile_stencils(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Cut a nest into tiles, and compute the large temporaries that only it reads tile by tile."""
+    chain = private_producers(program, site, estimates) if len(site.path) == 1 else []
+    if not chain:
+        return None
+    row_bytes = sum(map(estimates.nbytes, chain)) // estimates.extent(site)
+    rows = _power_of_two(min(CACHE_BYTES // max(row_bytes, 1), MOST_ROWS))
+    inner, nest = list(inner_loops(site)), from_the_end(program, site)
+    if rows >= FEWEST_ROWS or len(inner) != 1:
+        return seq(step(split, site, max(rows, FEWEST_ROWS)), _compute_in_tiles(chain, nest, 0))
+    columns = estimates.extent(inner[0]) * CACHE_BYTES // (row_bytes * FEWEST_ROWS)
+    width = max(_power_of_two(columns), FEWEST_ROWS)
+    return seq(step(tile, site, inner[0], FEWEST_ROWS, width), _compute_in_tiles(chain, nest, 1))
 
-    def place(program: Program, site: Site) -> Program:
-        chain = private_producers(program, site, estimates) if len(site.path) == 1 else []
-        if not chain:
-            return program
-        row_bytes = sum(map(estimates.nbytes, chain)) // estimates.extent(site)
-        rows = _power_of_two(min(CACHE_BYTES // max(row_bytes, 1), MOST_ROWS))
-        outer, inner = name_of(program, site), list(inner_loops(site))
-        if rows >= FEWEST_ROWS or len(inner) != 1:
-            cut, depth = split(outer, max(rows, FEWEST_ROWS)), 0
-        else:
-            columns = estimates.extent(inner[0]) * CACHE_BYTES // (row_bytes * FEWEST_ROWS)
-            width = max(_power_of_two(columns), FEWEST_ROWS)
-            cut, depth = tile(outer, name_of(program, inner[0]), FEWEST_ROWS, width), 1
-        tiled = placed = apply(program, cut)
-        from_end = len(tiled.body) - site.path[0]
-        with suppress(Refused):
-            for tensor in chain:
-                tile_loop = site_at(placed, (len(placed.body) - from_end,))
-                for _ in range(depth):
-                    tile_loop = next(inner_loops(tile_loop))
-                placed = apply(placed, compute_at(tensor.name, name_of(placed, tile_loop)))
-        return program if placed is tiled else placed
 
-    return visit(program, Map, place)
+def _compute_in_tiles(chain: list[Tensor], nest: Site, depth: int) -> Strategy:
+    """Move the first tensor to a loop of the nest, and then as many of the next as will go."""
+
+    def place(program: Program) -> Outcome:
+        loop = site_at(program, nest.path)
+        for _ in range(depth):
+            loop = next(inner_loops(loop))
+        return step(compute_at, chain[0].name, loop)(program)
+
+    return seq(place, attempt(_compute_in_tiles(chain[1:], nest, depth))) if chain else seq()
 
 
 def private_producers(program: Program, nest: Site, estimates: Estimates) -> list[Tensor]:
@@ -86,41 +91,29 @@ def _power_of_two(limit: int) -> int:
     return 1 << max(limit.bit_length() - 1, 0)
 
 
-def tile_transposes(program: Program, estimates: Estimates) -> Program:
+@at_each(Map)
+def tile_transposes(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Tile two loops where one large tensor runs along each, as in `x + y.T`."""
-
-    def cut(program: Program, site: Site) -> Program:
-        row = _only_row(site)
-        if row is None or min(map(estimates.extent, (site, row))) <= TRANSPOSE_TILE:
-            return program
-        crosswise = any(
-            a.indices
-            and estimates.nbytes(a.tensor) > CACHE_BYTES
-            and estimates.stride(a.tensor, a.indices, loop_at(site).var) == 1
-            and estimates.stride(a.tensor, a.indices, loop_at(row).var) > TRANSPOSE_TILE
-            for a in accesses(site)
-        )
-        if not crosswise:
-            return program
-        loops = name_of(program, site), name_of(program, row)
-        return apply(program, tile(*loops, TRANSPOSE_TILE, TRANSPOSE_TILE))
-
-    return visit(program, Map, cut)
+    row = _only_row(site)
+    if row is None or min(map(estimates.extent, (site, row))) <= TRANSPOSE_TILE:
+        return None
+    crosswise = any(
+        a.indices
+        and estimates.nbytes(a.tensor) > CACHE_BYTES
+        and estimates.stride(a.tensor, a.indices, loop_at(site).var) == 1
+        and estimates.stride(a.tensor, a.indices, loop_at(row).var) > TRANSPOSE_TILE
+        for a in accesses(site)
+    )
+    return step(tile, site, row, TRANSPOSE_TILE, TRANSPOSE_TILE) if crosswise else None
 
 
-def tile_wide_reductions(program: Program, estimates: Estimates) -> Program:
+@at_each(Map)
+def tile_wide_reductions(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Reduce down very long rows a strip of columns at a time, each strip's sums in the cache."""
-
-    def cut(program: Program, site: Site) -> Program:
-        row = _only_row(site)
-        if row is None or estimates.extent(row) < STRIP * ENOUGH_TASKS:
-            return program
-        if not carried_reductions(site):
-            return program
-        program = apply(program, split(name_of(program, row), STRIP))
-        return apply(program, reorder(name(program, row.path), name(program, site.path)))
-
-    return visit(program, Map, cut)
+    row = _only_row(site)
+    if row and estimates.extent(row) >= STRIP * ENOUGH_TASKS and carried_reductions(site):
+        return seq(step(split, row, STRIP), step(reorder, row, site))
+    return None
 
 
 def _only_row(site: Site) -> Site | None:

@@ -9,6 +9,7 @@ from benchmarks.other_workloads import OTHER_WORKLOADS, squared_error
 from benchmarks.workloads import WORKLOADS, blur_edges, column_moments, softmax
 from loopfold.adt import Alloc, Load, Map, postorder
 from loopfold.testing import random_arguments, random_program, run_as_python
+from loopfold.translators.analyses.variables import sizes_of
 
 rng = np.random.default_rng(0)
 EPSILONS = {"float32": 6, "float64": 32}
@@ -158,7 +159,9 @@ def test_the_history_alone_rebuilds_the_schedule(name):
 def test_hints_never_change_results(seed):
     random = Random(seed)
     program = random_program(random)
-    hints = dict.fromkeys("NMK", random.choice([0, 3, 5000, 10**6]))
+    hints = dict.fromkeys(
+        (size.name for size in sizes_of(program)), random.choice([0, 3, 5000, 10**6])
+    )
     arguments = random_arguments(program, random)
     fast = lf.auto_schedule("llvm", hints)(program).unwrap()
     got = lf.run(fast, arguments, "llvm").unwrap()
@@ -171,6 +174,7 @@ def test_hints_never_change_results(seed):
     [
         (lf.auto_schedule("lvm"), "auto_schedule('lvm'): there is no such backend; choose from"),
         (lf.auto_schedule("llvm", {"N": "big"}), "the hint for N must be a whole number"),
+        (lf.auto_schedule("llvm", {"ROWS": 9}), "there is no size 'ROWS'; choose from N"),
     ],
 )
 def test_bad_arguments_are_refused(schedule, cause):
