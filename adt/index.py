@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 
 from loopfold.adt.dtypes import DType
-from loopfold.adt.expressions import Const, Expr, OpCall, as_expr
+from loopfold.adt.expressions import Const, Expr, OpCall, Var, as_expr
+from loopfold.adt.intervals import POLYNOMIAL, is_moderate
 from loopfold.adt.memo import memoized
-from loopfold.adt.tree import fold
+from loopfold.adt.tree import fold, postorder
 
 Terms = Mapping[Expr, int]
 ONE = Const(1)
@@ -19,7 +20,7 @@ def terms(index: Expr) -> Terms:
 
     def below(node: Expr) -> tuple[Expr, ...]:
         match node:
-            case OpCall("add" | "subtract" | "negative" | "multiply", args):
+            case OpCall(op, args) if op in POLYNOMIAL:
                 return args
         return ()
 
@@ -143,3 +144,31 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
     """The conditions joined by a lazy `and`."""
     needed = [condition for condition in conditions if condition is not TRUE]
     return reduce(lambda a, b: OpCall("and", (a, b)), needed) if needed else TRUE
+
+
+def is_small_sum(index: Expr) -> bool:
+    """Whether an index is a sum of multiples of variables that no sizes bring near to wrapping."""
+    return all(isinstance(part, Var | Const) for part in terms(index)) and is_moderate(index)
+
+
+@memoized
+def tidy(node: Expr) -> Expr:
+    """An index expression with like terms collected, and whole multiples out of its divisions."""
+    match node:
+        case OpCall(op) if op in POLYNOMIAL and node.dtype is DType.I64:
+            return _with_remainders(from_terms(terms(node)))
+        case OpCall("floor_divide" | "remainder" as op, (x, Const(int(n), DType.I64))) if n > 0:
+            if is_small_sum(x):
+                return floor_divide(x, n) if op == "floor_divide" else remainder(x, n)
+    return node
+
+
+def _with_remainders(total: Expr) -> Expr:
+    """x = n * (x // n) + x % n, used wherever that makes a sum shorter."""
+    for part, factor in terms(total).items():
+        match part:
+            case OpCall("floor_divide", (x, Const(int(n))) as operands) if n > 0 == factor % n:
+                zero = subtract(x, add(multiply(n, part), OpCall("remainder", operands)))
+                other = add(total, multiply(factor // n, zero))
+                total = min(total, other, key=lambda each: len(list(postorder(each))))
+    return total

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from loopfold.adt.dtypes import DType
-from loopfold.adt.expressions import Const, Expr, OpCall, Var
+from loopfold.adt.expressions import Const, Expr, Load, OpCall, Var
+from loopfold.adt.memo import memoized
 from loopfold.adt.operators import CASTS
 from loopfold.adt.tree import postorder
 
@@ -39,6 +40,9 @@ USUAL_SIZE = Interval(-(2**30), 2**30)
 """What the text form takes a size to be. A call with a larger one is checked by itself."""
 LARGEST_SIZE = 2**40
 """No size is larger, and no loop has more trips."""
+ANY_SIZE = Interval(-LARGEST_SIZE, LARGEST_SIZE)
+MODERATE = 2**62
+"""Two numbers below this can be added or subtracted in 64 bits."""
 POLYNOMIAL = ("add", "subtract", "negative", "multiply")
 """Wrapping on the way does these no harm, so long as the last result fits."""
 
@@ -55,8 +59,8 @@ _MONOTONIC: Mapping[str, Callable[..., int]] = {
     "negative": operator.neg,
     "minimum": min,
     "maximum": max,
-    "left_shift": lambda a, count: a << max(0, min(count, 64)),
-    "right_shift": lambda a, count: a >> max(0, min(count, 64)),
+    "left_shift": lambda a, count: a << min(count, 64),
+    "right_shift": lambda a, count: a >> min(count, 64),
 }
 
 
@@ -68,8 +72,12 @@ def whole_range(dtype: DType) -> Interval:
 def exact_result(op: str, operands: Sequence[Interval]) -> Interval | None:
     """What an operator gives on Python's integers, or None where nothing is known."""
     match op, operands:
+        case "left_shift" | "right_shift", [a, count] if count.low < 0:
+            # A negative count shifts every bit out.
+            shifted = _at_corners(op, [a, Interval(0, max(count.high, 0))])
+            return hull([*shifted, 0, -(a.low < 0)])
         case _ if op in _MONOTONIC:
-            return hull([_MONOTONIC[op](*corner) for corner in product(*operands)])
+            return _at_corners(op, operands)
         case "floor_divide", [a, b] if b.low > 0:
             return hull([x // y for x, y in product(a, b)])
         case "floor_divide", [a, _]:
@@ -94,17 +102,24 @@ def exact_result(op: str, operands: Sequence[Interval]) -> Interval | None:
     return None
 
 
+def _at_corners(op: str, operands: Sequence[Interval]) -> Interval:
+    return hull([_MONOTONIC[op](*corner) for corner in product(*operands)])
+
+
 def hull(values: Sequence[int]) -> Interval:
     """The least interval that holds some numbers."""
     return Interval(min(values), max(values))
 
 
-def exact_intervals(roots: Sequence[Expr], known: Known) -> dict[Expr, Interval]:
+def exact_intervals(
+    roots: Sequence[Expr], known: Known, size: Interval = USUAL_SIZE
+) -> dict[Expr, Interval]:
     """What each integer or boolean part would be if its own last operation did not wrap.
 
+    A variable that is not `known` may be any `size`.
+
     >>> i = Var("i")
-    >>> square = OpCall("multiply", (i, i))
-    >>> exact_intervals([square], {i: Interval(0, 9)})[square]
+    >>> exact_intervals([i * i], {i: Interval(0, 9)})[i * i]
     Interval(low=0, high=81)
     """
     found: dict[Expr, Interval] = {}
@@ -116,20 +131,55 @@ def exact_intervals(roots: Sequence[Expr], known: Known) -> dict[Expr, Interval]
             case Const(value):
                 exact = Interval(int(value), int(value))
             case Var():
-                exact = exact or USUAL_SIZE
+                exact = exact or size
             case OpCall(op, args) if node.dtype is not DType.BOOL and found.keys() >= set(args):
                 operands = [found[arg].wrapped(arg.dtype) for arg in args]
-                exact = exact_result(op, operands)
+                exact = exact or exact_result(op, operands)
         found[node] = exact or _WHOLE[node.dtype]
     return found
 
 
-def interval_of(expression: Expr, known: Known) -> Interval:
+def interval_of(expression: Expr, known: Known, size: Interval = USUAL_SIZE) -> Interval:
     """What an integer expression may be."""
-    return exact_intervals([expression], known)[expression].wrapped(expression.dtype)
+    return exact_intervals([expression], known, size)[expression].wrapped(expression.dtype)
 
 
-def loop_interval(start: Expr, stop: Expr, known: Known) -> Interval:
+def loop_interval(start: Expr, stop: Expr, known: Known, size: Interval = USUAL_SIZE) -> Interval:
     """What the variable of a loop may be."""
-    first, end = interval_of(start, known), interval_of(stop, known)
+    first, end = interval_of(start, known, size), interval_of(stop, known, size)
     return Interval(first.low, max(first.low, min(end.high - 1, first.high + LARGEST_SIZE)))
+
+
+def moderate_parts(roots: Sequence[Expr], known: Known) -> set[Expr]:
+    """The i64 parts that stay `MODERATE` whatever the sizes, and so do not wrap."""
+    found = exact_intervals(roots, known, ANY_SIZE).items()
+    return {part for part, each in found if part.dtype is DType.I64 and each.magnitude < MODERATE}
+
+
+@memoized
+def moderate_counts(root: Expr) -> set[Expr]:
+    """`moderate_parts`, where a product of two variables counts elements, and is itself a size."""
+    products = (
+        part for part in postorder(root) if isinstance(part, OpCall) and part.op == "multiply"
+    )
+    counts = (part for part in products if all(isinstance(arg, Var) for arg in part.args))
+    return moderate_parts([root], dict.fromkeys(counts, ANY_SIZE))
+
+
+def is_moderate(index: Expr) -> bool:
+    """Whether an index keeps clear of the ends of i64, as one that is read from memory may not."""
+    return index in moderate_counts(index)
+
+
+def counts_elements(index: Expr) -> bool:
+    """Whether a polynomial has such small factors that it is moderate if its products are sizes."""
+    for part in postorder(index):
+        if isinstance(part, Load) or (isinstance(part, OpCall) and part.op not in POLYNOMIAL):
+            return False
+    return interval_of(index, {}, Interval(-1, 1)).magnitude * LARGEST_SIZE < MODERATE
+
+
+def constant_limit(index: Expr) -> int | None:
+    """A number that an index never exceeds, unless it grows with the sizes or with the data."""
+    usual, most = (interval_of(index, {}, size).high for size in (USUAL_SIZE, ANY_SIZE))
+    return most if most == usual and most <= LARGEST_SIZE else None

@@ -21,6 +21,13 @@ def own_expressions(statement: Stmt) -> tuple[Expr, ...]:
     assert_never(statement)
 
 
+def with_own_expressions(statement: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
+    """A statement with the expressions among its children passed through `change`."""
+    return statement.rebuild(
+        [change(c) if isinstance(c, Expr) else c for c in statement.children()]
+    )
+
+
 def bodies_of(statement: Stmt) -> tuple[Sequence[Stmt], ...]:
     """A statement's own statement lists."""
     match statement:

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from loopfold.adt import DType, Expr, Load, Tensor, Var, fold, index
+from loopfold.adt import DType, Expr, Load, Tensor, Var, index
 from loopfold.adt.memo import memoized
-from loopfold.adt.tree import with_children
 from loopfold.tracing.sizes import ONE, ZERO, Shape, product
+from loopfold.translators.analyses.substitution import replaced
 
 Indices = tuple[Expr, ...]
 Order = tuple[int, ...]
@@ -131,11 +131,7 @@ def axes(count: int) -> Indices:
 def compose(index_map: Indices, indices: Indices) -> Indices:
     """The map at the given indices."""
     table = dict(zip(axes(len(indices)), indices, strict=True))
-
-    def fill(node: Expr, children: list[Expr]) -> Expr:
-        return table[node] if node in table else with_children(node, children)
-
-    return tuple(index.add(fold(part, fill)) for part in index_map)
+    return tuple(index.add(replaced(part, table)) for part in index_map)
 
 
 def flat_index(indices: Indices, shape: Shape) -> Expr:

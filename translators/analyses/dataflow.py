@@ -10,7 +10,8 @@ from loopfold.translators.analyses.footprints import element, in_shape, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
 from loopfold.translators.analyses.sites import Frames, Site
-from loopfold.translators.analyses.variables import loads_in, substitute
+from loopfold.translators.analyses.substitution import substitute
+from loopfold.translators.analyses.variables import loads_in
 
 Iteration = Mapping[Var, Expr]
 """Values for some loop variables. Any other stands for itself."""

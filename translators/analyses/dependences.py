@@ -20,7 +20,8 @@ from loopfold.translators.analyses.polyhedra import (
     smallest_example,
 )
 from loopfold.translators.analyses.sites import Frames, Site, loops_of
-from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
+from loopfold.translators.analyses.substitution import substitute
+from loopfold.translators.analyses.variables import free_variables, loads_in
 
 Indices = tuple[Expr, ...] | None
 _SMALL_FACTOR = 2**20

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from loopfold.adt import Alloc, Call, Const, Map, Program, Stmt, Tensor
 from loopfold.adt.nesting import statements_in, with_bodies
 from loopfold.translators.analyses.accesses import touches
-from loopfold.translators.analyses.variables import replace_tensor
+from loopfold.translators.analyses.substitution import replace_tensor
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.nests import trip_count
 

@@ -10,7 +10,7 @@ from loopfold.translators.analyses.sites import (
     top_level,
     walk,
 )
-from loopfold.translators.analyses.variables import substitute
+from loopfold.translators.analyses.substitution import substitute
 
 PROGRAM = lf.parse("""
 def f(B: Out[i64[4]], C: Out[i64[4]]):

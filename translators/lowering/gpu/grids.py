@@ -32,13 +32,13 @@ from loopfold.adt.index import add, ceil_divide, constant, minimum, multiply, re
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside
-from loopfold.translators.analyses.variables import free_variables, loads_in, replace_tensor
+from loopfold.translators.analyses.substitution import replace_tensor, respell
+from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
 from loopfold.translators.lowering.gpu.plan import WARP
 from loopfold.translators.lowering.gpu.thread_groups import BLOCK_AXES
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import replace_statements
-from loopfold.translators.rewrites.editing.scopes import respell
 
 _MOST_PARTS, _FEWEST_PARTS, _PARTIAL_RESULTS = 1024, 16, 2**17
 _UNKNOWN_EXTENT = 2048

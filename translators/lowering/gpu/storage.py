@@ -15,7 +15,8 @@ from loopfold.adt.nesting import with_bodies
 from loopfold.adt.tree import transform, with_children
 from loopfold.translators.analyses.accesses import Access, touches
 from loopfold.translators.analyses.sites import Loop, Site, walk
-from loopfold.translators.analyses.variables import free_variables, replace_tensor
+from loopfold.translators.analyses.substitution import replace_tensor
+from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.gpu.extents import ends_of
 from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Triple
 from loopfold.translators.lowering.gpu.thread_groups import Piece, Team, Unsuited, pieces

@@ -7,11 +7,12 @@ from loopfold.adt import Alloc, Const, Expr, If, Load, Map, Program, Stmt, Store
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, negation
+from loopfold.translators.analyses.substitution import respell
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.cleanup.algebra import IDENTITIES, Identity, simplified
 from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import at_most
-from loopfold.translators.rewrites.editing.scopes import Names, respell
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.loops.kinds import extent_of
 from loopfold.translators.rewrites.rewrite import primitive
 

@@ -1,18 +1,18 @@
 """The code that runs just some iterations of some statements, in their old order."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Const, Expr, If, Map, OpCall, Stmt, Var, index
 from loopfold.translators.analyses.regions import Region, union, variables_of, where
 from loopfold.translators.analyses.sites import Path, Site, inside, negation
+from loopfold.translators.analyses.substitution import replaced_and_tidied
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.editing.edits import does_nothing
-from loopfold.translators.rewrites.editing.index_substitution import respelled, tidy
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
-from loopfold.translators.rewrites.editing.scopes import Names, respell
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.loops.kinds import unrolled_if_fixed
 
 
@@ -89,7 +89,7 @@ class _Slicer(NamedTuple):
         holds, fails = context & where(branch.cond), context & where(negation(branch.cond))
         then, otherwise = self.each(inner[:cut], holds), self.each(inner[cut:], fails)
         if not holds or not fails:
-            return self._opened(then + otherwise, {})
+            return self._opened(then + otherwise)
         if not then:
             code = If(negation(branch.cond), _under_guards(otherwise))
         else:
@@ -115,7 +115,7 @@ class _Slicer(NamedTuple):
             context &= where(OpCall("equal", (var, only)))
             guards = where(*limits).given(context).conditions()
             code = self.each(body, context & where(*limits))
-            return self._opened(_guarded(guards, code), {var: only})
+            return _respelled(self._opened(_guarded(guards, code)), var, only)
         inner = context & _between(var, starts, stops)
         if not starts or not inner <= where(limits[0]):
             starts = [*starts, loop.start]
@@ -124,16 +124,14 @@ class _Slicer(NamedTuple):
         code = self.each(body, inner & where(*limits))
         moving = (s for s in starts if free_variables(s) & self.from_zero and not loads_in(s))
         if (origin := next(moving, None)) is not None:
-            code = _respelled(code, {var: index.add(origin, var)})
+            code = _respelled(code, var, index.add(origin, var))
             starts, stops = ([index.subtract(b, origin) for b in each] for each in (starts, stops))
         start, stop = _extreme("maximum", starts), _extreme("minimum", stops)
         return _with_loop(Map(var, start, stop, loop.kind, ()), code)
 
-    def _opened(self, code: list[_Guarded], values: Mapping[Var, Expr]) -> list[_Guarded]:
+    def _opened(self, code: list[_Guarded]) -> list[_Guarded]:
         statements = self.names.opened([piece.statement for piece in code])
-        return _respelled(
-            [_Guarded(p.guards, s) for p, s in zip(code, statements, strict=True)], values
-        )
+        return [_Guarded(piece.guards, s) for piece, s in zip(code, statements, strict=True)]
 
 
 def _between(var: Var, starts: Sequence[Expr], stops: Sequence[Expr]) -> Region:
@@ -148,15 +146,9 @@ def _extreme(op: str, bounds: Sequence[Expr]) -> Expr:
     return reduce(lambda a, b: OpCall(op, (a, b)), constants_first)
 
 
-def _respelled(code: list[_Guarded], values: Mapping[Var, Expr]) -> list[_Guarded]:
-    values = {var: tidy(value) for var, value in values.items()}
-    # `respell` reaches the shapes of temporaries, and the second pass only tidies what it put in.
-    statements = respell((piece.statement for piece in code), values)
-    arrived = {var: var for value in values.values() for var in free_variables(value)}
-    return [
-        _Guarded(tuple(respelled(g, values) for g in piece.guards), respelled(statement, arrived))
-        for piece, statement in zip(code, statements, strict=True)
-    ]
+def _respelled(code: list[_Guarded], var: Var, value: Expr) -> list[_Guarded]:
+    put_in = partial(replaced_and_tidied, table={var: index.tidy(value)})
+    return [_Guarded(tuple(map(put_in, guards)), put_in(statement)) for guards, statement in code]
 
 
 def _guarded(guards: tuple[Expr, ...], code: list[_Guarded]) -> list[_Guarded]:

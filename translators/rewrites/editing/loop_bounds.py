@@ -7,10 +7,10 @@ from typing import NamedTuple
 import islpy as isl
 
 from loopfold.adt import Const, Expr, Map, OpCall, Var, index
+from loopfold.adt.intervals import is_moderate
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.polyhedra import Problem, proves
 from loopfold.translators.analyses.sites import Frames
-from loopfold.translators.analyses.variables import loads_in
 
 _LARGEST_FACTOR = 2**62
 
@@ -58,13 +58,6 @@ def limits_of(var: Var, conditions: tuple[Expr, ...], hidden: tuple[Var, ...] = 
 def at_most(a: Expr, b: Expr, frames: Frames) -> bool:
     """Whether a <= b wherever the frames hold."""
     return a is b or proves(frames, OpCall("less_equal", (a, b)))
-
-
-def is_moderate(bound: Expr) -> bool:
-    """Whether a bound keeps clear of the ends of i64, as one that is read from memory may not."""
-    if loads_in(bound):
-        return proves((), OpCall("less", (bound, OpCall("add", (bound, Const(1))))))
-    return all(abs(factor) < _LARGEST_FACTOR for factor in index.terms(bound).values())
 
 
 def length_of(loop: Map) -> Expr:

@@ -1,36 +1,15 @@
-"""Keeping names apart when statements change scope, and respelling a loop's variable."""
+"""Keeping names apart when statements change scope."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
-from loopfold.adt import (
-    Alloc,
-    Body,
-    Call,
-    Expr,
-    If,
-    Load,
-    Map,
-    Program,
-    Stmt,
-    Store,
-    Tensor,
-    Var,
-    fold,
-    index,
-)
+from loopfold.adt import Alloc, Expr, If, Map, Program, Stmt, Tensor, Var
 from loopfold.adt.memo import memoized
-from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.sites import Site
-from loopfold.translators.analyses.variables import (
-    fresh_name,
-    loads_in,
-    sizes_of,
-    substitute,
-)
+from loopfold.translators.analyses.substitution import respell
+from loopfold.translators.analyses.variables import fresh_name, sizes_of
 
 
 @memoized
@@ -96,7 +75,7 @@ class Names:
                     renamed[statement.tensor] = self.fresh(statement.tensor)
                 used = {statement.tensor} if isinstance(statement, Alloc) else touches(statement)
                 table = {old: renamed[old] for old in used if old in renamed}
-                joined += respell([statement], tensors=table) if table else [statement]
+                joined += respell([statement], table)
         return joined
 
     def opened(self, statements: list[Stmt]) -> list[Stmt]:
@@ -104,7 +83,7 @@ class Names:
         for place in range(len(statements)):
             match statements[place]:
                 case Alloc(old) if (new := self.unique(old)) is not old:
-                    rest = respell(statements[place:], tensors={old: new})
+                    rest = respell(statements[place:], {old: new})
                     statements = [*statements[:place], *rest]
         return statements
 
@@ -115,47 +94,4 @@ class Names:
         clashing = [named for named in defined_in(loop)[1:] if named.name == var.name]
         tensors = {named: self.fresh(named) for named in clashing if isinstance(named, Tensor)}
         # An inner loop over `var` takes the name that has just come free.
-        return respell(loop.body, {var: loop.var, loop.var: value}, tensors)
-
-
-def respell(
-    statements: Iterable[Stmt],
-    variables: Mapping[Var, Expr] = {},
-    tensors: Mapping[Tensor, Tensor] = {},
-) -> list[Stmt]:
-    """Replace variables and tensors all at once, in the shapes of temporaries too.
-
-    No name hides another in a verified program, so a loop's own variable is renamed like any other.
-    """
-    body = Body(statements)
-    table = dict(tensors)
-    for named in (named for statement in body.statements for named in defined_in(statement)):
-        if isinstance(named, Tensor) and variables:
-            shape = tuple(_tidy(size, substitute(size, variables)) for size in named.shape)
-            table[named] = Tensor(tensors.get(named, named).name, named.dtype, shape)
-
-    def combine(node: Any, new: list[Any]) -> Any:
-        match node:
-            case Var():
-                return variables.get(node, node)
-            case Load(tensor, indices):
-                return Load(table.get(tensor, tensor), tuple(map(_tidy, indices, new)))
-            case Store(tensor, indices):
-                return Store(table.get(tensor, tensor), tuple(map(_tidy, indices, new)), new[-1])
-            case Alloc(tensor, scope):
-                return Alloc(table.get(tensor, tensor), scope)
-            case Call(function, inputs, outputs, attrs):
-                ins, outs = (tuple(table.get(t, t) for t in group) for group in (inputs, outputs))
-                return Call(function, ins, outs, attrs)
-            case Map(var, start, stop, kind):
-                renamed = variables.get(var, var)
-                assert isinstance(renamed, Var)
-                start, stop = _tidy(start, new[0]), _tidy(stop, new[1])
-                return Map(renamed, start, stop, kind, new[2].statements)
-        return with_children(node, new)
-
-    return list(fold(body, combine).statements)
-
-
-def _tidy(old: Expr, new: Expr) -> Expr:
-    return new if new is old or loads_in(new) else index.from_terms(index.terms(new))
+        return respell(loop.body, {var: loop.var, loop.var: value, **tensors})

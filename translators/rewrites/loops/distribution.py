@@ -34,7 +34,8 @@ from loopfold.translators.analyses.sites import (
     splice,
     walk,
 )
-from loopfold.translators.analyses.variables import free_variables, loads_in, replace_tensor
+from loopfold.translators.analyses.substitution import replace_tensor
+from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.cleanup.simplification import branches
 from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, length_of, limits_of

@@ -32,6 +32,7 @@ from loopfold.translators.analyses.sites import (
     splice,
     walk,
 )
+from loopfold.translators.analyses.substitution import respell
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.cleanup.algebra import (
     COMPARISONS,
@@ -43,7 +44,7 @@ from loopfold.translators.rewrites.cleanup.guards import conjuncts
 from loopfold.translators.rewrites.cleanup.simplification import Simplifier
 from loopfold.translators.rewrites.editing.loop_bounds import largest, limits_of, smallest
 from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, require_steady
-from loopfold.translators.rewrites.editing.scopes import Names, new_variable, respell
+from loopfold.translators.rewrites.editing.scopes import Names, new_variable
 from loopfold.translators.rewrites.loops.kinds import loop_at, unrolled_if_fixed
 from loopfold.translators.rewrites.rewrite import primitive
 

@@ -17,13 +17,14 @@ from loopfold.adt import (
     Witness,
     index,
 )
+from loopfold.adt.intervals import is_moderate
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Loop, Site, find_loop, inside, site_at, splice, walk
-from loopfold.translators.analyses.variables import substitute
+from loopfold.translators.analyses.substitution import respell, substitute
 from loopfold.translators.rewrites.cleanup.algebra import simplified
-from loopfold.translators.rewrites.editing.loop_bounds import is_moderate, length_of
+from loopfold.translators.rewrites.editing.loop_bounds import length_of
 from loopfold.translators.rewrites.editing.reevaluation import require_steady
-from loopfold.translators.rewrites.editing.scopes import new_variable, respell
+from loopfold.translators.rewrites.editing.scopes import new_variable
 from loopfold.translators.rewrites.loops.interchange import reordered
 from loopfold.translators.rewrites.loops.kinds import (
     extent_of,

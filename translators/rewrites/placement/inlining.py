@@ -2,45 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import Any
 
-from loopfold.adt import (
-    Body,
-    Expr,
-    Load,
-    OpCall,
-    Program,
-    Refused,
-    Stmt,
-    Store,
-    Var,
-    fold,
-    index,
-)
-from loopfold.adt.tree import with_children
+from loopfold.adt import Expr, Load, OpCall, Program, Refused, Stmt, Store, Var, index
+from loopfold.adt.nesting import with_own_expressions
 from loopfold.translators.analyses.accesses import Access, accesses, writes
-from loopfold.translators.analyses.dataflow import (
-    Iteration,
-    common_frames,
-    primes,
-    runs_before,
-)
+from loopfold.translators.analyses.dataflow import Iteration, common_frames, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
 from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.regions import variables_of, where
-from loopfold.translators.analyses.sites import (
-    Frames,
-    Loop,
-    Path,
-    loops_of,
-    siblings,
-    site_at,
-)
-from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
+from loopfold.translators.analyses.sites import Frames, Loop, Path, loops_of, siblings, site_at
+from loopfold.translators.analyses.substitution import replaced, replaced_and_tidied, substitute
+from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.editing.edits import Edit, edited, removal
-from loopfold.translators.rewrites.editing.index_substitution import respelled
 from loopfold.translators.rewrites.editing.scopes import defined_in
 from loopfold.translators.rewrites.placement.moving_stores import visiting, without_visitors
 from loopfold.translators.rewrites.rewrite import primitive
@@ -96,15 +71,9 @@ def _with_values(sources: dict[Expr, tuple[Access, Iteration]], statement: Stmt)
     for load, (write, at) in sources.items():  # A load inside an index comes before its owner.
         store = write.site.statement
         assert isinstance(store, Store)
-        values[load] = respelled(store.value, {v: substitute(e, values) for v, e in at.items()})
-
-    def below(node: Any) -> Sequence[Any]:
-        return () if node in values or isinstance(node, Body) else node.children()
-
-    def combine(node: Any, children: list[Any]) -> Any:
-        return values.get(node) or (with_children(node, children) if children else node)
-
-    return [fold(statement, combine, below=below)]
+        indices = {var: replaced(value, values) for var, value in at.items()}
+        values[load] = replaced_and_tidied(store.value, indices)
+    return [with_own_expressions(statement, lambda own: replaced(own, values))]
 
 
 def _source(program: Program, life: Lifetime, read: Access) -> tuple[Access, Iteration]:
@@ -172,7 +141,7 @@ def _solved(
     if not lasts:
         return None
     last = next((each for each in lasts if each in starts), None) or reduce(index.minimum, lasts)
-    return respelled(last, {**found, **dict(zip(coordinates, wanted, strict=True))})
+    return replaced_and_tidied(last, found | dict(zip(coordinates, wanted, strict=True)))
 
 
 def _reaches(write: Access, at: Iteration, read: Access) -> bool:
@@ -181,7 +150,7 @@ def _reaches(write: Access, at: Iteration, read: Access) -> bool:
     in_turn = runs_before(write, at, read, {})
     if in_turn is index.FALSE or any(map(loads_in, own)):
         return False
-    stored = [respelled(position, at) for position in write.indices or ()]
+    stored = [replaced_and_tidied(position, at) for position in write.indices or ()]
     pairs = zip(stored, read.indices or (), strict=True)
     claims: list[Expr] = [OpCall("equal", (a, b)) for a, b in pairs if a is not b]
     claims += [substitute(condition, at) for condition in own]

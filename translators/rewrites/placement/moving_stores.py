@@ -26,10 +26,11 @@ from loopfold.translators.analyses.sites import (
     site_at,
     walk,
 )
-from loopfold.translators.analyses.variables import fresh_name, substitute
+from loopfold.translators.analyses.substitution import respell, substitute
+from loopfold.translators.analyses.variables import fresh_name
 from loopfold.translators.rewrites.editing.edits import Edit, edited, removal
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, iterations_of, sliced
-from loopfold.translators.rewrites.editing.scopes import Names, defined_in, respell
+from loopfold.translators.rewrites.editing.scopes import Names, defined_in
 
 
 def visiting(var: Var) -> Var:
@@ -202,7 +203,7 @@ class Move:
         twice = {named for statement in beside for named in defined_in(statement)}
         local = (named for named in defined if isinstance(named, Tensor))
         tensors = {t: names.fresh(t) if t in twice else names.unique(t) for t in local}
-        return respell(code, variables, tensors)
+        return respell(code, {**variables, **tensors})
 
     def departures(self, others: Sequence[Site] = ()) -> Iterator[tuple[Path, Edit]]:
         """The edits that take the stores away, and the locals that only they or `others` use."""

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Body, If, Map, Stmt
+from loopfold.adt import If, Map, Stmt
+from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.sites import Path
-from loopfold.translators.rewrites.editing.scopes import Names, respell
+from loopfold.translators.rewrites.editing.scopes import Names
 
 
 class Guest(NamedTuple):
@@ -57,15 +58,6 @@ def _body(nest: Stmt) -> list[Stmt]:
 
 def _with_own_names(statement: Stmt, names: Names) -> Stmt:
     """A statement in which no temporary shares its name with anything else in the program."""
-
-    def renamed(body: Body) -> Body:
-        statements = [_with_own_names(inner, names) for inner in body.statements]
-        table = {s.tensor: names.unique(s.tensor) for s in statements if isinstance(s, Alloc)}
-        changes = {old: new for old, new in table.items() if old is not new}
-        return Body(respell(statements, tensors=changes) if changes else statements)
-
-    if not isinstance(statement, Map | If):
-        return statement
-    return statement.rebuild(
-        [renamed(c) if isinstance(c, Body) else c for c in statement.children()]
+    return with_bodies(
+        statement, lambda body: names.opened([_with_own_names(s, names) for s in body])
     )

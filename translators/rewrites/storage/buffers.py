@@ -3,15 +3,27 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from loopfold.adt import Body, Expr, Load, Map, Program, Stmt, Store, Tensor, Var, fold, index
+from loopfold.adt import (
+    Body,
+    Expr,
+    Load,
+    Map,
+    Program,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+    fold,
+    index,
+    transform,
+)
 from loopfold.adt.printer import names_in
 from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.boxes import Box
 from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.regions import Region, where, within
 from loopfold.translators.analyses.sites import Frames, Site, walk
-from loopfold.translators.analyses.variables import free_variables, fresh_name
-from loopfold.translators.rewrites.editing.index_substitution import respelled
+from loopfold.translators.analyses.variables import fresh_name
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, sliced
 from loopfold.translators.rewrites.editing.scopes import Names
 
@@ -25,9 +37,7 @@ class Buffer(NamedTuple):
 
     def load(self, indices: tuple[Expr, ...]) -> Load:
         """The element that stands in for the one at these indices."""
-        starts = (var for span in self.box.spans for var in free_variables(span.start))
-        moved = {var: var for var in starts}
-        located = (respelled(position, moved) for position in self.box.locate(indices))
+        located = (transform(position, index.tidy) for position in self.box.locate(indices))
         return Load(self.tensor, (*self.leading, *located))
 
     def store(self, indices: tuple[Expr, ...], value: Expr) -> Store:
