@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test fuzz check bench notebooks lab handouts
+.PHONY: demo test fuzz check packages bench notebooks lab handouts
 
 demo: .venv/installed
 	$(BIN)/python examples/softmax.py
@@ -17,6 +17,9 @@ check: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict -p loopfold
 	$(BIN)/lint-imports
+
+packages: .venv/installed
+	$(BIN)/python scripts/check_packages.py
 
 # glibc is told to keep freed memory, or the peers would pay for fresh pages and loopfold would not.
 bench: .venv/installed .venv/peers
