@@ -54,6 +54,10 @@ class Map(Node):
         self._set("kind", kind)
         self._set("body", Vector(body))
 
+    def with_body(self, body: Iterable[Stmt], kind: str | None = None) -> Map:
+        """The same range over other statements, and of another kind if one is given."""
+        return Map(self.var, self.start, self.stop, kind or self.kind, body)
+
     def children(self) -> tuple[Expr, Expr, Body]:
         return self.start, self.stop, Body(self.body)
 

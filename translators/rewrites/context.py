@@ -1,17 +1,22 @@
 """What loop programs add to rules and strategies: facts at each place, checks and a history."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, cast, get_args
 
 from loopfold.adt import Body, Expr, If, Map, Program, Refused, Step, Stmt, fold, postorder
 from loopfold.adt.memo import memoized
 from loopfold.adt.node import Node
 from loopfold.adt.refusal import accepted
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.sites import Frames, Loop, known_facts, loops_of, negation
+from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, loops_of, negation
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.strategies import families
+from loopfold.translators.strategies.combinators import at
+from loopfold.translators.strategies.strategy import Strategy
+
+T = TypeVar("T")
+_EXPRESSIONS = get_args(Expr)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +24,8 @@ class LoopContext(families.Context):
     """What is known where a node of a program stands. A rule asks for it as `context`."""
 
     frames: Frames = ()
+    nest: tuple[Site, ...] = field(default=(), compare=False, repr=False)
+    """The loops around the node as whole statements, each with the frames around it."""
 
     @property
     def loops(self) -> tuple[Loop, ...]:
@@ -39,12 +46,15 @@ class LoopContext(families.Context):
     def inside(self, node: Any, earlier: Sequence[Any]) -> "LoopContext":
         match node, earlier:
             case Map(var), [start, stop]:
-                return LoopContext((*self.frames, Loop(var, start, stop)))
-            case If(), [condition]:
-                return LoopContext((*self.frames, condition))
-            case If(), [condition, _]:
-                return LoopContext((*self.frames, negation(condition)))
+                nest = (*self.nest, Site(node, (), self.frames))
+                return type(self)((*self.frames, Loop(var, start, stop)), nest)
+            case If(), [condition, *then]:
+                holds = negation(condition) if then else condition
+                return type(self)((*self.frames, holds), self.nest)
         return self
+
+    def barren_for(self, wanted: tuple[type, ...]) -> tuple[type, ...]:
+        return () if any(issubclass(kind, wanted) for kind in _EXPRESSIONS) else _EXPRESSIONS
 
     def views(self, node: Any) -> Sequence[Any]:
         if type(node) is Body:
@@ -62,6 +72,24 @@ class LoopContext(families.Context):
             raise Refused(f"rule {rule} gave {new!r} in place of statements")
         body = Body(listed)
         return body.statements[0] if isinstance(old, Stmt) and len(body.statements) == 1 else body
+
+
+class _AsWritten(LoopContext):
+    """A built-in rule may draw a fresh name, so each use of a statement is rewritten by itself."""
+
+    def shares(self, node: Any) -> bool:
+        return isinstance(node, Expr)
+
+
+def rewritten(strategy: Strategy, part: T, frames: Frames = ()) -> T:
+    """Run a strategy for a built-in pass, on a program, a part of one or a list of statements.
+
+    Nothing is verified or recorded, since the pass answers for its own step.
+    """
+    if isinstance(part, list):
+        return cast(T, list(rewritten(strategy, Body(part), frames).statements))
+    known = known_facts(part) if isinstance(part, Program) else frames
+    return cast(T, accepted(at(strategy, _AsWritten(known))(part)))
 
 
 @families.context_of.register

@@ -18,6 +18,14 @@ class Context:
         """Where the child of a node stands that comes after the `earlier` ones."""
         return self
 
+    def barren_for(self, wanted: tuple[type, ...]) -> tuple[type, ...]:
+        """The classes of node that hold nothing for rules which ask for these classes."""
+        return ()
+
+    def shares(self, node: Any) -> bool:
+        """Whether what became of a node stands for every use of it."""
+        return True
+
     def views(self, node: Any) -> Sequence[Any]:
         """The forms in which a rule may be shown a node. It gets the first that it asks for."""
         return (node,)

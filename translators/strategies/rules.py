@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import cached_property, partial, update_wrapper
+from functools import cache, partial, update_wrapper
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -11,9 +11,8 @@ from returns.result import Result, Success
 
 from loopfold.adt import Program, Tree
 from loopfold.adt.interning import strict_key
-from loopfold.adt.refusal import accepted
 from loopfold.adt.tree import is_tree
-from loopfold.translators.strategies.families import Context, context_of
+from loopfold.translators.strategies.families import Context
 from loopfold.translators.strategies.fingerprints import fingerprint_of
 from loopfold.translators.strategies.progress import is_same
 from loopfold.translators.strategies.strategy import NO_MATCH, Local, Outcome, Strategy, checked
@@ -30,7 +29,8 @@ class Rule(Local):
         self.__name__ = self.__qualname__ = type(function).__name__
         update_wrapper(self, function, updated=())
         self.function, self.args = function, args
-        self._wanted, others = _parameters_of(function)
+        self._fingerprint = cache(partial(fingerprint_of, function))
+        self.wanted, others = _parameters_of(function)
         self.wants_context = others.pop("context", None) is not None
         self.parameters, self._keywords = tuple(others), dict(zip(others, args, strict=False))
         self._unbound = inspect.Signature([] if args else list(others.values()))
@@ -42,7 +42,7 @@ class Rule(Local):
             raise TypeError(f"{self} has parameters; call it first, as in {self}(...)")
         is_one_tree = len(args) == 1 and not keywords and is_tree(args[0])
         if not self.needs_arguments and (is_one_tree or not self._unbound.parameters):
-            return self._everywhere(*args, **keywords)
+            return checked(self.step, Traversal(bottom_up, (self,)).on_root, *args, **keywords)
         bound = self._unbound.bind(*args, **keywords)
         bound.apply_defaults()
         return self.given(bound.arguments.values())
@@ -50,17 +50,13 @@ class Rule(Local):
     def given(self, args: Iterable[Any]) -> "Rule":
         """The same function, with an argument for each of its parameters."""
         given = Rule(self.function, tuple(map(frozen, args)))
-        vars(given)["fingerprint"] = self.fingerprint
+        given._fingerprint = self._fingerprint
         return given
-
-    def _everywhere(self, tree: Any) -> Outcome:
-        sweep = Traversal(bottom_up, (self,))
-        return checked(self.step, lambda root: accepted(sweep.at(context_of(root))(root)), tree)
 
     def at(self, context: Context) -> Strategy:
         keywords = self._keywords | {"context": context} if self.wants_context else self._keywords
         function = partial(self.function, **keywords) if keywords else self.function
-        views, wanted = context.views, self._wanted
+        views, wanted = context.views, self.wanted
 
         def apply(node: Any) -> Outcome:
             for view in views(node):
@@ -77,10 +73,10 @@ class Rule(Local):
         new = context.fitted(node, found, self)
         return NO_MATCH if is_same(new, node) else Success(new)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """What tells it from another rule of its name. It is taken before the rule first runs."""
-        return fingerprint_of(self.function)
+        return self._fingerprint()
 
     def leaves(self) -> Iterator["Rule"]:
         yield self

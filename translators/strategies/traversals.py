@@ -6,6 +6,7 @@ call itself, so that depth is no limit and a shared node is rewritten once.
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 from returns.result import Success
@@ -32,9 +33,10 @@ Descent = Generator[tuple["Visitor", Any], Any, Any]
 class Visitor:
     """A strategy at work in one context, and what has become of the nodes there."""
 
-    def __init__(self, strategy: Strategy, context: Context, follows_context: bool) -> None:
-        self._strategy, self._context, self._follows_context = strategy, context, follows_context
-        self.apply = at(strategy, context)
+    def __init__(self, traversal: "Traversal", context: Context) -> None:
+        self._traversal, self.context = traversal, context
+        self._barren = context.barren_for(traversal.wanted)
+        self.apply = at(traversal.parts[0], context)
         self.results: dict[int, tuple[Any, Any]] = {}
 
     def attempt(self, node: Any) -> Any:
@@ -49,7 +51,8 @@ class Visitor:
         """The node with each of its children rewritten."""
         done: list[Any] = []
         for child in node.children():
-            done.append((yield self._inside(node, done), child))
+            is_barren = isinstance(child, self._barren)
+            done.append(child if is_barren else (yield self._inside(node, done), child))
         return with_children(node, done) if done else node
 
     def one(self, node: Any) -> Descent:
@@ -62,8 +65,9 @@ class Visitor:
         return None
 
     def _inside(self, node: Any, earlier: list[Any]) -> "Visitor":
-        context = self._context.inside(node, earlier) if self._follows_context else self._context
-        return self if context is self._context else Visitor(self._strategy, context, True)
+        follows = self._traversal.wants_context
+        context = self.context.inside(node, earlier) if follows else self.context
+        return self if context is self.context else Visitor(self._traversal, context)
 
 
 class Traversal(Combination):
@@ -72,17 +76,31 @@ class Traversal(Combination):
     def __call__(self, tree: Any) -> Outcome:
         (part,) = self.parts
         if all(_acts_on_nodes(leaf, tree) for leaf in self.leaves()):
-            return checked(self.step, lambda root: accepted(self.at(context_of(root))(root)), tree)
+            return checked(self.step, self.on_root, tree)
         if type(part) is Combination:
             return replace(part, parts=tuple(map(self.combinator, part.parts)))(tree)
         return seq(part)(tree)
 
-    def at(self, context: Context) -> Strategy:
-        follows_context = any(getattr(leaf, "wants_context", False) for leaf in self.leaves())
-        return lambda root: self._descend(root, Visitor(self.parts[0], context, follows_context))
+    @cached_property
+    def wants_context(self) -> bool:
+        """Whether any of its rules asks where it stands."""
+        return any(getattr(leaf, "wants_context", False) for leaf in self.leaves())
 
-    def _descend(self, root: Any, visitor: Visitor) -> Outcome:
-        definition, budget, result = self.combinator.definition, Budget(root), None
+    @cached_property
+    def wanted(self) -> tuple[type, ...]:
+        """The classes of node that its rules ask for."""
+        return tuple({k for leaf in self.leaves() for k in getattr(leaf, "wanted", [object])})
+
+    def on_root(self, root: Any) -> Any:
+        """The rewritten tree, unchecked. Raises Refused."""
+        return accepted(self._descend(context_of(root), root))
+
+    def at(self, context: Context) -> Strategy:
+        return partial(self._descend, context)
+
+    def _descend(self, context: Context, root: Any) -> Outcome:
+        definition, visitor = self.combinator.definition, Visitor(self, context)
+        budget, result = Budget(root), None
         stack = [(root, visitor, definition(root, visitor))]
         while stack:
             try:
@@ -90,6 +108,8 @@ class Traversal(Combination):
             except StopIteration as finished:
                 node, visitor, _ = stack.pop()
                 visitor.remember(node, result := finished.value)
+                if not visitor.context.shares(node):
+                    del visitor.results[id(node)]
                 continue
             if not budget.allows(depth=len(stack)):
                 raise Refused("runaway growth: the rules keep matching in what they have just made")

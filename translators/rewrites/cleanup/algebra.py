@@ -1,23 +1,22 @@
 """The identities that `simplify` knows. Each holds bit for bit, for NaN, -0.0 and wrapping too.
 
-A rule takes an operation whose operands are already simple, and the frames that hold around it.
 None of them regroups arithmetic on loaded values, whose shape may be that of a reduction.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Var, index, transform
+from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Var, index
 from loopfold.adt.index import FALSE, TRUE
-from loopfold.adt.memo import memoized
 from loopfold.adt.operators import CASTS
-from loopfold.translators.analyses.polyhedra import conditions_of, proves
+from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import Frames, negation
 from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.rewrites.context import LoopContext
 from loopfold.translators.rewrites.editing.loop_bounds import at_most, limits_of
+from loopfold.translators.strategies import rule
 
-Identity = Callable[[OpCall, Frames], Expr | None]
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _SUMS = ("add", "subtract", "negative", "multiply")
 _EXACT = frozenset(
@@ -42,7 +41,8 @@ def is_index(expression: Expr) -> bool:
     return False
 
 
-def fold_constants(node: OpCall, _: Frames) -> Expr | None:
+@rule
+def fold_constants(node: OpCall) -> Expr | None:
     """2 * 3 = 6, for the operators that every backend rounds alike"""
     if node.op not in _EXACT or not all(isinstance(arg, Const) for arg in node.args):
         return None
@@ -56,7 +56,8 @@ def fold_constants(node: OpCall, _: Frames) -> Expr | None:
     return Const(value, node.dtype) if value == value else None
 
 
-def drop_identity(node: OpCall, _: Frames) -> Expr | None:
+@rule
+def drop_identity(node: OpCall) -> Expr | None:
     """x * 1 = x, x + -0.0 = x (but not x + 0.0), maximum(x, -inf) = x, and so on"""
     match node.args, OPERATORS[node.op].identity:
         case (((x, Const() as unit) | (Const() as unit, x)), identity) if identity:
@@ -64,7 +65,8 @@ def drop_identity(node: OpCall, _: Frames) -> Expr | None:
     return None
 
 
-def drop_right_identity(node: OpCall, _: Frames) -> Expr | None:
+@rule
+def drop_right_identity(node: OpCall) -> Expr | None:
     """x - 0 = x, x / 1 = x, x << 0 = x, x >> 0 = x, and for integers x // 1 = x"""
     match node:
         case OpCall("subtract" | "left_shift" | "right_shift", (x, Const() as zero)):
@@ -76,7 +78,8 @@ def drop_right_identity(node: OpCall, _: Frames) -> Expr | None:
     return None
 
 
-def cancel_twice(node: OpCall, _: Frames) -> Expr | None:
+@rule
+def cancel_twice(node: OpCall) -> Expr | None:
     """-(-x) = x, ~~x = x, not not x = x"""
     match node:
         case OpCall("negative" | "invert" | "logical_not" as op, (OpCall(inner, (x,)),)):
@@ -84,7 +87,8 @@ def cancel_twice(node: OpCall, _: Frames) -> Expr | None:
     return None
 
 
-def drop_repeat(node: OpCall, _: Frames) -> Expr | None:
+@rule
+def drop_repeat(node: OpCall) -> Expr | None:
     """maximum(x, x) = x, x & x = x, abs(abs(x)) = abs(x), and so on"""
     match node:
         case OpCall("maximum" | "minimum" | "bitwise_and" | "bitwise_or" | "and" | "or", (x, y)):
@@ -94,7 +98,8 @@ def drop_repeat(node: OpCall, _: Frames) -> Expr | None:
     return None
 
 
-def undo_widening(node: OpCall, _: Frames) -> Expr | None:
+@rule
+def undo_widening(node: OpCall) -> Expr | None:
     """f32(f64(x)) = x for an f32 x, and likewise through any wider type of one family"""
     match node:
         case OpCall(op, (OpCall(wider, (x,)) as between,)) if op in CASTS and wider in CASTS:
@@ -104,7 +109,8 @@ def undo_widening(node: OpCall, _: Frames) -> Expr | None:
     return None
 
 
-def take_branch(node: OpCall, _: Frames) -> Expr | None:
+@rule
+def take_branch(node: OpCall) -> Expr | None:
     """(a if True else b) = a, (a if c else a) = a, (True and c) = c, (False and c) = False"""
     match node:
         case OpCall("select" | "where", (Const(truth), a, b)):
@@ -116,51 +122,58 @@ def take_branch(node: OpCall, _: Frames) -> Expr | None:
     return None
 
 
-def collect_terms(node: OpCall, _: Frames) -> Expr | None:
+@rule
+def collect_terms(node: OpCall) -> Expr | None:
     """(i + 1) + (i - 1) = 2 * i, and n * (i // n) + i % n = i"""
     if node.op not in _SUMS or node.dtype is not DType.I64 or not is_index(node):
         return None
-    total = index.from_terms(index.terms(node))
-    for part, factor in index.terms(node).items():
+    return collected(node)
+
+
+def collected(total: Expr) -> Expr:
+    """A sum with its like terms added up, and each quotient joined with its remainder."""
+    parts = index.terms(total)
+    for part, factor in parts.items():
         match part:
-            case OpCall("remainder", (x, Const(int(n))) as operands) if n > 0:
-                quotient = OpCall("floor_divide", operands)
-                if index.terms(total).get(quotient) == factor * n:
-                    missing = index.subtract(x, index.add(index.multiply(n, quotient), part))
-                    total = index.add(total, index.multiply(factor, missing))
-    return total
+            case OpCall("remainder", (x, Const(int(n)))) if n > 0:
+                if parts.get(x // n) == factor * n:
+                    return collected(total + factor * (x - n * (x // n) - part))
+    return index.from_terms(parts)
 
 
-def decide(node: OpCall, frames: Frames) -> Expr | None:
+@rule
+def decide(node: OpCall, context: LoopContext) -> Expr | None:
     """(i < n) = True inside `for i in range(n)`"""
     if node.op not in (*COMPARISONS, "and", "or") or not is_index(node):
         return None
-    return TRUE if proves(frames, node) else FALSE if proves(frames, negation(node)) else None
+    return TRUE if context.proves(node) else FALSE if context.proves(negation(node)) else None
 
 
-def pick_extreme(node: OpCall, frames: Frames) -> Expr | None:
+@rule
+def pick_extreme(node: OpCall, context: LoopContext) -> Expr | None:
     """minimum(a, b) = a and maximum(a, b) = b, where a <= b"""
     if node.op not in ("minimum", "maximum") or node.dtype is not DType.I64 or not is_index(node):
         return None
     for low, high in (node.args, node.args[::-1]):
-        if at_most(low, high, frames):
+        if at_most(low, high, context.frames):
             return low if node.op == "minimum" else high
     return None
 
 
-def divide_by_constant(node: OpCall, frames: Frames) -> Expr | None:
+@rule
+def divide_by_constant(node: OpCall, context: LoopContext) -> Expr | None:
     """(4 * q + r) // 4 = q + r // 4, which is q where 0 <= r < 4, and likewise for %"""
     match node:
         case OpCall("floor_divide" | "remainder" as op, (x, Const(int(n), DType.I64))) if (
             n > 0 and is_index(node)
         ):
             quotient = index.floor_divide(x, n)
-            known = _with_known_quotients(quotient, n, frames)
-            rest = index.subtract(x, index.multiply(n, known))
+            known = _with_known_quotients(quotient, n, context.frames)
+            rest = index.subtract(x, n * known)
             if op == "remainder":
                 known = index.remainder(x, n) if known is quotient else rest
             # The identity fails where 4 * q wraps, and then there is no proof.
-            if known is not node and proves(frames, OpCall("equal", (node, known))):
+            if known is not node and context.proves(OpCall("equal", (node, known))):
                 return known
     return None
 
@@ -174,18 +187,20 @@ def _with_known_quotients(total: Expr, n: int, frames: Frames) -> Expr:
             starts, stops = limits_of(value, (*conditions, OpCall("equal", (value, part))), hidden)
             for start in starts:
                 if isinstance(start, Const) and index.add(start, 1) in stops:
-                    total = index.add(total, index.multiply(factor, index.subtract(start, part)))
+                    total = index.add(total, factor * (start - part))
     return total
 
 
-def divide_by_size(node: OpCall, frames: Frames) -> Expr | None:
+@rule
+def divide_by_size(node: OpCall, context: LoopContext) -> Expr | None:
     """(i * N + j) // N = i and (i * N + j) % N = j, where 0 <= j < N"""
     match node:
         case OpCall("floor_divide" | "remainder" as op, (x, n)) if (
             n.dtype is DType.I64 and not isinstance(n, Const) and is_index(node)
         ):
             for quotient, rest in _divisions(x, n):
-                if at_most(Const(0), rest, frames) and proves(frames, OpCall("less", (rest, n))):
+                is_natural = at_most(Const(0), rest, context.frames)
+                if is_natural and context.proves(OpCall("less", (rest, n))):
                     return quotient if op == "floor_divide" else rest
     return None
 
@@ -198,33 +213,6 @@ def _divisions(x: Expr, n: Expr) -> Iterator[tuple[Expr, Expr]]:
                 yield (b if a is n else a), index.subtract(x, part)
 
 
-ON_INDICES: tuple[Identity, ...] = (
-    take_branch,
-    collect_terms,
-    decide,
-    pick_extreme,
-    divide_by_constant,
-    divide_by_size,
-)
-IDENTITIES: tuple[Identity, ...] = (
-    fold_constants,
-    drop_identity,
-    drop_right_identity,
-    cancel_twice,
-    drop_repeat,
-    undo_widening,
-    *ON_INDICES,
-)
-
-
-@memoized
-def simplified(expression: Expr, frames: Frames, rules: tuple[Identity, ...] = IDENTITIES) -> Expr:
-    """An expression with the rules applied from its leaves up."""
-
-    def step(node: Expr) -> Expr:
-        for rule in rules:
-            if isinstance(node, OpCall):
-                node = rule(node, frames) or node
-        return node
-
-    return transform(expression, step)
+ON_VALUES = (drop_identity, drop_right_identity, cancel_twice, drop_repeat, undo_widening)
+ON_INDICES = (take_branch, collect_terms, decide, pick_extreme, divide_by_constant, divide_by_size)
+IDENTITIES = (fold_constants, *ON_VALUES, *ON_INDICES)

@@ -1,9 +1,24 @@
 """Removing work that no output depends on."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import assert_never
 
-from loopfold.adt import Alloc, Body, Call, Expr, If, Map, Program, Stmt, Store, Tensor
+from loopfold.adt import (
+    Alloc,
+    Barrier,
+    Call,
+    Expr,
+    If,
+    Map,
+    Program,
+    Stmt,
+    Store,
+    Tensor,
+    postorder,
+)
 from loopfold.adt.library import may_raise
+from loopfold.adt.nesting import bodies_of
 from loopfold.translators.analyses.accesses import reads, touches, writes
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.rewrites.cleanup.simplification import branches
@@ -61,48 +76,42 @@ def _pruned(statements: Iterable[Stmt], live: set[Tensor]) -> list[Stmt]:
 
 
 def _live_part(statement: Stmt, live: set[Tensor]) -> list[Stmt]:
-    kept: list[Stmt] = [statement]
+    kept: list[Stmt]
     match statement:
         case Alloc(tensor):
-            kept = kept if tensor in live else []
+            kept = [statement] if tensor in live else []
             live.discard(tensor)
-        case Store(tensor) if tensor not in live:
-            return []
-        case Call(function, _, outputs) if live.isdisjoint(outputs) and not may_raise(function):
-            return []
+        case Store() | Call() | Barrier():
+            kept = [statement] if _must_run(statement) or live & writes(statement) else []
         case If(cond, then, otherwise):
             after = live & writes(statement)
             kept = branches(cond, _pruned(then, set(after)), _pruned(otherwise, after))
         case Map(var, start, stop, kind, body):
             inner = _pruned(body, _kept_alive(statement, live))
             kept = [] if does_nothing(inner) else [Map(var, start, stop, kind, inner)]
+        case _:
+            assert_never(statement)
     live.update(*map(touches, kept))
     return kept
 
 
+def _must_run(statement: Stmt) -> bool:
+    may_fail = isinstance(statement, Call) and may_raise(statement.function)
+    return may_fail or isinstance(statement, Barrier)
+
+
 def _kept_alive(loop: Map, live: set[Tensor]) -> set[Tensor]:
     """The tensors that may be needed after one iteration of a loop, by the next ones too."""
-    sources: dict[Tensor, set[Tensor]] = {}
-    checked: set[Tensor] = set()
+    sources: dict[Tensor, list[Tensor]] = defaultdict(list)
+    needed = live & writes(loop)
 
-    def note(statement: Stmt, controls: frozenset[Tensor]) -> None:
-        if isinstance(statement, Map | If):
-            controls |= header_reads(statement)
-            for body in statement.children():
-                for inner in body.statements if isinstance(body, Body) else ():
-                    note(inner, controls)
-        else:
-            if isinstance(statement, Call) and may_raise(statement.function):
-                checked.update(writes(statement))
-            for tensor in writes(statement):
-                sources.setdefault(tensor, set()).update(reads(statement), controls)
+    def note(statements: Iterable[Stmt], controls: frozenset[Tensor]) -> None:
+        for statement in statements:
+            for body in bodies_of(statement):
+                note(body, controls | header_reads(statement))
+            for tensor in () if bodies_of(statement) else writes(statement):
+                sources[tensor] += reads(statement) | controls
+                needed.update([tensor] if _must_run(statement) else [])
 
-    for statement in loop.body:
-        note(statement, frozenset())
-    reached = live & writes(loop) | checked
-    waiting = list(reached)
-    while waiting:
-        found = sources.get(waiting.pop(), set()) - reached
-        reached |= found
-        waiting += found
-    return reached
+    note(loop.body, frozenset())
+    return set(postorder(*needed, below=sources.__getitem__))

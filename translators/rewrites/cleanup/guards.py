@@ -1,31 +1,24 @@
 """Joining Ifs, and moving them out of loops."""
 
 from collections.abc import Iterable, Sequence, Set
+from dataclasses import replace
 
-from loopfold.adt import (
-    Alloc,
-    Expr,
-    If,
-    Map,
-    OpCall,
-    Program,
-    Stmt,
-    Tensor,
-    index,
-    postorder,
-)
+from loopfold.adt import Alloc, Expr, If, Map, OpCall, Program, Stmt, Tensor, index, postorder
+from loopfold.adt.nesting import bodies_of, over_bodies
 from loopfold.translators.analyses.accesses import accesses, reads, writes
 from loopfold.translators.analyses.dependences import may_conflict
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, negation
+from loopfold.translators.analyses.sites import Frames, Loop, Site, negation
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.cleanup.algebra import is_index
+from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import largest, limits_of, smallest
 from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, initialised
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.kinds import extent_of
+from loopfold.translators.rewrites.loops.kinds import extent_of, loop_at
 from loopfold.translators.rewrites.rewrite import primitive
+from loopfold.translators.strategies import bottom_up, rule, top_down
 
 
 @primitive
@@ -56,32 +49,23 @@ def fuse_ifs(program: Program) -> Program:
 
     Never refuses: Ifs that cannot be joined stay as they are.
     """
-    return program.with_body(_fused(list(program.body), known_facts(program), Names(program)))
+    return rewritten(top_down(join_ifs(Names(program))), program)
 
 
-def _fused(statements: list[Stmt], frames: Frames, names: Names) -> list[Stmt]:
-    runs = _runs(statements, frames)
-    if len(runs) < len(statements) and any(isinstance(s, Alloc) for s in statements):
-        runs = _runs(names.apart([statements]), frames)
-    result: list[Stmt] = []
-    for run in runs:
-        match run[0]:
-            case If(cond):
-                ifs = [each for each in run if isinstance(each, If)]
-                then, otherwise = (
-                    _fused(names.apart(lists) if len(lists) > 1 else list(lists[0]), known, names)
-                    for lists, known in (
-                        ([each.then for each in ifs], (*frames, cond)),
-                        ([each.otherwise for each in ifs], (*frames, negation(cond))),
-                    )
-                )
-                result.append(If(cond, then, otherwise))
-            case Map(var, start, stop, kind, body):
-                inner = _fused(list(body), (*frames, Loop(var, start, stop)), names)
-                result.append(Map(var, start, stop, kind, inner))
-            case other:
-                result.append(other)
-    return result
+@rule
+def join_ifs(statements: list[Stmt], names: Names, context: LoopContext) -> list[Stmt] | None:
+    """`if c: a` and then `if c: b` is `if c: a; b`"""
+    if len(_runs(statements, context.frames)) == len(statements):
+        return None
+    if any(isinstance(statement, Alloc) for statement in statements):
+        statements = names.apart([statements])
+    return [_joined(run, names) for run in _runs(statements, context.frames)]
+
+
+def _joined(run: list[Stmt], names: Names) -> Stmt:
+    if len(run) == 1:
+        return run[0]
+    return over_bodies(run[0], map(names.apart, zip(*map(bodies_of, run), strict=True)))
 
 
 def _runs(statements: Iterable[Stmt], frames: Frames) -> list[list[Stmt]]:
@@ -133,7 +117,7 @@ def hoist_ifs(program: Program) -> Program:
 
     Never refuses: guards that cannot move stay as they are.
     """
-    return program.with_body(_hoisted(program.body, known_facts(program), initialised(program)))
+    return rewritten(bottom_up(hoist_guards(initialised(program))), program)
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
@@ -146,36 +130,26 @@ def conjuncts(condition: Expr) -> list[Expr]:
     return [node for node in postorder(condition, below=below) if not below(node)]
 
 
-def _hoisted(statements: Iterable[Stmt], frames: Frames, safe: Set[Tensor]) -> list[Stmt]:
-    result: list[Stmt] = []
-    for statement in statements:
-        match statement:
-            case If(cond, then, otherwise):
-                then_frames, else_frames = (*frames, cond), (*frames, negation(cond))
-                statement = If(
-                    cond,
-                    _hoisted(then, then_frames, safe),
-                    _hoisted(otherwise, else_frames, safe),
-                )
-            case Map(var, start, stop, kind, body):
-                # A new load of what another thread writes would be a race.
-                within = safe if kind in ("serial", "unrolled") else safe - writes(statement)
-                inner = _hoisted(body, (*frames, Loop(var, start, stop)), within)
-                statement = _unguarded(Map(var, start, stop, kind, inner), frames, safe)
-        result.append(statement)
-    return result
+@rule
+def hoist_guards(loop: Map, safe: Set[Tensor], context: LoopContext) -> Stmt:
+    """`for i: if c: a` is `if c: for i: a`, where c may be tested sooner"""
+    for outer in map(loop_at, context.nest):
+        if outer.kind not in ("serial", "unrolled"):
+            safe -= writes(outer)  # A new load of what another thread writes would be a race.
+    return _unguarded(loop, context.frames, safe)
 
 
 def _unguarded(loop: Map, frames: Frames, safe: Set[Tensor]) -> Stmt:
     """A loop, with the guards that hold all of its body moved as far as they go."""
-    match list(loop.body):
+    match loop.body:
         case [*allocs, If(cond, then, otherwise) as guard] if does_nothing(allocs):
             if not otherwise:
                 return _without_conjuncts(loop, allocs, guard, frames, safe)
             if (needs := _exit_guards(cond, loop, frames, safe, is_first=True)) is not None:
-                a, b = (
-                    _unguarded(_over(loop, [*allocs, *branch]), (*frames, *needs, holds), safe)
-                    for branch, holds in ((then, cond), (otherwise, negation(cond)))
+                known = (*frames, *needs)
+                a = _unguarded(loop.with_body([*allocs, *then]), (*known, cond), safe)
+                b = _unguarded(
+                    loop.with_body([*allocs, *otherwise]), (*known, negation(cond)), safe
                 )
                 return If(needs[0], [If(cond, [a], [b])]) if needs else If(cond, [a], [b])
     return loop
@@ -208,12 +182,8 @@ def _without_conjuncts(
     for cond in reversed(kept):
         body = [If(cond, body)]
     # With its guards gone, the body may begin with others.
-    result = _unguarded(_over(loop, [*allocs, *body]), (*frames, *outside), safe)
+    result = _unguarded(loop.with_body([*allocs, *body]), (*frames, *outside), safe)
     return If(index.all_of(outside), [result]) if outside else result
-
-
-def _over(loop: Map, body: Iterable[Stmt]) -> Map:
-    return Map(loop.var, loop.start, loop.stop, loop.kind, body)
 
 
 def _exit_guards(
@@ -238,16 +208,12 @@ def _narrowed(loop: Map, cond: Expr, frames: Frames) -> Map | None:
     if var not in free_variables(cond) or not is_index(cond) or not can_evaluate(cond, frames):
         return None
     starts, stops = limits_of(var, (cond,))
-    limits = index.all_of(
-        [
-            *(OpCall("less_equal", (start, var)) for start in starts),
-            *(OpCall("less", (var, stop)) for stop in stops),
-        ]
-    )
+    lower = (OpCall("less_equal", (start, var)) for start in starts)
+    limits = index.all_of([*lower, *(OpCall("less", (var, stop)) for stop in stops)])
     within = (*frames, Loop(var, loop.start, loop.stop))
     if not (proves((*within, limits), cond) and proves((*within, cond), limits)):
         return None
     start, stop = largest([loop.start, *starts], frames), smallest([loop.stop, *stops], frames)
-    narrower = Map(var, start, stop, loop.kind, loop.body)
+    narrower = replace(loop, start=start, stop=stop)
     needs_constant_extent = loop.kind not in ("serial", "parallel", "vector")
     return None if needs_constant_extent and extent_of(narrower) is None else narrower

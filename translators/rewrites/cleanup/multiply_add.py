@@ -1,10 +1,12 @@
 """The one place where a rounding is dropped."""
 
-from loopfold.adt import Expr, Load, OpCall, Program, Refused, Store, transform
+from loopfold.adt import Expr, Load, OpCall, Program, Refused, Store
 from loopfold.translators.analyses.lifetimes import find_tensor
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import splice
+from loopfold.translators.rewrites.context import rewritten
 from loopfold.translators.rewrites.rewrite import primitive
+from loopfold.translators.strategies import bottom_up, rule
 
 
 @primitive
@@ -36,22 +38,22 @@ def fuse_multiply_add(program: Program, tensor: str) -> Program:
 
 
 def _fused_store(store: Store) -> Store:
-    value: Expr
+    value = store.value
     match as_reduction(store):
         case ("add", OpCall("multiply", factors), _) if store.tensor.dtype.kind == "f":
             total = OpCall("fma", (*factors, Load(store.tensor, store.indices)))
             value = OpCall("unordered", (total,))
-        case _:
-            value = store.value
-    return Store(store.tensor, store.indices, transform(value, _fused))
+    return Store(store.tensor, store.indices, rewritten(bottom_up(fuse_product), value))
 
 
-def _fused(node: Expr) -> Expr | None:
+@rule
+def fuse_product(node: OpCall) -> Expr | None:
+    """a * b + c = fma(a, b, c), but for the rounding of the product"""
     match node if node.dtype.kind == "f" else None:
         case OpCall("add", (c, OpCall("multiply", (a, b))) | (OpCall("multiply", (a, b)), c)):
             return OpCall("fma", (a, b, c))
         case OpCall("subtract", (c, OpCall("multiply", (a, b)))):
-            return OpCall("fma", (OpCall("negative", (a,)), b, c))
+            return OpCall("fma", (-a, b, c))
         case OpCall("subtract", (OpCall("multiply", (a, b)), c)):
-            return OpCall("fma", (a, b, OpCall("negative", (c,))))
+            return OpCall("fma", (a, b, -c))
     return None

@@ -1,20 +1,22 @@
 """Removing what the loops and guards around a statement already settle."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
-from loopfold.adt import Alloc, Const, Expr, If, Load, Map, Program, Stmt, Store, Var
+from loopfold.adt import Const, Expr, If, Load, Map, Program, Stmt, Store
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, negation
+from loopfold.translators.analyses.sites import negation
 from loopfold.translators.analyses.substitution import respell
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.rewrites.cleanup.algebra import IDENTITIES, Identity, simplified
+from loopfold.translators.rewrites.cleanup.algebra import IDENTITIES
+from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import at_most
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.kinds import extent_of
+from loopfold.translators.rewrites.loops.kinds import extent_of, loop_at
 from loopfold.translators.rewrites.rewrite import primitive
+from loopfold.translators.strategies import choice, innermost, rule
+from loopfold.translators.strategies.rules import Rule
 
 
 @primitive
@@ -41,8 +43,53 @@ def simplify(program: Program) -> Program:
 
     Never refuses.
     """
-    tidy = Simplifier(Names(program), IDENTITIES, opens_unit_loops=True)
-    return program.with_body(tidy.statements(program.body, known_facts(program)))
+    names = Names(program)
+    rules = choice(*IDENTITIES, *on_statements(names), open_unit_loop(names))
+    return rewritten(innermost(rules), program)
+
+
+def on_statements(names: Names) -> tuple[Rule, ...]:
+    """The rules that drop statements which do nothing."""
+    return drop_copy_to_itself, drop_idle_loop, open_decided_if(names), drop_idle_branches
+
+
+@rule
+def drop_copy_to_itself(store: Store) -> list[Stmt] | None:
+    """T[i] = T[i] is nothing"""
+    return [] if store.value is Load(store.tensor, store.indices) else None
+
+
+@rule
+def drop_idle_loop(loop: Map, context: LoopContext) -> list[Stmt] | None:
+    """A loop is nothing if its body is, or its range"""
+    return [] if does_nothing(loop.body) or at_most(loop.stop, loop.start, context.frames) else None
+
+
+@rule
+def open_unit_loop(loop: Map, names: Names, context: LoopContext) -> list[Stmt] | None:
+    """`for i in range(a, a + 1): s` is s with a for i"""
+    if extent_of(loop) != 1 or loop.kind in GPU_AXES or loads_in(loop.start):
+        return None
+    # The variable of a loop that reduces out of order must stay out of the indices.
+    used = (outer for outer in context.nest if loop_at(outer).var in free_variables(loop.start))
+    if any(loop_at(s).kind not in ("serial", "unrolled") and carried_reductions(s) for s in used):
+        return None
+    return names.opened(respell(loop.body, {loop.var: loop.start}))
+
+
+@rule
+def open_decided_if(guard: If, names: Names) -> list[Stmt] | None:
+    """`if True: a else: b` is a, and `if False: a else: b` is b"""
+    match guard:
+        case If(Const(truth), then, otherwise):
+            return names.opened(list(then if truth else otherwise))
+    return None
+
+
+@rule
+def drop_idle_branches(guard: If) -> list[Stmt]:
+    """`if c: pass else: b` is `if not c: b`"""
+    return branches(guard.cond, guard.then, guard.otherwise)
 
 
 def branches(cond: Expr, then: Sequence[Stmt], otherwise: Sequence[Stmt]) -> list[Stmt]:
@@ -50,60 +97,3 @@ def branches(cond: Expr, then: Sequence[Stmt], otherwise: Sequence[Stmt]) -> lis
     if does_nothing(then):
         return [] if does_nothing(otherwise) else [If(negation(cond), otherwise)]
     return [If(cond, then, () if does_nothing(otherwise) else otherwise)]
-
-
-@dataclass(frozen=True, slots=True)
-class Simplifier:
-    """Simplifies statements by some of the identities."""
-
-    names: Names
-    rules: tuple[Identity, ...]
-    opens_unit_loops: bool = False
-    reducing: frozenset[Var] = frozenset()
-    """The loops around that reduce out of order, whose variables must stay out of the indices."""
-
-    def statements(self, statements: Iterable[Stmt], frames: Frames) -> list[Stmt]:
-        """A statement list, under the frames that hold around it."""
-        groups = [(s, self._statement(s, frames)) for s in statements]
-        # The Allocs of a loop or an If that has gone now live to the end of this list.
-        return [
-            new
-            for old, group in groups
-            for new in (group if isinstance(old, Alloc) else self.names.opened(group))
-        ]
-
-    def _statement(self, statement: Stmt, frames: Frames) -> list[Stmt]:
-        match statement:
-            case Store(tensor, indices, value):
-                *at, value = (simplified(part, frames, self.rules) for part in (*indices, value))
-                return [] if value is Load(tensor, (*at,)) else [Store(tensor, (*at,), value)]
-            case Map(var, start, stop, kind, body):
-                start, stop = (simplified(bound, frames, self.rules) for bound in (start, stop))
-                if at_most(stop, start, frames):
-                    return []
-                if self._opens(Map(var, start, stop, kind, ())):
-                    return self.statements(respell(body, {var: start}), frames)
-                below = self._inside(statement, frames)
-                inner = below.statements(body, (*frames, Loop(var, start, stop)))
-                return [] if does_nothing(inner) else [Map(var, start, stop, kind, inner)]
-            case If(cond, then, otherwise):
-                cond = simplified(cond, frames, self.rules)
-                if isinstance(cond, Const):
-                    return self.statements(then if cond.value else otherwise, frames)
-                return branches(
-                    cond,
-                    self.statements(then, (*frames, cond)),
-                    self.statements(otherwise, (*frames, negation(cond))),
-                )
-        return [statement]
-
-    def _opens(self, loop: Map) -> bool:
-        is_unit = extent_of(loop) == 1 and not loads_in(loop.start)
-        is_free = loop.kind not in GPU_AXES and self.reducing.isdisjoint(free_variables(loop.start))
-        return self.opens_unit_loops and is_unit and is_free
-
-    def _inside(self, loop: Map, frames: Frames) -> "Simplifier":
-        is_watched = self.opens_unit_loops and loop.kind not in ("serial", "unrolled")
-        if is_watched and carried_reductions(Site(loop, (), frames)):
-            return replace(self, reducing=self.reducing | {loop.var})
-        return self

@@ -41,12 +41,14 @@ from loopfold.translators.rewrites.cleanup.algebra import (
     is_index,
 )
 from loopfold.translators.rewrites.cleanup.guards import conjuncts
-from loopfold.translators.rewrites.cleanup.simplification import Simplifier
+from loopfold.translators.rewrites.cleanup.simplification import on_statements
+from loopfold.translators.rewrites.context import rewritten
 from loopfold.translators.rewrites.editing.loop_bounds import largest, limits_of, smallest
 from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, require_steady
 from loopfold.translators.rewrites.editing.scopes import Names, new_variable
 from loopfold.translators.rewrites.loops.kinds import loop_at, unrolled_if_fixed
 from loopfold.translators.rewrites.rewrite import primitive
+from loopfold.translators.strategies import choice, innermost
 
 _TYPICAL_SIZE = 2**16
 
@@ -99,8 +101,8 @@ def partition(program: Program, loop: str) -> Program:
         for each in ranges
     ]
     names = Names(splice(program, site.path, parts))
-    tidy = Simplifier(names, (fold_constants, *ON_INDICES))
-    return splice(program, site.path, tidy.statements(parts, frames))
+    tidy = innermost(choice(fold_constants, *ON_INDICES, *on_statements(names)))
+    return splice(program, site.path, rewritten(tidy, parts, frames))
 
 
 def _main_range(site: Site) -> tuple[list[Expr], list[Expr]]:

@@ -21,7 +21,8 @@ from loopfold.adt.intervals import is_moderate
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Loop, Site, find_loop, inside, site_at, splice, walk
 from loopfold.translators.analyses.substitution import respell, substitute
-from loopfold.translators.rewrites.cleanup.algebra import simplified
+from loopfold.translators.rewrites.cleanup.algebra import fold_constants
+from loopfold.translators.rewrites.context import rewritten
 from loopfold.translators.rewrites.editing.loop_bounds import length_of
 from loopfold.translators.rewrites.editing.reevaluation import require_steady
 from loopfold.translators.rewrites.editing.scopes import new_variable
@@ -33,6 +34,7 @@ from loopfold.translators.rewrites.loops.kinds import (
     unrolled_if_fixed,
 )
 from loopfold.translators.rewrites.rewrite import primitive
+from loopfold.translators.strategies import bottom_up
 
 LARGEST_FACTOR = 2**31
 
@@ -188,7 +190,7 @@ def _unsplit(
 
     def restated(touch: Touch) -> Touch:
         at = dict(touch.iteration)
-        known = simplified(substitute(value, dict(witness.sizes) | at), ())
+        known = rewritten(bottom_up(fold_constants), substitute(value, dict(witness.sizes) | at))
         if isinstance(known, Const):
             at[outer.var.name] = int(known.value)
             del at[inner.var.name]
