@@ -140,6 +140,11 @@ def constant(index: Expr) -> int | None:
     return parts.get(ONE, 0) if parts.keys() <= {ONE} else None
 
 
+def in_range(index: Expr, start: Expr | int, stop: Expr) -> tuple[Expr, Expr]:
+    """The conditions `start <= index` and `index < stop`."""
+    return OpCall("less_equal", (as_expr(start), index)), OpCall("less", (index, stop))
+
+
 def all_of(conditions: Iterable[Expr]) -> Expr:
     """The conditions joined by a lazy `and`."""
     needed = [condition for condition in conditions if condition is not TRUE]

@@ -1,7 +1,7 @@
 """How large an integer expression can get, and so whether it could wrap."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -148,6 +148,15 @@ def loop_interval(start: Expr, stop: Expr, known: Known, size: Interval = USUAL_
     """What the variable of a loop may be."""
     first, end = interval_of(start, known, size), interval_of(stop, known, size)
     return Interval(first.low, max(first.low, min(end.high - 1, first.high + LARGEST_SIZE)))
+
+
+def loop_intervals(
+    loops: Iterable[tuple[Var, Expr, Expr]], known: Known, size: Interval = USUAL_SIZE
+) -> Known:
+    """What is known inside some loops, outermost first."""
+    for var, start, stop in loops:
+        known = {**known, var: loop_interval(start, stop, known, size)}
+    return known
 
 
 def moderate_parts(roots: Sequence[Expr], known: Known) -> set[Expr]:

@@ -8,11 +8,12 @@ import math
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
-from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Tensor, Var, fold, postorder
+from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Tensor, Var, postorder
+from loopfold.adt.intervals import moderate_parts
 from loopfold.adt.operators import CASTS
 from loopfold.backends.cuda.names import LIBRARY_NAMES, Identifiers
 from loopfold.translators.lowering.gpu.vector_accesses import offset_of
@@ -21,7 +22,6 @@ from loopfold.translators.lowering.lazy_branches import as_guarded_load
 # How tightly C++ binds, tightest first.
 ATOM, UNARY, PRODUCT, SUM, COMPARISON, OTHER = range(6)
 _LONGEST_PART = 72
-_LARGEST_VARIABLE, _LARGEST_INDEX = 2**40, 2**62
 
 _ARITHMETIC = {"add": SUM, "subtract": SUM, "multiply": PRODUCT, "divide": PRODUCT}
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
@@ -69,11 +69,11 @@ class ExpressionWriter:
         uses = Counter([*every, *(part for node in nodes for part in self._operands(node))])
         definitions: list[str] = []
         codes: dict[Expr, Code] = {}
-        magnitudes: dict[Expr, float] = {}
+        # C++'s signed operators must not wrap.
+        fitting = moderate_parts(nodes, {})
         for node in nodes:
             parts = self._operands(node)
-            magnitudes[node] = _magnitude(node, [magnitudes[part] for part in parts])
-            fits = magnitudes[node] <= _LARGEST_INDEX or node in self._in_range
+            fits = node in fitting or node in self._in_range
             code = self._code(node, [codes[part] for part in parts], fits)
             long = len(code.text) > _LONGEST_PART and node not in roots
             if parts and (long or (uses[node] > 1 and len(code.text) > 12)):
@@ -96,7 +96,7 @@ class ExpressionWriter:
             indices = node.indices[self._owned.get(node.tensor, 0) :]
             offset = self._offsets[node] = offset_of(node.tensor, indices)
             # The offset of an element cannot overflow, however large its sizes might be.
-            if all(fold(at, _magnitude, below=_index_operands) <= _LARGEST_INDEX for at in indices):
+            if moderate_parts(indices, {}).issuperset(postorder(*indices, below=_index_operands)):
                 self._in_range.update(postorder(offset, below=_index_operands))
         return (self._offsets[node],)
 
@@ -113,27 +113,13 @@ class ExpressionWriter:
                 return Code(self._names.of(node))
             case Load():
                 return self._element(node, parts)
-        return operation(node, parts, fits=fits)
+            case OpCall():
+                return operation(node, parts, fits=fits)
+        assert_never(node)
 
 
 def _index_operands(node: Expr) -> tuple[Expr, ...]:
     return node.args if isinstance(node, OpCall) and node.dtype is DType.I64 else ()
-
-
-def _magnitude(node: Expr, parts: Sequence[float]) -> float:
-    """A bound on an index. Below 2**63 it can use C++'s signed operators, which must not wrap."""
-    match node if node.dtype is DType.I64 else None:
-        case Const(value):
-            return abs(value)
-        case Var():
-            return _LARGEST_VARIABLE
-        case OpCall("add" | "subtract" | "negative"):
-            return min(sum(parts), 2.0**64)
-        case OpCall("multiply"):
-            return min(math.prod(parts), 2.0**64)
-        case OpCall("minimum" | "maximum" | "floor_divide" | "remainder"):
-            return max(parts)
-    return 2.0**64
 
 
 def literal(constant: Const) -> Code:

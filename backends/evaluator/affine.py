@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loopfold.adt.intervals import MODERATE
+
 # The positions that each axis runs over. Cutting a box changes no formula.
 Box = tuple[range, ...]
-_NEVER_WRAPS = 2**62
 
 
 class Affine(NamedTuple):
@@ -99,7 +100,7 @@ def apply(op: str, operands: Sequence[Index], box: Box) -> Index | np.bool | Non
         case _:
             return None
     low, high = extremes(result, box)
-    return result if low > -_NEVER_WRAPS and high < _NEVER_WRAPS else None
+    return result if low > -MODERATE and high < MODERATE else None
 
 
 def _quotient(a: Index, divisor: int, box: Box) -> Index | None:

@@ -5,26 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loopfold.adt import (
-    Alloc,
-    Call,
-    Const,
-    Expr,
-    If,
-    Map,
-    OpCall,
-    Store,
-    Tensor,
-    Var,
-    index,
-    postorder,
-)
+from loopfold.adt import Alloc, Call, Const, Expr, If, Map, OpCall, Store, Tensor, Var, postorder
+from loopfold.adt.intervals import MODERATE
 from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.reductions import as_ordered_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
 _TYPICAL_EXTENT = 256
@@ -97,7 +86,7 @@ def breadth_of(action: Store | Call | Branch | Sweep) -> int:
         case Sweep(_, body, None):
             return body.breadth
         case Sweep(loop, body):
-            extent = index.constant(index.subtract(loop.stop, loop.start))
+            extent = trip_count(loop)
             return body.breadth * (_TYPICAL_EXTENT if extent is None else max(extent, 1))
     return 1
 
@@ -160,7 +149,7 @@ def _periods(loop: Map) -> tuple[int, ...]:
             case OpCall("add" | "subtract", (a, b)) if (a in pace) != (b in pace):
                 pace[node] = pace[a if a in pace else b]
             case OpCall("floor_divide" | "remainder" as op, (a, Const(int(n)))) if a in pace:
-                if 1 < pace[a] * n < 2**62:
+                if 1 < pace[a] * n < MODERATE:
                     periods.add(pace[a] * n)
                     pace[node] = pace[a] * (n if op == "floor_divide" else 1)
     return tuple(sorted(periods))

@@ -18,9 +18,9 @@ from loopfold.backends.llvm.targets import Target
 from loopfold.backends.llvm.tasks import FIRST, LAST, WATCH, Task
 from loopfold.translators.analyses.accesses import reads, touches
 from loopfold.translators.analyses.reductions import as_reduction
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, sizes_of
 from loopfold.translators.lowering.checks import NO_FAULT, Checked
-from loopfold.translators.lowering.nests import trip_count
 from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS, long_loops
 from loopfold.translators.lowering.scratch import last_uses
 from loopfold.translators.lowering.streams import Streams, plan_streams

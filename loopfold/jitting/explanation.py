@@ -7,7 +7,7 @@ from itertools import groupby
 from loopfold.adt import Alloc, Call, Load, Map, Program, Stmt, Store, Tensor, Var, postorder
 from loopfold.backends.sizes import values_of
 from loopfold.jitting.compiling import Scheduled
-from loopfold.translators.lowering.nests import trip_count
+from loopfold.translators.analyses.trip_counts import trip_count
 
 
 def explain(traced: Program, plan: Scheduled, backend: str, sizes: Mapping[str, int]) -> str:

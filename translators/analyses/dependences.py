@@ -7,15 +7,15 @@ one of them writes it.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
-from loopfold.adt import Const, Expr, Map, OpCall, Refused, Tensor, Touch, Var, Witness, index
+from loopfold.adt import Expr, Map, OpCall, Refused, Tensor, Touch, Var, Witness, index
 from loopfold.adt.index import FALSE, TRUE
+from loopfold.adt.intervals import counts_elements
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.polyhedra import (
     conditions_of,
     is_possible,
-    is_size_like,
     proves,
     smallest_example,
 )
@@ -24,7 +24,6 @@ from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
 Indices = tuple[Expr, ...] | None
-_SMALL_FACTOR = 2**20
 
 
 def primed(var: Var) -> Var:
@@ -132,24 +131,12 @@ def _unflattened(coordinate: Expr, position: Expr, frames: Frames) -> list[Expr]
         match part:
             case OpCall("multiply", operands) if factor == 1 and not loads_in(position):
                 column = index.subtract(position, part)
-                for row, width in (operands, operands[::-1]):
-                    limits = (
-                        OpCall("less_equal", (Const(0), column)),
-                        OpCall("less", (column, width)),
-                    )
-                    if _counts(row) and _counts(width) and proves(frames, index.all_of(limits)):
-                        quotient = OpCall("floor_divide", (coordinate, width))
-                        sides = quotient, OpCall("remainder", (coordinate, width))
-                        return [*is_at((row, column), sides), *_unflattened(quotient, row, frames)]
+                for row, width in (operands, operands[::-1]) if counts_elements(part) else ():
+                    if proves(frames, index.all_of(index.in_range(column, 0, width))):
+                        quotient = coordinate // width
+                        found = is_at((row, column), (quotient, coordinate % width))
+                        return [*found, *_unflattened(quotient, row, frames)]
     return []
-
-
-def _counts(position: Expr) -> bool:
-    """Whether an index is made of variables and small factors, so that no product of it wraps."""
-    return all(
-        abs(factor) < _SMALL_FACTOR and (isinstance(part, Var | Const) or is_size_like(part))
-        for part, factor in index.terms(position).items()
-    )
 
 
 @memoized

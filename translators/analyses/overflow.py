@@ -1,13 +1,13 @@
 """Python's integers in 64 bits: when a checked operator fails, and when sizes are too large."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TypeGuard
 
 from loopfold.adt import Const, DType, Expr, OpCall, Program, Var, cast
-from loopfold.adt.intervals import USUAL_SIZE, Interval, Known, exact_intervals, loop_interval
+from loopfold.adt.intervals import USUAL_SIZE, Interval, Known, exact_intervals, loop_intervals
 from loopfold.adt.nesting import own_expressions
 from loopfold.adt.operators import CHECKED
-from loopfold.translators.analyses.sites import Loop, top_level, walk
+from loopfold.translators.analyses.sites import top_level, walk
 from loopfold.translators.analyses.variables import loads_in
 
 OUTGROWN = "a Python int outgrows its type (to have it wrap, cast an operand, as in i64(i))"
@@ -39,14 +39,8 @@ def outgrown_at(program: Program, sizes: Mapping[Var, int]) -> Expr | None:
     given: Known = {var: Interval(size, size) for var, size in sizes.items()}
     for site in walk(*top_level(program)):
         roots = own_expressions(site.statement)
-        actual = exact_intervals(roots, _inside(site.loops, given))
-        for node, usual in exact_intervals(roots, _inside(site.loops, {})).items():
+        actual = exact_intervals(roots, loop_intervals(site.loops, given))
+        for node, usual in exact_intervals(roots, loop_intervals(site.loops, {})).items():
             if usual.fits(node.dtype) and not actual[node].fits(node.dtype) and not loads_in(node):
                 return node
     return None
-
-
-def _inside(loops: Iterable[Loop], known: Known) -> Known:
-    for var, start, stop in loops:
-        known = {**known, var: loop_interval(start, stop, known)}
-    return known

@@ -4,7 +4,7 @@ What is not affine becomes an unknown that may take any value. A set is then too
 small: an empty one is a proof, and a point in an inexact one is only a possibility.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import islpy as isl
 
 from loopfold.adt import Const, DType, Expr, OpCall, Var, fold
 from loopfold.adt.index import TRUE
+from loopfold.adt.intervals import POLYNOMIAL, moderate_counts
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.sites import Frames, Loop, negation
 from loopfold.translators.analyses.variables import free_variables, loads_in
@@ -28,17 +29,13 @@ _CONNECTIVES = {
     **dict.fromkeys(["and", "logical_and", "bitwise_and"], "and"),
     **dict.fromkeys(["or", "logical_or", "bitwise_or"], "or"),
 }
-_CAN_WRAP = ("add", "subtract", "negative", "multiply")
-_ARITHMETIC = (*_CAN_WRAP, "floor_divide", "remainder", "minimum", "maximum")
-# isl's integers never wrap and i64 does, so a term that could come near the limit is an unknown.
-_LARGEST_VARIABLE, _LARGEST_TERM = 2**40, 2**62
+_ARITHMETIC = (*POLYNOMIAL, "floor_divide", "remainder", "minimum", "maximum")
 # In nodes and not in characters, so that every Problem gives up on the same terms.
 _LONGEST_TERM = 1000
 
 
 class _Term(NamedTuple):
     code: str
-    magnitude: int = 0
     constant: int | None = None
     length: int = 1
 
@@ -72,7 +69,8 @@ class Problem:
         facts: list[str] = []
         for number, condition in enumerate(conditions):
             # Memory may change between two conditions, so each has its own unknown for a load.
-            translation = _Translation(self, bound, f"c{number}_", parameters, unknowns, facts)
+            prefix, moderate = f"c{number}_", moderate_counts(condition)
+            translation = _Translation(self, bound, prefix, parameters, unknowns, facts, moderate)
             constraints.append(fold(condition, translation.term, below=_affine_operands).code)
         body = " and ".join(constraints + (facts if self.limits_remainders else [])) or "true"
         if existential := [name for name in unknowns if name not in listed]:
@@ -92,14 +90,16 @@ class _Translation(NamedTuple):
     parameters: dict[str, None]
     unknowns: dict[str, None]
     facts: list[str]
+    moderate: Container[Expr]
 
     def term(self, node: Expr, parts: list[_Term]) -> _Term:
         term = _affine(node, parts)
-        adds_up = isinstance(node, OpCall) and node.op in _CAN_WRAP
-        could_wrap = term and adds_up and term.magnitude > _LARGEST_TERM
+        # isl's integers never wrap and i64 does, so a sum that could is an unknown.
+        adds_up = isinstance(node, OpCall) and node.op in POLYNOMIAL
+        could_wrap = adds_up and node not in self.moderate
         length = 1 + sum(part.length for part in parts)
         if term and not could_wrap and length <= _LONGEST_TERM:
-            return _Term(term.code, term.magnitude, term.constant, length)
+            return _Term(term.code, term.constant, length)
         name, from_memory = self.problem._name(node), bool(loads_in(node))
         is_parameter = not from_memory and not free_variables(node) & self.bound
         name = self.prefix + name if from_memory else name
@@ -110,16 +110,7 @@ class _Translation(NamedTuple):
         if isinstance(node, OpCall) and node.op == "remainder":
             divisor = parts[1]
             self.facts.append(f"({divisor.code} <= 0 or 0 <= {name} < {divisor.code})")
-            return _Term(name, divisor.magnitude)
-        return _Term(name, _LARGEST_VARIABLE if is_size_like(node) else 2 * _LARGEST_TERM)
-
-
-def is_size_like(node: Expr) -> bool:
-    """Whether a term is a variable or a product of two, and so counts elements or iterations."""
-    match node:
-        case Var() | OpCall("multiply", (Var(), Var())):
-            return True
-    return False
+        return _Term(name)
 
 
 def _affine_operands(node: Expr) -> tuple[Expr, ...]:
@@ -150,29 +141,29 @@ def _affine(node: Expr, parts: list[_Term]) -> _Term | None:
             sign = 1 if op == "add" else -1
             if a.constant is not None and b.constant is not None:
                 return _number(a.constant + sign * b.constant)
-            return _Term(f"({a.code} {'+-'[sign < 0]} {b.code})", a.magnitude + b.magnitude)
+            return _Term(f"({a.code} {'+-'[sign < 0]} {b.code})")
         case (OpCall("multiply"), [_Term(constant=int(factor)), a]) | (
             OpCall("multiply"),
             [a, _Term(constant=int(factor))],
         ):
             return _scaled(factor, a)
         case OpCall("floor_divide"), [a, _Term(constant=int(divisor))] if divisor > 0:
-            return _Term(f"floor({a.code}/{divisor})", a.magnitude // divisor + 1)
+            return _Term(f"floor({a.code}/{divisor})")
         case OpCall("remainder"), [a, _Term(constant=int(divisor))] if divisor > 0:
-            return _Term(f"({a.code} mod {divisor})", divisor)
+            return _Term(f"({a.code} mod {divisor})")
         case OpCall("minimum" | "maximum" as op), [a, b]:
-            return _Term(f"{op[:3]}({a.code}, {b.code})", max(a.magnitude, b.magnitude))
+            return _Term(f"{op[:3]}({a.code}, {b.code})")
     return None
 
 
 def _number(value: int) -> _Term:
-    return _Term(f"({value})", abs(value), value)
+    return _Term(f"({value})", value)
 
 
 def _scaled(factor: int, term: _Term) -> _Term:
     if term.constant is not None:
         return _number(factor * term.constant)
-    return _Term(f"({factor}*{term.code})", abs(factor) * term.magnitude)
+    return _Term(f"({factor}*{term.code})")
 
 
 def conditions_of(frames: Frames) -> Iterator[Expr]:

@@ -10,17 +10,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import islpy as isl
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, Var, cast, index
+from loopfold.adt.intervals import MODERATE
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.polyhedra import Problem, conditions_of
 from loopfold.translators.analyses.sites import Frames, loops_of
 from loopfold.translators.analyses.variables import free_variables
 
 _PARAM, _SET, _DIV = isl.dim_type.param, isl.dim_type.set, isl.dim_type.div
+
+
+class Limits(NamedTuple):
+    """A variable is at least each of `starts` and less than each of `stops`."""
+
+    starts: Sequence[Expr]
+    stops: Sequence[Expr]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -111,7 +119,7 @@ class Region:
                 windows.append((start, last.to_python() + 1))
         return min(windows, key=lambda window: window[1], default=None)
 
-    def bounds(self, var: Var, context: Region) -> tuple[list[Expr], list[Expr]]:
+    def bounds(self, var: Var, context: Region) -> Limits:
         """Starts and stops that `var` keeps to, inside a context that does not constrain it."""
         both, known = self._joined(context, None), context.points.params()
         points = self._affine_in([var])._over([var]).intersect_params(known)
@@ -120,7 +128,7 @@ class Region:
                 least = points.lexmin_pw_multi_aff()
                 match least.get_at(0).gist_params(known).coalesce().get_pieces():
                     case [(_, value)] if points.params().is_subset(least.domain()):
-                        return [only := both._expression(value)], [index.add(only, 1)]
+                        return Limits([only := both._expression(value)], [index.add(only, 1)])
         hull = points.remove_unknown_divs().remove_divs_involving_dims(_SET, 0, 1).simple_hull()
         plain = hull.to_set().gist_params(known).remove_divs_involving_dims(_SET, 0, 1)
         starts, stops = [], []
@@ -132,12 +140,12 @@ class Region:
             rest, size = both._terms(constraint.get_aff()), abs(factor)
             limit = rest if factor < 0 else {part: -scale for part, scale in rest.items()}
             if constraint.is_equality():
-                return [only := _quotient(limit, size)], [index.add(only, 1)]
+                return Limits([only := _quotient(limit, size)], [index.add(only, 1)])
             if factor > 0:
                 starts.append(_quotient(_plus(limit, size - 1), size))
             else:
                 stops.append(_quotient(_plus(limit, size), size))
-        return starts, stops
+        return Limits(starts, stops)
 
     def conditions(self) -> tuple[Expr, ...]:
         """Conditions that all hold at these points and nowhere else."""
@@ -212,7 +220,7 @@ class Region:
 
 def _plus(parts: index.Terms, constant: int) -> dict[Expr, int]:
     total = {**parts, index.ONE: parts.get(index.ONE, 0) + constant}
-    if any(abs(factor) >= 2**62 for factor in total.values()):
+    if any(abs(factor) >= MODERATE for factor in total.values()):
         raise Refused("the index arithmetic would not fit in 64 bits")
     return {part: factor for part, factor in total.items() if factor}
 

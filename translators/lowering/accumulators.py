@@ -10,9 +10,9 @@ from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dependences import only_reduction, shared_by_tensor, stays_put
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Loop, Site
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import trip_count
 
 Indices = tuple[Expr, ...]
 

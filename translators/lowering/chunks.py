@@ -14,9 +14,10 @@ The chunks are fixed and are merged in order, so the result does not depend on w
 
 from loopfold.adt import Alloc, Const, Expr, Load, Map, Program, Stmt, Store, Tensor, Var
 from loopfold.adt.index import add, ceil_divide, constant, minimum, multiply, subtract
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import replace_statements, trip_count, with_steady_bounds
+from loopfold.translators.lowering.nests import replace_statements, with_steady_bounds
 from loopfold.translators.lowering.work import work_per_iteration
 
 _WORK_PER_BLOCK = 2**15

@@ -7,8 +7,9 @@ from loopfold.adt import Alloc, Barrier, Call, Const, Map, Program, Stmt, Tensor
 from loopfold.adt.index import terms
 from loopfold.adt.nesting import own_expressions, statements_in, with_bodies
 from loopfold.translators.analyses.substitution import substitute
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.lowering.nests import elements_used, replace_statements, trip_count
+from loopfold.translators.lowering.nests import elements_used, replace_statements
 from loopfold.translators.lowering.work import code_size
 
 _LARGEST_UNROLLED, _LARGEST_UNASKED = 4096, 256

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store, fold
-from loopfold.adt.index import add, constant, subtract
+from loopfold.adt import If, Load, Map, OpCall, Stmt, Store
+from loopfold.adt.index import add
 from loopfold.adt.nesting import statements_in, with_bodies
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.lowering.names import Names
@@ -27,36 +27,6 @@ def replace_statements(
         replacement = replace(rebuilt)
         replaced += [rebuilt] if replacement is None else replacement
     return replaced
-
-
-def trip_count(loop: Map) -> int | None:
-    """How often a loop runs, where that never varies."""
-    count = constant(subtract(loop.stop, loop.start))
-    return None if count is None else max(count, 0)
-
-
-def most_trips(loop: Map) -> int | None:
-    """How often a loop runs at most, where its bounds suggest that. It is only an estimate."""
-
-    def below(node: Expr) -> tuple[Expr, ...]:
-        followed = isinstance(node, OpCall) and node.op in ("minimum", "maximum", "floor_divide")
-        return node.children() if followed else ()
-
-    def ceiling(node: Expr, parts: list[int | None]) -> int | None:
-        known = [part for part in parts if part is not None]
-        match node, parts:
-            case Const(value), _:
-                return int(value)
-            case OpCall("minimum"), _:
-                return min(known, default=None)
-            case OpCall("maximum"), [int(a), int(b)]:
-                return max(a, b)
-            case OpCall("floor_divide", (_, Const())), [int(a), int(b)] if b > 0:
-                return a // b
-        return None
-
-    most = fold(subtract(loop.stop, loop.start), ceiling, below=below)
-    return None if most is None else max(most, 0)
 
 
 def with_steady_bounds(loop: Map, names: Names, split: Callable[[Map], list[Stmt]]) -> list[Stmt]:

@@ -5,13 +5,10 @@ loop. A loop that is sure to be short stays as it is, and counts as a part of th
 """
 
 from collections.abc import Iterable, Mapping
-from fractions import Fraction
-from math import floor
 
-from loopfold.adt import Const, Expr, If, Map, OpCall, Program, Stmt
-from loopfold.adt.index import ONE, subtract, terms
+from loopfold.adt import If, Map, Program, Stmt
 from loopfold.adt.nesting import with_bodies
-from loopfold.translators.lowering.nests import most_trips
+from loopfold.translators.analyses.trip_counts import most_trips
 from loopfold.translators.lowering.work import code_size
 
 WORK_BETWEEN_POLLS = 2**18
@@ -35,7 +32,7 @@ def long_loops(program: Program) -> Mapping[Map, int]:
                 work(body, lanes)  # For the long loops inside it.
                 return own
             case Map(kind=kind, body=body):
-                trips, each = _trips_at_most(statement), 1 + work(body, lanes)
+                trips, each = most_trips(statement), 1 + work(body, lanes)
                 if trips is not None and (trips * each <= WORK_BETWEEN_POLLS or kind == "unrolled"):
                     return own + trips * each
                 found[statement] = each
@@ -46,24 +43,3 @@ def long_loops(program: Program) -> Mapping[Map, int]:
 
     work(program.body, 1)
     return found
-
-
-def _trips_at_most(loop: Map) -> int | None:
-    known = (most_trips(loop), _rounding_error(subtract(loop.stop, loop.start)))
-    return min((trips for trips in known if trips is not None), default=None)
-
-
-def _rounding_error(extent: Expr) -> int | None:
-    """A bound on a sum that would be constant if `//` did not round, as a vector loop's tail is."""
-    exact: dict[Expr, Fraction] = {ONE: Fraction(0)}
-    for term, factor in terms(extent).items():
-        match term:
-            case OpCall("floor_divide", (dividend, Const(int(divisor)))) if divisor > 0:
-                parts = {part: Fraction(n, divisor) for part, n in terms(dividend).items()}
-                exact[ONE] += max(-factor, 0)
-            case _:
-                parts = {term: Fraction(1)}
-        for part, share in parts.items():
-            exact[part] = exact.get(part, Fraction(0)) + factor * share
-    most = exact.pop(ONE)
-    return None if any(exact.values()) else max(floor(most), 0)

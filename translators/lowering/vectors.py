@@ -34,15 +34,24 @@ from loopfold.adt import (
     index,
     postorder,
 )
-from loopfold.adt.index import add, all_of, ceil_divide, floor_divide, multiply, subtract, terms
+from loopfold.adt.index import (
+    add,
+    all_of,
+    ceil_divide,
+    floor_divide,
+    is_small_sum,
+    multiply,
+    subtract,
+    terms,
+)
 from loopfold.translators.analyses.accesses import reads, writes
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import (
     elements_used,
     replace_statements,
-    trip_count,
     with_steady_bounds,
 )
 from loopfold.translators.lowering.work import code_size
@@ -226,12 +235,6 @@ def _slack(condition: Expr) -> Expr | None:
         case OpCall("less" | "less_equal" as op, (low, high)) | OpCall(
             "greater" | "greater_equal" as op, (high, low)
         ) if low.dtype is DType.I64:
-            parts = [*terms(low).items(), *terms(high).items()]
-            if all(
-                abs(factor) < 2**60
-                if part is index.ONE
-                else isinstance(part, Var) and abs(factor) < 2**20
-                for part, factor in parts
-            ):
-                return subtract(high, low if op.endswith("equal") else add(low, 1))
+            slack = subtract(high, low if op.endswith("equal") else add(low, 1))
+            return slack if all(map(is_small_sum, (low, high, slack))) else None
     return None

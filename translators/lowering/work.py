@@ -6,9 +6,9 @@ from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Var, postorde
 from loopfold.adt.index import add, multiply
 from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import own_expressions, statements_in
+from loopfold.translators.analyses.trip_counts import most_trips, trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.elementary import EXPANDED
-from loopfold.translators.lowering.nests import most_trips, trip_count
 
 LIBRARY_FUNCTIONS = EXPANDED | {"fmod"}
 _FUNCTION_COST, _DIVISION_COST = 24, 6

@@ -11,24 +11,11 @@ from loopfold.adt.refusal import accepted, refusing
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import (
-    Path,
-    Site,
-    inside,
-    site_at,
-    walk,
-)
+from loopfold.translators.analyses.sites import Path, Site, inside, site_at, walk
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.gpu.plan import MOST_THREADS, SHARED_BYTES, WARP
-from loopfold.translators.rewrites import (
-    bind,
-    compute_at,
-    fuse,
-    reorder,
-    split,
-    unroll,
-    vectorize,
-)
-from loopfold.translators.rewrites.loops.kinds import extent_of, loop_at
+from loopfold.translators.rewrites import bind, compute_at, fuse, reorder, split, unroll, vectorize
+from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.steps import (
@@ -76,7 +63,7 @@ def bind_nests(program: Program, site: Site, estimates: Estimates) -> Strategy |
 
 
 def _extent(site: Site) -> int | None:
-    return extent_of(loop_at(site))
+    return trip_count(loop_at(site))
 
 
 def _chain(site: Site) -> list[Site]:

@@ -2,7 +2,7 @@
 
 from loopfold.adt import Const, Map, Program
 from loopfold.translators.analyses.sites import Site, inside
-from loopfold.translators.lowering.nests import trip_count
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.rewrites import fuse, parallel, split, unroll, vectorize
 from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.strategies import choice, seq

@@ -4,20 +4,15 @@ from loopfold.adt import Map, Program, Tensor
 from loopfold.translators.analyses.accesses import accesses, writes
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Site, inside
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, fresh_name
-from loopfold.translators.lowering.nests import trip_count
 from loopfold.translators.rewrites import cache_read, permute_axes, reorder, vectorize
 from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
-from loopfold.translators.tactics.steps import (
-    at_each,
-    from_the_end,
-    inner_loops,
-    step,
-)
+from loopfold.translators.tactics.steps import at_each, from_the_end, inner_loops, step
 
 LONGEST_REDUCTION = 128
 FEWEST_LANES = 8

@@ -9,10 +9,10 @@ import loopfold as lf
 from loopfold.adt import Alloc, Map
 from loopfold.adt.nesting import statements_in
 from loopfold.testing import random_arguments, random_program, run_as_python
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.lowering.checks import NO_FAULT, insert_checks
 from loopfold.translators.lowering.cpu import Machine, lower_for_cpu
-from loopfold.translators.lowering.nests import trip_count
 from loopfold.translators.lowering.vectors import Registers
 from tests.backends.llvm.harness import parsed, with_random_kinds
 from tests.backends.llvm.nests import NESTS, arguments_of_size

@@ -11,17 +11,18 @@ from math import prod
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Body, Const, Expr, Load, Stmt, Store, Tensor, Var, index
+from loopfold.adt.intervals import ANY_SIZE, interval_of, loop_intervals
 from loopfold.adt.nesting import with_bodies
 from loopfold.adt.tree import transform, with_children
 from loopfold.translators.analyses.accesses import Access, touches
 from loopfold.translators.analyses.sites import Loop, Site, walk
 from loopfold.translators.analyses.substitution import replace_tensor
 from loopfold.translators.analyses.variables import free_variables
-from loopfold.translators.lowering.gpu.extents import ends_of
 from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Triple
 from loopfold.translators.lowering.gpu.thread_groups import Piece, Team, Unsuited, pieces
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.names import Names
+from loopfold.translators.rewrites.editing.loop_bounds import upper_limit
 
 ALIGNMENT = 16
 EXCHANGE_BYTES = 8
@@ -188,7 +189,7 @@ def _for_every_team(temporary: _Temporary, outside: frozenset[Var]) -> Indices:
     """A shape that holds each team's copy, at every iteration of the kernel's loops."""
     shape: list[Expr] = [Const(temporary.team.size(axis)) for axis, _ in temporary.team.bound]
     for size in temporary.alloc.tensor.shape:
-        _, largest = ends_of(size, temporary.loops, outside)
+        largest = upper_limit(size, temporary.loops, outside)
         if largest is None:
             raise Unsuited
         shape.append(index.maximum(largest, 0))
@@ -207,12 +208,11 @@ def _shares(tensor: Tensor, home: Team, uses: Sequence[Use]) -> tuple[_Share, ..
             if max(runs, default=0) <= 0:
                 return None
             share = _Share(thread_axis, runs.index(max(runs)), max(runs), home.size(thread_axis))
-            low, high = ends_of(
-                _digits(access.indices[share.axis], share, var)[1], access.site.loops
+            offset = _digits(access.indices[share.axis], share, var)[1]
+            low, high = interval_of(
+                offset, loop_intervals(access.site.loops, {}, ANY_SIZE), ANY_SIZE
             )
-            if not (isinstance(low, Const) and isinstance(high, Const)):
-                return None
-            if low.value < 0 or high.value >= share.run or share.axis in [s.axis for s in shares]:
+            if low < 0 or high >= share.run or share.axis in [s.axis for s in shares]:
                 return None
             shares.append(share)
         found.add(tuple(shares))

@@ -30,16 +30,17 @@ from loopfold.adt import (
     Var,
 )
 from loopfold.adt.index import add, ceil_divide, constant, multiply, subtract
+from loopfold.adt.intervals import constant_limit
 from loopfold.adt.nesting import statements_in, with_bodies
 from loopfold.translators.analyses.sites import Site, inside
 from loopfold.translators.analyses.substitution import respell
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.accumulators import Window, redirected
-from loopfold.translators.lowering.gpu.extents import constant_limit
 from loopfold.translators.lowering.gpu.grids import shared_windows
 from loopfold.translators.lowering.gpu.plan import LARGEST_BLOCK, MOST_THREADS, Triple
 from loopfold.translators.lowering.gpu.thread_groups import THREAD_AXES
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import replace_statements, trip_count, with_steady_bounds
+from loopfold.translators.lowering.nests import replace_statements, with_steady_bounds
 
 _USUAL_BLOCK = (256, 8, 4)
 _LARGEST_WINDOW = 4096

@@ -35,11 +35,11 @@ from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Loop
 from loopfold.translators.analyses.substitution import substitute
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.gpu.thread_groups import THREAD_AXES, role_of
 from loopfold.translators.lowering.lazy_branches import operands
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import trip_count
 
 _WIDTHS = (2, 4, 8, 16)
 

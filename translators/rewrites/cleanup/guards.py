@@ -9,6 +9,7 @@ from loopfold.translators.analyses.accesses import accesses, reads, writes
 from loopfold.translators.analyses.dependences import may_conflict
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames, Loop, Site, negation
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.cleanup.algebra import is_index
 from loopfold.translators.rewrites.context import LoopContext, rewritten
@@ -16,7 +17,7 @@ from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import largest, limits_of, smallest
 from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, initialised
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.kinds import extent_of, loop_at
+from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.strategies import bottom_up, rule, top_down
 
@@ -216,4 +217,4 @@ def _narrowed(loop: Map, cond: Expr, frames: Frames) -> Map | None:
     start, stop = largest([loop.start, *starts], frames), smallest([loop.stop, *stops], frames)
     narrower = replace(loop, start=start, stop=stop)
     needs_constant_extent = loop.kind not in ("serial", "parallel", "vector")
-    return None if needs_constant_extent and extent_of(narrower) is None else narrower
+    return None if needs_constant_extent and trip_count(narrower) is None else narrower

@@ -7,13 +7,14 @@ from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import negation
 from loopfold.translators.analyses.substitution import respell
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.cleanup.algebra import IDENTITIES
 from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import at_most
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.kinds import extent_of, loop_at
+from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.strategies import choice, innermost, rule
 from loopfold.translators.strategies.rules import Rule
@@ -68,7 +69,7 @@ def drop_idle_loop(loop: Map, context: LoopContext) -> list[Stmt] | None:
 @rule
 def open_unit_loop(loop: Map, names: Names, context: LoopContext) -> list[Stmt] | None:
     """`for i in range(a, a + 1): s` is s with a for i"""
-    if extent_of(loop) != 1 or loop.kind in GPU_AXES or loads_in(loop.start):
+    if trip_count(loop) != 1 or loop.kind in GPU_AXES or loads_in(loop.start):
         return None
     # The variable of a loop that reduces out of order must stay out of the indices.
     used = (outer for outer in context.nest if loop_at(outer).var in free_variables(loop.start))

@@ -35,10 +35,11 @@ from loopfold.translators.analyses.sites import (
     walk,
 )
 from loopfold.translators.analyses.substitution import replace_tensor
+from loopfold.translators.analyses.trip_counts import length_of
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.cleanup.simplification import branches
 from loopfold.translators.rewrites.editing.edits import does_nothing
-from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, length_of, limits_of
+from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, limits_of
 from loopfold.translators.rewrites.editing.reevaluation import require_steady
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.rewrite import primitive

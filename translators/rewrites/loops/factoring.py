@@ -26,8 +26,8 @@ from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.regions import variables_of, within
 from loopfold.translators.analyses.sites import Loop, Site, find_loop, splice
+from loopfold.translators.analyses.trip_counts import length_of
 from loopfold.translators.analyses.variables import free_variables
-from loopfold.translators.rewrites.editing.loop_bounds import length_of
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.rewrites.rewrite import primitive

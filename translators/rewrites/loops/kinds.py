@@ -1,8 +1,9 @@
 """Saying how a loop should run. A kind is a claim about the loop, and `verify` is its judge."""
 
-from loopfold.adt import Const, Map, Program, Refused, index
+from loopfold.adt import Map, Program, Refused
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.sites import Site, find_loop, inside, site_at, splice, walk
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.rewrites.rewrite import primitive
 
 
@@ -12,16 +13,9 @@ def loop_at(site: Site) -> Map:
     return site.statement
 
 
-def extent_of(loop: Map) -> int | None:
-    """`stop - start`, if that is a constant."""
-    if isinstance(loop.start, Const) and isinstance(loop.stop, Const):
-        return int(loop.stop.value - loop.start.value)  # In i64, an empty range's could wrap.
-    return index.constant(index.subtract(loop.stop, loop.start))
-
-
 def unrolled_if_fixed(loop: Map) -> Map:
     """A loop with new bounds, serial if it was unrolled and its extent is no longer a constant."""
-    is_stuck = loop.kind == "unrolled" and extent_of(loop) is None
+    is_stuck = loop.kind == "unrolled" and trip_count(loop) is None
     return Map(loop.var, loop.start, loop.stop, "serial", loop.body) if is_stuck else loop
 
 
@@ -104,7 +98,7 @@ def unroll(program: Program, loop: str) -> Program:
     Refuses when the number of iterations is not a constant.
     """
     site = find_loop(program, loop)
-    if extent_of(loop_at(site)) is None:
+    if trip_count(loop_at(site)) is None:
         raise Refused(f"the extent of {loop} is not a constant; split it and unroll the inner loop")
     return _with_kind(program, site, "unrolled")
 

@@ -21,18 +21,13 @@ from loopfold.adt.intervals import is_moderate
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Loop, Site, find_loop, inside, site_at, splice, walk
 from loopfold.translators.analyses.substitution import respell, substitute
+from loopfold.translators.analyses.trip_counts import length_of, trip_count
 from loopfold.translators.rewrites.cleanup.algebra import fold_constants
 from loopfold.translators.rewrites.context import rewritten
-from loopfold.translators.rewrites.editing.loop_bounds import length_of
 from loopfold.translators.rewrites.editing.reevaluation import require_steady
 from loopfold.translators.rewrites.editing.scopes import new_variable
 from loopfold.translators.rewrites.loops.interchange import reordered
-from loopfold.translators.rewrites.loops.kinds import (
-    extent_of,
-    joint_kind,
-    loop_at,
-    unrolled_if_fixed,
-)
+from loopfold.translators.rewrites.loops.kinds import joint_kind, loop_at, unrolled_if_fixed
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.strategies import bottom_up
 
@@ -77,7 +72,7 @@ def _split(program: Program, site: Site, factor: int) -> Program:
     body = respell(loop.body, {loop.var: value})
     # Past the end of the range, a value near the end of i64 would wrap and be less again.
     sides = (value, loop.stop) if is_moderate(loop.start) else (done, length_of(loop))
-    in_range, extent = OpCall("less", sides), extent_of(loop)
+    in_range, extent = OpCall("less", sides), trip_count(loop)
     is_whole = extent is not None and extent % factor == 0
     if not is_whole and (extent is not None or not proves((*site.frames, outer, inner), in_range)):
         body = [If(in_range, body)]
@@ -117,7 +112,7 @@ def fuse(program: Program, outer: str, inner: str) -> Program:
             raise Refused(f"loop {outer} holds more than loop {inner}; use fission first")
         require_steady(between.statement, b.body)
     require_steady(b, b.body)
-    steps = extent_of(b)
+    steps = trip_count(b)
     if steps is None or not 1 <= steps <= LARGEST_FACTOR:
         extent = index.subtract(b.stop, b.start)
         raise Refused(f"the extent of {inner} must be a positive constant, not {extent}")

@@ -19,6 +19,7 @@ from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Path, Site, walk
 from loopfold.translators.analyses.substitution import substitute
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.placement.nest_joining import Guest
@@ -81,7 +82,7 @@ def _loader(
     ]
     iterations: float = 1
     for loop in serial:
-        extent = index.constant(index.subtract(loop.stop, loop.start))
+        extent = trip_count(loop)
         iterations *= inf if extent is None else max(extent, 1)
     placed = {var for each in store.indices for var in free_variables(each)}
     reduces = as_reduction(store) is not None and any(loop.var not in placed for loop in loops)
