@@ -3,9 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Store, Tensor, Var, transform
+from loopfold.adt import (
+    Alloc,
+    Const,
+    Expr,
+    If,
+    Load,
+    Map,
+    OpCall,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+    transform,
+)
 from loopfold.adt.index import add, maximum, subtract
-from loopfold.adt.nesting import statements_in, with_bodies
+from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dependences import only_reduction, shared_by_tensor, stays_put
 from loopfold.translators.analyses.reductions import as_reduction
@@ -13,6 +26,8 @@ from loopfold.translators.analyses.sites import Loop, Site
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.names import Names
+from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.strategies import bottom_up, rule
 
 Indices = tuple[Expr, ...]
 
@@ -63,15 +78,43 @@ class Window(NamedTuple):
             pair = tuple(OpCall("to_bits", (side,)) for side in pair)
         return If(OpCall("not_equal", pair), [update])
 
-    def each_position(
-        self, names: Names, body: Callable[[Indices], list[Stmt]], innermost: str = "serial"
-    ) -> list[Stmt]:
-        """Loops over a private copy."""
-        variables = tuple(names.var(f"{self.tensor.name}_i") for _ in self.shape)
-        nest, kind = body(variables), innermost
-        for var, extent in reversed(list(zip(variables, self.shape, strict=True))):
-            nest, kind = [Map(var, 0, extent, kind, nest)], "serial"
-        return nest
+
+class Copy(NamedTuple):
+    """A private stand-in for a window, and variables that run over its positions."""
+
+    window: Window
+    tensor: Tensor
+    at: tuple[Var, ...]
+
+    def each_position(self, body: list[Stmt], innermost: str = "serial") -> list[Stmt]:
+        """Loops of those variables around some statements."""
+        kind = innermost
+        for var, extent in reversed(list(zip(self.at, self.window.shape, strict=True))):
+            body, kind = [Map(var, 0, extent, kind, body)], "serial"
+        return body
+
+    def cleared(self, *lane: Var) -> Store:
+        """The statement that starts a position off, in one lane if it has several."""
+        return Store(self.tensor, (*self.at, *lane), self.window.identity)
+
+    def merged(self, lanes: Map, total: Tensor) -> list[Stmt]:
+        """Total the lanes of each position, in a loop with this header, and merge the total."""
+        share = self.window.update(total, (), self.tensor[*self.at, lanes.var])
+        start: list[Stmt] = [Alloc(total), Store(total, (), self.window.identity)]
+        merge = self.window.merge(self.at, Load(total))
+        return self.each_position([*start, lanes.with_body([share]), merge])
+
+
+def private_copies(
+    windows: Iterable[Window], names: Names, suffix: str, *lanes: int
+) -> dict[Window, Copy]:
+    """A copy of each window, with a last axis if it has `lanes`."""
+    copies = {}
+    for window in dict.fromkeys(windows):
+        name, shape = window.tensor.name, (*window.shape, *map(Const, lanes))
+        tensor = Tensor(names.fresh(f"{name}_{suffix}"), window.tensor.dtype, shape)
+        copies[window] = Copy(window, tensor, tuple(names.var(f"{name}_i") for _ in window.shape))
+    return copies
 
 
 def reduction_windows(loop: Map) -> Mapping[Stmt, Window]:
@@ -80,14 +123,10 @@ def reduction_windows(loop: Map) -> Mapping[Stmt, Window]:
         return {}
     return {
         access.site.statement: window
-        for group in _only_reduced(loop)
+        for group in shared_by_tensor(Site(loop, (), ())).values()
+        if only_reduction(group, loop.var)
         for access, window in _windows(loop, [access for access in group if access.writes])
     }
-
-
-def _only_reduced(loop: Map) -> Iterator[list[Access]]:
-    groups = shared_by_tensor(Site(loop, (), ())).values()
-    return (group for group in groups if only_reduction(group, loop.var))
 
 
 def _reduces_across(statement: Stmt, var: Var) -> bool:
@@ -129,19 +168,17 @@ def _span(index: Expr, size: Expr, loops: tuple[Loop, ...]) -> tuple[Expr, Expr 
 def redirected(
     statements: Iterable[Stmt],
     windows: Mapping[Stmt, Window],
-    copies: Mapping[Window, Tensor],
-    lane: Indices = (),
+    copies: Mapping[Window, Copy],
+    placed: Callable[[Indices], Indices] = tuple,
 ) -> list[Stmt]:
-    """The statements, with each reduction that has a private copy going there."""
+    """The statements, with each reduction that has a copy going there, at its `placed` position."""
 
-    def redirect(statement: Stmt) -> Stmt:
-        window = windows.get(statement)
-        if window is None or window not in copies:
-            return with_bodies(statement, lambda body: map(redirect, body))
-        assert isinstance(statement, Store)
-        own = Load(statement.tensor, statement.indices)
-        private = Load(copies[window], (*window.position(statement.indices), *lane))
-        value = transform(statement.value, {own: private}.get)
+    @rule
+    def redirect(store: Store) -> Store | None:
+        if (window := windows.get(store)) is None or window not in copies:
+            return None
+        private = Load(copies[window].tensor, placed(window.position(store.indices)))
+        value = transform(store.value, {Load(store.tensor, store.indices): private}.get)
         return Store(private.tensor, private.indices, value)
 
-    return [redirect(statement) for statement in statements]
+    return rewritten(bottom_up(redirect), list(statements)) if copies else list(statements)

@@ -1,7 +1,9 @@
 """NumPy's compound operators in terms of simpler ones, with the same bits."""
 
-from loopfold.adt import Const, Expr, OpCall, transform
-from loopfold.adt.tree import T
+from math import inf
+from typing import TypeVar
+
+from loopfold.adt import Const, Expr, OpCall
 from loopfold.translators.lowering.elementary.notation import (
     Term,
     call,
@@ -10,8 +12,10 @@ from loopfold.translators.lowering.elementary.notation import (
     to_bits,
     where,
 )
+from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.strategies import bottom_up, choice, rule
 
-_INFINITY = float("inf")
+T = TypeVar("T")
 
 
 def expand_arithmetic(node: T) -> T:
@@ -21,77 +25,95 @@ def expand_arithmetic(node: T) -> T:
     >>> print(expand_arithmetic(OpCall("isnan", (Load(Tensor("x", "f32")),))))
     x[()] != x[()]
     """
-    return transform(node, _expand)
-
-
-def _expand(node: object) -> Expr | None:
-    if not isinstance(node, OpCall):
-        return None
-    a, b = Term(node.args[0]), Term(node.args[-1])
-    match node.op, a.expr.dtype.kind, b.expr:
-        case "isnan", _, _:
-            return a.differs_from(a).expr
-        case "isinf", _, _:
-            return abs(a).equals(_INFINITY).expr
-        case "isfinite", _, _:
-            return (abs(a) < _INFINITY).expr
-        case "signbit", _, _:
-            return (to_bits(a) < 0).expr
-        case "fmax", _, _:
-            return where((a >= b) | b.differs_from(b), a, b).expr
-        case "fmin", _, _:
-            return where((a <= b) | b.differs_from(b), a, b).expr
-        case "sign", "u", _:
-            return call("minimum", a, 1).expr
-        case "sign", _, _:
-            zero_or_nan = where(a.equals(0), 0, a)
-            return where(a > 0, 1, where(a < 0, -1, zero_or_nan)).expr
-        case "floor_divide", "f", _:
-            return _floor_divide(a, b).expr
-        case "remainder", "f", _:
-            left, overshoots = _truncated_remainder(a, b)
-            return where(left.equals(0), copysign(0, b), where(overshoots, left + b, left)).expr
-        case "power", "i" | "u", Const(exponent) if exponent >= 0:
-            return _integer_power(a, int(exponent)).expr
-    return None
+    return rewritten(_EXPANSIONS, node)
 
 
 def expand_float_remainders(node: T) -> T:
-    """Replace `fmod` by a division and an `fma`, which is exact while the quotient is whole.
-
-    The operator stays in the rare arm of a lazy `select`, so run the pass once.
-    """
-
-    def expand(part: object) -> Expr | None:
-        if not (isinstance(part, OpCall) and part.op == "fmod" and part.dtype.kind == "f"):
-            return None
-        a, b = map(Term, part.args)
-        quotient = call("floor", abs(a) / abs(b))
-        left = fma(-quotient, abs(b), abs(a))
-        left = where(left < 0, left + abs(b), left)  # The division may have rounded up.
-        usual = (quotient < 2.0**a.fraction_bits) & (abs(b) < _INFINITY)
-        return call("select", ~usual, Term(part), copysign(left, a)).expr
-
-    return transform(node, expand)
+    """Replace `fmod`. It stays in the rare arm of a lazy `select`, so run the pass once."""
+    return rewritten(bottom_up(expand_fmod), node)
 
 
-def _truncated_remainder(a: Term, b: Term) -> tuple[Term, Term]:
-    """C's remainder, and whether the quotient that goes with it lies above the floor."""
+@rule
+def expand_test(node: OpCall) -> Expr | None:
+    """isnan(x) = x != x, isinf(x) = |x| == inf, isfinite(x) = |x| < inf, signbit(x) = bits < 0"""
+    match node:
+        case OpCall("isnan", (x,)):
+            return OpCall("not_equal", (x, x))
+        case OpCall("isinf", (x,)):
+            return abs(Term(x)).equals(inf).expr
+        case OpCall("isfinite", (x,)):
+            return (abs(Term(x)) < inf).expr
+        case OpCall("signbit", (x,)):
+            return (to_bits(Term(x)) < 0).expr
+    return None
+
+
+@rule
+def expand_extreme(node: OpCall) -> Expr | None:
+    """fmax(a, b) = a if a >= b or isnan(b) else b, and likewise fmin"""
+    if node.op not in ("fmax", "fmin"):
+        return None
+    a, b = map(Term, node.args)
+    return where((a >= b if node.op == "fmax" else a <= b) | b.differs_from(b), a, b).expr
+
+
+@rule
+def expand_sign(node: OpCall) -> Expr | None:
+    """sign(x) = 1 if x > 0 else -1 if x < 0 else 0 if x == 0 else x"""
+    if node.op != "sign":
+        return None
+    x = Term(node.args[0])
+    if node.dtype.kind == "u":
+        return call("minimum", x, 1).expr
+    return where(x > 0, 1, where(x < 0, -1, where(x.equals(0), 0, x))).expr
+
+
+@rule
+def expand_float_division(node: OpCall) -> Expr | None:
+    """a % b = fmod(a, b), plus b if their signs differ, and a // b = (a - a % b) / b"""
+    if node.op not in ("floor_divide", "remainder") or node.dtype.kind != "f":
+        return None
+    a, b = map(Term, node.args)
     left = call("fmod", a, b)
-    return left, left.differs_from(0) & (b < 0).differs_from(left < 0)
-
-
-def _floor_divide(a: Term, b: Term) -> Term:
-    left, overshoots = _truncated_remainder(a, b)
+    overshoots = left.differs_from(0) & (b < 0).differs_from(left < 0)
+    if node.op == "remainder":
+        return where(left.equals(0), copysign(0, b), where(overshoots, left + b, left)).expr
     near = (a - left) / b
     near = where(overshoots, near - 1, near)
     floor = call("floor", near)
     whole = where(near - floor > 0.5, floor + 1, floor)
-    return where(b.equals(0), a / b, where(near.equals(0), copysign(0, a / b), whole))
+    return where(b.equals(0), a / b, where(near.equals(0), copysign(0, a / b), whole)).expr
 
 
-def _integer_power(base: Term, exponent: int) -> Term:
+@rule
+def expand_integer_power(node: OpCall) -> Expr | None:
+    """x ** (2 n + 1) = (x * x) ** n * x, and so on"""
+    match node:
+        case OpCall("power", (base, Const(int(exponent)))) if exponent >= 0:
+            return _integer_power(base, exponent)
+    return None
+
+
+def _integer_power(base: Expr, exponent: int) -> Expr:
     if exponent <= 1:
-        return base if exponent else base.constant(1)
+        return base if exponent else Const(1, base.dtype)
     squared = _integer_power(base * base, exponent // 2)
     return squared * base if exponent % 2 else squared
+
+
+@rule
+def expand_fmod(node: OpCall) -> Expr | None:
+    """fmod(a, b) = fma(-q, b, a) for q = trunc(a / b), which is exact while q is a small number"""
+    if node.op != "fmod" or node.dtype.kind != "f":
+        return None
+    a, b = map(Term, node.args)
+    quotient = call("floor", abs(a) / abs(b))
+    left = fma(-quotient, abs(b), abs(a))
+    left = where(left < 0, left + abs(b), left)  # The division may have rounded up.
+    usual = (quotient < 2.0**a.fraction_bits) & (abs(b) < inf)
+    return call("select", ~usual, Term(node), copysign(left, a)).expr
+
+
+_EXPANSIONS = bottom_up(
+    choice(expand_test, expand_extreme, expand_sign, expand_float_division, expand_integer_power)
+)

@@ -8,9 +8,11 @@ the number of the first check that fails is reduced into one more output.
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
+    Alloc,
+    Barrier,
     Call,
     Const,
     DType,
@@ -35,7 +37,8 @@ from loopfold.translators.analyses.bounds import unproved_limits
 from loopfold.translators.analyses.overflow import OUTGROWN, is_checked, value_and_failure
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import replace_statements
+from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.strategies import bottom_up, rule
 
 NO_FAULT = Const(2**31 - 1, DType.I32)
 _LONGEST_QUOTE = 200
@@ -65,11 +68,15 @@ def insert_checks(program: Program) -> Checked:
     if not checker.numbers:
         return Checked(program.with_body(body), ())
     reporting = replace(program, params=(*program.params, Param(checker.report, "out")))
-    # After a fault a Call would see made-up values, and its own error would hide the cause.
-    clean = OpCall("equal", (Load(checker.report), NO_FAULT))
-    body = replace_statements(body, lambda s: [If(clean, [s])] if isinstance(s, Call) else None)
+    body = rewritten(bottom_up(skip_after_fault(report=checker.report)), body)
     body = [Store(checker.report, (), NO_FAULT), *body]
     return Checked(reporting.with_body(body), tuple(checker.numbers))
+
+
+@rule
+def skip_after_fault(call: Call, report: Tensor) -> If:
+    """After a fault a Call would see made-up values, and its own error would hide the cause."""
+    return If(OpCall("equal", (report[()], NO_FAULT)), [call])
 
 
 class _Checker:
@@ -110,7 +117,9 @@ class _Checker:
                 taken = self.block(then, (*frames, cond))
                 other = self.block(otherwise_body, (*frames, negation(cond)))
                 return [*reports, If(safe[0], taken, other)]
-        return [statement]
+            case Alloc() | Call() | Barrier():
+                return [statement]
+        assert_never(statement)
 
     def _expressions(
         self, roots: tuple[Expr, ...], frames: Frames, covered: Load | None = None

@@ -12,27 +12,34 @@
 The chunks are fixed and are merged in order, so the result does not depend on who runs which.
 """
 
-from loopfold.adt import Alloc, Const, Expr, Load, Map, Program, Stmt, Store, Tensor, Var
-from loopfold.adt.index import add, ceil_divide, constant, minimum, multiply, subtract
+from loopfold.adt import Alloc, Const, Map, Program, Stmt, Store, Tensor
+from loopfold.adt.index import add, ceil_divide, constant, minimum, subtract
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
+from loopfold.translators.lowering.accumulators import (
+    private_copies,
+    redirected,
+    reduction_windows,
+)
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import replace_statements, with_steady_bounds
+from loopfold.translators.lowering.nests import with_steady_bounds
 from loopfold.translators.lowering.work import work_per_iteration
+from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.strategies import bottom_up, rule
 
 _WORK_PER_BLOCK = 2**15
 
 
 def chunk_parallel_reductions(program: Program, chunks: int) -> Program:
     """Split each parallel loop that carries a reduction into at most `chunks` independent parts."""
-    names = Names(program)
+    return rewritten(bottom_up(chunk_reduction(chunks, Names(program))), program)
 
-    def split(loop: Stmt) -> list[Stmt] | None:
-        if isinstance(loop, Map) and loop.kind == "parallel" and reduction_windows(loop):
-            return with_steady_bounds(loop, names, lambda steady: _chunked(steady, chunks, names))
-        return None
 
-    return program.with_body(replace_statements(program.body, split))
+@rule
+def chunk_reduction(loop: Map, chunks: int, names: Names) -> list[Stmt] | None:
+    """A reduction over a parallel loop is that of its chunks' totals"""
+    if loop.kind == "parallel" and reduction_windows(loop):
+        return with_steady_bounds(loop, names, lambda steady: _chunked(steady, chunks, names))
+    return None
 
 
 def _chunked(loop: Map, chunks: int, names: Names) -> list[Stmt]:
@@ -41,23 +48,21 @@ def _chunked(loop: Map, chunks: int, names: Names) -> list[Stmt]:
     # Blocks of a constant length are dealt out in turn, which keeps every bound affine.
     length = _block_length(loop, chunks)
     blocks = ceil_divide(subtract(loop.stop, loop.start), length)
-    first = add(loop.start, multiply(add(multiply(turn, chunks), chunk), length))
+    first = add(loop.start, (turn * chunks + chunk) * length)
     count = minimum(blocks, chunks)
 
-    copies: dict[Window, Tensor] = {}
+    copies = private_copies(windows.values(), names, "part")
     allocs: list[Stmt] = []
     starts: list[Stmt] = []
     ends: list[Stmt] = []
     merges: list[Stmt] = []
-    for window in dict.fromkeys(windows.values()):
-        name, dtype = window.tensor.name, window.tensor.dtype
-        copy = copies[window] = Tensor(names.fresh(f"{name}_part"), dtype, window.shape)
-        parts = Tensor(names.fresh(f"{name}_parts"), dtype, (Const(chunks), *window.shape))
-        start, end, merge = _phases(window, copy, parts, chunk, names)
-        allocs.append(Alloc(parts))
-        starts += [Alloc(copy), *start]
-        ends += end
-        merges += merge
+    for copy in copies.values():
+        window, own, at = copy
+        name, shape = names.fresh(f"{window.tensor.name}_parts"), (Const(chunks), *own.shape)
+        allocs.append(Alloc(parts := Tensor(name, own.dtype, shape)))
+        starts += [Alloc(own), *copy.each_position([copy.cleared()], "vector")]
+        ends += copy.each_position([Store(parts, (chunk, *at), own[at])], "vector")
+        merges += copy.each_position([window.merge(at, parts[chunk, *at])], "vector")
 
     body = redirected(loop.body, windows, copies)
     block = Map(loop.var, first, minimum(add(first, length), loop.stop), "serial", body)
@@ -67,23 +72,6 @@ def _chunked(loop: Map, chunks: int, names: Names) -> list[Stmt]:
         Map(chunk, 0, count, "parallel", [*starts, turns, *ends]),
         Map(chunk, 0, count, "serial", merges),
     ]
-
-
-def _phases(
-    window: Window, copy: Tensor, parts: Tensor, chunk: Var, names: Names
-) -> list[list[Stmt]]:
-    """The loops that clear a chunk's accumulator, publish it, and merge it."""
-
-    def clear(at: tuple[Expr, ...]) -> list[Stmt]:
-        return [Store(copy, at, window.identity)]
-
-    def publish(at: tuple[Expr, ...]) -> list[Stmt]:
-        return [Store(parts, (chunk, *at), Load(copy, at))]
-
-    def merge(at: tuple[Expr, ...]) -> list[Stmt]:
-        return [window.merge(at, Load(parts, (chunk, *at)))]
-
-    return [window.each_position(names, phase, "vector") for phase in (clear, publish, merge)]
 
 
 def _block_length(loop: Map, chunks: int) -> int:

@@ -37,7 +37,7 @@ def lower_for_cpu(program: Program, machine: Machine) -> Checked:
     program = settle_kinds(expand_constant_powers(program, later_rounded(program)))
     program = chunk_parallel_reductions(program, machine.chunks)
     program = fix_vector_widths(program, machine.registers)
-    program = settle_unrolling(program)
+    program = program.with_body(settle_unrolling(list(program.body)))
     program = place_scratch(sink_allocs(align_rows(program)), _STACK_BYTES)
     functions = sum(isinstance(n, OpCall) and n.op in EXPANDED for n in postorder(program))
     # The polynomials rest on fma, and NumPy's functions are quicker than an emulated one.

@@ -1,16 +1,17 @@
 """Settling which claims about loops a CPU acts on. The other loops run serially."""
 
-from collections.abc import Iterable
 from math import prod
 
 from loopfold.adt import Alloc, Barrier, Call, Const, Map, Program, Stmt, Tensor
 from loopfold.adt.index import terms
-from loopfold.adt.nesting import own_expressions, statements_in, with_bodies
+from loopfold.adt.nesting import own_expressions, statements_in
 from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.lowering.nests import elements_used, replace_statements
+from loopfold.translators.lowering.nests import elements_used
 from loopfold.translators.lowering.work import code_size
+from loopfold.translators.rewrites.context import LoopContext, rewritten
+from loopfold.translators.strategies import bottom_up, choice, rule
 
 _LARGEST_UNROLLED, _LARGEST_UNASKED = 4096, 256
 _FEW_TRIPS, _MOST_REGISTER_TRIPS = 4, 16
@@ -23,25 +24,30 @@ def settle_kinds(program: Program) -> Program:
 
     GPU axes become serial loops, and barriers go.
     """
+    return rewritten(bottom_up(choice(drop_barrier, settle_kind)), program)
 
-    def settle(statements: Iterable[Stmt], threaded: bool) -> list[Stmt]:
-        settled: list[Stmt] = []
-        for statement in statements:
-            if isinstance(statement, Map):
-                settled.append(settle_loop(statement, threaded))
-            elif not isinstance(statement, Barrier):
-                settled.append(with_bodies(statement, lambda body: settle(body, threaded)))
-        return settled
 
-    def settle_loop(loop: Map, threaded: bool) -> Map:
-        several = trip_count(loop) not in (0, 1)
-        if loop.kind == "parallel" and several and not threaded and not _calls(loop):
-            return Map(loop.var, loop.start, loop.stop, "parallel", settle(loop.body, True))
-        loop = Map(loop.var, loop.start, loop.stop, loop.kind, settle(loop.body, threaded))
-        kept = loop.kind == "unrolled" or (loop.kind == "vector" and several and _in_step(loop))
-        return loop if kept else _as(loop, "serial")
+@rule
+def drop_barrier(_: Barrier) -> list[Stmt]:
+    """Read sequentially, a barrier is nothing"""
+    return []
 
-    return program.with_body(settle(program.body, False))
+
+@rule
+def settle_kind(loop: Map, context: LoopContext) -> Map | None:
+    """A loop of any kind is also a serial one"""
+    match loop.kind:
+        case "parallel":
+            is_kept = _suits_threads(loop) and not any(map(_suits_threads, context.nest))
+        case "vector":
+            is_kept = trip_count(loop) not in (0, 1) and _in_step(loop)
+        case _:
+            is_kept = loop.kind in ("serial", "unrolled")
+    return None if is_kept else loop.with_body(loop.body, "serial")
+
+
+def _suits_threads(loop: Map) -> bool:
+    return loop.kind == "parallel" and trip_count(loop) not in (0, 1) and not _calls(loop)
 
 
 def _calls(loop: Map) -> bool:
@@ -62,9 +68,9 @@ def _in_step(loop: Map) -> bool:
     )
 
 
-def settle_unrolling(program: Program) -> Program:
+def settle_unrolling(statements: list[Stmt]) -> list[Stmt]:
     """Unroll what is asked for and not huge, very short loops, and loops over registers."""
-    allocs = (s.tensor for s in statements_in(program.body) if isinstance(s, Alloc))
+    allocs = (s.tensor for s in statements_in(statements) if isinstance(s, Alloc))
     small = {t for t in allocs if 0 < (constant_bytes(t) or 0) <= REGISTER_BYTES}
 
     def indexes_small_temporary(loop: Map) -> bool:
@@ -77,32 +83,29 @@ def settle_unrolling(program: Program) -> Program:
             for index in access.indices
         )
 
-    def choose(loop: Stmt) -> list[Stmt] | None:
-        if not (isinstance(loop, Map) and loop.kind in ("serial", "unrolled")):
+    @rule
+    def choose(loop: Map) -> Map | None:
+        if loop.kind not in ("serial", "unrolled"):
             return None
         trips = trip_count(loop)
-        inner = list(statements_in(loop.body))
-        if trips is None or any(isinstance(s, Map) and s.kind == "parallel" for s in inner):
-            return [_as(loop, "serial")]
-        if loop.kind == "unrolled":
+        kinds = {s.kind for s in statements_in(loop.body) if isinstance(s, Map)}
+        if trips is None or "parallel" in kinds:
+            unrolls = False
+        elif loop.kind == "unrolled":
             unrolls = trips * code_size(loop.body) <= _LARGEST_UNROLLED
         else:
             unrolls = (
                 trips <= _MOST_REGISTER_TRIPS
                 and trips * code_size(loop.body) <= _LARGEST_UNASKED
-                and not any(isinstance(s, Map) and s.kind == "serial" for s in inner)
+                and "serial" not in kinds
                 and (trips <= _FEW_TRIPS or indexes_small_temporary(loop))
             )
-        return [_as(loop, "unrolled" if unrolls else "serial")]
+        return loop.with_body(loop.body, "unrolled" if unrolls else "serial")
 
-    return program.with_body(replace_statements(program.body, choose))
+    return rewritten(bottom_up(choose), statements)
 
 
 def constant_bytes(tensor: Tensor) -> int | None:
     """A tensor's size, where its shape is constant."""
     sizes = [int(size.value) for size in tensor.shape if isinstance(size, Const)]
     return prod(sizes) * tensor.dtype.itemsize if len(sizes) == len(tensor.shape) else None
-
-
-def _as(loop: Map, kind: str) -> Map:
-    return loop if loop.kind == kind else Map(loop.var, loop.start, loop.stop, kind, loop.body)

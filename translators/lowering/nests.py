@@ -1,10 +1,10 @@
-"""Walking and rebuilding statements without entering their expressions."""
+"""What the passes ask of a loop and its body."""
 
 from collections.abc import Callable, Iterable, Iterator
 
 from loopfold.adt import If, Load, Map, OpCall, Stmt, Store
 from loopfold.adt.index import add
-from loopfold.adt.nesting import statements_in, with_bodies
+from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.lowering.names import Names
 
@@ -15,18 +15,6 @@ def elements_used(statements: Iterable[Stmt]) -> Iterator[Load]:
         if isinstance(statement, Store):
             yield Load(statement.tensor, statement.indices)
             yield from loads_in(statement)
-
-
-def replace_statements(
-    statements: Iterable[Stmt], replace: Callable[[Stmt], Iterable[Stmt] | None]
-) -> list[Stmt]:
-    """Put `replace(statement)` for each statement, inner ones first. None keeps it."""
-    replaced: list[Stmt] = []
-    for statement in statements:
-        rebuilt = with_bodies(statement, lambda body: replace_statements(body, replace))
-        replacement = replace(rebuilt)
-        replaced += [rebuilt] if replacement is None else replacement
-    return replaced
 
 
 def with_steady_bounds(loop: Map, names: Names, split: Callable[[Map], list[Stmt]]) -> list[Stmt]:

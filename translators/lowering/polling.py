@@ -5,8 +5,9 @@ loop. A loop that is sure to be short stays as it is, and counts as a part of th
 """
 
 from collections.abc import Iterable, Mapping
+from typing import assert_never
 
-from loopfold.adt import If, Map, Program, Stmt
+from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Stmt, Store
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.trip_counts import most_trips
 from loopfold.translators.lowering.work import code_size
@@ -39,7 +40,9 @@ def long_loops(program: Program) -> Mapping[Map, int]:
                 return own
             case If(_, then, otherwise):
                 return own + work([*then, *otherwise], lanes)
-        return own * max(lanes // _LANES_AN_INSTRUCTION, 1)
+            case Store() | Alloc() | Call() | Barrier():
+                return own * max(lanes // _LANES_AN_INSTRUCTION, 1)
+        assert_never(statement)
 
     work(program.body, 1)
     return found

@@ -13,7 +13,7 @@ A wide step is several registers, which gives a reduction several accumulators a
 dependent instructions others to overlap with.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from loopfold.adt import (
@@ -22,17 +22,14 @@ from loopfold.adt import (
     DType,
     Expr,
     If,
-    Load,
     Map,
     OpCall,
     Program,
     Stmt,
     Store,
     Tensor,
-    Var,
     cast,
     index,
-    postorder,
 )
 from loopfold.adt.index import (
     add,
@@ -46,15 +43,23 @@ from loopfold.adt.index import (
 )
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
+from loopfold.translators.lowering.accumulators import (
+    Copy,
+    Window,
+    private_copies,
+    redirected,
+    reduction_windows,
+)
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import (
     elements_used,
-    replace_statements,
     with_steady_bounds,
 )
 from loopfold.translators.lowering.work import code_size
+from loopfold.translators.rewrites.cleanup.guards import conjuncts
+from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.strategies import bottom_up, rule
 
 _MOST_LANES = 64
 _LARGEST_WINDOW_BYTES = 64
@@ -72,16 +77,17 @@ class Registers(NamedTuple):
 
 def fix_vector_widths(program: Program, registers: Registers) -> Program:
     """Give every vector loop a constant extent of at most a few registers."""
-    names = Names(program)
+    return rewritten(bottom_up(fix_width(registers, Names(program))), program)
 
-    def split(loop: Stmt) -> list[Stmt] | None:
-        if not (isinstance(loop, Map) and loop.kind == "vector"):
-            return None
-        return with_steady_bounds(
-            loop, names, lambda steady: _fixed(_with_guard_as_bounds(steady), registers, names)
-        )
 
-    return program.with_body(replace_statements(program.body, split))
+@rule
+def fix_width(loop: Map, registers: Registers, names: Names) -> list[Stmt] | None:
+    """A vector loop is its wide steps and then its tail"""
+    if loop.kind != "vector":
+        return None
+    return with_steady_bounds(
+        loop, names, lambda steady: _fixed(_with_guard_as_bounds(steady), registers, names)
+    )
 
 
 def _fixed(loop: Map, registers: Registers, names: Names) -> list[Stmt]:
@@ -91,25 +97,17 @@ def _fixed(loop: Map, registers: Registers, names: Names) -> list[Stmt]:
         wide = 1 << max(trips - 1, 1).bit_length()
     windows = reduction_windows(loop)
     # A large window stays as it is, and each step reduces across its lanes.
-    copies = {
-        window: Tensor(
-            names.fresh(f"{window.tensor.name}_lanes"),
-            window.tensor.dtype,
-            (*window.shape, Const(wide)),
-        )
-        for window in dict.fromkeys(windows.values())
-        if _is_small(window)
-    }
+    copies = private_copies(filter(_is_small, windows.values()), names, "lanes", wide)
 
     def step(first: Expr, lanes: int, guarded: bool = False) -> Map:
-        body = redirected(loop.body, windows, copies, (subtract(loop.var, first),))
+        body = redirected(loop.body, windows, copies, lambda at: (*at, subtract(loop.var, first)))
         if guarded:
             body = [If(OpCall("less", (loop.var, loop.stop)), body)]
         return Map(loop.var, first, add(first, lanes), "vector", body)
 
     def steps(hint: str, start: Expr, stop: Expr, lanes: int, guarded: bool = False) -> Map:
         var = names.var(f"{loop.var.name}_{hint}")
-        inner = step(add(loop.start, multiply(var, lanes)), lanes, guarded)
+        inner = step(add(loop.start, var * lanes), lanes, guarded)
         return Map(var, start, stop, "serial", [inner])
 
     if trips is None:
@@ -125,35 +123,38 @@ def _fixed(loop: Map, registers: Registers, names: Names) -> list[Stmt]:
         pieces = [steps("wide", Const(0), Const(count), wide)] if count else []
         pieces += _last_steps(step, add(loop.start, count * wide), trips - count * wide, narrow)
 
-    lane = names.var(f"{loop.var.name}_lane") if copies else loop.var
-    clears = [s for w, copy in copies.items() for s in _cleared(w, copy, lane, names)]
-    merges = [s for w, copy in copies.items() for s in _merged(w, copy, lane, names)]
-    return [*clears, *pieces, *_unless_overflowed(merges, loop, copies, lane, names)]
+    lanes = Map(names.var(f"{loop.var.name}_lane") if copies else loop.var, 0, wide, "vector", ())
+    clears: list[Stmt] = []
+    for copy in copies.values():
+        clear = lanes.with_body([copy.cleared(lanes.var)])
+        clears += [Alloc(copy.tensor), *copy.each_position([clear])]
+    return [*clears, *pieces, *_merged_or_redone([*copies.values()], loop, lanes, names)]
 
 
-def _unless_overflowed(
-    merges: list[Stmt], loop: Map, copies: Mapping[Window, Tensor], lane: Var, names: Names
-) -> list[Stmt]:
+def _merged_or_redone(copies: list[Copy], loop: Map, lanes: Map, names: Names) -> list[Stmt]:
     """Where the lanes of a sum down columns overflow, run the loop again in order.
 
     NumPy adds row after row, so that huge terms cancel there which one lane would heap up.
     """
-    columns = [w for w in copies if w.shape and w.op == "add" and w.tensor.dtype.kind == "f"]
-    updated = (reads(loop) & writes(loop)) - {window.tensor for window in copies}
+    merges = [statement for copy in copies for statement in _merged(copy, lanes, names)]
+    columns = [c for c in copies if c.at and c.window.op == "add" and c.tensor.dtype.kind == "f"]
+    updated = (reads(loop) & writes(loop)) - {copy.window.tensor for copy in copies}
     if not columns or updated:
         return merges
-    size = Load(Tensor(names.fresh("size"), min(window.tensor.dtype for window in columns)))
-    measured: list[Stmt] = [Alloc(size.tensor), Store(size.tensor, (), Const(0, size.dtype))]
-    for window in columns:
+    size = Tensor(names.fresh("size"), min(copy.tensor.dtype for copy in columns))
+    measured: list[Stmt] = [Alloc(size), Store(size, (), Const(0, size.dtype))]
+    for copy in columns:
+        share = cast(OpCall("absolute", (copy.tensor[*copy.at, lanes.var],)), size.dtype)
+        measured += copy.each_position([lanes.with_body([Store(size, (), size[()] + share)])])
+    in_order = loop.with_body(loop.body, "serial")
+    return [*measured, If(OpCall("isfinite", (size[()],)), merges, [in_order])]
 
-        def measure(at: tuple[Expr, ...], copy: Tensor = copies[window]) -> list[Stmt]:
-            share = cast(OpCall("absolute", (Load(copy, (*at, lane)),)), size.dtype)
-            more = Store(size.tensor, (), OpCall("add", (size, share)))
-            return [Map(lane, 0, copy.shape[-1], "vector", [more])]
 
-        measured += window.each_position(names, measure)
-    in_order = Map(loop.var, loop.start, loop.stop, "serial", loop.body)
-    return [*measured, If(OpCall("isfinite", (size,)), merges, [in_order])]
+def _merged(copy: Copy, lanes: Map, names: Names) -> list[Stmt]:
+    window, own, at = copy
+    if window.certain:
+        return copy.each_position([lanes.with_body([window.merge(at, own[*at, lanes.var])])])
+    return copy.merged(lanes, Tensor(names.fresh(f"{window.tensor.name}_total"), own.dtype))
 
 
 def _last_steps(step: Callable[[Expr, int], Map], first: Expr, left: int, narrow: int) -> list[Map]:
@@ -171,29 +172,6 @@ def _is_small(window: Window) -> bool:
     return size is not None and size <= _LARGEST_WINDOW_BYTES
 
 
-def _cleared(window: Window, copy: Tensor, lane: Var, names: Names) -> list[Stmt]:
-    def clear(at: tuple[Expr, ...]) -> list[Stmt]:
-        return [Map(lane, 0, copy.shape[-1], "vector", [Store(copy, (*at, lane), window.identity)])]
-
-    return [Alloc(copy), *window.each_position(names, clear)]
-
-
-def _merged(window: Window, copy: Tensor, lane: Var, names: Names) -> list[Stmt]:
-    def merge(at: tuple[Expr, ...]) -> list[Stmt]:
-        share = Load(copy, (*at, lane))
-        if window.certain:
-            return [Map(lane, 0, copy.shape[-1], "vector", [window.merge(at, share)])]
-        total = Tensor(names.fresh(f"{window.tensor.name}_total"), copy.dtype)
-        return [
-            Alloc(total),
-            Store(total, (), window.identity),
-            Map(lane, 0, copy.shape[-1], "vector", [window.update(total, (), share)]),
-            window.merge(at, Load(total)),
-        ]
-
-    return window.each_position(names, merge)
-
-
 def _widths(loop: Map, registers: Registers) -> tuple[int, int]:
     """The lanes in one register of the loop's widest data, and in a wide step."""
     narrow = registers.size // max((e.dtype.itemsize for e in elements_used(loop.body)), default=8)
@@ -207,9 +185,7 @@ def _with_guard_as_bounds(loop: Map) -> Map:
     if len(loop.body) != 1 or not isinstance(guard := loop.body[0], If) or guard.otherwise:
         return loop
     start, stop, kept = loop.start, loop.stop, []
-    for condition in postorder(guard.cond, below=_conjuncts):
-        if _conjuncts(condition):
-            continue
+    for condition in conjuncts(guard.cond):
         slack = _slack(condition)
         match slack and terms(slack).get(loop.var):
             case -1 if slack:
@@ -222,11 +198,6 @@ def _with_guard_as_bounds(loop: Map) -> Map:
         return loop
     body = [If(all_of(kept), guard.then)] if kept else guard.then
     return _with_guard_as_bounds(Map(loop.var, start, stop, loop.kind, body))
-
-
-def _conjuncts(condition: Expr) -> tuple[Expr, ...]:
-    joins = isinstance(condition, OpCall) and condition.op in ("and", "logical_and")
-    return condition.children() if joins else ()
 
 
 def _slack(condition: Expr) -> Expr | None:

@@ -9,7 +9,7 @@ from loopfold.adt.memo import memoized
 from loopfold.adt.node import Node
 from loopfold.adt.refusal import accepted
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.sites import Frames, Loop, Site, known_facts, loops_of, negation
+from loopfold.translators.analyses.sites import Frames, Loop, known_facts, loops_of, negation
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.strategies import families
 from loopfold.translators.strategies.combinators import at
@@ -24,8 +24,8 @@ class LoopContext(families.Context):
     """What is known where a node of a program stands. A rule asks for it as `context`."""
 
     frames: Frames = ()
-    nest: tuple[Site, ...] = field(default=(), compare=False, repr=False)
-    """The loops around the node as whole statements, each with the frames around it."""
+    nest: tuple[Map, ...] = field(default=(), compare=False, repr=False)
+    """The loops around the node as whole statements, outermost first."""
 
     @property
     def loops(self) -> tuple[Loop, ...]:
@@ -46,8 +46,7 @@ class LoopContext(families.Context):
     def inside(self, node: Any, earlier: Sequence[Any]) -> "LoopContext":
         match node, earlier:
             case Map(var), [start, stop]:
-                nest = (*self.nest, Site(node, (), self.frames))
-                return type(self)((*self.frames, Loop(var, start, stop)), nest)
+                return type(self)((*self.frames, Loop(var, start, stop)), (*self.nest, node))
             case If(), [condition, *then]:
                 holds = negation(condition) if then else condition
                 return type(self)((*self.frames, holds), self.nest)

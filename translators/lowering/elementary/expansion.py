@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Mapping
 
 from loopfold.adt.expressions import Const, Expr, OpCall
-from loopfold.adt.tree import T, transform
+from loopfold.adt.tree import T
 from loopfold.translators.lowering.elementary.cube_root import cbrt
 from loopfold.translators.lowering.elementary.error_function import erf
 from loopfold.translators.lowering.elementary.exponential import cosh, exp, exp2, expm1, sinh, tanh
@@ -26,6 +26,8 @@ from loopfold.translators.lowering.elementary.logarithm import (
 from loopfold.translators.lowering.elementary.notation import Term
 from loopfold.translators.lowering.elementary.power import constant_power, power
 from loopfold.translators.lowering.elementary.trigonometric import cos, sin, tan
+from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.strategies import bottom_up, rule
 
 _FUNCTIONS: tuple[Callable[..., Term], ...] = (
     *(exp, exp2, expm1, log, log2, log10, log1p, power, hypot, cbrt, erf),
@@ -49,23 +51,26 @@ def expand_elementary(node: T, but_for: Container[Expr] = ()) -> T:
     >>> print(expand_elementary(OpCall("power", (x, Const(3, "f32")))))
     x[()] * x[()] * x[()]
     """
-    return transform(node, lambda part: None if part in but_for else _expand(part))
+    return rewritten(bottom_up(expand_function(but_for)), node)
 
 
 def expand_constant_powers(node: T, but_for: Container[Expr]) -> T:
     """Replace the powers that are a few multiplications or a root, and so need no `fma`."""
-
-    def expand(part: Expr) -> Expr | None:
-        match part:
-            case OpCall("power", (x, Const(float(y)))) if part not in but_for:
-                return cheap.expr if (cheap := constant_power(Term(x), y)) else None
-        return None
-
-    return transform(node, expand)
+    return rewritten(bottom_up(expand_constant_power(but_for)), node)
 
 
-def _expand(node: object) -> Expr | None:
+@rule
+def expand_function(node: OpCall, but_for: Container[Expr]) -> Expr | None:
+    """f(x) = its definition, within 4 ulp"""
+    if node.op in EXPANDED and node.dtype.kind == "f" and node not in but_for:
+        return _DEFINITIONS[node.op](*map(Term, node.args)).expr
+    return None
+
+
+@rule
+def expand_constant_power(node: OpCall, but_for: Container[Expr]) -> Expr | None:
+    """x ** 2 = x * x, x ** 0.5 = sqrt(x), and so on"""
     match node:
-        case OpCall(op, operands) if op in EXPANDED and node.dtype.kind == "f":
-            return _DEFINITIONS[op](*map(Term, operands)).expr
+        case OpCall("power", (x, Const(float(y)))) if node not in but_for:
+            return cheap.expr if (cheap := constant_power(Term(x), y)) else None
     return None

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from loopfold.adt import Alloc, Barrier, Body, Const, Expr, If, Map, OpCall, Stmt, Tensor, Var
 from loopfold.adt.index import TRUE, all_of
-from loopfold.adt.nesting import own_expressions
-from loopfold.translators.analyses.accesses import Access, writes
+from loopfold.adt.nesting import with_bodies
+from loopfold.translators.analyses.accesses import Access, reads, writes
 from loopfold.translators.analyses.dependences import may_conflict, primed
 from loopfold.translators.analyses.sites import Frames, Loop, Site, inside
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.gpu.plan import Registers, Triple
 from loopfold.translators.lowering.gpu.thread_groups import (
     THREAD_AXES,
@@ -110,14 +110,8 @@ class _Placer:
         statement, inner = site.statement, inside(site)
         team = flow.team.within(statement)
         header = self.touches([Piece(site, team, "control")])
-        used = {
-            each
-            for expression in own_expressions(statement)
-            for each in (
-                *free_variables(expression),
-                *(load.tensor for load in loads_in(expression)),
-            )
-        }
+        bare = with_bodies(statement, lambda _: ())
+        used = free_variables(bare) | reads(bare)
         varying = flow.varying | {var for _, var in team.bound}
         flow = _Flow(team, flow.together and not used & varying, varying)
         if isinstance(statement, If):
@@ -131,7 +125,7 @@ class _Placer:
             if _clash(pending, self.touches(pieces(inner, team)), team, site.frames, later):
                 flow.require_meeting()
                 body.append(Barrier())
-        return Map(statement.var, statement.start, statement.stop, statement.kind, body)
+        return statement.with_body(body)
 
 
 def _clash(

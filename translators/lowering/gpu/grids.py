@@ -11,15 +11,14 @@ There are no atomic operations, so a sum has the same bits on every run.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
 
 from loopfold.adt import (
     Alloc,
-    Body,
     Const,
     Expr,
     If,
-    Load,
     Map,
     OpCall,
     Refused,
@@ -28,17 +27,23 @@ from loopfold.adt import (
     Tensor,
     Var,
 )
-from loopfold.adt.index import add, ceil_divide, constant, minimum, multiply, remainder, subtract
+from loopfold.adt.index import add, ceil_divide, constant, minimum, remainder, subtract
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside
-from loopfold.translators.analyses.substitution import replace_tensor, respell
+from loopfold.translators.analyses.substitution import respell
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.lowering.accumulators import Window, redirected, reduction_windows
+from loopfold.translators.lowering.accumulators import (
+    Window,
+    private_copies,
+    redirected,
+    reduction_windows,
+)
 from loopfold.translators.lowering.gpu.plan import WARP
 from loopfold.translators.lowering.gpu.thread_groups import BLOCK_AXES
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import replace_statements
+from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.strategies import bottom_up, rule
 
 _MOST_PARTS, _FEWEST_PARTS, _PARTIAL_RESULTS = 1024, 16, 2**17
 _UNKNOWN_EXTENT = 2048
@@ -59,7 +64,7 @@ def grid_loops(loop: Map, report: Tensor | None) -> tuple[list[Map], list[Stmt]]
     body = rest = list(loop.body)
     while len(rest) == 1:
         match rest[0]:
-            case If(cond, then, otherwise) if not otherwise and not loads_in(cond):
+            case If(cond, then, []) if not loads_in(cond):
                 guards, rest = [*guards, cond], list(then)
             case Map() as inner if _joins(inner, loops, report):
                 loops.append(inner)
@@ -83,7 +88,7 @@ def _joins(inner: Map, loops: Sequence[Map], report: Tensor | None) -> bool:
 def nested(loops: Sequence[Map], body: Sequence[Stmt]) -> list[Stmt]:
     """The headers of some loops around another body."""
     for loop in reversed(loops):
-        body = [Map(loop.var, loop.start, loop.stop, loop.kind, body)]
+        body = [loop.with_body(body)]
     return list(body)
 
 
@@ -98,12 +103,8 @@ def in_two_stages(
     others = [each for each in loops if each is not reducing]
     before, nest, after = _staged(reducing, others, body, names, report)
     if others and not _are_independent(nest, len(loops), frames, report):
-        return [Map(loop.var, loop.start, loop.stop, loop.kind, _serial(loops[1:], body))]
+        return nested([loop, *(each.with_body((), "serial") for each in loops[1:])], body)
     return [*before, nest, *after]
-
-
-def _serial(loops: Sequence[Map], body: Sequence[Stmt]) -> list[Stmt]:
-    return nested([Map(each.var, each.start, each.stop, "serial", ()) for each in loops], body)
 
 
 def _are_independent(nest: Stmt, depth: int, frames: Frames, report: Tensor | None) -> bool:
@@ -121,8 +122,7 @@ def _are_independent(nest: Stmt, depth: int, frames: Frames, report: Tensor | No
 def _staged(
     loop: Map, others: Sequence[Map], body: Sequence[Stmt], names: Names, report: Tensor | None
 ) -> tuple[list[Stmt], Stmt, list[Stmt]]:
-    (outermost,) = nested([loop, *others], body)
-    assert isinstance(outermost, Map)
+    outermost = loop.with_body(nested(others, body))
     windows = {s: w._replace(certain=False) for s, w in shared_windows(outermost, report).items()}
     sizes = (prod(constant(n) or _UNKNOWN_EXTENT for n in w.shape) for w in windows.values())
     most = max(_FEWEST_PARTS, min(_MOST_PARTS, _PARTIAL_RESULTS // max(sizes, default=1)))
@@ -130,21 +130,23 @@ def _staged(
     count = minimum(extent, most)
     part, turn = names.var(f"{loop.var.name}_part"), names.var(f"{loop.var.name}_turn")
 
+    # With the part first, neighbouring threads reach neighbouring partial results.
     copies = {
-        w: Tensor(names.fresh(f"{w.tensor.name}_parts"), w.tensor.dtype, (Const(most), *w.shape))
-        for w in dict.fromkeys(windows.values())
+        window: copy._replace(tensor=replace(copy.tensor, shape=(Const(most), *window.shape)))
+        for window, copy in private_copies(windows.values(), names, "parts").items()
     }
-    body = _with_part_first(redirected(body, windows, copies, (part,)), copies)
-    first = add(loop.start, multiply(turn, most), part)
-    body = [Map(loop.var, first, add(first, 1), "serial", _spelled_out(body, loop.var, first))]
+    first = add(loop.start, turn * most, part)
+    body = redirected(body, windows, copies, lambda at: (part, *at))
+    body = rewritten(bottom_up(spell_out(loop.var, first)), body)
+    body = [Map(loop.var, first, add(first, 1), "serial", body)]
     body = [Map(turn, 0, ceil_divide(subtract(extent, part), most), "serial", body)]
 
-    before: list[Stmt] = [Alloc(parts) for parts in copies.values()]
+    before: list[Stmt] = [Alloc(copy.tensor) for copy in copies.values()]
     after: list[Stmt] = []
     for group in _alike(list(copies)):
-        at = tuple(names.var(f"{group[0].tensor.name}_i") for _ in group[0].shape)
-        clear: list[Stmt] = [Store(copies[w], (part, *at), w.identity) for w in group]
-        merge = [w.merge(at, Load(copies[w], (part, *at))) for w in group]
+        at = copies[group[0]].at
+        clear: list[Stmt] = [Store(copies[w].tensor, (part, *at), w.identity) for w in group]
+        merge = [w.merge(at, copies[w].tensor[part, *at]) for w in group]
         boxed = [Map(var, 0, n, "serial", ()) for var, n in zip(at, group[0].shape, strict=True)]
         if at or others:
             each_part = Map(part, 0, count, "serial", ())
@@ -156,25 +158,11 @@ def _staged(
     return before, Map(part, 0, count, loop.kind, nested(others, body)), after
 
 
-def _spelled_out(body: Sequence[Stmt], var: Var, value: Expr) -> list[Stmt]:
+@rule
+def spell_out(store: Store, var: Var, value: Expr) -> list[Stmt] | None:
     """A reduction whose element moves with `var` must be seen to move with the block as well."""
-    return replace_statements(
-        body, lambda s: respell([s], {var: value}) if _moves(s, var) else None
-    )
-
-
-def _moves(statement: Stmt, var: Var) -> bool:
-    if not (isinstance(statement, Store) and as_reduction(statement)):
-        return False
-    return any(var in free_variables(index) for index in statement.indices)
-
-
-def _with_part_first(body: Sequence[Stmt], copies: Mapping[Window, Tensor]) -> list[Stmt]:
-    """Neighbouring threads then reach neighbouring partial results."""
-    from_last = Body(body)
-    for parts in copies.values():
-        from_last = replace_tensor(from_last, parts, parts, lambda at: (at[-1], *at[:-1]))
-    return list(from_last.statements)
+    moves = any(var in free_variables(index) for index in store.indices)
+    return respell([store], {var: value}) if moves and as_reduction(store) else None
 
 
 def _alike(windows: Sequence[Window]) -> list[list[Window]]:
@@ -201,11 +189,11 @@ def _spread(loops: Sequence[Map], body: Sequence[Stmt], threads: int, names: Nam
     match body:
         case _ if remainder(last.stop, threads) is Const(0):
             pass
-        case [Map(var, start, stop, kind, inner)]:
-            body = [Map(var, start, stop, kind, [If(inside_box, inner)])]
+        case [Map() as across]:
+            body = [across.with_body([If(inside_box, across.body)])]
         case _:
             body = [If(inside_box, body)]
-    body = respell(body, {last.var: add(multiply(strip, threads), lane)})
+    body = respell(body, {last.var: add(strip * threads, lane)})
     body = nested(outer[2:], [Map(lane, 0, threads, "threadIdx.x", body)])
     grid = [Map(o.var, 0, o.stop, axis, ()) for o, axis in zip(outer, BLOCK_AXES[1:], strict=False)]
     return nested([*grid, Map(strip, 0, ceil_divide(last.stop, threads), "blockIdx.x", ())], body)

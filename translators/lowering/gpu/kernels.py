@@ -7,7 +7,7 @@ host. Neighbouring statements with neither share a kernel of one block.
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from loopfold.adt import Alloc, Barrier, Body, Call, Const, If, Map, Program, Stmt, Tensor
+from loopfold.adt import Alloc, Barrier, Call, Const, If, Map, Program, Stmt, Tensor
 from loopfold.adt.index import subtract
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
@@ -38,6 +38,7 @@ from loopfold.translators.lowering.loop_kinds import settle_unrolling
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import with_steady_bounds
 from loopfold.translators.lowering.roundings import later_rounded
+from loopfold.translators.rewrites.editing.scopes import defined_in
 
 
 def lower_for_gpu(program: Program) -> Plan:
@@ -49,16 +50,9 @@ def lower_for_gpu(program: Program) -> Plan:
     return Plan(program.with_body(as_statements(steps)), steps, faults)
 
 
-def _names_within(statements: Iterable[Stmt]) -> set[str]:
-    inner = list(statements_in(statements))
-    return {s.var.name for s in inner if isinstance(s, Map)} | {
-        s.tensor.name for s in inner if isinstance(s, Alloc)
-    }
-
-
 class _Splitter:
     def __init__(self, program: Program, report: Tensor | None) -> None:
-        self._program, self._report, self._names = program, report, Names(program)
+        self._report, self._names = report, Names(program)
 
     def steps(self, statements: Iterable[Stmt], frames: Frames) -> Iterator[Step]:
         waiting: list[Stmt] = []
@@ -67,7 +61,7 @@ class _Splitter:
             calls = any(isinstance(s, Call) for s in statements_in([statement]))
             if isinstance(statement, Alloc):
                 # It goes ahead of the waiting statements, unless they use its name for their own.
-                if statement.tensor.name in _names_within(waiting):
+                if any(n.name == statement.tensor.name for s in waiting for n in defined_in(s)):
                     yield from self._one_block(waiting, frames)
                     waiting = []
                 yield statement
@@ -88,10 +82,9 @@ class _Splitter:
                 inner = self.steps(body, (*frames, Loop(var, start, stop)))
                 return HostLoop(var, start, stop, tuple(inner))
             case If(cond, then, otherwise):
-                taken = tuple(self.steps(then, (*frames, cond)))
-                return HostBranch(
-                    cond, taken, tuple(self.steps(otherwise, (*frames, negation(cond))))
-                )
+                taken = self.steps(then, (*frames, cond))
+                other = self.steps(otherwise, (*frames, negation(cond)))
+                return HostBranch(cond, tuple(taken), tuple(other))
         assert isinstance(statement, Call)
         return statement
 
@@ -108,9 +101,8 @@ class _Splitter:
         elif stages := in_two_stages(loop, frames, self._names, self._report):
             yield from self.steps(stages, frames)
         else:
-            yield self._launch(*grid_loops(loop, self._report), frames) or self._on_host(
-                loop, frames
-            )
+            launch = self._launch(*grid_loops(loop, self._report), frames)
+            yield launch or self._on_host(loop, frames)
 
     def _launch(self, loops: Sequence[Map], body: Sequence[Stmt], frames: Frames) -> Launch | None:
         """A kernel with as many of its thread loops as can be kept.
@@ -128,8 +120,7 @@ class _Splitter:
         body, totals = fit_threads(body, block, names, report)
         body, registers, shared_bytes = place_temporaries(body, grid, block, totals, names)
         body = place_barriers(body, frames, grid, block, registers, report)
-        kernel = settle_unrolling(self._program.with_body(widen_accesses(body, names)))
-        final = expand_arithmetic(Body(nested(loops, list(kernel.body))))
+        final = expand_arithmetic(nested(loops, settle_unrolling(widen_accesses(body, names))))
         extents = {loop.kind: subtract(loop.stop, loop.start) for loop in loops}
         x, y, z = (extents.get(axis, Const(1)) for axis in BLOCK_AXES)
-        return Launch(tuple(final.statements), (x, y, z), block, registers, shared_bytes)
+        return Launch(tuple(final), (x, y, z), block, registers, shared_bytes)

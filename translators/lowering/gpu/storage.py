@@ -5,16 +5,16 @@ Two kinds never leave the registers: a small one that every thread can compute f
 whose every element is only ever touched by the same thread.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
 from math import prod
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Body, Const, Expr, Load, Stmt, Store, Tensor, Var, index
 from loopfold.adt.intervals import ANY_SIZE, interval_of, loop_intervals
 from loopfold.adt.nesting import with_bodies
-from loopfold.adt.tree import transform, with_children
-from loopfold.translators.analyses.accesses import Access, touches
+from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.sites import Loop, Site, walk
 from loopfold.translators.analyses.substitution import replace_tensor
 from loopfold.translators.analyses.variables import free_variables
@@ -22,7 +22,9 @@ from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Trip
 from loopfold.translators.lowering.gpu.thread_groups import Piece, Team, Unsuited, pieces
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.names import Names
+from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.loop_bounds import upper_limit
+from loopfold.translators.strategies import bottom_up, choice, rule
 
 ALIGNMENT = 16
 EXCHANGE_BYTES = 8
@@ -67,7 +69,8 @@ def place_temporaries(
 ) -> Placed:
     """Give each Alloc in a block its scope. Raises Unsuited if a size cannot be bounded."""
     body = _named_apart(body, set(), names)
-    parts = list(pieces(_sites(body, grid), Team(block)))
+    sites = (Site(statement, (place,), tuple(grid)) for place, statement in enumerate(body))
+    parts = list(pieces(sites, Team(block)))
     temporaries = {t.alloc.tensor: t for piece in parts for t in _temporaries(piece)}
     uses: dict[Tensor, list[Use]] = {tensor: [] for tensor in temporaries}
     for piece in parts:
@@ -84,9 +87,8 @@ def place_temporaries(
                 private.add(tensor)
                 left -= size
         elif found := _shares(tensor, temporary.team, uses[tensor]):
-            if (size := constant_bytes(_part_of(tensor, found)) or 0) <= min(
-                _LARGEST_PRIVATE, left
-            ):
+            size = constant_bytes(_part_of(tensor, found)) or 0
+            if size <= min(_LARGEST_PRIVATE, left):
                 shares[tensor] = found
                 left -= size
         elif size <= _LARGEST_REPLICATED:
@@ -113,28 +115,26 @@ def place_temporaries(
             moved[tensor] = Tensor(names.fresh(f"{tensor.name}_{scope}"), whole.dtype, whole.shape)
             hoisted.append(Alloc(moved[tensor], scope))
 
-    def position(tensor: Tensor, team: Team, indices: Indices) -> Indices:
+    @rule
+    def redirect(access: Load | Store, context: LoopContext) -> Load | Store | None:
+        if (tensor := access.tensor) not in moved:
+            return None
         if tensor in shares:
-            return _in_part(indices, shares[tensor], team)
-        return (*(var for _, var in temporaries[tensor].team.bound), *indices)
+            team = reduce(Team.within, context.nest, Team(block))
+            indices = _in_part(access.indices, shares[tensor], team)
+        else:
+            indices = (*(var for _, var in temporaries[tensor].team.bound), *access.indices)
+        return replace(access, tensor=moved[tensor], indices=indices)
 
-    def place(statements: Iterable[Stmt], team: Team) -> Iterable[Stmt]:
-        for statement in statements:
-            if not isinstance(statement, Alloc):
-                inner = partial(place, team=team.within(statement))
-                yield with_bodies(
-                    _redirected(statement, moved, partial(position, team=team)), inner
-                )
-            elif statement.tensor in shares or statement.tensor not in moved:
-                yield Alloc(moved.get(statement.tensor, statement.tensor), "stack")
+    @rule
+    def keep_on_stack(alloc: Alloc) -> list[Stmt]:
+        stays = alloc.tensor in shares or alloc.tensor not in moved
+        return [Alloc(moved.get(alloc.tensor, alloc.tensor), "stack")] if stays else []
 
+    body = rewritten(bottom_up(choice(redirect, keep_on_stack)), list(body))
     owned = {moved[tensor]: len(found) for tensor, found in shares.items()}
     registers = Registers(frozenset(replicated), owned, totals)
-    return Placed([*hoisted, *place(body, Team(block))], registers, shared_bytes)
-
-
-def _sites(body: Sequence[Stmt], grid: Sequence[Loop]) -> list[Site]:
-    return [Site(statement, (place,), tuple(grid)) for place, statement in enumerate(body)]
+    return Placed([*hoisted, *body], registers, shared_bytes)
 
 
 def _named_apart(statements: Iterable[Stmt], seen: set[str], names: Names) -> list[Stmt]:
@@ -242,24 +242,3 @@ def _in_part(indices: Indices, shares: Sequence[_Share], team: Team) -> Indices:
         turn, offset = _digits(own[share.axis], share, thread)
         own[share.axis] = index.add(index.multiply(turn, share.run), offset)
     return (*threads, *own)
-
-
-def _redirected(
-    statement: Stmt, moved: Mapping[Tensor, Tensor], position: Callable[..., Indices]
-) -> Stmt:
-    """A statement whose own expressions use the moved tensors."""
-
-    def redirect(node: object) -> Load | None:
-        if isinstance(node, Load) and node.tensor in moved:
-            return Load(moved[node.tensor], position(node.tensor, indices=node.indices))
-        return None
-
-    if not touches(statement) & moved.keys():
-        return statement
-    own = [c if isinstance(c, Body) else transform(c, redirect) for c in statement.children()]
-    statement = with_children(statement, own)
-    if isinstance(statement, Store) and (
-        target := redirect(Load(statement.tensor, statement.indices))
-    ):
-        return Store(target.tensor, target.indices, statement.value)
-    return statement

@@ -95,8 +95,7 @@ def runs_everywhere(statement: Stmt, registers: Registers) -> bool:
 
 def as_exchange(statement: Stmt, registers: Registers) -> Store | None:
     """The reduction of a thread loop that totals one value from each thread."""
-    if isinstance(statement, Map) and statement.kind in THREAD_AXES and len(statement.body) == 1:
-        only = statement.body[0]
-        if isinstance(only, Store) and only.tensor in registers.totals:
-            return only
+    match statement:
+        case Map(_, _, _, kind, [Store() as only]) if kind in THREAD_AXES:
+            return only if only.tensor in registers.totals else None
     return None

@@ -12,59 +12,51 @@ for j in threadIdx.x(M):       S_own = empty(f32[256])
 """
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from math import prod
 
 from loopfold.adt import (
     Alloc,
-    Barrier,
     Const,
-    Expr,
     If,
-    Load,
     Map,
     OpCall,
     Stmt,
-    Store,
     Tensor,
     Var,
 )
-from loopfold.adt.index import add, ceil_divide, constant, multiply, subtract
+from loopfold.adt.index import add, ceil_divide, constant, subtract
 from loopfold.adt.intervals import constant_limit
-from loopfold.adt.nesting import statements_in, with_bodies
+from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.sites import Site, inside
 from loopfold.translators.analyses.substitution import respell
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.lowering.accumulators import Window, redirected
+from loopfold.translators.lowering.accumulators import private_copies, redirected
 from loopfold.translators.lowering.gpu.grids import shared_windows
 from loopfold.translators.lowering.gpu.plan import LARGEST_BLOCK, MOST_THREADS, Triple
 from loopfold.translators.lowering.gpu.thread_groups import THREAD_AXES
+from loopfold.translators.lowering.loop_kinds import drop_barrier
 from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import replace_statements, with_steady_bounds
+from loopfold.translators.lowering.nests import with_steady_bounds
+from loopfold.translators.rewrites.context import LoopContext, rewritten
+from loopfold.translators.strategies import bottom_up, choice, rule, top_down
 
 _USUAL_BLOCK = (256, 8, 4)
 _LARGEST_WINDOW = 4096
 
 
-def settle_threads(
-    statements: Iterable[Stmt], depth: int, report: Tensor | None, taken: tuple[str, ...] = ()
-) -> list[Stmt]:
+def settle_threads(statements: Iterable[Stmt], depth: int, report: Tensor | None) -> list[Stmt]:
     """Keep up to `depth` thread loops of a nest, one an axis. Barriers are placed anew later."""
-    settled: list[Stmt] = []
-    for statement in statements:
-        inner = taken
-        if isinstance(statement, Map) and statement.kind not in ("serial", "vector", "unrolled"):
-            free = statement.kind in THREAD_AXES and statement.kind not in taken
-            if free and len(taken) < depth and _suits_threads(statement, report):
-                inner = (*taken, statement.kind)
-            else:
-                statement = Map(
-                    statement.var, statement.start, statement.stop, "serial", statement.body
-                )
-        if not isinstance(statement, Barrier):
-            settle = partial(settle_threads, depth=depth, report=report, taken=inner)
-            settled.append(with_bodies(statement, settle))
-    return settled
+    return rewritten(top_down(choice(drop_barrier, settle_axis(depth, report))), list(statements))
+
+
+@rule
+def settle_axis(loop: Map, depth: int, report: Tensor | None, context: LoopContext) -> Map | None:
+    """A loop that gets no threads is serial"""
+    taken = [outer.kind for outer in context.nest if outer.kind in THREAD_AXES]
+    is_free = loop.kind in THREAD_AXES and loop.kind not in taken and len(taken) < depth
+    if loop.kind in ("vector", "unrolled") or (is_free and _suits_threads(loop, report)):
+        return None
+    return loop.with_body(loop.body, "serial")
 
 
 def _suits_threads(loop: Map, report: Tensor | None) -> bool:
@@ -82,10 +74,8 @@ def block_for(statements: Iterable[Stmt]) -> Triple:
     sizes, unknown = [1, 1, 1], set()
     for loop in statements_in(statements):
         if isinstance(loop, Map) and loop.kind in THREAD_AXES:
-            axis, limit = (
-                THREAD_AXES.index(loop.kind),
-                constant_limit(subtract(loop.stop, loop.start)),
-            )
+            axis = THREAD_AXES.index(loop.kind)
+            limit = constant_limit(subtract(loop.stop, loop.start))
             if limit is None:
                 unknown.add(axis)
             else:
@@ -104,50 +94,31 @@ def fit_threads(
     """The statements with their thread loops fitted to a block, and the totals of the exchanges."""
     totals: list[Tensor] = []
 
-    def fit(loop: Stmt) -> list[Stmt] | None:
-        if isinstance(loop, Map) and loop.kind in THREAD_AXES:
-            return with_steady_bounds(loop, names, fitted)
-        return None
+    @rule
+    def fit(loop: Map) -> list[Stmt] | None:
+        return with_steady_bounds(loop, names, fitted) if loop.kind in THREAD_AXES else None
 
     def fitted(loop: Map) -> list[Stmt]:
         threads = block[THREAD_AXES.index(loop.kind)]
         exact = loop.start is Const(0) and loop.stop is Const(threads)
         thread = loop.var if exact else names.var(f"{loop.var.name}_thread")
         windows = shared_windows(loop, report)
-        copies = {
-            w: Tensor(
-                names.fresh(f"{w.tensor.name}_own"), w.tensor.dtype, (*w.shape, Const(threads))
-            )
-            for w in dict.fromkeys(windows.values())
-        }
-        body = redirected(loop.body, windows, copies, (thread,))
+        copies = private_copies(windows.values(), names, "own", threads)
+        body = redirected(loop.body, windows, copies, lambda at: (*at, thread))
         body = body if exact else _strided(loop, body, thread, threads, names)
         sure = {windows[s] for s in _sure_to_run(Site(loop, (), ())) if s in windows}
+        each = Map(thread, 0, threads, loop.kind, ())
         clears: list[Stmt] = []
         merges: list[Stmt] = []
-        for window, own in copies.items():
+        for window, copy in copies.items():
+            totals.append(Tensor(names.fresh(f"{window.tensor.name}_total"), copy.tensor.dtype))
             window = window._replace(certain=window in sure and not window.shape)
-            clears += window.each_position(names, partial(clear, window, own, thread))
-            merges += window.each_position(names, partial(merge, window, own, thread, loop.kind))
-        each = Map(thread, 0, threads, loop.kind, [*clears, *body])
-        return [*map(Alloc, copies.values()), each, *merges]
+            clears += copy.each_position([copy.cleared(thread)])
+            merges += copy._replace(window=window).merged(each, totals[-1])
+        allocs = (Alloc(copy.tensor) for copy in copies.values())
+        return [*allocs, each.with_body([*clears, *body]), *merges]
 
-    def clear(window: Window, own: Tensor, thread: Var, at: tuple[Expr, ...]) -> list[Stmt]:
-        return [Store(own, (*at, thread), window.identity)]
-
-    def merge(
-        window: Window, own: Tensor, thread: Var, axis: str, at: tuple[Expr, ...]
-    ) -> list[Stmt]:
-        totals.append(total := Tensor(names.fresh(f"{window.tensor.name}_total"), own.dtype))
-        share = window.update(total, (), Load(own, (*at, thread)))
-        return [
-            Alloc(total),
-            Store(total, (), window.identity),
-            Map(thread, 0, own.shape[-1], axis, [share]),
-            window.merge(at, Load(total)),
-        ]
-
-    return replace_statements(statements, fit), frozenset(totals)
+    return rewritten(bottom_up(fit), list(statements)), frozenset(totals)
 
 
 def _strided(loop: Map, body: list[Stmt], thread: Var, threads: int, names: Names) -> list[Stmt]:
@@ -159,7 +130,7 @@ def _strided(loop: Map, body: list[Stmt], thread: Var, threads: int, names: Name
     if limit is not None and limit <= threads:
         return respell(body, {loop.var: add(loop.start, thread)})
     turn = names.var(f"{loop.var.name}_turn")
-    body = respell(body, {loop.var: add(loop.start, multiply(turn, threads), thread)})
+    body = respell(body, {loop.var: add(loop.start, turn * threads, thread)})
     return [Map(turn, 0, ceil_divide(extent, threads), "serial", body)]
 
 

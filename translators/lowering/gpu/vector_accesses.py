@@ -11,8 +11,8 @@
 Afterwards every vector loop is such a copy, and its offset is a multiple of its extent.
 """
 
-from collections.abc import Container, Iterable, Sequence
-from functools import partial
+from collections.abc import Container, Sequence
+from dataclasses import replace
 
 from loopfold.adt import (
     Alloc,
@@ -29,17 +29,20 @@ from loopfold.adt import (
     Var,
     index,
 )
-from loopfold.adt.nesting import statements_in, with_bodies
-from loopfold.adt.tree import postorder, transform
+from loopfold.adt.nesting import statements_in
+from loopfold.adt.tree import postorder
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Loop
 from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.lowering.gpu.thread_groups import THREAD_AXES, role_of
+from loopfold.translators.lowering.gpu.thread_groups import role_of
 from loopfold.translators.lowering.lazy_branches import operands
 from loopfold.translators.lowering.names import Names
+from loopfold.translators.rewrites.cleanup.algebra import collected
+from loopfold.translators.rewrites.context import LoopContext, rewritten
+from loopfold.translators.strategies import bottom_up, rule
 
 _WIDTHS = (2, 4, 8, 16)
 
@@ -53,59 +56,36 @@ def offset_of(tensor: Tensor, indices: Sequence[Expr]) -> Expr:
             strides.insert(0, stride)
             stride = index.multiply(stride, size)
     pairs = zip(indices, strides[len(strides) - len(indices) :], strict=True)
-    parts = dict(index.terms(index.add(*(index.multiply(at, stride) for at, stride in pairs))))
-    while pair := _quotient_and_remainder(parts):
-        whole, factor = pair[0].args[0], parts.pop(pair[1])
-        del parts[pair[0]]
-        parts = dict(index.terms(index.add(index.from_terms(parts), index.multiply(whole, factor))))
-    return index.from_terms(parts)
-
-
-def _quotient_and_remainder(parts: index.Terms) -> tuple[OpCall, OpCall] | None:
-    """Two terms that undo a fusion of loops: n * (a // n) + a % n is a."""
-    for part, factor in parts.items():
-        match part:
-            case OpCall("remainder", (_, Const(n)) as args) if n > 0:
-                quotient = OpCall("floor_divide", args)
-                if parts.get(quotient) == n * factor:
-                    return quotient, part
-    return None
+    return collected(index.add(*(index.multiply(at, stride) for at, stride in pairs)))
 
 
 def widen_accesses(body: Sequence[Stmt], names: Names) -> list[Stmt]:
     """Stage the contiguous, aligned accesses of each vector loop that one thread runs."""
     allocs = [s for s in statements_in(body) if isinstance(s, Alloc)]
     in_registers = {alloc.tensor for alloc in allocs if alloc.scope == "stack"}
+    has_one_thread = all(role_of(statement) == "between" for statement in body)
 
-    def widen(statements: Iterable[Stmt], alone: bool) -> Iterable[Stmt]:
-        for statement in statements:
-            threaded = isinstance(statement, Map) and statement.kind in THREAD_AXES
-            inner = alone or (threaded and role_of(statement) == "innermost")
-            statement = with_bodies(statement, partial(widen, alone=inner))
-            if not (isinstance(statement, Map) and statement.kind == "vector"):
-                yield statement
-            elif alone and statement.start is Const(0) and trip_count(statement) in _WIDTHS:
-                yield from _widened(statement, in_registers, names)
-            else:
-                yield _as(statement, "serial", statement.body)
+    @rule
+    def widen(loop: Map, context: LoopContext) -> Map | list[Stmt] | None:
+        if loop.kind != "vector":
+            return None
+        alone = has_one_thread or any(role_of(outer) == "innermost" for outer in context.nest)
+        if alone and loop.start is Const(0) and trip_count(loop) in _WIDTHS:
+            return _widened(loop, in_registers, names)
+        return loop.with_body(loop.body, "serial")
 
-    return list(widen(body, all(role_of(statement) == "between" for statement in body)))
-
-
-def _as(loop: Map, kind: str, body: Iterable[Stmt]) -> Map:
-    return Map(loop.var, loop.start, loop.stop, kind, body)
+    return rewritten(bottom_up(widen), list(body))
 
 
 def _widened(loop: Map, in_registers: Container[Tensor], names: Names) -> list[Stmt]:
-    plain = _as(loop, "unrolled", loop.body)
-    match list(loop.body):
-        case [If(cond, then, otherwise)] if not otherwise and not loads_in(cond):
-            inner = _widened(_as(loop, "vector", then), in_registers, names)
+    plain = loop.with_body(loop.body, "unrolled")
+    match loop.body:
+        case [If(cond, then, [])] if not loads_in(cond):
+            inner = _widened(loop.with_body(then), in_registers, names)
             lanes = (Loop(loop.var, loop.start, loop.stop),)
             last = substitute(cond, {loop.var: index.subtract(loop.stop, 1)})
-            if len(inner) == 1 and isinstance(inner[0], Map):
-                return [plain]
-            if not proves((*lanes, last), cond):
+            is_staged = len(inner) > 1 or not isinstance(inner[0], Map)
+            if not (is_staged and proves((*lanes, last), cond)):
                 return [plain]
             return [If(last, inner, [] if proves((*lanes, cond), last) else [plain])]
         case body if all(isinstance(statement, Store | Alloc) for statement in body):
@@ -115,7 +95,7 @@ def _widened(loop: Map, in_registers: Container[Tensor], names: Names) -> list[S
 
 def _staged(loop: Map, in_registers: Container[Tensor], names: Names) -> list[Stmt]:
     lane, width = loop.var, trip_count(loop) or 1
-    body = transform(Body(loop.body), partial(_lane_outside, lane, width))
+    body = rewritten(bottom_up(take_lane_out(lane, width)), Body(loop.body))
     stores = [s for s in body.statements if isinstance(s, Store)]
     written = writes(body)
     used: list[tuple[Load, bool]] = []
@@ -134,26 +114,21 @@ def _staged(loop: Map, in_registers: Container[Tensor], names: Names) -> list[St
             continue
         if tensor in written and any(e.tensor is tensor and e is not element for e in every):
             continue
-        buffer = buffers[element] = Tensor(
-            names.fresh(f"{tensor.name}_wide"), tensor.dtype, (loop.stop,)
-        )
+        name = names.fresh(f"{tensor.name}_wide")
+        buffer = buffers[element] = Tensor(name, tensor.dtype, (loop.stop,))
         before.append(Alloc(buffer, "stack"))
         if not is_store or _is_read_first(element, stores):
-            before.append(_as(loop, "vector", [Store(buffer, (lane,), element)]))
+            before.append(loop.with_body([Store(buffer, (lane,), element)]))
         if tensor in written:
-            after.append(
-                _as(loop, "vector", [Store(tensor, element.indices, Load(buffer, (lane,)))])
-            )
+            after.append(loop.with_body([Store(tensor, element.indices, buffer[lane])]))
 
-    def redirect(node: object) -> Load | Store | None:
-        match node:
-            case Load() if node in buffers:
-                return Load(buffers[node], (lane,))
-            case Store(tensor, indices, value) if Load(tensor, indices) in buffers:
-                return Store(buffers[Load(tensor, indices)], (lane,), value)
-        return None
+    @rule
+    def redirect(access: Load | Store) -> Load | Store | None:
+        buffer = buffers.get(Load(access.tensor, access.indices))
+        return replace(access, tensor=buffer, indices=(lane,)) if buffer else None
 
-    return [*before, _as(loop, "unrolled", transform(body, redirect).statements), *after]
+    body = rewritten(bottom_up(redirect), body)
+    return [*before, loop.with_body(body.statements, "unrolled"), *after]
 
 
 def _is_read_first(element: Load, stores: Sequence[Store]) -> bool:
@@ -161,7 +136,8 @@ def _is_read_first(element: Load, stores: Sequence[Store]) -> bool:
     return any(element in loads_in(store) for store in stores[: first + 1])
 
 
-def _lane_outside(lane: Var, width: int, node: object) -> Expr | None:
+@rule
+def take_lane_out(node: OpCall, lane: Var, width: int) -> Expr | None:
     """The lanes never cross a multiple of the width, so `(4 * t + v) % 8` is `4 * t % 8 + v`."""
     match node:
         case OpCall("floor_divide" | "remainder" as op, (whole, Const(n, "i64") as divisor)):

@@ -17,7 +17,6 @@ from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import largest, limits_of, smallest
 from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, initialised
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.strategies import bottom_up, rule, top_down
 
@@ -134,7 +133,7 @@ def conjuncts(condition: Expr) -> list[Expr]:
 @rule
 def hoist_guards(loop: Map, safe: Set[Tensor], context: LoopContext) -> Stmt:
     """`for i: if c: a` is `if c: for i: a`, where c may be tested sooner"""
-    for outer in map(loop_at, context.nest):
+    for outer in context.nest:
         if outer.kind not in ("serial", "unrolled"):
             safe -= writes(outer)  # A new load of what another thread writes would be a race.
     return _unguarded(loop, context.frames, safe)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from loopfold.adt import Const, Expr, If, Load, Map, Program, Stmt, Store
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import negation
+from loopfold.translators.analyses.sites import Site, negation
 from loopfold.translators.analyses.substitution import respell
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
@@ -14,7 +14,6 @@ from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import at_most
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.strategies import choice, innermost, rule
 from loopfold.translators.strategies.rules import Rule
@@ -71,10 +70,12 @@ def open_unit_loop(loop: Map, names: Names, context: LoopContext) -> list[Stmt] 
     """`for i in range(a, a + 1): s` is s with a for i"""
     if trip_count(loop) != 1 or loop.kind in GPU_AXES or loads_in(loop.start):
         return None
-    # The variable of a loop that reduces out of order must stay out of the indices.
-    used = (outer for outer in context.nest if loop_at(outer).var in free_variables(loop.start))
-    if any(loop_at(s).kind not in ("serial", "unrolled") and carried_reductions(s) for s in used):
-        return None
+    for outer, frame in zip(context.nest, context.loops, strict=True):
+        # The variable of a loop that reduces out of order must stay out of the indices.
+        site = Site(outer, (), context.frames[: context.frames.index(frame)])
+        is_unordered = outer.kind not in ("serial", "unrolled")
+        if is_unordered and outer.var in free_variables(loop.start) and carried_reductions(site):
+            return None
     return names.opened(respell(loop.body, {loop.var: loop.start}))
 
 
