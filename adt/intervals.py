@@ -52,7 +52,7 @@ _WHOLE = {DType.BOOL: Interval(0, 1)} | {
     if dtype.kind in "iu"
 }
 # Each is monotonic in each operand, so its extremes lie at the corners.
-_MONOTONIC: Mapping[str, Callable[..., int]] = {
+MONOTONIC: Mapping[str, Callable[..., int]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -76,7 +76,7 @@ def exact_result(op: str, operands: Sequence[Interval]) -> Interval | None:
             # A negative count shifts every bit out.
             shifted = _at_corners(op, [a, Interval(0, max(count.high, 0))])
             return hull([*shifted, 0, -(a.low < 0)])
-        case _ if op in _MONOTONIC:
+        case _ if op in MONOTONIC:
             return _at_corners(op, operands)
         case "floor_divide", [a, b] if b.low > 0:
             return hull([x // y for x, y in product(a, b)])
@@ -103,7 +103,7 @@ def exact_result(op: str, operands: Sequence[Interval]) -> Interval | None:
 
 
 def _at_corners(op: str, operands: Sequence[Interval]) -> Interval:
-    return hull([_MONOTONIC[op](*corner) for corner in product(*operands)])
+    return hull([MONOTONIC[op](*corner) for corner in product(*operands)])
 
 
 def hull(values: Sequence[int]) -> Interval:

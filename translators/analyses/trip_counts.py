@@ -1,11 +1,19 @@
-"""How often a loop runs."""
+"""How often a loop runs: exactly, at most, and as a guess."""
 
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from math import floor
 
-from loopfold.adt import Const, Expr, Map, OpCall
+from loopfold.adt import Const, Expr, Map, OpCall, Var, fold
 from loopfold.adt.index import ONE, constant, subtract, terms
-from loopfold.adt.intervals import constant_limit, is_moderate
+from loopfold.adt.intervals import MONOTONIC, POLYNOMIAL, constant_limit, is_moderate
+from loopfold.translators.analyses.sites import Loop
+
+_ON_INTEGERS: Mapping[str, Callable[..., int]] = {
+    **{op: MONOTONIC[op] for op in (*POLYNOMIAL, "minimum", "maximum")},
+    "floor_divide": lambda a, b: a // (b or 1),
+    "remainder": lambda a, b: a % (b or 1),
+}
 
 
 def trip_count(loop: Map) -> int | None:
@@ -47,3 +55,25 @@ def _rounding_error(extent: Expr) -> int | None:
             exact[part] = exact.get(part, Fraction(0)) + factor * share
     most = exact.pop(ONE)
     return None if any(exact.values()) else floor(most)
+
+
+def typical_value(
+    index: Expr, loops: Sequence[Loop], sizes: Mapping[str, int], unknown: int
+) -> int:
+    """An index's value halfway through some loops. What the `sizes` do not tell is `unknown`."""
+
+    def combine(node: Expr, operands: list[int]) -> int:
+        match node:
+            case Const(number) if not isinstance(number, float):
+                return int(number)
+            case Var(name):
+                for depth, (var, *ends) in enumerate(loops):
+                    if var is node:
+                        total = sum(typical_value(e, loops[:depth], sizes, unknown) for e in ends)
+                        return (total - 1) // 2
+                return sizes.get(name, unknown)
+            case OpCall(op) if op in _ON_INTEGERS:
+                return _ON_INTEGERS[op](*operands)
+        return unknown
+
+    return fold(index, combine)

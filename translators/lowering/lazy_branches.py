@@ -11,7 +11,7 @@ from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, postorder
 from loopfold.adt.memo import memoized
 from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS, cost_of
 
-_WORTH_A_BRANCH = 24
+_WORTH_A_BRANCH = 20  # The cost of the cheapest elementary function.
 _DEEPEST = 8
 
 Arm = tuple[OpCall, int]

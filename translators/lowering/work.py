@@ -1,51 +1,75 @@
-"""Rough costs, counted in machine instructions. They steer speed and never results."""
+"""What code costs, counted in additions. Costs steer speed and never results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from sys import maxsize
+from typing import assert_never
 
-from loopfold.adt import Const, Expr, If, Load, Map, OpCall, Stmt, Var, postorder
+from loopfold.adt import Const, Expr, Load, Map, OpCall, Stmt, Tensor, Var, postorder
 from loopfold.adt.index import add, multiply
 from loopfold.adt.memo import memoized
-from loopfold.adt.nesting import own_expressions, statements_in
+from loopfold.adt.nesting import bodies_of, own_expressions, statements_in
 from loopfold.translators.analyses.trip_counts import most_trips, trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.lowering.elementary import EXPANDED
+from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
 
 LIBRARY_FUNCTIONS = EXPANDED | {"fmod"}
-_FUNCTION_COST, _DIVISION_COST = 24, 6
-DIVISIONS = frozenset(["divide", "sqrt", "floor_divide", "remainder", "fmod"])
+_DIVISIONS = ("divide", "sqrt", "floor_divide", "remainder")
+_LOOPING_COST = 32  # A remainder of floats or a power of integers may take a step for each bit.
+# However long a function is, it keeps few values alive, and gains from running beside copies.
+_FUNCTION_SIZE = 24
 _GUESSED_TRIPS, _GUESSED_LANES = 256, 8
 
 
-def value_nodes(*roots: Expr) -> Iterator[Expr]:
-    """The distinct nodes of some expressions, without the indices of their loads."""
-    return postorder(*roots, below=lambda node: () if isinstance(node, Load) else node.children())
-
-
 def cost_of(node: Expr) -> int:
-    """The cost of one node, its operands apart."""
-    if isinstance(node, OpCall):
-        if node.op in LIBRARY_FUNCTIONS:
-            return _FUNCTION_COST
-        return _DIVISION_COST if node.op in DIVISIONS else 1
-    return int(isinstance(node, Load))
+    """How many additions take as long as one node, its operands apart."""
+    match node:
+        case Const() | Var():
+            return 0
+        case OpCall(op, operands) if op in EXPANDED and node.dtype.kind == "f":
+            # A constant stays, since it may shorten the definition, as in `x ** 2`.
+            leaves = (
+                x if isinstance(x, Const) else Load(Tensor(f"x{place}", x.dtype))
+                for place, x in enumerate(operands)
+            )
+            return _defined_cost(OpCall(op, tuple(leaves)))
+        case OpCall(op) if op in LIBRARY_FUNCTIONS:
+            return _LOOPING_COST
+        case OpCall("floor_divide" | "remainder") if node.dtype.kind == "f":
+            return _LOOPING_COST
+        case OpCall():
+            return _instruction_cost(node)
+        case Load():
+            return 1
+    assert_never(node)
 
 
 @memoized
-def _own_cost(statement: Stmt) -> int:
-    """The cost of a statement's values. Its addresses are nearly free."""
-    return 1 + sum(map(cost_of, value_nodes(*own_expressions(statement)[-1:])))
+def _defined_cost(call: OpCall) -> int:
+    """The cost of the arithmetic that an elementary function becomes."""
+    nodes = postorder(expand_elementary(call))
+    return sum(_instruction_cost(node) for node in nodes if isinstance(node, OpCall))
+
+
+def _instruction_cost(call: OpCall) -> int:
+    # A division takes longer the more digits it has to find.
+    return max(4, call.dtype.itemsize) if call.op in _DIVISIONS else 1
+
+
+@memoized
+def cost(*roots: Expr, most_each: int = maxsize) -> int:
+    """The work of evaluating expressions once. The indices of their loads are free."""
+    nodes = postorder(*roots, below=lambda node: () if isinstance(node, Load) else node.children())
+    return sum(min(cost_of(node), most_each) for node in nodes)
 
 
 def code_size(statements: Iterable[Stmt]) -> int:
-    """About how many instructions the statements turn into."""
+    """How much code the statements turn into. Their addresses are nearly free."""
     size = 0
     for statement in statements:
-        size += _own_cost(statement)
-        match statement:
-            case Map(kind=kind, body=body):
-                size += code_size(body) * ((kind == "unrolled" and trip_count(statement)) or 1)
-            case If(_, then, otherwise):
-                size += code_size([*then, *otherwise])
+        inner = sum(map(code_size, bodies_of(statement)))
+        if isinstance(statement, Map) and statement.kind == "unrolled":
+            inner *= trip_count(statement) or 1
+        size += 1 + cost(*own_expressions(statement)[-1:], most_each=_FUNCTION_SIZE) + inner
     return size
 
 
@@ -66,9 +90,10 @@ def work_per_iteration(loop: Map, *, guess_sizes: bool = False) -> Expr:
                 if kind == "vector" and isinstance(trips, Const):
                     trips = Const(-(-int(trips.value) // _GUESSED_LANES))
                 return multiply(trips, work(body))
-            case If(_, then, otherwise):
-                return work([*then, *otherwise])
-        return Const(_own_cost(statement))
+        bodies = bodies_of(statement)
+        return (
+            add(*map(work, bodies)) if bodies else Const(1 + cost(*own_expressions(statement)[-1:]))
+        )
 
     return work(loop.body)
 

@@ -1,67 +1,16 @@
 """Guesses at how long loops are and what they cost. They guide choices, never legality."""
 
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 
-from loopfold.adt import Const, Expr, Load, Map, OpCall, Tensor, Var, fold, postorder
+from loopfold.adt import Expr, Map, Tensor, Var
 from loopfold.adt.index import terms
-from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of, walk
+from loopfold.translators.analyses.trip_counts import typical_value
 from loopfold.translators.analyses.variables import free_variables
-from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
-from loopfold.translators.lowering.work import DIVISIONS, LIBRARY_FUNCTIONS, value_nodes
-
-_LOOPING_COST = 32  # A remainder of floats or a power of integers may take a step for each bit.
-_INDEX_ARITHMETIC: Mapping[str, Callable[..., int]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "negative": operator.neg,
-    "multiply": operator.mul,
-    "minimum": min,
-    "maximum": max,
-    "floor_divide": lambda a, b: a // (b or 1),
-    "remainder": lambda a, b: a % (b or 1),
-}
-
-
-@memoized
-def cost(*roots: Expr) -> int:
-    """The work of evaluating expressions once. Index arithmetic is free."""
-    return sum(map(_additions, value_nodes(*roots)))
-
-
-def _additions(node: Expr) -> int:
-    """How many additions take as long as one node."""
-    match node:
-        case OpCall(op, operands) if op in EXPANDED and node.dtype.kind == "f":
-            # A constant stays, since it may shorten the definition, as in `x ** 2`.
-            leaves = (
-                x if isinstance(x, Const) else Load(Tensor(f"x{place}", x.dtype))
-                for place, x in enumerate(operands)
-            )
-            return _defined_cost(OpCall(op, tuple(leaves)))
-        case OpCall(op) if op in LIBRARY_FUNCTIONS:
-            return _LOOPING_COST
-        case OpCall("floor_divide" | "remainder") if node.dtype.kind == "f":
-            return _LOOPING_COST
-        case OpCall():
-            return _instruction_cost(node)
-    return int(isinstance(node, Load))
-
-
-@memoized
-def _defined_cost(call: OpCall) -> int:
-    """The cost of the arithmetic that an elementary function becomes."""
-    nodes = postorder(expand_elementary(call))
-    return sum(_instruction_cost(node) for node in nodes if isinstance(node, OpCall))
-
-
-def _instruction_cost(call: OpCall) -> int:
-    # A division takes longer the more digits it has to find.
-    return max(4, call.dtype.itemsize) if call.op in DIVISIONS else 1
+from loopfold.translators.lowering.work import cost
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,25 +23,7 @@ class Estimates:
 
     def value(self, index: Expr, frames: Frames = ()) -> int:
         """An index's value halfway through the loops around it."""
-        loops = loops_of(frames)
-
-        def combine(node: Expr, operands: list[int]) -> int:
-            match node:
-                case Const(number) if not isinstance(number, float):
-                    return int(number)
-                case Var(name):
-                    for depth, loop in enumerate(loops):
-                        if loop.var is node:
-                            ends = (
-                                self.value(end, loops[:depth]) for end in (loop.start, loop.stop)
-                            )
-                            return (sum(ends) - 1) // 2
-                    return self.sizes.get(name, self.unknown)
-                case OpCall(op) if op in _INDEX_ARITHMETIC:
-                    return _INDEX_ARITHMETIC[op](*operands)
-            return self.unknown
-
-        return fold(index, combine)
+        return typical_value(index, loops_of(frames), self.sizes, self.unknown)
 
     def extent(self, site: Site) -> int:
         """How many times a loop goes round."""

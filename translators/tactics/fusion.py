@@ -6,6 +6,7 @@ from loopfold.adt import Alloc, Program, Store
 from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Site, siblings
+from loopfold.translators.lowering.work import cost
 from loopfold.translators.rewrites import (
     compute_at_reduction,
     compute_inline,
@@ -14,7 +15,7 @@ from loopfold.translators.rewrites import (
 )
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Outcome, Strategy
-from loopfold.translators.tactics.estimates import Estimates, cost
+from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.steps import at_each, step
 
 # What a store and a load of a temporary cost, in additions. A store to memory fetches its line,

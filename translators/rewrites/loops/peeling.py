@@ -1,12 +1,10 @@
 """Peeling the edges off a loop, so that its main part needs no guard."""
 
-from collections.abc import Iterator, Mapping
-
-import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from loopfold.adt import (
     OPERATORS,
-    Const,
     DType,
     Expr,
     If,
@@ -16,13 +14,11 @@ from loopfold.adt import (
     Refused,
     Stmt,
     Var,
-    fold,
     postorder,
 )
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import (
-    Frames,
     Loop,
     Site,
     find_loop,
@@ -33,6 +29,7 @@ from loopfold.translators.analyses.sites import (
     walk,
 )
 from loopfold.translators.analyses.substitution import respell
+from loopfold.translators.analyses.trip_counts import typical_value
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.cleanup.algebra import (
     COMPARISONS,
@@ -112,7 +109,9 @@ def _main_range(site: Site) -> tuple[list[Expr], list[Expr]]:
     stops: list[Expr] = []
     for inner, is_alone in _with_solitude(site):
         loops = loops_of(inner.frames[len(site.frames) + 1 :])
-        hidden, typical = tuple(loop.var for loop in loops), _typical_iteration(inner.frames)
+        hidden = tuple(loop.var for loop in loops)
+        # A guess steers the choice of ranges, and any ranges give the same results.
+        typical = partial(typical_value, loops=inner.loops, sizes={}, unknown=_TYPICAL_SIZE)
         for holds, is_needed in _tests(inner.statement, var, typical, is_alone):
             fails = negation(holds)
             edge = limits_of(var, (fails,))
@@ -123,7 +122,7 @@ def _main_range(site: Site) -> tuple[list[Expr], list[Expr]]:
             if not limits or not all(can_evaluate(limit, site.frames) for limit in limits):
                 continue
             limit = (largest if edge.starts else smallest)(limits, site.frames)
-            spares_typical = (typical[var] < _value(limit, typical)) == bool(edge.starts)
+            spares_typical = (typical(var) < typical(limit)) == bool(edge.starts)
             if spares_typical or (is_needed and not free_variables(holds) & {*hidden}):
                 (stops if edge.starts else starts).append(limit)
     return starts, stops
@@ -138,7 +137,7 @@ def _with_solitude(site: Site) -> Iterator[tuple[Site, bool]]:
 
 
 def _tests(
-    statement: Stmt, var: Var, typical: Mapping[Var, int], is_alone: bool
+    statement: Stmt, var: Var, typical: Callable[[Expr], int], is_alone: bool
 ) -> Iterator[tuple[Expr, bool]]:
     """Inequalities that should hold in the main part, and whether nothing runs unless they do."""
     guards_all = is_alone and isinstance(statement, If) and not statement.otherwise
@@ -150,7 +149,7 @@ def _tests(
                     continue
                 if var not in free_variables(node):
                     continue
-                is_less = _value(a, typical) < _value(b, typical)
+                is_less = typical(a) < typical(b)
                 if op in ("equal", "not_equal"):
                     yield OpCall("less" if is_less else "greater", (a, b)), False
                 elif op in ("minimum", "maximum"):
@@ -158,30 +157,5 @@ def _tests(
                 elif node in needed:
                     yield node, True
                 else:
-                    yield (node if _value(node, typical) else negation(node)), False
-
-
-def _typical_iteration(frames: Frames) -> dict[Var, int]:
-    """The middle of each loop, when every size is large."""
-    values: dict[Var, int] = {}
-    for var, start, stop in loops_of(frames):
-        values[var] = (_value(start, values) + _value(stop, values) - 1) // 2
-    return values
-
-
-def _value(expression: Expr, values: Mapping[Var, int]) -> int:
-    """A guess at an index. It steers the choice of ranges, and any ranges give the same results."""
-
-    def combine(node: Expr, parts: list[int]) -> int:
-        match node:
-            case Const(value):
-                return int(value)
-            case Var():
-                return values.get(node, _TYPICAL_SIZE)
-            case OpCall(op, args) if op != "power":
-                typed = (a.dtype.numpy.type(part) for a, part in zip(args, parts, strict=True))
-                return int(OPERATORS[op].function(*typed))
-        return _TYPICAL_SIZE
-
-    with np.errstate(all="ignore"):
-        return fold(expression, combine) if is_index(expression) else _TYPICAL_SIZE
+                    holds = OPERATORS[op].function(typical(a), typical(b))
+                    yield (node if holds else negation(node)), False
