@@ -4,6 +4,7 @@ A program may come from a stranger's text, so it reaches only the pure functions
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -36,32 +37,47 @@ def check_calls(program: Program) -> None:
 def run_call(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any = np) -> None:
     """Fill the arrays of a Call's outputs from those of its inputs."""
     check_call(call)
-    with np.errstate(all="ignore"):
-        if _is_plain_product(call, inputs, outputs):
-            xp.matmul(*inputs, out=outputs[0])
-            return
-        if _is_plain_ufunc(call, inputs, outputs):
-            named_function(call.function, xp)(*inputs, out=outputs[0])
-            return
-        if xp is not np and call.function == "take" and inputs and not inputs[0].size:
-            # This only checks indices, and CuPy would wrap those that are out of range.
-            on_host = [np.empty(x.shape, x.dtype) for x in outputs]
-            run_call(call, [x.get() for x in inputs], on_host)
-            return
-        results = _results(call, inputs, xp)
-        if len(results) != len(outputs):
-            raise Refused(f"{call.function} gives {len(results)} results, not {len(outputs)}")
-        for tensor, result, output in zip(call.outputs, results, outputs, strict=True):
-            if result.shape != output.shape:
-                raise Refused(
-                    f"{call.function} gives the shape {result.shape}, "
-                    f"but {tensor.name} has {output.shape}"
-                )
-            if result.dtype.kind not in ("biufc" if tensor.dtype.kind == "c" else "biuf"):
-                raise Refused(
-                    f"{call.function} gives {result.dtype}, which {tensor.name} cannot hold"
-                )
-            output[...] = result
+    try:
+        with np.errstate(all="ignore"):
+            _fill(call, inputs, outputs, xp)
+    except (TypeError, ValueError) as error:
+        error.add_note(f"{call.function} failed")
+        raise
+
+
+def _fill(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any) -> None:
+    if xp is not np and not _is_offered(call.function, xp):
+        raise Refused(f"{xp.__name__} has no {call.function}")
+    function = named_function(call.function, xp)
+    if _is_plain_product(call, inputs, outputs) or _is_plain_ufunc(call, inputs, outputs):
+        function(*inputs, out=outputs[0])
+        return
+    if xp is not np and call.function == "take" and inputs and not inputs[0].size:
+        # This only checks indices, and CuPy would wrap those that are out of range.
+        _fill(call, [x.get() for x in inputs], [np.empty(x.shape, x.dtype) for x in outputs], np)
+        return
+    is_first_argument = len(inputs) == 1 or call.function in TAKE_A_LIST
+    if xp is not np and ("arguments" in dict(call.attrs) or not is_first_argument):
+        inputs = [operand.copy() for operand in inputs]  # CuPy has no read-only arrays.
+    operands, keywords = _arguments(call, inputs)
+    given = function(*operands, **keywords)
+    results = given if isinstance(given, tuple | list) else [given]
+    if len(results) != len(outputs):
+        raise Refused(f"{call.function} gives {len(results)} results, not {len(outputs)}")
+    for tensor, result, output in zip(call.outputs, map(xp.asarray, results), outputs, strict=True):
+        if result.shape != output.shape:
+            raise Refused(
+                f"{call.function} gives the shape {result.shape}, "
+                f"but {tensor.name} has {output.shape}"
+            )
+        if result.dtype.kind not in ("biufc" if tensor.dtype.kind == "c" else "biuf"):
+            raise Refused(f"{call.function} gives {result.dtype}, which {tensor.name} cannot hold")
+        output[...] = result
+
+
+def _is_offered(name: str, xp: Any) -> bool:
+    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), xp)
+    return ":" in name or found is not None
 
 
 def _is_plain_product(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
@@ -80,11 +96,8 @@ def _is_plain_ufunc(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -
         return False
     if (ufunc.nin, ufunc.nout, 1) != (len(inputs), 1, len(outputs)):
         return False
-    try:
-        dtype = ufunc.resolve_dtypes((*(x.dtype for x in inputs), None))[-1]
-        shape = np.broadcast_shapes(*(x.shape for x in inputs))
-    except (TypeError, ValueError):
-        return False
+    dtype = ufunc.resolve_dtypes((*(x.dtype for x in inputs), None))[-1]
+    shape = np.broadcast_shapes(*(x.shape for x in inputs))
     return (dtype, shape) == (outputs[0].dtype, outputs[0].shape)
 
 
@@ -98,23 +111,6 @@ def _arguments(call: Call, inputs: Sequence[Any]) -> tuple[Sequence[Any], dict[s
     if call.function == "einsum":
         return [keywords.pop("subscripts", None), *operands], keywords
     return [operands] if call.function in TAKE_A_LIST else operands, keywords
-
-
-def _results(call: Call, inputs: Sequence[Any], xp: Any) -> list[Any]:
-    try:
-        function = named_function(call.function, xp)
-    except AttributeError:
-        raise Refused(f"{xp.__name__} has no {call.function}") from None
-    is_first_argument = len(inputs) == 1 or call.function in TAKE_A_LIST
-    if xp is not np and ("arguments" in dict(call.attrs) or not is_first_argument):
-        inputs = [operand.copy() for operand in inputs]  # CuPy has no read-only arrays.
-    try:
-        operands, keywords = _arguments(call, inputs)
-        results = function(*operands, **keywords)
-    except (TypeError, ValueError) as error:
-        error.add_note(f"{call.function} failed")
-        raise
-    return [xp.asarray(r) for r in (results if isinstance(results, tuple | list) else [results])]
 
 
 def _read_only(operand: Any) -> Any:

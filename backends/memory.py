@@ -7,11 +7,14 @@ It is lent through NumPy's interface for allocators, so a result owns its memory
 
 import contextvars
 import ctypes
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+
+from loopfold.backends import devices
 
 _SMALLEST_KEPT = 2**17
 _SET_HANDLER, _GET_HANDLER = 304, 305
@@ -37,6 +40,18 @@ def empty(shape: tuple[int, ...], dtype: Any, strides: Any = None) -> np.ndarray
     del plain
     # Only one thread at a time may be inside a context, so each call has a copy.
     return _reusing().copy().run(np.ndarray, shape, dtype, None, 0, strides)
+
+
+def strided(
+    allocate: Callable[..., Any], shape: Sequence[int], steps: Sequence[int], dtype: Any
+) -> Any:
+    """An array with any gaps and directions, in memory from NumPy's or CuPy's `allocate`."""
+    reaches = [step * (size - 1) for step, size in zip(steps, shape, strict=True)]
+    space = allocate(sum(map(abs, reaches)) + 1, dtype)
+    first = -sum(reach for reach in reaches if reach < 0)
+    xp = devices.require_cupy() if devices.is_on_device(space) else np
+    strides = [step * space.itemsize for step in steps]
+    return xp.lib.stride_tricks.as_strided(space[first:], shape, strides)
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 
 from loopfold.adt import Param, Program, Refused, Tensor, Var
 from loopfold.adt.refusal import accepted, refusing
-from loopfold.backends import binder, devices
+from loopfold.backends import binder, devices, memory
 from loopfold.backends.binder import Binder, Layout
 from loopfold.backends.calls import check_calls
 from loopfold.backends.kernel import Kernel
@@ -52,8 +52,9 @@ def run(
     compile_program = _compiler(program, backend)
     bind = Binder(program, on_device=backend in devices.ON_DEVICE)
     arrays, sizes = bind(*_prepare(bind, arguments))
+    kernel = compile_program(program)
     try:
-        compile_program(program).unchecked(arrays, sizes)
+        kernel.unchecked(arrays, sizes)
     except Refused:
         raise
     except (IndexError, MemoryError, TypeError, ValueError) as error:  # Calls raise as in NumPy.
@@ -158,9 +159,4 @@ def _zeros(tensor: Tensor, layout: Layout, xp: Any) -> Any:
     dtype = tensor.dtype.numpy
     if layout.fits(Layout.row_major(layout.shape).strides):
         return xp.zeros(layout.shape, dtype)
-    reaches = [stride * (extent - 1) for extent, stride in zip(*layout, strict=True)]
-    memory = xp.zeros(sum(map(abs, reaches)) + 1, dtype)
-    first = -sum(reach for reach in reaches if reach < 0)
-    return xp.lib.stride_tricks.as_strided(
-        memory[first:], layout.shape, [s * dtype.itemsize for s in layout.strides]
-    )
+    return memory.strided(xp.zeros, layout.shape, layout.strides, dtype)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopfold.adt import Const, Expr, OpCall, Program, Refused, Var
+from loopfold.adt import Call, Const, Expr, OpCall, Program, Refused, Var
+from loopfold.adt.library import may_raise
 from loopfold.adt.memo import forget_answers
 from loopfold.adt.refusal import accepted
 from loopfold.backends.sizes import value_of
@@ -92,6 +93,12 @@ def _forget_old_programs() -> None:
     """
     if next(_compilations) % _COMPILATIONS_REMEMBERED == 0:
         forget_answers()
+
+
+def may_stop_midway(traced: Traced) -> bool:
+    """Whether a trace both writes to an argument and makes a Call that may raise."""
+    raises = any(isinstance(s, Call) and may_raise(s.function) for s in traced.program.body)
+    return raises and any(param.mode == "inout" for param in traced.program.params)
 
 
 def size_class(traced: Traced) -> list[Expr]:

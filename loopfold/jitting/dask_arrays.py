@@ -1,17 +1,19 @@
 """A call with Dask arrays: one task a chunk, each running one fused kernel.
 
 The function is traced here, on the whole shapes. Workers get a Program, and need the function only
-for a chunk that has the wrong type.
+for a chunk that no kernel can take.
 """
 
 import hashlib
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from enum import Enum
 from functools import lru_cache, partial
 from importlib import import_module
 from itertools import accumulate, product
 from math import prod
 from operator import getitem
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +23,13 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends import Kernel, build, memory
 from loopfold.jitting import stray_chunks
 from loopfold.jitting.compiling import Scheduled, WillNotRun, scheduled
-from loopfold.jitting.entry import MISS, make_lazy_entry
+from loopfold.jitting.entry import CHANGED, MISS, make_lazy_entry
 from loopfold.jitting.explanation import explain
-from loopfold.tracing.guards import Reading
-from loopfold.tracing.plain_data import is_named_tuple
-from loopfold.tracing.trace_call import Traced, trace_call
+from loopfold.tracing.containers import leaves, map_leaves
+from loopfold.tracing.error_state import watched_errors
+from loopfold.tracing.guards import Equals, HasType, Is, Reading
+from loopfold.tracing.plain_data import is_immutable, is_long_long
+from loopfold.tracing.trace_call import Arguments, Traced, trace_call
 from loopfold.translators.chunking import Dimensions, for_one_chunk
 from loopfold.translators.rewrites import Rewrite
 
@@ -38,25 +42,9 @@ def is_dask_array(value: Any) -> bool:
     return type(value) is getattr(sys.modules.get("dask.array"), "Array", None)
 
 
-def _replaced(value: Any, change: Callable[[Any], Any], depth: int = 8) -> Any:
-    """Nested tuples, lists and dictionaries, with each other item passed through `change`."""
-    kind = type(value)
-    if depth and kind is dict:
-        return {key: _replaced(item, change, depth - 1) for key, item in value.items()}
-    if depth and (kind in (tuple, list) or is_named_tuple(kind)):
-        return getattr(kind, "_make", kind)([_replaced(x, change, depth - 1) for x in value])
-    return change(value)
-
-
-def _leaves(value: Any) -> list[Any]:
-    found: list[Any] = []
-    _replaced(value, found.append)
-    return found
-
-
 def holds_dask_arrays(arguments: Any) -> bool:
     """Whether there is one among some arguments."""
-    return "dask.array" in sys.modules and any(map(is_dask_array, _leaves(arguments)))
+    return "dask.array" in sys.modules and any(map(is_dask_array, leaves(arguments)))
 
 
 def _digest(*parts: Any) -> str:
@@ -67,6 +55,21 @@ def _digest(*parts: Any) -> str:
             part = part.dtype.str, part.shape, hashlib.sha256(part.ravel().data).hexdigest()
         digest.update(f"{part!r}\0".encode())
     return digest.hexdigest()[:32]
+
+
+def _described(value: Any) -> Any:
+    """What a trace expects, or a part of that, in words that are alike in any process."""
+    match value:
+        case Is(part) | Equals(part) | HasType(part):
+            return _described(part)
+        case CodeType():
+            return value.co_code, value.co_names, _described(value.co_consts)
+        case tuple():
+            return [*map(_described, value)]
+        case frozenset():
+            return sorted(map(repr, value))
+    plain = is_immutable(value) or isinstance(value, Enum)
+    return repr(value) if plain else getattr(value, "__name__", type(value).__name__)
 
 
 class _Job(NamedTuple):
@@ -96,16 +99,12 @@ class ChunkedCall:
     """One call, traced and scheduled. It raises WillNotRun for an axis that must be rechunked."""
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        arguments: tuple[tuple[Any, ...], dict[str, Any]],
-        backend: str,
-        schedule: Rewrite | None,
+        self, function: Callable[..., Any], call: Arguments, backend: str, schedule: Rewrite | None
     ) -> None:
         self._function, self._backend, self._schedule = function, backend, schedule
         self._real: dict[int, tuple[Any, Any]] = {}
-        self._arguments = _replaced(arguments, self._stand_in)
-        self._traced: Traced = trace_call(function, *self._arguments, lazy=True)
+        self._arguments = map_leaves(self._stand_in, call)
+        self._traced: Traced = trace_call(function, *self._arguments, results="lazy")
         self._dimensions = Dimensions(self._traced.program, self._traced.sizes)
         self._explain: Callable[[], str] = str
 
@@ -114,6 +113,8 @@ class ChunkedCall:
             return value
         if type(value._meta) is not np.ndarray:
             raise Refused("the chunks of a Dask array are not plain NumPy arrays")
+        if is_long_long(value.dtype):
+            raise Refused("a Dask array has the type longlong, which loopfold lacks")
         if np.isnan(value.shape).any():
             raise Refused("the shape of a Dask array is unknown; call compute_chunk_sizes()")
         hollow = np.broadcast_to(np.zeros((), value.dtype), value.shape)
@@ -130,8 +131,8 @@ class ChunkedCall:
     def _returned(self, launch: Callable[..., Sequence[Any]]) -> Any:
         result = make_lazy_entry(self._function, self._traced, launch)(*self._arguments)
         if result is MISS:
-            raise Refused("what it reads from outside changed while it was traced")
-        return _replaced(result, self._restored)
+            raise Refused(CHANGED)
+        return map_leaves(self._restored, result)
 
     def explain(self) -> str:
         """A report on the kernel for one chunk."""
@@ -147,8 +148,8 @@ class ChunkedCall:
                 raise stray_chunks.cannot_compute("what the function reads has changed since")
             return list(map(_Output, range(count)))
 
-        leaves = _leaves(self._returned(launch))
-        places = {leaf: place for place, leaf in enumerate(leaves) if type(leaf) is _Output}
+        found = leaves(self._returned(launch))
+        places = {leaf: place for place, leaf in enumerate(found) if type(leaf) is _Output}
         return [places[_Output(number)] for number in range(count)]
 
     def _given(self, values: Sequence[Any]) -> dict[Param, Any]:
@@ -245,16 +246,15 @@ class ChunkedCall:
     def _parcel(self, values: Sequence[Any]) -> bytes | None:
         """The call, with a hole for each Dask array that the program reads."""
         holes = {id(value): value for value in values if id(value) in self._real}
-        arguments = _replaced(self._arguments, lambda x: holes.get(id(x), self._restored(x)))
+        arguments = map_leaves(lambda x: holes.get(id(x), self._restored(x)), self._arguments)
         return stray_chunks.packed((self._function, arguments), list(holes.values()))
 
     def _name(self, given: Mapping[Param, Any], job: _Job) -> str:
         """The stem of the keys. Tasks with one key share a result, so it covers all they read."""
         sources = [value.name if is_dask_array(value) else None for value in given.values()]
-        # These tell apart calls that trace alike, and may yet differ for a chunk of the wrong type.
-        bytecode = getattr(getattr(self._function, "__code__", None), "co_code", None)
-        kinds = [type(leaf).__name__ for leaf in _leaves(self._arguments)]
-        parts = job.program, job.backend, job.meaning, job.cuts, sources, bytecode, kinds
+        # This tells apart calls that trace alike, and may yet differ for a chunk of the wrong type.
+        read = [_described(each) for reading in self._traced.readings for each in reading.expected]
+        parts = job.program, job.backend, job.meaning, job.cuts, sources, read
         return f"{job.program.name}-{_digest(*parts, *job.tables)}"
 
 
@@ -276,7 +276,7 @@ def _run_chunk(
     """What a worker does. It compiles the program the first time that it sees it."""
     params, count = job.program.params, len(blocks)
     read = [param.tensor.dtype.numpy for param in params if param.mode != "out"]
-    if any(map(stray_chunks.is_stray, blocks, read)):
+    if watched_errors() or any(map(stray_chunks.is_stray, blocks, read)):
         return _run_without_jit(job, places, blocks, read)
     inputs = iter(
         [*(np.require(block, requirements=["C", "A"]) for block in blocks), *starts, *job.tables]
@@ -299,6 +299,6 @@ def _run_without_jit(
     function, (args, kwargs) = stray_chunks.unpacked(job.parcel, wholes)
     call = ChunkedCall(function, (args, kwargs), job.backend, None)
     outputs = call.places_of_outputs(job.meaning)
-    results = _leaves(function(*args, **kwargs))
+    results = leaves(function(*args, **kwargs))
     wanted = zip(outputs, job.cuts[count:], places[count:], strict=True)
     return [stray_chunks.chunk_of(results[output], place, cuts) for output, cuts, place in wanted]

@@ -5,6 +5,7 @@ and names from the user's code reach that function as constants, and never as so
 Each check makes the next one safe, so it catches nothing that a signal handler might raise.
 """
 
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, NoReturn
@@ -15,10 +16,12 @@ from numpy.lib.stride_tricks import as_strided
 from loopfold.adt import (
     OPERATORS,
     Const,
+    DType,
     Expr,
     Load,
     OpCall,
     Param,
+    Refusal,
     Refused,
     Tensor,
     Var,
@@ -26,6 +29,7 @@ from loopfold.adt import (
 )
 from loopfold.backends import Kernel, devices, memory
 from loopfold.tracing import guards, results
+from loopfold.tracing.containers import items_of
 from loopfold.tracing.guards import Reading
 from loopfold.tracing.sameness import is_same
 from loopfold.tracing.trace_call import Traced, Untraceable
@@ -35,7 +39,9 @@ MISS = object()
 """What an Entry returns for a call that its kernel does not serve."""
 OVERLAP = object()
 """What it returns where an argument that is written shares memory with another."""
+CHANGED = Refusal(reason="what it reads from outside changed while it was traced")
 
+_TWINNED = (DType.I64, DType.U64)
 _FUNCTIONS = {"maximum": "max", "minimum": "min", "f64": "float"}
 
 
@@ -44,15 +50,15 @@ def make_entry(
     traced: Traced,
     kernel: Kernel,
     conditions: Sequence[Expr],
-    plain_if: Expr | None = None,
+    plain_if: Expr | None,
+    reordered: bool,
 ) -> Entry:
     """The function that serves calls like the traced one, for which `conditions` also hold.
 
-    Where `plain_if` holds too, it calls the function itself.
+    Where `plain_if` holds too, it calls the function itself. So it does after an error from a
+    kernel that may have `reordered` its writes and its Calls.
     """
-    code = _Code(function, kernel.on_device)
-    for reading in traced.readings:
-        code.recheck(reading)
+    code = _Code(function, traced.readings, kernel.on_device)
     params = list(zip(traced.program.params, traced.sources, strict=True))
     given = [(param, code.names[source]) for param, source in params if isinstance(source, Reading)]
     code.names.update({Load(param.tensor): name for param, name in given if not param.tensor.shape})
@@ -61,22 +67,22 @@ def make_entry(
     code.check_written(given, traced.copyable)
     if plain_if is not None:
         code.lines.append(f"if {code.expression(plain_if)}: return function(*args, **kwargs)")
+    if traced.long_long and any(p.tensor.dtype in _TWINNED for p, _ in params if p.mode == "out"):
+        code.learn_types(traced.returned)
     arrays = [code.argument(param, source) for param, source in params]
     sizes = [code.expression(size) for size in kernel.sizes]
     launch = f"{code.constant(kernel.unchecked)}({_tuple(arrays)}, {_tuple(sizes)})"
-    if traced.alarm is None:
+    if traced.alarm is None and not reordered:
         code.lines.append(launch)
     else:
         written = [name for param, name in given if param.mode == "inout"]
-        code.launch_with_alarm(launch, code.outputs[traced.alarm], written)
+        code.launch_on_trial(launch, traced.alarm, written)
     return _finished(code, traced)
 
 
 def make_refusing_entry(function: Callable[..., Any], refused: Untraceable) -> Entry:
     """An Entry that gives the Refusal, for the calls whose traces would end the same way."""
-    code = _Code(function, on_device=False)
-    for reading in refused.readings:
-        code.recheck(reading)
+    code = _Code(function, refused.readings)
     for fact in refused.facts:
         code.miss_if(f"not {code.expression(fact)}")
     return code.returning(code.constant(refused.refusal))
@@ -86,9 +92,7 @@ def make_lazy_entry(
     function: Callable[..., Any], traced: Traced, launch: Callable[..., Sequence[Any]]
 ) -> Entry:
     """An Entry that gets its Out arrays from `launch`, given the values of the other parameters."""
-    code = _Code(function, on_device=False)
-    for reading in traced.readings:
-        code.recheck(reading)
+    code = _Code(function, traced.readings)
     params = list(zip(traced.program.params, traced.sources, strict=True))
     given = [(param, code.argument(param, s)) for param, s in params if param.mode != "out"]
     code.names.update({Load(param.tensor): name for param, name in given if not param.tensor.shape})
@@ -103,7 +107,6 @@ def _no_window(*_: Any) -> NoReturn:
 
 
 def _finished(code: "_Code", traced: Traced) -> Entry:
-    assert traced.returned is not None
     code.lines += [f"{code.constant(notice.give)}()" for notice in traced.notices]
     return code.returning(code.result(traced.returned))
 
@@ -120,21 +123,35 @@ def _window(base: Any, start: Any, shape: Any, steps: Any, writeable: bool) -> A
     return as_strided(first, shape, strides, writeable=writeable)
 
 
-def _copy_with_strides(array: Any) -> Any:
-    """A copy with the gaps and directions that the kernel was built for."""
-    reaches = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
+def _spaced(array: Any, steps: Sequence[int] = (), writeable: bool = True) -> Any:
+    """A copy with these gaps and directions, or else with the array's own."""
     xp = devices.require_cupy() if devices.is_on_device(array) else np
-    space = xp.empty(sum(map(abs, reaches)) // array.itemsize + 1, array.dtype)
-    first = -sum(reach for reach in reaches if reach < 0) // array.itemsize
-    copy = xp.lib.stride_tricks.as_strided(space[first:], array.shape, array.strides)
+    steps = steps or [stride // array.itemsize for stride in array.strides]
+    copy = memory.strided(xp.empty, array.shape, steps, array.dtype)
     copy[...] = array
+    if xp is np and not writeable:
+        copy.flags.writeable = False
     return copy
+
+
+def _output_types(returned: results.Returned, value: Any) -> dict[int, Any]:
+    """The dtype that each output has in a value that NumPy made."""
+    match returned:
+        case results.Output(place):
+            return {place: value.dtype}
+        case results.Window(base) | results.Spaced(base):
+            return _output_types(base, value)
+        case results.Collection(_, parts):
+            return dict(ChainMap(*map(_output_types, parts, items_of(value) or ())))
+    return {}
 
 
 class _Code:
     """The lines of an Entry, and the constants that they name."""
 
-    def __init__(self, function: Callable[..., Any], on_device: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], readings: Sequence[Reading], on_device: bool = False
+    ) -> None:
         self._on_device = on_device
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {
@@ -155,18 +172,20 @@ class _Code:
         self.names: dict[Reading | Expr, str] = {}
         self._numbers = count()
         self.outputs: list[str] = []
-        self._windows: dict[int, str] = {}
-        """A view that is returned twice is one object."""
+        self._results: dict[int, str] = {}
+        """What is returned twice is one object."""
         self._passed: dict[Tensor, str] = {}
         """What the kernel gets for an argument that may have to be copied."""
+        self._learnt: str | None = None
+        """The table of the outputs' types, where NumPy has to show them."""
+        for reading in readings:
+            self._recheck(reading)
 
     def returning(self, value: str) -> Entry:
         """The function that runs the lines."""
         source = "\n    ".join(["def entry(args, kwargs):", *self.lines, f"return {value}"])
         exec(compile(source, "<loopfold.jit>", "exec"), self.namespace)
-        entry: Entry = self.namespace.pop(
-            "entry"
-        )  # With no cycle, eviction frees the kernel at once.
+        entry: Entry = self.namespace.pop("entry")  # With no cycle, eviction frees the kernel.
         return entry
 
     def constant(self, value: Any) -> str:
@@ -197,7 +216,7 @@ class _Code:
                     self.names[node] = self.local(text)
         return self.names[root]
 
-    def recheck(self, reading: Reading) -> None:
+    def _recheck(self, reading: Reading) -> None:
         """Read a value again, and test that it is what the trace took it to be."""
         parent, key = reading.parent and self.names[reading.parent], self.constant(reading.key)
         match reading.how:
@@ -281,20 +300,30 @@ class _Code:
                     if other.tensor not in self._passed:
                         self._passed[other.tensor] = self.local(text)
                     text = self._passed[other.tensor]
-                    remedy = f"{text} = {self.constant(_copy_with_strides)}({text})"
+                    remedy = f"{text} = {self.constant(_spaced)}({text})"
                 # The quick test compares only bounds, which the columns of one array share.
                 pair = f"({name}, {text})"
                 self.lines.append(f"if may_share_memory{pair} and may_overlap{pair}: {remedy}")
 
-    def launch_with_alarm(self, launch: str, alarm: str, written: Sequence[str]) -> None:
-        """If the alarm goes off, put the arguments back and leave the call to NumPy."""
+    def launch_on_trial(self, launch: str, alarm: int | None, written: Sequence[str]) -> None:
+        """After an error or an alarm, put the arguments back and leave the call to NumPy."""
         undo = "".join(f"{name}[...] = {self.local(f'{name}.copy()')}; " for name in written)
-        self.lines += [
-            f"try: {launch}",
-            # NumPy may meet a floating-point error before it comes to the bad index.
-            f"except IndexError: {undo}function(*args, **kwargs); raise",
-            f"if {alarm}: {undo}return function(*args, **kwargs)",
-        ]
+        # NumPy may meet another error first, or make other writes before this one.
+        again = f"{undo}function(*args, **kwargs); raise"
+        self.lines += [f"try: {launch}", f"except (IndexError, ValueError): {again}"]
+        if alarm is not None:
+            self.lines.append(f"if {self.outputs[alarm]}: {undo}return function(*args, **kwargs)")
+
+    def learn_types(self, returned: results.Returned) -> None:
+        """Leave the first call to NumPy, to see which results are `longlong` and which `int64`."""
+        types: dict[int, Any] = {}
+
+        def learn(value: Any) -> Any:
+            types.update({-1: None, **_output_types(returned, value)})  # Never empty again.
+            return value
+
+        self._learnt, first = self.constant(types), self.constant(learn)
+        self.lines.append(f"if not {self._learnt}: return {first}(function(*args, **kwargs))")
 
     def argument(self, param: Param, source: Any) -> str:
         """What the kernel gets for a parameter."""
@@ -305,6 +334,8 @@ class _Code:
         if param.mode != "out":
             return self.names[source] if isinstance(source, Reading) else self.constant(source)
         tensor, dtype = param.tensor, self.constant(param.tensor.dtype.numpy)
+        if self._learnt:
+            dtype = f"{self._learnt}.get({len(self.outputs)}, {dtype})"
         order = source if tensor.strides and self._on_device else range(len(tensor.shape))
         shape = _tuple([self.expression(tensor.shape[axis]) for axis in order])
         if not tensor.strides:
@@ -319,6 +350,11 @@ class _Code:
 
     def result(self, returned: results.Returned) -> str:
         """The value that the function returned."""
+        if id(returned) not in self._results:
+            self._results[id(returned)] = self.local(self._new_result(returned))
+        return self._results[id(returned)]
+
+    def _new_result(self, returned: results.Returned) -> str:
         match returned:
             case results.Literal(value):
                 return self.constant(value)
@@ -328,10 +364,9 @@ class _Code:
                 return self.outputs[place] + ("[()]" if scalar else "")
             case results.Window(base, start, shape, strides, writeable):
                 parts = [_tuple([*map(self.expression, part)]) for part in (start, shape, strides)]
-                if id(returned) not in self._windows:
-                    made = f"window({self.result(base)}, {', '.join(parts)}, {writeable})"
-                    self._windows[id(returned)] = self.local(made)
-                return self._windows[id(returned)]
+                return f"window({self.result(base)}, {', '.join(parts)}, {writeable})"
+            case results.Spaced(base, strides, writeable):
+                return f"{self.constant(_spaced)}({self.result(base)}, {strides}, {writeable})"
             case results.Collection(kind, items, keys):
                 values = _tuple([self.result(item) for item in items])
                 if kind is dict:

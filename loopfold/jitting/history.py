@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from types import FunctionType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from loopfold.adt import Refusal
 from loopfold.backends.devices import is_on_device
 from loopfold.jitting.dask_arrays import is_dask_array
 from loopfold.jitting.entry import Entry
+from loopfold.tracing.sameness import fingerprint
+from loopfold.tracing.trace_call import Arguments
 
 _MOST_VARIANTS = 32
 """Kernels for arrays of the same shapes, after which a function is not compiled again."""
@@ -21,8 +23,6 @@ _REFUSALS_UNTIL_WARY = 8
 _MOST_REMEMBERED = 256
 _RESTLESS = Refusal(reason="a value that tracing depends on keeps changing")
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-
 
 class History:
     """The kernels and refusals of one function, for callers that watch the same errors."""
@@ -33,6 +33,7 @@ class History:
         """The most recently used first. It is replaced whole, so a call takes no lock."""
         self.refusals: tuple[Entry, ...] = ()
         self._compiled: dict[Hashable, int] = {}
+        self._passed_over: dict[Hashable, int] = {}
         self._streaks: dict[Hashable, tuple[int, Refusal]] = {}
         """By outline: how many new calls fell back since one compiled, and the last cause."""
 
@@ -44,9 +45,15 @@ class History:
         return _RESTLESS if self._compiled.get(_shapes(call), 0) >= _MOST_VARIANTS else None
 
     def likely_refusal(self, call: Arguments) -> Refusal | None:
-        """The last cause of a long streak, but not for its 16th call, its 32nd and so on."""
+        """The last cause of a long streak, for a call that is not worth a trace.
+
+        Arguments that come a second time are, and so is the 16th call, the 32nd and so on.
+        """
         length, refusal = self._streaks.get(_kinds(call), (0, None))
         if refusal is None or length < _REFUSALS_UNTIL_WARY or (length + 1).bit_count() == 1:
+            return None
+        self._passed_over = _counted(self._passed_over, values := _outline(call, "values"))
+        if self._passed_over.get(values) == 2:
             return None
         self.note_refusal(call, refusal)
         return refusal
@@ -63,9 +70,8 @@ class History:
     def note_kernel(self, call: Arguments, needs_floats: bool) -> None:
         """Count one more compilation."""
         self.note_success(call)
-        costs = {_kinds(call): 1, _shapes(call): _FLOAT_VARIANT_COST if needs_floats else 1}
-        for key, cost in costs.items():
-            self._compiled = _with(self._compiled, key, self._compiled.get(key, 0) + cost)
+        cost = _FLOAT_VARIANT_COST if needs_floats else 1
+        self._compiled = _counted(_counted(self._compiled, _kinds(call)), _shapes(call), cost)
 
     def should_be_general(self, call: Arguments) -> bool:
         """Whether calls like this one have differed often enough to keep more values symbolic."""
@@ -80,26 +86,31 @@ def _with(table: dict[Hashable, Any], key: Hashable, value: Any) -> dict[Hashabl
     return table
 
 
+def _counted(table: dict[Hashable, int], key: Hashable, more: int = 1) -> dict[Hashable, int]:
+    return _with(table, key, table.get(key, 0) + more)
+
+
 def _kinds(call: Arguments) -> Hashable:
-    return "kinds", _outline(call, shapes=False)
+    return "kinds", _outline(call, "kinds")
 
 
 def _shapes(call: Arguments) -> Hashable:
-    return _kinds(call), _outline(call, shapes=True)
+    return "shapes", _outline(call, "shapes")
 
 
-def _outline(value: Any, *, shapes: bool, depth: int = 4) -> Any:
+def _outline(value: Any, detail: Literal["kinds", "shapes", "values"], depth: int = 4) -> Any:
     """What calls have in common that are likely to trace alike. No result depends on it."""
     kind = type(value)
     if kind is np.ndarray or is_on_device(value):
-        if shapes:
-            return value.shape, value.strides
-        return kind, value.dtype, value.ndim, getattr(value.flags, "aligned", True)
+        layout = value.ndim if detail == "kinds" else (value.shape, value.strides)
+        return kind, value.dtype, layout, getattr(value.flags, "aligned", True)
     if is_dask_array(value):
         return kind, value.dtype, value.ndim, np.isnan(value.shape).any(), type(value._meta)
     if kind in (tuple, list, dict) and depth:
         items = list(value.items())[:16] if kind is dict else value[:16]
-        return tuple([_outline(item, shapes=shapes, depth=depth - 1) for item in items])
+        return tuple([_outline(item, detail, depth - 1) for item in items])
     if kind is FunctionType:
         return value.__code__
+    if detail == "values":
+        return fingerprint(value)
     return value if kind in (bool, str) else kind

@@ -20,17 +20,25 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends import build
 from loopfold.backends.devices import WrongDevice, is_on_device
 from loopfold.backends.running import BACKENDS
-from loopfold.jitting.compiling import Scheduled, WillNotRun, scheduled, size_class, size_hints
+from loopfold.jitting.compiling import (
+    Scheduled,
+    WillNotRun,
+    may_stop_midway,
+    scheduled,
+    size_class,
+    size_hints,
+)
 from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays
-from loopfold.jitting.entry import MISS, OVERLAP, Entry, make_entry, make_refusing_entry
+from loopfold.jitting.entry import CHANGED, MISS, OVERLAP, Entry, make_entry, make_refusing_entry
 from loopfold.jitting.explanation import explain
 from loopfold.jitting.history import History
 from loopfold.jitting.placement import backend_for
 from loopfold.jitting.shortcut import Shortcut, shortcut_for
+from loopfold.tracing.containers import map_leaves
 from loopfold.tracing.error_state import watched_errors
 from loopfold.tracing.interruptions import interruptible
-from loopfold.tracing.outside import Transparent
-from loopfold.tracing.trace_call import Traced, Untraceable, trace_call
+from loopfold.tracing.outside import Transparent, users_code
+from loopfold.tracing.trace_call import Arguments, Traced, Untraceable, trace_call
 from loopfold.translators.rewrites import Rewrite
 
 _MOST_ENTRIES = 32
@@ -83,68 +91,57 @@ class Jitted(Transparent):
         call = args, kwargs
         if (refusal := history.known_refusal(call) or history.likely_refusal(call)) is not None:
             return self._fall_back(refusal, args, kwargs)
-        return self._miss(history, entries, args, kwargs)
+        return self._miss(history, entries, call)
 
     def _history(self) -> History:
         watched = watched_errors()
         return self._histories.setdefault(watched, History(watched))
 
-    def _miss(
-        self,
-        history: History,
-        tried: tuple[Entry, ...],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> Any:
-        outcome = self._attempt(history, tried, args, kwargs)
+    def _miss(self, history: History, tried: tuple[Entry, ...], call: Arguments) -> Any:
+        outcome, (args, kwargs) = self._attempt(history, tried, call), call
         if not isinstance(outcome, Refused):
             result = outcome(args, kwargs)
             if result is not MISS and result is not OVERLAP:
                 return result
-            changed = Refusal(reason="what it reads from outside changed while it was traced")
-            return self._fall_back(changed if result is MISS else _OVERLAPPING, args, kwargs)
+            return self._fall_back(CHANGED if result is MISS else _OVERLAPPING, args, kwargs)
         raised = isinstance(outcome, Untraceable) and outcome.raised
         if raised:
             # If NumPy raises too, its error is the answer and there is nothing to warn of.
-            trial = _copied((args, kwargs)) if self._strict else (args, kwargs)
+            trial = map_leaves(_copied, call) if self._strict else call
             result = self.__wrapped__(*trial[0], **trial[1])
         if isinstance(outcome, Untraceable):
             guard = make_refusing_entry(self.__wrapped__, outcome)
             history.refusals = (guard, *history.refusals)[:_MOST_ENTRIES]
-        self._report(outcome.refusal, depth=4)
-        history.note_refusal((args, kwargs), outcome.refusal)
+        self._report(outcome.refusal)
+        history.note_refusal(call, outcome.refusal)
         return result if raised else self.__wrapped__(*args, **kwargs)
 
     @interruptible
     def _attempt(
-        self,
-        history: History,
-        tried: tuple[Entry, ...],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
+        self, history: History, tried: tuple[Entry, ...], call: Arguments
     ) -> Entry | Refused:
         """What will serve a call that none of the `tried` did, or why nothing can."""
         try:
-            if holds_dask_arrays((args, kwargs)):
-                results = self._chunked(args, kwargs).results()
-                history.note_success((args, kwargs))
+            if holds_dask_arrays(call):
+                results = self._chunked(call).results()
+                history.note_success(call)
                 return lambda *_: results
             with _compiling:
                 if any(entry not in tried for entry in history.entries):
                     # What another thread compiled meanwhile may well serve this call.
                     return lambda args, kwargs: self(*args, **kwargs)
-                return self._new_entry(history, args, kwargs)
+                return self._new_entry(history, call)
         except (WillNotRun, WrongDevice):
             raise
         except Refused as refused:
             refused.__context__ = None  # Frames would keep the arguments alive.
             return refused.with_traceback(None)
 
-    def _new_entry(self, history: History, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
-        general, watched = history.should_be_general((args, kwargs)), history.watched
-        traced = trace_call(self.__wrapped__, args, kwargs, general=general, watched=watched)
+    def _new_entry(self, history: History, call: Arguments) -> Entry:
+        general = history.should_be_general(call)
+        traced = trace_call(self.__wrapped__, *call, general=general, watched=history.watched)
         entry = self._compile(traced)
-        history.note_kernel((args, kwargs), traced.needs_floats)
+        history.note_kernel(call, traced.needs_floats)
         history.entries = (entry, *history.entries)[:_MOST_ENTRIES]
         return entry
 
@@ -159,10 +156,12 @@ class Jitted(Transparent):
             raise
         except Refused as refused:
             raise Untraceable(refused.refusal, traced.readings, traced.program.assumes) from None
+        reordered = self._schedule is not None and not kernel.on_device and may_stop_midway(traced)
         traced = replace(traced, program=program, sources=(*traced.sources, *tables))
         tuned = self._schedule is None and backend not in ("numpy", "cupy")
         conditions = size_class(traced) if tuned else []
-        return make_entry(self.__wrapped__, traced, kernel, conditions, shortcut and shortcut.when)
+        plain_if = shortcut and shortcut.when
+        return make_entry(self.__wrapped__, traced, kernel, conditions, plain_if, reordered)
 
     def _plan(self, traced: Traced, backend: str) -> Scheduled:
         try:
@@ -175,25 +174,24 @@ class Jitted(Transparent):
     def _shortcut(self, traced: Traced, backend: str) -> Shortcut | None:
         return shortcut_for(traced.program) if backend == "llvm" and not self._schedule else None
 
-    def _chunked(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ChunkedCall:
-        backend = self._backend or "llvm"
-        return ChunkedCall(self.__wrapped__, (args, kwargs), backend, self._schedule)
+    def _chunked(self, call: Arguments) -> ChunkedCall:
+        return ChunkedCall(self.__wrapped__, call, self._backend or "llvm", self._schedule)
 
     def _fall_back(self, refusal: Refusal, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        self._report(refusal, depth=4)
+        self._report(refusal)
         return self.__wrapped__(*args, **kwargs)
 
-    def _report(self, refusal: Refusal, depth: int) -> None:
+    def _report(self, refusal: Refusal) -> None:
         if self._warned:
             return
-        code = getattr(self.__wrapped__, "__code__", None)
+        code = users_code(self.__wrapped__)
         if refusal.line is None and code is not None:
             refusal = replace(refusal, line=code.co_firstlineno)
         if self._strict:
             raise Refused(replace(refusal, step=f"jit of {self._name}"))
         self._warned = True
         message = f"{self._name} runs as plain NumPy: {replace(refusal, step='')}"
-        warnings.warn(message, FallbackWarning, stacklevel=depth)
+        warnings.warn(message, FallbackWarning, stacklevel=4)
 
     @interruptible
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
@@ -201,7 +199,7 @@ class Jitted(Transparent):
         watched, refusal = watched_errors(), self._history().known_refusal((args, kwargs))
         try:
             if refusal is None and holds_dask_arrays((args, kwargs)):
-                return self._chunked(args, kwargs).explain()
+                return self._chunked((args, kwargs)).explain()
             if refusal is None:
                 with _compiling, np.errstate(all="ignore"):
                     traced = trace_call(self.__wrapped__, args, kwargs, watched=watched)
@@ -251,11 +249,7 @@ class Jitted(Transparent):
 
 
 def _copied(value: Any) -> Any:
-    """The arguments with a copy of each array, for a run whose writes must not be seen."""
-    if type(value) in (tuple, list):
-        return type(value)(map(_copied, value))
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
+    """For a run whose writes must not be seen."""
     if is_on_device(value):
         return value.copy()
     return copy.copy(value) if isinstance(value, np.ndarray) and value.flags.writeable else value

@@ -1,4 +1,4 @@
-"""Chunks that are not what their Dask array's meta says, and so not what the kernel takes.
+"""Chunks that no kernel can take: of another type than their meta, or under a strict `np.errstate`.
 
 Casting one would change the numbers, and the trace does not say what the function does with another
 type. So the worker runs the function itself, through Dask, as if there were no `jit`.
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import Refused
+from loopfold.tracing.error_state import watched_errors
 
 _LARGEST_PARCEL = 2**22  # Bytes. Every graph carries one, and few ever open it.
 _CANNOT_PICKLE = (pickle.PickleError, AttributeError, RuntimeError, TypeError, ValueError)
@@ -80,6 +81,8 @@ def chunk_of(result: Any, place: Sequence[int], cuts: Sequence[Sequence[int]]) -
 
 def cannot_compute(why: str) -> Refused:
     """The error where there is no way to the right answer."""
+    if watched_errors():
+        return Refused(f"np.errstate asks for the errors in a Dask array's chunks, and {why}")
     return Refused(
         f"a chunk of a Dask array has another type than the array declares, and {why}; "
         f"give the array its chunks' dtype and meta"

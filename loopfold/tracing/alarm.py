@@ -23,7 +23,10 @@ _SILENT = """select where maximum minimum fmax fmin negative absolute sign copys
 """Operators that report nothing, whatever floats they are given."""
 _ARITHMETIC = ("add", "subtract", "multiply", "divide", "sqrt", "f32", "f64")
 _MAY_UNDERFLOW = ("multiply", "divide", "f32", "exp", "exp2", "power")
-_MOVING_CALLS, _SUMMING_CALLS = ("sort", "argsort", "take"), ("matmul", "cumsum")
+_SILENT_CALLS = "sort argsort partition argpartition searchsorted take take_along_axis repeat tile"
+_SOLVERS = "linalg.solve linalg.inv linalg.cholesky linalg.eigh linalg.eigvalsh linalg.svd"
+"""These set their own modes, and only a cast of their results to fewer bits could report."""
+_SUMMING_CALLS = ("matmul", "cumsum")
 _NO = Const(False, DType.BOOL)
 
 
@@ -60,7 +63,11 @@ def _checks(operation: Operation, tiny: bool) -> Iterator[tuple[Shape, tuple[Vie
             yield shape, reads, lambda at: _doubt(element(at), tiny, scalar=False)
         case Reduce(_, reads, element, shape, op="add", initial=initial):
             yield shape, reads, lambda at: _any(in_a_term(element, at), _extreme(initial, tiny))
-        case LibraryCall(function=function) if function in _MOVING_CALLS:
+        case LibraryCall(function=function) if function in _SILENT_CALLS.split():
+            pass
+        case LibraryCall(_, reads, function) if function in _SOLVERS.split() and all(
+            view.dtype == DType.F64 for view in reads
+        ):
             pass
         case LibraryCall(targets, reads, function) if function in _SUMMING_CALLS and all(
             view.dtype.computable and view.dtype == targets[0].dtype for view in reads

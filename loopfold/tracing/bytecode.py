@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from loopfold.adt import Refusal
 
-Habit = Literal["compares identity", "catches", "reads .type", "formats"]
+Habit = Literal["compares identity", "catches", "reads .type", "inspects types", "formats"]
 
 
 def untraceable(code: CodeType, outer_cells: frozenset[str] | None = None) -> Refusal | None:
@@ -48,6 +48,8 @@ def habits(code: CodeType) -> set[Habit]:
             found.add("catches")
         if now.opname in ("LOAD_ATTR", "LOAD_METHOD") and now.argval == "type":
             found.add("reads .type")
+        if now.argval in ("type", "char", "num", "isinstance"):
+            found.add("inspects types")
         if now.opname.startswith("FORMAT_") or now.argval in ("str", "format"):
             found.add("formats")
     if any(type(c) is str and "%" in c for c in code.co_consts):

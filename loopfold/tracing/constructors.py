@@ -8,18 +8,13 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import DType, Refused, index
+from loopfold.tracing.containers import map_leaves
 from loopfold.tracing.elementwise import assign
-from loopfold.tracing.layouts import is_dense, order_of
+from loopfold.tracing.layouts import is_ascending, is_dense, order_of
 from loopfold.tracing.numbers import Number, as_size, pinned
 from loopfold.tracing.recording import Recording, element_type
-from loopfold.tracing.rules import (
-    RULES,
-    as_view,
-    holds_view,
-    scalar_if_0d,
-    traces,
-)
-from loopfold.tracing.sizes import ONE, ZERO, Shape
+from loopfold.tracing.rules import RULES, as_view, holds_view, scalar_if_0d, traces
+from loopfold.tracing.sizes import ZERO, Shape
 from loopfold.tracing.views import Order, View
 from loopfold.translators.promotion import convert
 
@@ -32,11 +27,7 @@ MAKES_ARRAYS: frozenset[Any] = frozenset(
 def evaluate_now(recording: Recording, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a pure NumPy function on literals. The arrays that it gives are constants."""
     result = function(*pinned(args), **{name: pinned(x) for name, x in kwargs.items()})
-    if isinstance(result, tuple | list):
-        return getattr(type(result), "_make", type(result))(
-            recording.constant(x) if type(x) is np.ndarray else x for x in result
-        )
-    return recording.constant(result) if type(result) is np.ndarray else result
+    return map_leaves(lambda x: recording.constant(x) if type(x) is np.ndarray else x, result)
 
 
 def as_shape(recording: Recording, shape: Any) -> Shape:
@@ -59,8 +50,7 @@ def layout(recording: Recording, order: str | None, rank: int, like: View | None
             is_dense(recording.symbols, like, tuple(range(like.ndim))[::step]) for step in (1, -1)
         )
         return columns if by_columns and not by_rows else rows
-    moving = [axis for axis in order_of(like.strides) if like.shape[axis] is not ONE]
-    return rows if moving == sorted(moving) else order_of(like.strides)
+    return rows if is_ascending(like.shape, order_of(like.strides)) else order_of(like.strides)
 
 
 def _filled(recording: Recording, array: View, value: Any) -> View:

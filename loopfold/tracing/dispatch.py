@@ -7,14 +7,8 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import DType, Refused
-from loopfold.tracing import (
-    calls,
-    composites,
-    masks,
-    regrouping,
-    shapes,
-    statistics,
-)
+from loopfold.tracing import calls, composites, masks, regrouping, shapes, statistics
+from loopfold.tracing.containers import leaves
 from loopfold.tracing.elementwise import call_ufunc, elementwise
 from loopfold.tracing.indexing import set_view
 from loopfold.tracing.lookups import update_at
@@ -22,13 +16,7 @@ from loopfold.tracing.numbers import pinned
 from loopfold.tracing.recording import LibraryCall, Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
-from loopfold.tracing.trial_runs import (
-    CALLED,
-    by_element,
-    by_example,
-    name_of,
-    parameter_names,
-)
+from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
 from loopfold.tracing.views import Selection, View
 from loopfold.translators.promotion import apply_ufunc
 
@@ -40,11 +28,12 @@ _FOR_ANY_TYPE = """astype copy take dot matmul sort argsort cumsum cumprod trans
 """Of the functions that a Call could do, those whose rules never compute with an element."""
 
 
-def _holds_other_type(value: Any) -> bool:
-    if type(value) in (tuple, list):
-        return any(map(_holds_other_type, value))
-    if type(value) is Selection:
-        return not value.view.dtype.computable
+def _holds_other_type(*values: Any) -> bool:
+    return any(map(_has_other_type, leaves(values)))
+
+
+def _has_other_type(value: Any) -> bool:
+    value = value.view if type(value) is Selection else value
     if type(value) is View:
         return not value.dtype.computable
     return isinstance(value, complex | np.complexfloating | np.float16)
@@ -77,7 +66,7 @@ def trace_function(recording: Recording, function: Any, /, *args: Any, **options
     """`function(*args, **options)`."""
     rule, name = RULES.get(function), CALLED.get(function)
     if any(type(x) is Selection for x in (*args, *options.values())):
-        if _holds_other_type([args, [*options.values()]]):
+        if _holds_other_type(args, options):
             raise Refused(masks.UNKNOWN_LENGTH)
         if rule is not None and function in masks.BY_ELEMENT and len(args) <= 3:
             return masks.by_element(rule, recording, *args, **options)
@@ -91,7 +80,7 @@ def trace_function(recording: Recording, function: Any, /, *args: Any, **options
         options |= dict(list(zip(labels, args, strict=False))[labels.index("out") :])
         args = args[: labels.index("out")]
     out = options.pop("out", None)
-    if name not in _FOR_ANY_TYPE.split() and _holds_other_type([args, [*options.values()]]):
+    if name not in _FOR_ANY_TYPE.split() and _holds_other_type(args, options):
         rule = None
     if rule is not None and (name == "astype" or (name == "clip" and out is not None)):
         options |= {} if out is None else {"out": out}
@@ -145,7 +134,7 @@ def _elementwise(ufunc: np.ufunc, recording: Recording, /, *args: Any, **options
             raise Refused(f"where= of {ufunc.__name__} is traced only with out=")
         return result if out is None else _stored(recording, out, result, where, options)
 
-    other_type = _holds_other_type([args, options["out"]])
+    other_type = _holds_other_type(args, options["out"])
     return _first_of(None if other_type else fused, called, recording, *args, **options)
 
 
@@ -158,10 +147,8 @@ def _stored(recording: Recording, out: Any, result: View, where: Any, options: A
         raise ValueError("the operands do not broadcast to the shape of the output")
     result = RULES[np.astype](recording, replace(result, scalar=False), out.dtype.numpy, copy=False)
     if where is not True:
-        if (
-            as_view(recording, where).dtype != DType.BOOL
-            or as_view(recording, where).ndim > out.ndim
-        ):
+        mask = as_view(recording, where)
+        if mask.dtype != DType.BOOL or mask.ndim > out.ndim:
             raise TypeError("where= takes a boolean mask that fits the output")
         result = trace_function(recording, np.where, where, result, out)
     set_view(recording, out, ..., result)

@@ -9,9 +9,9 @@ from loopfold.adt import Const, Expr, Load, Refused, Tensor, Var
 from loopfold.adt.dtypes import tensor_type_of
 from loopfold.tracing.cupy_names import is_array
 from loopfold.tracing.guards import Equals, HasLayout, HasType, Is, Passes, Reading
+from loopfold.tracing.layouts import order_of
 from loopfold.tracing.numbers import Number
 from loopfold.tracing.recording import Recording, element_type
-from loopfold.tracing.sameness import is_same
 from loopfold.tracing.sizes import ONE, Shape
 from loopfold.tracing.tracer import tracer_for
 from loopfold.tracing.views import Buffer, Order, View, dense_strides
@@ -106,9 +106,9 @@ class Inputs:
         name = self._name_of(reading, origin)
         shape = (*map(self._leading, array.shape[:1]), *map(Const, array.shape[1:]))
         steps = tuple(stride // array.itemsize for stride in array.strides)
-        order = tuple(sorted(range(array.ndim), key=lambda axis: -abs(steps[axis])))
+        order = order_of(steps)
         strides = None if array.flags.c_contiguous else self._strides(shape, steps, order)
-        reading.expected.append(HasLayout(dtype.numpy, shape, strides, type(array)))
+        reading.expected.append(HasLayout(array.dtype, shape, strides, type(array)))
         tensor, every_axis = Tensor(name, dtype, shape, strides), tuple(range(array.ndim))
         buffer = Buffer(dtype, shape, order, origin, tensor=tensor, axes=every_axis)
         buffer.read_only = not getattr(array.flags, "writeable", True)
@@ -142,9 +142,8 @@ def _fault(array: Any) -> str | None:
     dtype = tensor_type_of(array.dtype)
     if dtype is None:
         return f"has the type {array.dtype}, which loopfold lacks"
-    if not is_same(array.dtype, dtype.numpy):  # NumPy hands such differences on to its results.
-        detail = "metadata" if array.dtype.metadata is not None else array.dtype.type.__name__
-        return f"has a variant of {array.dtype} ({detail}), which loopfold lacks"
+    if array.dtype.metadata is not None:  # NumPy hands it on to its results.
+        return "has a type with metadata, which loopfold lacks"
     if not getattr(array.flags, "aligned", True):  # CuPy has neither this flag nor writeable.
         return "is not aligned in memory"
     return None if array.ndim or dtype.computable else f"is a {array.dtype} array of no axes"

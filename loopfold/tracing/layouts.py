@@ -25,9 +25,14 @@ def moving_axes(shape: Shape) -> list[int]:
     return [axis for axis, size in enumerate(shape) if size is not ONE]
 
 
+def is_ascending(shape: Shape, order: Order) -> bool:
+    """Whether an order is row-major, but for axes of one element."""
+    moving = [axis for axis in order if shape[axis] is not ONE]
+    return moving == sorted(moving)
+
+
 def _is_row_major(view: View) -> bool:
-    steps = [abs(view.strides[axis]) for axis in moving_axes(view.shape)]
-    return steps == sorted(steps, reverse=True)
+    return is_ascending(view.shape, order_of(view.strides))
 
 
 def symbolic_strides(symbols: Symbols, view: View) -> Shape:
@@ -130,8 +135,7 @@ def numpy_order(
     ]
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         order = order_of(function(*models).strides)
-    moving = [axis for axis in order if shape[axis] is not ONE]
-    if moving == sorted(moving) and all(map(_is_row_major, operands)):
+    if is_ascending(shape, order) and all(map(_is_row_major, operands)):
         return row_major
     for view in operands:  # At other sizes, an axis or a gap might vanish and change the answer.
         for size in view.shape:

@@ -11,18 +11,11 @@ import numpy as np
 
 from loopfold.adt.library import UFUNC_METHODS, is_pure_ufunc, named_function
 from loopfold.tracing import constructors
-from loopfold.tracing.error_state import Notices
+from loopfold.tracing.containers import leaves
 from loopfold.tracing.numbers import Number, expression, pinned
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES
-from loopfold.tracing.tracer import (
-    Picked,
-    Tracer,
-    apply,
-    call,
-    call_ufunc,
-    refuse,
-)
+from loopfold.tracing.tracer import Picked, Tracer, apply, call, call_ufunc, refuse
 
 _BUILTINS = """abs all any bool complex dict divmod enumerate filter float frozenset
     int isinstance iter list map max min next pow range reversed round set slice sorted str
@@ -48,10 +41,10 @@ _WRITES_FILES = (np.save, np.savez, np.savez_compressed, np.savetxt)
 
 def is_known(value: Any) -> bool:
     """Whether `stand_in` has something for a value."""
-    return stand_in(Recording(), Notices(), value) is not None
+    return stand_in(Recording(), value) is not None
 
 
-def stand_in(recording: Recording, notices: Notices, value: Any) -> Any:
+def stand_in(recording: Recording, value: Any) -> Any:
     """What traced code gets for a function or class known to have no effects, and else None."""
     if id(value) in _PURE_IDS:
         return value
@@ -65,7 +58,7 @@ def stand_in(recording: Recording, notices: Notices, value: Any) -> Any:
         return functools.partial(_by_name, recording, value)
     if not _is_numpy(value):
         return None
-    return recording.stand_ins.setdefault(id(value), NumPyName(recording, notices, value))
+    return recording.stand_ins.setdefault(id(value), NumPyName(recording, value))
 
 
 def _by_name(recording: Recording, function: Any, target: Any, name: str, *default: Any) -> Any:
@@ -94,12 +87,6 @@ def _error_state(recording: Recording, **modes: str) -> np.errstate:
     return np.errstate(**for_notices)
 
 
-def _leaves(value: Any) -> list[Any]:
-    if type(value) in (tuple, list):
-        return [leaf for item in value for leaf in _leaves(item)]
-    return [value]
-
-
 def _real(value: Any) -> Any:
     return value._target if type(value) is NumPyName else value
 
@@ -107,19 +94,16 @@ def _real(value: Any) -> Any:
 class NumPyName:
     """One of NumPy's functions or classes, which sees to it that the arrays it makes are traced."""
 
-    __slots__ = ("_method", "_notices", "_recording", "_target")
+    __slots__ = ("_method", "_recording", "_target")
 
-    def __init__(
-        self, recording: Recording, notices: Notices, target: Any, method: str = "__call__"
-    ) -> None:
-        self._notices = notices
+    def __init__(self, recording: Recording, target: Any, method: str = "__call__") -> None:
         self._recording, self._target, self._method = recording, target, method
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         recording, target = self._recording, self._target
         args, kwargs = tuple(map(_real, args)), {name: _real(x) for name, x in kwargs.items()}
-        leaves = _leaves([args, list(kwargs.values())])
-        traced = any(type(leaf) in (Tracer, Picked) for leaf in leaves)
+        given = leaves((args, kwargs))
+        traced = any(type(leaf) in (Tracer, Picked) for leaf in given)
         is_type = isinstance(target, type) and issubclass(target, np.generic)
         if not traced and (is_type or type(target) is np.ufunc):
             floats = [x for x in args if type(x) is Number and isinstance(x, float)]
@@ -134,14 +118,14 @@ class NumPyName:
         if target is np.isscalar:
             return isinstance(args[0], np.generic | int | float | complex | str | bytes)
         function = target if self._method == "__call__" else getattr(target, self._method)
-        if any(type(leaf) in (str, bytes) and leaf.lower() in _DATES for leaf in leaves):
+        if any(type(leaf) in (str, bytes) and leaf.lower() in _DATES for leaf in given):
             refuse(recording, "it reads the clock")
-        with self._notices.of_warnings():
+        with recording.notices.of_warnings():
             return apply(recording, constructors.evaluate_now, function, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if type(self._target) is np.ufunc and name in (*UFUNC_METHODS, "at"):
-            return NumPyName(self._recording, self._notices, self._target, name)
+            return NumPyName(self._recording, self._target, name)
         if name == "dtype" and isinstance(self._target, type):
             return np.dtype(self._target)  # With this, NumPy takes the stand-in as a type.
         if hasattr(self._target, name) and not name.startswith("_"):

@@ -11,13 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from loopfold.adt import DType, Expr, Refused, cast, index
 from loopfold.tracing.elementwise import broadcast, check_fits
 from loopfold.tracing.formulas import op
-from loopfold.tracing.indexing import (
-    fitted,
-    get_view,
-    is_integer,
-    set_view,
-    sliced,
-)
+from loopfold.tracing.indexing import fitted, get_view, is_integer, set_view, sliced
 from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.masks import get_masked, is_mask, set_masked
 from loopfold.tracing.numbers import pinned
@@ -185,7 +179,8 @@ def get_item(recording: Recording, view: View, key: Any) -> View | Selection:
     if all(array.scalar for array in arrays):  # To NumPy these are integers, which give a view.
         if sum(map(_is_advanced, parts)) > 1:
             raise Refused("which view an index selects depends on its value")
-        recording.borrow(result, view)
+        anywhere = sliced(recording, view, tuple(0 if _is_advanced(x) else x for x in parts))
+        return recording.borrow(result, view, anywhere.strides)
     return result
 
 

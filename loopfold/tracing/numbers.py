@@ -141,21 +141,8 @@ def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: function(*pinned(args))
 
 
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "lshift",
-    "rshift",
-    "and",
-    "or",
-    "xor",
-    "divmod",
-]:
+_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor divmod"
+for _name in _BINARY.split():
     _function = divmod if _name == "divmod" else getattr(operator, f"__{_name}__")
     setattr(Number, f"__{_name}__", _binary(_name, _function, reflected=False))
     setattr(Number, f"__r{_name}__", _binary(_name, _function, reflected=True))

@@ -5,28 +5,32 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from enum import Enum
-from types import (
-    FunctionType,
-    ModuleType,
-    SimpleNamespace,
-)
-from typing import TYPE_CHECKING, Any, NoReturn
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any, NoReturn, Protocol
 
 from loopfold.tracing import library
-from loopfold.tracing.guards import (
-    Passes,
-    Reading,
-)
+from loopfold.tracing.bytecode import Habit
+from loopfold.tracing.guards import Passes, Reading
 from loopfold.tracing.inputs import Origin
+from loopfold.tracing.recording import Recording
 from loopfold.tracing.tracer import Tracer, refuse
-
-if TYPE_CHECKING:
-    from loopfold.tracing.outside import Outside
 
 _PLAIN_LOOKUPS: list[Any] = [
     kind.__getattribute__ for kind in (object, type, ModuleType, SimpleNamespace)
 ]
+_OF_ENUMS = ("name", "value")
 _PLAIN_STORES = (object.__setattr__, SimpleNamespace.__setattr__)
+
+
+class Reader(Protocol):
+    """What notes each read from outside, and makes its stand-in."""
+
+    recording: Recording
+    habits: set[Habit]
+
+    def attribute(self, owner: Reading, target: Any, name: str, origin: Origin) -> Any: ...
+    def of_class(self, target: Any, name: str) -> Any: ...
+    def callable(self, reading: Reading, target: Any, origin: Origin) -> Any: ...
 
 
 class Opaque:
@@ -34,7 +38,7 @@ class Opaque:
 
     __slots__ = ("__weakref__", "_state")
 
-    def __init__(self, outside: Outside, reading: Reading, target: Any, origin: Origin) -> None:
+    def __init__(self, outside: Reader, reading: Reading, target: Any, origin: Origin) -> None:
         state = SimpleNamespace(
             outside=outside, reading=reading, target=target, origin=origin, copy=None
         )
@@ -47,10 +51,7 @@ class Opaque:
             return kind
         if name.startswith("__") or kind.__getattribute__ not in _PLAIN_LOOKUPS:
             _refuse(self, f"reads .{name} of")
-        if (
-            name in ("name", "value")
-            and inspect.getattr_static(kind, name, None) is vars(Enum)[name]
-        ):
+        if name in _OF_ENUMS and inspect.getattr_static(kind, name, None) is vars(Enum)[name]:
             name = f"_{name}_"
         if type(getattr(kind, name, None)) is property:
             return state.outside.of_class(state.target, name)(self)
@@ -75,9 +76,7 @@ class Opaque:
         return issubclass(instance.__class__, target)
 
     def __bool__(self) -> bool:
-        if not _holds(
-            self, lambda kind: not hasattr(kind, "__bool__") and not hasattr(kind, "__len__")
-        ):
+        if _holds(self, lambda kind: hasattr(kind, "__bool__") or hasattr(kind, "__len__")):
             _refuse(self, "tests")
         return True
 
@@ -110,15 +109,13 @@ def _holds_already(stand_in: Opaque, name: str, value: Any) -> bool:
 def _special(name: str, verb: str) -> Callable[..., Any]:
     """A special method that runs the object's own, if that is written in Python."""
 
+    def compares_by_identity(kind: Any) -> bool:
+        return kind.__eq__ is object.__eq__ and getattr(kind, name) is getattr(object, name)
+
     def method(self: Opaque, /, *args: Any, **kwargs: Any) -> Any:
         state = _state(self)
         found = inspect.getattr_static(type(state.target), name, None)
-        if name in ("__eq__", "__ne__") and _holds(
-            self,
-            lambda kind: (
-                kind.__eq__ is object.__eq__ and getattr(kind, name) is getattr(object, name)
-            ),
-        ):
+        if name in ("__eq__", "__ne__") and _holds(self, compares_by_identity):
             state.outside.habits.add("compares identity")
             return (name == "__eq__") if self is args[0] else NotImplemented
         if (

@@ -11,14 +11,7 @@ import inspect
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
-from types import (
-    CellType,
-    FrameType,
-    FunctionType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-)
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -33,26 +26,14 @@ from loopfold.tracing.bytecode import (
     untraceable,
     without_handlers,
 )
+from loopfold.tracing.containers import rebuilt
 from loopfold.tracing.cupy_names import as_numpy, is_array
-from loopfold.tracing.error_state import Notices
-from loopfold.tracing.guards import (
-    ABSENT,
-    Equals,
-    HasKeys,
-    HasLength,
-    HasType,
-    Is,
-    Passes,
-    Reading,
-)
+from loopfold.tracing.guards import ABSENT, Equals, HasKeys, HasLength, HasType, Is, Passes, Reading
 from loopfold.tracing.identities import Identities
 from loopfold.tracing.inputs import Inputs, Origin
 from loopfold.tracing.lent_classes import LentClasses
 from loopfold.tracing.object_stand_in import Opaque
-from loopfold.tracing.plain_data import (
-    is_immutable,
-    is_plain_dtype,
-)
+from loopfold.tracing.plain_data import is_immutable, is_long_long, is_plain_dtype
 from loopfold.tracing.recording import LibraryCall, Recording
 from loopfold.tracing.sameness import fingerprint, is_numpy_number
 from loopfold.tracing.tracer import Tracer, refuse
@@ -70,15 +51,16 @@ _PLAIN_DESCRIPTORS = (FunctionType, staticmethod, classmethod, MemberDescriptorT
 class Outside:
     """Makes the stand-ins of one trace, and keeps the list of what was read."""
 
-    def __init__(
-        self, recording: Recording, inputs: Inputs, notices: Notices, identities: bool
-    ) -> None:
-        self.recording, self._inputs, self._notices = recording, inputs, notices
+    def __init__(self, recording: Recording, inputs: Inputs, identities: bool) -> None:
+        self.recording, self._inputs = recording, inputs
         self.readings: list[Reading] = []
-        self.originals: dict[int, Reading] = {}
+        self.originals: dict[int, list[Reading]] = {}
         """By the `id` of a stand-in, where the real thing is."""
         self._stand_ins: list[Any] = []
         """Keeps those alive, so that nothing else gets the same `id`."""
+        self.home: str | None = None
+        """The file of the user's function. A message names no file, so its line is from this."""
+        self.meets_long_long = False
         self._known: dict[tuple[Any, ...], tuple[Reading, Any]] = {}
         self.habits: set[Habit] = set()
         self._identities = Identities() if identities else None
@@ -95,13 +77,7 @@ class Outside:
         return self.readings[-1]
 
     def read(
-        self,
-        parent: Reading,
-        how: str,
-        key: Any,
-        value: Any,
-        label: str,
-        origin: Origin = "captured",
+        self, parent: Reading, how: str, key: Any, value: Any, label: str, origin: Origin
     ) -> Any:
         """The stand-in for a part of something already read. It is the same one each time."""
         if (parent, how, key) not in self._known:
@@ -113,19 +89,21 @@ class Outside:
         """The stand-in for a global, a builtin or a module, or ABSENT."""
         if (id(table),) not in self._known:
             self._known[id(table),] = self.note("fixed", table), table
-        return self.read(self._known[id(table),][0], "entry", name, table.get(name, ABSENT), name)
+        holder, _ = self._known[id(table),]
+        return self.read(holder, "entry", name, table.get(name, ABSENT), name, "captured")
 
     def stand_in(self, reading: Reading, value: Any, origin: Origin) -> Any:
         """What the function gets in place of a value."""
         if value is ABSENT or is_unique(value):
             reading.expected.append(Equals(value) if type(value) is int else Is(value))
             return value
+        self.meets_long_long |= is_long_long(value)
         make = functools.partial(self._stand_in, reading, value, origin)
         found = self._identities.stand_in(reading, value, make) if self._identities else make()
         if found is value and is_immutable(value) and value != value:
             self.habits.add("compares identity")  # As `in` does, which matters only to a NaN.
         if type(found) is not Tracer:
-            self.originals[id(found)] = reading
+            self.originals.setdefault(id(found), []).append(reading)
             self._stand_ins.append(found)
         return found
 
@@ -159,14 +137,13 @@ class Outside:
             reading.expected.append(Equals(value))
             return value
         if is_plain_dtype(value):  # The names of its fields can be changed.
-            first = fingerprint(value)
-            reading.expected.append(Passes(lambda other: fingerprint(other) == first))
+            reading.expected.append(Equals(copy.deepcopy(value)))
             return self._watched(reading, copy.deepcopy(value))
         if kind in (tuple, list, dict) or (issubclass(kind, tuple) and self._classes.lend(kind)):
             reading.expected.append(HasType(kind))
             return self.container(reading, value, origin)
         given = (each.value for each in self._inputs.found)
-        found = library.stand_in(self.recording, self._notices, as_numpy(value, given))
+        found = library.stand_in(self.recording, as_numpy(value, given))
         by_identity = found is not None or issubclass(kind, type | ModuleType)
         reading.expected.append(Is(value) if by_identity else HasType(kind))
         return Opaque(self, reading, value, origin) if found is None else found
@@ -185,9 +162,7 @@ class Outside:
             self.read(reading, "item", key, value[key], label, origin)
             for key, label in zip(keys, labels, strict=False)
         ]
-        if type(value) is dict:
-            return self._watched(reading, dict(zip(keys, items, strict=True)))
-        return self._watched(reading, getattr(type(value), "_make", type(value))(items))
+        return self._watched(reading, rebuilt(value, items))
 
     def _watched(self, reading: Reading, duplicate: Any) -> Any:
         self._copies.append((reading, duplicate, _contents(duplicate)))
@@ -211,12 +186,12 @@ class Outside:
         """Refuse if running on stand-ins may have meant something else than on the real values."""
         if self.habits >= {"compares identity", "reads .type"}:
             raise Refused("`is` may compare a dtype's class, which tracing replaces")
-        if "catches" in self.habits and any(
-            type(x) is LibraryCall for x in self.recording.operations
-        ):
-            raise Refused(
-                "a `try` statement could catch an error that depends on an array's values"
-            )
+        long_long = any(is_long_long(found.value) for found in self._inputs.found)
+        if long_long and self.habits & {"compares identity", "inspects types"}:
+            raise Refused("it could tell a longlong from the int64 that tracing takes it for")
+        calls = any(type(operation) is LibraryCall for operation in self.recording.operations)
+        if calls and "catches" in self.habits:
+            raise Refused("a `try` could catch an error that depends on an array's values")
         for reading, duplicate, before in self._copies:
             if _contents(duplicate) != before:
                 raise Refused(f"it changes the {type(duplicate).__name__} {reading.label}")
@@ -228,6 +203,8 @@ class Outside:
             owner.expected.append(Passes(lambda other: _obstacle(other, name) is not None))
             refuse(self.recording, f"{label} {obstacle}")
         value = getattr(target, name, ABSENT)
+        if self._identities and value is not getattr(target, name, ABSENT):  # As a method is.
+            return self.stand_in(self.note("attribute", name, owner, label), value, origin)
         found = self.read(owner, "attribute", name, value, label, origin)
         if found is ABSENT:
             raise AttributeError(f"{owner.label} has no attribute {name!r}")
@@ -262,10 +239,12 @@ class Outside:
         code = function.__code__
         for name in ("__code__", "__globals__"):
             self.note("attribute", name, reading).expected.append(Is(getattr(function, name)))
+        self.home = self.home or getattr(users_code(function), "co_filename", None)
         if (refusal := untraceable(code)) is not None:
-            raise Refused(refusal)
+            raise Refused(refusal if code.co_filename == self.home else refusal.reason)
         self.habits |= habits(code)
         self._literals += literals(code)
+        self.meets_long_long |= any(map(is_long_long, literals(code)))
         cells = []
         closure = self.note("attribute", "__closure__", reading) if code.co_freevars else None
         for place, (name, cell) in enumerate(
@@ -273,12 +252,13 @@ class Outside:
         ):
             holder = self.note("item", place, closure)
             contents = ABSENT if cell == CellType() else cell.cell_contents
-            value = self.read(holder, "contents", None, contents, name)
+            value = self.read(holder, "contents", None, contents, name, "captured")
             cells.append(CellType() if value is ABSENT else CellType(value))
         twin = FunctionType(without_handlers(code), _Globals(self, function), closure=tuple(cells))
         for name in ("__defaults__", "__kwdefaults__"):
             if defaults := getattr(function, name):
-                setattr(twin, name, self.read(reading, "attribute", name, defaults, "default"))
+                found = self.read(reading, "attribute", name, defaults, "default", "captured")
+                setattr(twin, name, found)
         return twin
 
 
@@ -334,6 +314,8 @@ class _Globals(dict[str, Any]):
         return self._outside.entry(sys.modules, name if names else name.partition(".")[0])
 
 
-def runs_a_copy(frame: FrameType) -> bool:
-    """Whether a frame is one of the user's code under trace."""
-    return isinstance(frame.f_globals, _Globals)
+def users_code(function: Any) -> CodeType | None:
+    """The code under a function's decorators, unless it is loopfold's own."""
+    function = inspect.unwrap(function)
+    ours = (getattr(function, "__module__", None) or "").startswith("loopfold.")
+    return None if ours else getattr(function, "__code__", None)

@@ -28,6 +28,15 @@ def is_constant(value: Any) -> bool:
     return all(map(is_constant, value)) if type(value) is tuple else is_immutable(value)
 
 
+def is_long_long(value: Any) -> bool:
+    """Whether a value has, or may name, the twin of `int64` or `uint64` that NumPy keeps apart."""
+    if type(value) is str:
+        return value.lstrip("<=") in ("q", "Q", "longlong", "ulonglong")
+    dtype = value.dtype if type(value) is np.ndarray or is_numpy_number(value) else value
+    kind = dtype.type if issubclass(type(dtype), np.dtype) else dtype
+    return kind is np.longlong or kind is np.ulonglong
+
+
 def is_plain_dtype(value: Any) -> bool:
     """Whether a value is a dtype through which no other kind of object can be reached."""
     return (

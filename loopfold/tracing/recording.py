@@ -8,15 +8,10 @@ import numpy as np
 
 from loopfold.adt import Const, DType, Expr, Load, Refused, index
 from loopfold.adt.dtypes import tensor_type_of
+from loopfold.tracing.error_state import Notices
 from loopfold.tracing.layouts import elementwise_order, moving_axes, numpy_order, order_of
 from loopfold.tracing.sizes import ZERO, Shape, Symbols, product
-from loopfold.tracing.views import (
-    Buffer,
-    Indices,
-    Order,
-    View,
-    flat_index,
-)
+from loopfold.tracing.views import Buffer, Indices, Order, View, flat_index
 
 MOST_OPERATIONS = 100_000
 Element = Callable[[Indices], Expr]
@@ -72,9 +67,10 @@ Operation = Assign | Reduce | Scatter | LibraryCall
 
 def element_type(dtype: Any) -> DType:
     """The DType of anything that NumPy takes as one."""
-    found = tensor_type_of(np.dtype(dtype))
-    if found is None:
-        raise Refused(f"loopfold has no type {np.dtype(dtype)}")
+    dtype = np.dtype(dtype)
+    found = tensor_type_of(dtype)
+    if found is None or dtype.metadata is not None:
+        raise Refused(f"loopfold has no type {dtype}{' with metadata' if found else ''}")
     return found
 
 
@@ -110,6 +106,7 @@ class Recording:
         """The one object that traced code gets for a View or for a NumPy function."""
         self.array_class: type = np.ndarray
         """What traced arrays claim to be: CuPy's class, once one of its arrays has been read."""
+        self.notices = Notices()
         self._numbers: dict[Hashable, int] = {}
 
     def record(self, operation: Operation) -> None:
@@ -120,9 +117,12 @@ class Recording:
             check_computable([operation.target, *operation.reads])
         self.operations.append(operation)
 
-    def borrow(self, copy: View, base: View) -> None:
-        """Let a copy pass for a view, which it does for as long as neither is written."""
+    def borrow(self, copy: View, base: View, strides: Sequence[int]) -> View:
+        """Let a copy pass for a view with these strides, for as long as neither is written."""
         self.borrowed[copy.buffer] = self.borrowed.get(base.buffer, base.buffer)
+        for axis in copy.buffer.order[1:]:  # The strides must suit every call.
+            self.symbols.pin(copy.shape[axis])
+        return replace(copy, strides=tuple(strides))
 
     def number_of(self, recipe: Hashable) -> int:
         """The same number for the same recipe, as the `contents` of what it makes."""
@@ -157,10 +157,6 @@ class Recording:
             step *= max(self.symbols.value(shape[axis]), 1)
         return View(buffer, shape, tuple(strides))
 
-    def order_like(self, shape: Shape, operands: Sequence[View]) -> Order:
-        """The layout of a result of this shape."""
-        return elementwise_order(self.symbols, shape, operands)
-
     def laid_out(self, result: View, function: Callable[..., Any], *operands: View) -> View:
         """A new array, copied if need be to the layout that NumPy gives `function(*operands)`."""
         order = numpy_order(self.symbols, result.shape, function, *operands)
@@ -177,17 +173,15 @@ class Recording:
         order: Order | None = None,
     ) -> View:
         """A new array with the given elements, laid out like what it reads unless told."""
-        target = self.empty(dtype, shape, self.order_like(shape, reads) if order is None else order)
+        target = self.empty(dtype, shape, order or elementwise_order(self.symbols, shape, reads))
         self.record(Assign(target, tuple(reads), element))
         return target
 
     def copy(self, view: View, order: Order | None = None) -> View:
         """The present values of a view, in a buffer of their own."""
-        copied = self.empty(view.dtype, view.shape, order or self.order_like(view.shape, [view]))
-        if view.dtype.computable:
-            self.record(Assign(copied, (view,), view.at))
-        else:
-            self._move(view, copied)
+        order = order or elementwise_order(self.symbols, view.shape, [view])
+        copied = self.empty(view.dtype, view.shape, order)
+        self._move(view, copied)
         return replace(copied, scalar=view.scalar)
 
     def take(self, buffer: Buffer, places: View, target: View) -> None:
@@ -195,15 +189,16 @@ class Recording:
         self.call("take", [whole_of(buffer), places], [target])
 
     def _move(self, source: View, target: View) -> None:
-        """Broadcast into a whole buffer of a type that kernels cannot touch."""
+        """Broadcast into a whole buffer, by a Call if kernels cannot touch the type."""
+        if source.dtype.computable:
+            return self.record(Assign(target, (source,), source.at))
         if source.is_whole and source.shape == target.shape:
-            self.call("copy", [source], [target])
-            return
+            return self.call("copy", [source], [target])
         shape = source.buffer.shape
         places = self.compute(
             DType.I64, target.shape, [], lambda at: flat_index(source.place(at), shape)
         )
-        self.take(source.buffer, places, target)
+        return self.take(source.buffer, places, target)
 
     def overwrite(self, target: View, value: View) -> None:
         """`write`, for a value of the target's type, which kernels cannot touch."""
@@ -267,9 +262,5 @@ class Recording:
         """Have each call start from a fresh copy of a constant."""
         source = self.constant(self.constants.pop(buffer))
         buffer.origin = "local"
-        target = replace(source, buffer=buffer)
-        if buffer.dtype.computable:
-            self.record(Assign(target, (source,), source.at))
-        else:
-            self._move(source, target)
+        self._move(source, replace(source, buffer=buffer))
         self.operations.insert(0, self.operations.pop())

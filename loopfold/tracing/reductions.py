@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused, cast, index
 from loopfold.tracing.elementwise import call_ufunc, elementwise
+from loopfold.tracing.layouts import elementwise_order
 from loopfold.tracing.numbers import number, pinned
 from loopfold.tracing.recording import Recording, Reduce, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
@@ -79,7 +80,7 @@ def reduce_ufunc(
         first = Const(nothing.item(), result)
 
     kept = [a for a in range(view.ndim) if a not in reduced]
-    order = recording.order_like(view.shape, [view, *masks])
+    order = elementwise_order(recording.symbols, view.shape, [view, *masks])
     unit_shape = tuple(ONE if a in reduced else size for a, size in enumerate(view.shape))
     if keepdims:
         total = target = recording.empty(result, unit_shape, order)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import typing
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from loopfold.adt import Expr, Refused
-from loopfold.tracing.guards import Reading
+from loopfold.tracing.containers import items_of, leaves
+from loopfold.tracing.guards import Is, Reading
 from loopfold.tracing.inputs import Input
 from loopfold.tracing.layouts import is_dense, order_of, symbolic_strides
 from loopfold.tracing.numbers import Number, expression
-from loopfold.tracing.plain_data import (
-    is_immutable,
-    is_named_tuple,
-    is_plain_enum,
-)
+from loopfold.tracing.plain_data import is_immutable, is_plain_enum
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import ZERO, Shape
@@ -50,6 +48,15 @@ class Window:
 
 
 @dataclass(frozen=True, slots=True)
+class Spaced:
+    """A copy of an output, with the gaps of the view that NumPy would have given."""
+
+    base: Output
+    strides: tuple[int, ...]
+    writeable: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Collection:
     """A tuple, a named tuple or a list, or a dictionary if it has keys."""
 
@@ -58,38 +65,28 @@ class Collection:
     keys: tuple[Any, ...] = ()
 
 
-Returned = Literal | Reading | Expr | Output | Window | Collection
-
-
-def _items(value: Any) -> Sequence[Any] | None:
-    if type(value) is dict and all(map(is_immutable, value)):
-        return list(value.values())
-    return value if type(value) in (tuple, list) or is_named_tuple(type(value)) else None
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    items = _items(value)
-    return iter([value]) if items is None else (leaf for item in items for leaf in _leaves(item))
+ResultStyle = typing.Literal["eager", "lazy", "standalone"]
+"""A "lazy" result has no layout, so a view of an intermediate may be a copy. A "standalone" one has
+a parameter of its own, where a caller would otherwise be told how to make a view."""
+Returned = Literal | Reading | Expr | Output | Window | Spaced | Collection
 
 
 class Results:
     """Chooses the buffers that become Out parameters."""
 
     def __init__(
-        self,
-        recording: Recording,
-        inputs: Sequence[Input],
-        originals: Mapping[int, Reading],
-        lazy: bool = False,
+        self, recording: Recording, originals: Mapping[int, Sequence[Reading]], style: ResultStyle
     ) -> None:
-        self._recording, self._originals, self._lazy = recording, originals, lazy
-        self._given = {found.view.buffer: found.reading for found in inputs if found.view}
+        self._recording, self._originals = recording, originals
+        self._lazy, self._standalone = style == "lazy", style == "standalone"
         self._shared: set[Buffer] = set()
         self.outputs: dict[Buffer, int] = {}
+        self._done: dict[int, Returned] = {}
+        """By `id`, so that what is returned twice has one recipe, and is made once."""
 
-    def separately(self, returned: Any) -> None:
+    def _separately(self, returned: Any) -> None:
         """An Out parameter for each returned array, but for an argument changed in place."""
-        for leaf in _leaves(returned):
+        for leaf in leaves(returned):
             if type(leaf) not in (Tracer, Number):
                 continue
             view = view_of(leaf) if type(leaf) is Tracer else as_view(self._recording, leaf)
@@ -98,47 +95,61 @@ class Results:
                 free = whole and buffer.origin == "local" and buffer not in self.outputs
                 self._output(view.buffer if free else self._recording.copy(view).buffer)
 
-    def recipe(self, returned: Any) -> Returned:
+    def recipe(self, returned: Any, inputs: Sequence[Input]) -> Returned:
         """How to build the value, with arrays that share memory wherever NumPy's would."""
+        if self._standalone:
+            self._separately(returned)
+            return Literal(None)
+        self._given = {found.view.buffer: found.reading for found in inputs if found.view}
         seen, lent = set(self._given), self._recording.borrowed
-        tracers = {id(x): x for x in _leaves(returned) if type(x) is Tracer}.values()
+        tracers = {id(x): x for x in leaves(returned) if type(x) is Tracer}.values()
         buffers = [view_of(tracer).buffer for tracer in tracers]
         for buffer in buffers:
             base = lent.get(buffer, buffer)
             (self._shared if base in seen else seen).add(base)
         if any(lent.get(buffer) in self._shared for buffer in buffers):
             raise Refused("it returns a view that is not traced")
-        return self._recipe(returned, {})
+        return self._recipe(returned)
 
-    def _recipe(self, value: Any, done: dict[int, Returned]) -> Returned:
+    def _recipe(self, value: Any) -> Returned:
+        if id(value) not in self._done:
+            self._done[id(value)] = self._new_recipe(value)
+        return self._done[id(value)]
+
+    def _new_recipe(self, value: Any) -> Returned:
         if id(value) in self._originals:
-            return self._originals[id(value)]
+            first, *others = self._originals[id(value)]
+            for other in others:  # Nothing says by which of these ways the function got it.
+                other.expected.append(Is(first))
+            return first
         if type(value) is Tracer:
-            if id(value) not in done:
-                done[id(value)] = self._array(view_of(value))
-            return done[id(value)]
+            return self._array(view_of(value))
         if type(value) is Number:
             return expression(value)
         if is_immutable(value) or is_plain_enum(type(value)):
             return Literal(value)
         if type(value) is Picked:
             raise Refused("how many elements a mask selects depends on its values")
-        if (items := _items(value)) is None:
-            raise Refused(f"it returns a {type(value).__name__}")
         keys = tuple(value) if type(value) is dict else ()
-        return Collection(type(value), tuple(self._recipe(item, done) for item in items), keys)
+        if (items := items_of(value)) is None or not all(map(is_immutable, keys)):
+            raise Refused(f"it returns a {type(value).__name__}")
+        return Collection(type(value), tuple(map(self._recipe, items)), keys)
 
     def _array(self, view: View) -> Returned:
         buffer, symbols = view.buffer, self._recording.symbols
         plain = view.index_map is None and (view.writeable or self._lazy)
+        if buffer in self._recording.borrowed and not self._copy_will_do(view):
+            return Spaced(self._copy(view), view.strides, view.writeable)
         if not plain and self._copy_will_do(view):
-            copied = self._recording.copy(view, order_of(view.strides))
-            return self._output(copied.buffer, view.scalar)
+            return self._copy(view)
         base = self._given.get(buffer) or self._output(buffer, view.scalar)
         if plain:
             return base
         start = view.place((ZERO,) * view.ndim)
         return Window(base, start, view.shape, symbolic_strides(symbols, view), view.writeable)
+
+    def _copy(self, view: View) -> Output:
+        return self._output(self._recording.copy(view, order_of(view.strides)).buffer, view.scalar)
 
     def _copy_will_do(self, view: View) -> bool:
         """Whether a new array has the view's strides and flags, and nothing can tell them apart."""

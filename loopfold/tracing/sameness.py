@@ -25,7 +25,7 @@ def is_same(a: Any, b: Any) -> bool:
 
 
 def fingerprint(value: Any) -> Hashable:
-    """A key that holds the type and every field. What is not plain data is only ever itself."""
+    """A key that holds the type and every field. Other objects count by `id`, while they live."""
     kind: Any = type(value)
     if kind in _TOLD_BY_EQUALITY:
         return kind, value
@@ -39,7 +39,7 @@ def fingerprint(value: Any) -> Hashable:
         return kind, value.str, *map(fingerprint, _parts_of(value))
     if is_numpy_number(value):
         return kind, value.dtype, value.tobytes()
-    return _Itself(value)
+    return kind, id(value)
 
 
 def is_numpy_number(value: Any) -> bool:
@@ -54,16 +54,3 @@ def _parts_of(dtype: Any) -> tuple[Any, ...]:
     tables = (None if x is None else tuple(x.items()) for x in (dtype.metadata, dtype.fields))
     of_strings = tuple(getattr(dtype, x) for x in ("coerce", "na_object") if hasattr(dtype, x))
     return *tables, dtype.names, dtype.subdtype, dtype.isalignedstruct, of_strings, dtype.type
-
-
-class _Itself:
-    """A key for one object. It keeps the object alive, so that no other can get its `id`."""
-
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is _Itself and other._value is self._value
-
-    def __hash__(self) -> int:
-        return id(self._value)

@@ -1,8 +1,9 @@
 """Tracing a call: run the function on stand-ins, and put the Program together."""
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,23 +12,21 @@ from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
 from loopfold.tracing.alarm import add_alarm
+from loopfold.tracing.containers import leaves
 from loopfold.tracing.cupy_names import is_array
-from loopfold.tracing.error_state import Notice, Notices
+from loopfold.tracing.error_state import Notice
 from loopfold.tracing.guards import Passes, Reading
 from loopfold.tracing.inputs import Inputs, Policy
 from loopfold.tracing.interruptions import interruptible
-from loopfold.tracing.nests import (
-    Nests,
-    largest_nest,
-    needed,
-    read_before_written,
-)
-from loopfold.tracing.outside import Outside, runs_a_copy
+from loopfold.tracing.layouts import is_ascending
+from loopfold.tracing.nests import Nests, largest_nest, needed, read_before_written
+from loopfold.tracing.outside import Outside
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.results import Results, Returned
-from loopfold.tracing.sizes import ONE
+from loopfold.tracing.results import Results, ResultStyle, Returned
 from loopfold.tracing.trial_runs import parameter_names
 from loopfold.tracing.views import Buffer, dense_strides
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +37,7 @@ class Traced:
     readings: tuple[Reading, ...]
     sources: tuple[Any, ...]
     """For each parameter: a Reading, an array of constants, or the axis order of an output."""
-    returned: Returned | None
+    returned: Returned
     divisors: tuple[Expr, ...]
     """Floats that must not be zero."""
     sizes: Mapping[str, int]
@@ -52,6 +51,8 @@ class Traced:
     notices: tuple[Notice, ...] = ()
     alarm: int | None = None
     """Which Out parameter, if any, says that NumPy might have met a floating-point error."""
+    long_long: bool = False
+    """Whether a result that it takes for an `int64` may be a `longlong` in NumPy."""
 
 
 class Untraceable(Refused):
@@ -89,7 +90,7 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Program
             for j in range(3):
                 out[i] += t0[i, j]
     """
-    return trace_call(function, args, kwargs, standalone=True).program
+    return trace_call(function, args, kwargs, results="standalone").program
 
 
 def trace_call(
@@ -98,74 +99,46 @@ def trace_call(
     kwargs: dict[str, Any],
     *,
     general: bool = False,
-    standalone: bool = False,
-    lazy: bool = False,
+    results: ResultStyle = "eager",
     watched: frozenset[str] = frozenset(),
 ) -> Traced:
     """Trace one call, or raise Untraceable.
 
-    `general` keeps more values symbolic. `standalone` gives every result a parameter of its own,
-    where a caller would otherwise be told how to make views. `lazy` results have no layout, so a
-    view of an intermediate may be a copy. If any kinds of floating-point error are `watched`, the
+    `general` keeps more values symbolic. If any kinds of floating-point error are `watched`, the
     program has an alarm for them.
     """
-    largest = max(_arrays_in((*args, *kwargs.values())), key=lambda x: x.size, default=None)
+    arrays = (x for x in leaves((args, kwargs)) if is_array(x) and x.ndim)
+    largest = max(arrays, key=lambda x: x.size, default=None)
     policy = Policy(None if largest is None else len(largest), general)
     while True:  # Each round pins more, and there is only so much to pin.
-        notices = Notices()
-        with notices.of_arithmetic():
-            attempt = _Attempt(function, args, kwargs, policy, standalone, lazy, notices)
-            revised = attempt.revised_policy()
-            if revised == policy:
-                return attempt.outcome(watched)
+        attempt = _Attempt(function, (args, kwargs), policy, results)
+        if (revised := attempt.revised_policy()) == policy:
+            return attempt.outcome(watched)
         policy = revised
-
-
-def _arrays_in(values: Any, depth: int = 4) -> Iterator[Any]:
-    for value in values:
-        if is_array(value) and value.ndim:
-            yield value
-        elif depth and (type(value) in (list, dict) or isinstance(value, tuple)):
-            yield from _arrays_in(value.values() if type(value) is dict else value, depth - 1)
 
 
 class _Attempt:
     """One run of the function under one Policy."""
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        policy: Policy,
-        standalone: bool,
-        lazy: bool,
-        notices: Notices,
+        self, function: Callable[..., Any], call: Arguments, policy: Policy, style: ResultStyle
     ) -> None:
-        name = getattr(function, "__name__", "")
+        name, (args, kwargs) = getattr(function, "__name__", ""), call
         self._name = name if is_usable_name(name) else "traced"
         self._policy, names = policy, parameter_names(function)
         self._recording = recording = Recording()
         self._inputs = Inputs(recording, policy, {*names[: len(args)], *kwargs})
-        self._outside = outside = Outside(recording, self._inputs, notices, policy.identities)
-        self._notices, self._returned = notices, None
+        self._outside = outside = Outside(recording, self._inputs, policy.identities)
+        self._results = Results(recording, outside.originals, style)
+        note, container = partial(outside.note, "input"), outside.container
         try:
-            stand_ins = outside.container(
-                outside.note("input", "args", label="args"), args, "argument", names
-            )
-            keywords = outside.container(
-                outside.note("input", "kwargs"), kwargs, "argument", list(kwargs)
-            )
-            copy = outside.stand_in(
-                outside.note("input", "function", label=self._name), function, "captured"
-            )
-            returned = copy(*stand_ins, **keywords)
-            outside.finish()
-            self._results = Results(recording, self._inputs.found, outside.originals, lazy)
-            if standalone:
-                self._results.separately(returned)
-            else:
-                self._returned = self._results.recipe(returned)
+            with recording.notices.of_arithmetic():
+                stand_ins = container(note("args", label="args"), args, "argument", names)
+                keywords = container(note("kwargs"), kwargs, "argument", list(kwargs))
+                copy = outside.stand_in(note("function", label=self._name), function, "captured")
+                returned = copy(*stand_ins, **keywords)
+                outside.finish()
+                self._returned = self._results.recipe(returned, self._inputs.found)
         except Exception as error:
             recording.failure = recording.failure or error
         finally:
@@ -192,11 +165,13 @@ class _Attempt:
         failure = self._recording.failure
         if failure is None:
             try:
-                return self._traced(watched)
+                with self._recording.notices.of_arithmetic():
+                    return self._traced(watched)
             except (Refused, FloatingPointError) as error:
                 failure = error
         facts, raised = self._recording.symbols.assumptions(), not isinstance(failure, Refused)
-        raise Untraceable(_refusal(failure), self._outside.readings, facts, raised)
+        refusal = _refusal(failure, self._outside.home)
+        raise Untraceable(refusal, self._outside.readings, facts, raised)
 
     def _traced(self, watched: frozenset[str]) -> Traced:
         recording, inputs = self._recording, self._inputs
@@ -229,7 +204,7 @@ class _Attempt:
             params.append(Param(_parameter(buffer, inputs.name("checked")), "out"))
             sources.append(buffer.order)
         body: Any = Nests(set(inputs.names)).statements(operations)
-        for notice in self._notices.found:
+        for notice in recording.notices.found:
             if notice.kind in watched:
                 raise FloatingPointError(notice.message)
         symbols = recording.symbols
@@ -247,14 +222,18 @@ class _Attempt:
                 for read, written in read_before_written(recording.operations)
                 if read.tensor and written.tensor and read not in recording.borrowed.values()
             ),
-            tuple(self._notices.found),
+            tuple(recording.notices.found),
             alarm,
+            self._outside.meets_long_long,
         )
 
 
 def _parameter(buffer: Buffer, name: str) -> Tensor:
-    moving = [axis for axis in buffer.order if buffer.shape[axis] is not ONE]
-    strides = None if moving == sorted(moving) else dense_strides(buffer.shape, buffer.order)
+    strides = (
+        None
+        if is_ascending(buffer.shape, buffer.order)
+        else dense_strides(buffer.shape, buffer.order)
+    )
     buffer.tensor = Tensor(name, buffer.dtype, buffer.shape, strides)
     buffer.axes = tuple(range(len(buffer.shape)))
     return buffer.tensor
@@ -270,12 +249,10 @@ def _overlaps_itself(array: Any) -> bool:
     return False
 
 
-def _refusal(error: Exception) -> Refusal:
+def _refusal(error: Exception, home: str | None) -> Refusal:
     """An error as a Refusal, at the innermost line of the user's that led to it."""
     frames = traceback.walk_tb(error.__traceback__)
-    places = [(frame.f_code.co_filename, line) for frame, line in frames if runs_a_copy(frame)]
-    # A message names no file, so a line of some library's would mislead.
-    lines = [None, *(line for file, line in places if file == places[0][0])]
+    lines = [None, *(line for frame, line in frames if frame.f_code.co_filename == home)]
     if isinstance(error, Refused):
         return replace(error.refusal, step="trace", line=error.refusal.line or lines[-1])
     reason = f"{type(error).__name__}: {error}"

@@ -12,6 +12,7 @@ import numpy as np
 
 from loopfold.adt import Refused
 from loopfold.tracing import dispatch, lookups, shapes, temporaries
+from loopfold.tracing.containers import map_leaves, rebuilt
 from loopfold.tracing.error_state import report_overflowing_literals
 from loopfold.tracing.masks import UNKNOWN_LENGTH
 from loopfold.tracing.numbers import number
@@ -28,8 +29,7 @@ _AS_FUNCTION = {name: getattr(np, name) for name in METHODS.split()}
 def apply(recording: Recording, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
     """Run a rule on what the user's code passed, and give that code the result."""
     try:
-        options = {name: _lowered(value) for name, value in kwargs.items()}
-        operands = list(map(_lowered, args))
+        operands, options = map_leaves(_lowered, (args, kwargs))
         if "dtype" not in options:
             report_overflowing_literals([*operands, *options.values()])
         return _raised(recording, rule(recording, *operands, **options))
@@ -46,17 +46,14 @@ def refuse(recording: Recording, reason: str) -> NoReturn:
 
 
 def _lowered(value: Any) -> Any:
-    if type(value) in (Tracer, Picked):
-        return value._view
-    return type(value)(map(_lowered, value)) if type(value) in (tuple, list) else value
+    return value._view if type(value) in (Tracer, Picked) else value
 
 
 def _raised(recording: Recording, value: Any) -> Any:
     if type(value) in (View, Selection):
         return tracer_for(recording, value)
     if isinstance(value, tuple | list):
-        build = getattr(type(value), "_make", type(value))
-        return build([_raised(recording, item) for item in value])
+        return rebuilt(value, [_raised(recording, item) for item in value])
     return value
 
 

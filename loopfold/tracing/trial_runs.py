@@ -18,9 +18,10 @@ from loopfold.adt.library import (
     named_ufunc,
     with_operands,
 )
-from loopfold.tracing.constructors import astype
+from loopfold.tracing.constructors import astype, layout
+from loopfold.tracing.containers import leaves, rebuilt
 from loopfold.tracing.elementwise import broadcast
-from loopfold.tracing.layouts import is_dense, model_of, order_of, view_like
+from loopfold.tracing.layouts import elementwise_order, is_dense, model_of, order_of, view_like
 from loopfold.tracing.numbers import Number, pinned
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
@@ -152,28 +153,27 @@ def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -
         raise Refused(f"{name} gives a Python value, which needs the values of an array")
     results = _as_views(recording, operands, models, parts)
     results = results or _as_call(recording, name, operands, models, parts)
-    return getattr(type(example), "_make", type(example))(results) if several else results[0]
+    return rebuilt(example, results) if several else results[0]
 
 
 def _as_views(
     recording: Recording, operands: _Operands, models: list[Any], parts: list[Any]
 ) -> list[View] | None:
     """The results, if each is only a view of an operand. Then no Call is needed."""
-    shared = [any(np.may_share_memory(x, model) for model in models) for x in parts if x.size]
+    shared = [_base_of(part, operands.views, models) for part in parts if part.size]
     if not (shared and all(shared)):
         return None
     if any(view.scalar for view in operands.views):  # NumPy makes a new array of a scalar.
         return None
     for model in models:  # To learn which results are read-only in themselves.
         model.flags.writeable = True
-    example, views = operands.run(models), []
-    for part in example if isinstance(example, tuple | list) else [example]:
+    views = []
+    for part in leaves(operands.run(models)):
         if not part.size:
             views.append(recording.empty(element_type(part.dtype), tuple(map(Const, part.shape))))
             continue
-        pairs = zip(operands.views, models, strict=True)
-        view, model = next(pair for pair in pairs if np.may_share_memory(part, pair[1]))
-        if (found := view_like(view, model, part)) is None:
+        base = _base_of(part, operands.views, models)
+        if base is None or (found := view_like(*base, part)) is None:
             return None
         views.append(found)
     return views
@@ -182,27 +182,38 @@ def _as_views(
 def _as_call(
     recording: Recording, name: str, operands: _Operands, models: list[Any], parts: list[Any]
 ) -> list[View]:
+    shapes = [tuple(map(Const, part.shape)) for part in parts]
+    targets = [
+        recording.empty(element_type(part.dtype), shape, order_of(part.strides))
+        for part, shape in zip(parts, shapes, strict=True)
+    ]
+    recording.call(name, operands.views, targets, **operands.attrs())
     results = []
-    for part in parts:
-        shape = tuple(map(Const, part.shape))
-        result = recording.empty(element_type(part.dtype), shape, order_of(part.strides))
-        for view, model in zip(operands.views, models, strict=True):
-            if np.may_share_memory(part, model):
-                recording.borrow(result, view)
-        scalar, result.buffer.owned = isinstance(part, np.generic), part.flags.owndata
-        writeable = scalar or result.buffer in recording.borrowed or part.flags.writeable
-        results.append(replace(result, scalar=scalar, writeable=writeable))
-    recording.call(name, operands.views, results, **operands.attrs())
-    return [_spaced(recording, result, part) for result, part in zip(results, parts, strict=True)]
+    for target, part in zip(targets, parts, strict=True):
+        scalar, target.buffer.owned = isinstance(part, np.generic), part.flags.owndata
+        if (found := _base_of(part, operands.views, models)) is None:
+            result = _spaced(recording, target, part)
+            results.append(replace(result, scalar=scalar, writeable=scalar or part.flags.writeable))
+        else:
+            results.append(recording.borrow(target, found[0], _steps(part)))
+    return results
+
+
+def _base_of(part: Any, views: list[View], models: list[Any]) -> tuple[View, Any] | None:
+    """The operand that a result is a view of, with its model."""
+    pairs = zip(views, models, strict=True)
+    return next((pair for pair in pairs if np.may_share_memory(part, pair[1])), None)
+
+
+def _steps(part: Any) -> list[int]:
+    return [stride // part.itemsize for stride in part.strides]
 
 
 def _spaced(recording: Recording, result: View, part: Any) -> View:
     """A Call's result, with the gaps and directions of the example's, which few have."""
-    if part.transpose(order_of(part.strides)).flags.c_contiguous:
+    if part.transpose(order_of(part.strides)).flags.c_contiguous or not result.dtype.computable:
         return result
-    if result.buffer in recording.borrowed or not result.dtype.computable:
-        return result
-    strides = [stride // part.itemsize for stride in part.strides]
+    strides = _steps(part)
     reaches = [stride * (size - 1) for stride, size in zip(strides, part.shape, strict=True)]
     memory = RULES[np.zeros](recording, sum(map(abs, reaches)) + 1, part.dtype)
     first = -sum(reach for reach in reaches if reach < 0)
@@ -228,7 +239,9 @@ def by_element(recording: Recording, ufunc: np.ufunc, /, *inputs: Any, **options
         raise Refused(f"{ufunc.__name__} is not traced for these types")
     operands = _Operands(recording, name_of(ufunc), values, options)
     shape = broadcast(recording, [view.shape for view in operands.views] or [()])
-    order = recording.order_like(shape, operands.views)
+    order = elementwise_order(recording.symbols, shape, operands.views)
+    if options.get("order"):
+        order = layout(recording, options["order"], len(shape))
     results = [recording.empty(element_type(dtype), shape, order) for dtype in dtypes]
     recording.call(name_of(ufunc), operands.views, results, **operands.attrs())
     return tuple(map(scalar_if_0d, results)) if ufunc.nout > 1 else scalar_if_0d(results[0])

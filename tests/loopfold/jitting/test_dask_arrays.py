@@ -201,6 +201,25 @@ def test_a_mislabelled_array_may_be_passed_twice_or_reduced_to_a_number():
         assert_same(computed(result), computed(function(array, array)))
 
 
+def test_calls_that_trace_alike_keep_their_own_answers_for_a_mislabelled_chunk():
+    def scaled_by(factor):
+        return lambda x: x * factor
+
+    x = mislabelled(np.int8)
+    functions = [lambda x: x * 100, lambda x: x * 100.0, scaled_by(100), scaled_by(100.0)]
+    ours = dask.compute(*(lf.jit(function, strict=True)(x) for function in functions))
+    assert_same(ours, dask.compute(*(function(x) for function in functions)))
+
+
+def test_chunks_follow_the_errstate_in_which_they_are_computed():
+    result = lf.jit(lambda x: 1 / x, strict=True)(da.from_array(np.arange(4.0), 2))
+    with np.errstate(divide="raise"):
+        assert_same(result[2:].compute(scheduler="sync"), 1 / np.arange(2.0, 4.0))
+        with pytest.raises(FloatingPointError):
+            result.compute(scheduler="sync")
+    assert np.isinf(result.compute(scheduler="sync")[0])
+
+
 OFFSET = np.zeros(12)
 
 

@@ -126,10 +126,21 @@ def test_literals_and_library_calls_report_too_and_spoil_no_other_call(function)
     assert "plain NumPy" not in jitted.explain(X)
 
 
+def test_a_solver_stays_compiled_and_raises_in_its_turn():
+    def function(a, b):
+        b /= a[0, 0]
+        return np.linalg.solve(a, b) * 2
+
+    jitted = lf.jit(function, backend="numpy", strict=True)
+    for diagonal in ([1.0, 2.0], [1.0, 1e-320], [0.0, 1.0]):
+        args = np.diag(diagonal), np.ones(2)
+        assert_same(*(outcome(f, args, all="raise") for f in (jitted, function)))
+
+
 def test_strict_and_explain_name_what_cannot_be_checked():
-    jitted = lf.jit(lambda x: np.linalg.inv(x) + 1, backend="numpy", strict=True)
+    jitted = lf.jit(lambda x: np.linalg.pinv(x) + 1, backend="numpy", strict=True)
     with np.errstate(invalid="raise"):
         assert "errstate" in jitted.explain(np.eye(2))
-        with pytest.raises(Refused, match=r"np\.errstate.*numpy\.linalg\.inv"):
+        with pytest.raises(Refused, match=r"np\.errstate.*numpy\.linalg\.pinv"):
             jitted(np.eye(2))
     assert_same(jitted(np.eye(2)), np.eye(2) + 1)

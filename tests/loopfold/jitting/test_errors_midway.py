@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
+from loopfold.adt import Call
 from tests.loopfold.jitting.agreement import assert_agrees, assert_same
 
 
@@ -78,6 +79,17 @@ def test_writes_before_an_error_are_made_and_no_others(function, backend):
     for last in (2, 99, -40, 2):
         assert_same(outcome(jitted, last), outcome(function, last))
     assert type(outcome(function, 99)[0]) is str
+
+
+@pytest.mark.parametrize("function", [scatter, gather_then_unrelated_write, singular])
+def test_a_schedule_that_moves_writes_leaves_the_same_arguments(function):
+    def calls_last(program):
+        calls = [s for s in program.body if isinstance(s, Call) and s.function == "take"]
+        return lf.verify(program.with_body([*(s for s in program.body if s not in calls), *calls]))
+
+    jitted = lf.jit(function, schedule=calls_last, backend="numpy", strict=True)
+    for last in (2, 99, 2):
+        assert_same(outcome(jitted, last), outcome(function, last))
 
 
 def neighbours(u, left):

@@ -71,6 +71,17 @@ def test_while_llvm_holds_a_module(errors):
     assert_same(jitted(X), function(X))
 
 
+@pytest.mark.parametrize("place", ["broadcast_shapes", "named_function"])
+@pytest.mark.parametrize("error", [ValueError, AttributeError])
+def test_while_making_a_library_call(error, place, errors):
+    jitted = lf.jit(lambda x: np.cumsum(x * 1j) + 1, backend="numpy", strict=True)
+    jitted(X)
+    errors.append(raised := error("out of time"))
+    with pytest.raises(error) as caught:
+        call_with_a_signal(jitted, lambda code: code.co_name == place)
+    assert caught.value is raised
+
+
 def test_while_checking_a_cached_call(errors):
     sizes = [1000]
     jitted = lf.jit(lambda x: x + sizes[0], backend="numpy", strict=True)

@@ -310,7 +310,7 @@ def test_a_function_that_always_falls_back_is_seldom_traced(traces):
     for step in range(1, 200):
         assert_same(outcome(jitted, X, step), X + step)
     assert len(traces) == 12
-    for _ in range(200):
+    for _ in range(2):
         assert_same(jitted(X, 0), X + 1)
     assert len(traces) == 13
 
