@@ -8,7 +8,7 @@ import numpy as np
 
 import loopfold as lf
 from loopfold.adt import Call
-from loopfold.tracing import calls, library, tracer
+from loopfold.tracing import known_functions, library_calls, tracer
 from loopfold.tracing.rules import RULES
 from loopfold.tracing.trial_runs import CALLED
 
@@ -45,11 +45,11 @@ def of_ufunc(ufunc):
 
 def of_function(function):
     rule = RULES.get(function)
-    if rule is not None and getattr(rule, "func", rule).__module__ != calls.__name__:
+    if rule is not None and getattr(rule, "func", rule).__module__ != library_calls.__name__:
         return "fused or called" if function in CALLED else "fused"
     if function in CALLED:
         return "called"
-    known = library.is_known(function)
+    known = known_functions.is_known(function)
     return "on literals" if known and type(function) is not type(np.sum) else "not traced"
 
 

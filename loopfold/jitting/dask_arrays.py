@@ -21,9 +21,9 @@ import numpy as np
 from loopfold.adt import Param, Program, Refused
 from loopfold.adt.refusal import accepted
 from loopfold.backends import Kernel, build, memory
-from loopfold.jitting import stray_chunks
+from loopfold.jitting import chunks_without_jit
+from loopfold.jitting.cached_calls import CHANGED, MISS, make_lazy_entry
 from loopfold.jitting.compiling import Scheduled, WillNotRun, scheduled
-from loopfold.jitting.entry import CHANGED, MISS, make_lazy_entry
 from loopfold.jitting.explanation import explain
 from loopfold.tracing.containers import leaves, map_leaves
 from loopfold.tracing.error_state import watched_errors
@@ -145,7 +145,7 @@ class ChunkedCall:
 
         def launch(*values: Any) -> list[_Output]:
             if self._meaning(self._given(values)) != meaning:
-                raise stray_chunks.cannot_compute("what the function reads has changed since")
+                raise chunks_without_jit.cannot_compute("what the function reads has changed since")
             return list(map(_Output, range(count)))
 
         found = leaves(self._returned(launch))
@@ -247,7 +247,7 @@ class ChunkedCall:
         """The call, with a hole for each Dask array that the program reads."""
         holes = {id(value): value for value in values if id(value) in self._real}
         arguments = map_leaves(lambda x: holes.get(id(x), self._restored(x)), self._arguments)
-        return stray_chunks.packed((self._function, arguments), list(holes.values()))
+        return chunks_without_jit.packed((self._function, arguments), list(holes.values()))
 
     def _name(self, given: Mapping[Param, Any], job: _Job) -> str:
         """The stem of the keys. Tasks with one key share a result, so it covers all they read."""
@@ -276,7 +276,7 @@ def _run_chunk(
     """What a worker does. It compiles the program the first time that it sees it."""
     params, count = job.program.params, len(blocks)
     read = [param.tensor.dtype.numpy for param in params if param.mode != "out"]
-    if watched_errors() or any(map(stray_chunks.is_stray, blocks, read)):
+    if watched_errors() or any(map(chunks_without_jit.is_stray, blocks, read)):
         return _run_without_jit(job, places, blocks, read)
     inputs = iter(
         [*(np.require(block, requirements=["C", "A"]) for block in blocks), *starts, *job.tables]
@@ -295,10 +295,14 @@ def _run_without_jit(
 ) -> list[Any]:
     """The chunks of the outputs, from Dask's own operations on the chunks of the inputs."""
     count = len(blocks)
-    wholes = [stray_chunks.around(blocks[n], places[n], job.cuts[n], dtypes[n]) for n in job.lazy]
-    function, (args, kwargs) = stray_chunks.unpacked(job.parcel, wholes)
+    wholes = [
+        chunks_without_jit.around(blocks[n], places[n], job.cuts[n], dtypes[n]) for n in job.lazy
+    ]
+    function, (args, kwargs) = chunks_without_jit.unpacked(job.parcel, wholes)
     call = ChunkedCall(function, (args, kwargs), job.backend, None)
     outputs = call.places_of_outputs(job.meaning)
     results = leaves(function(*args, **kwargs))
     wanted = zip(outputs, job.cuts[count:], places[count:], strict=True)
-    return [stray_chunks.chunk_of(results[output], place, cuts) for output, cuts, place in wanted]
+    return [
+        chunks_without_jit.chunk_of(results[output], place, cuts) for output, cuts, place in wanted
+    ]

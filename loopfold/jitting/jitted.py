@@ -20,6 +20,16 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends import build
 from loopfold.backends.devices import WrongDevice, is_on_device
 from loopfold.backends.running import BACKENDS
+from loopfold.jitting.backend_choice import backend_for
+from loopfold.jitting.cached_calls import (
+    CHANGED,
+    MISS,
+    OVERLAP,
+    Entry,
+    make_entry,
+    make_refusing_entry,
+)
+from loopfold.jitting.call_history import History
 from loopfold.jitting.compiling import (
     Scheduled,
     WillNotRun,
@@ -29,15 +39,12 @@ from loopfold.jitting.compiling import (
     size_hints,
 )
 from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays
-from loopfold.jitting.entry import CHANGED, MISS, OVERLAP, Entry, make_entry, make_refusing_entry
 from loopfold.jitting.explanation import explain
-from loopfold.jitting.history import History
-from loopfold.jitting.placement import backend_for
-from loopfold.jitting.shortcut import Shortcut, shortcut_for
+from loopfold.jitting.numpy_shortcut import Shortcut, shortcut_for
 from loopfold.tracing.containers import map_leaves
 from loopfold.tracing.error_state import watched_errors
 from loopfold.tracing.interruptions import interruptible
-from loopfold.tracing.outside import Transparent, users_code
+from loopfold.tracing.outside_values import Transparent, users_code
 from loopfold.tracing.trace_call import Arguments, Traced, Untraceable, trace_call
 from loopfold.translators.rewrites import Rewrite
 

@@ -11,10 +11,10 @@ from loopfold.adt import DType, Refused, index
 from loopfold.tracing.containers import map_leaves
 from loopfold.tracing.elementwise import assign
 from loopfold.tracing.layouts import is_ascending, is_dense, order_of
-from loopfold.tracing.numbers import Number, as_size, pinned
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view, holds_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ZERO, Shape
+from loopfold.tracing.symbolic_numbers import Number, as_size, pinned
 from loopfold.tracing.views import Order, View
 from loopfold.translators.promotion import convert
 

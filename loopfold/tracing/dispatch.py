@@ -7,20 +7,28 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import DType, Refused
-from loopfold.tracing import calls, composites, masks, regrouping, shapes, statistics
+from loopfold.tracing import (
+    composite_functions,
+    library_calls,
+    masks,
+    rearranging,
+    reshaping_and_joining,
+    statistics,
+)
+from loopfold.tracing.array_indexing import update_at
+from loopfold.tracing.basic_indexing import set_view
 from loopfold.tracing.containers import leaves
 from loopfold.tracing.elementwise import call_ufunc, elementwise
-from loopfold.tracing.indexing import set_view
-from loopfold.tracing.lookups import update_at
-from loopfold.tracing.numbers import pinned
 from loopfold.tracing.recording import LibraryCall, Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
+from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
 from loopfold.tracing.views import Selection, View
 from loopfold.translators.promotion import apply_ufunc
 
-__all__ = ["calls", "composites", "regrouping", "statistics"]  # Importing them enters their rules.
+# Importing these enters their rules.
+__all__ = ["composite_functions", "library_calls", "reshaping_and_joining", "statistics"]
 
 _FOR_ANY_TYPE = """astype copy take dot matmul sort argsort cumsum cumprod transpose swapaxes
     moveaxis squeeze flip fliplr flipud reshape ravel diagonal split array_split
@@ -104,7 +112,7 @@ def trace_ufunc(
     if method == "at":
         return update_at(recording, ufunc, *args, **options)
     if method == "outer" and len(args) == 2:
-        args, method = shapes.crossed(recording, *args), "__call__"
+        args, method = rearranging.crossed(recording, *args), "__call__"
     if method == "__call__" and ufunc.signature is None:
         if ufunc.nout > 1:
             return _several(recording, ufunc, outs, *args, **options)

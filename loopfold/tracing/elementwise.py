@@ -10,10 +10,10 @@ import numpy as np
 from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, Tensor, cast
 from loopfold.adt.dtypes import COMPUTABLE, from_numpy
 from loopfold.tracing.formulas import FORMULAS, Formula, described, op
-from loopfold.tracing.numbers import Number, expression, pinned
 from loopfold.tracing.recording import Element, Recording, check_computable, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE, Shape
+from loopfold.tracing.symbolic_numbers import Number, expression, pinned
 from loopfold.tracing.views import View
 from loopfold.translators.promotion import Weak, apply_ufunc, common_type, convert
 

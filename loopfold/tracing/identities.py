@@ -5,7 +5,7 @@ from typing import Any
 
 from loopfold.tracing.bytecode import is_unique
 from loopfold.tracing.guards import Distinct, Is, Reading
-from loopfold.tracing.numbers import pinned
+from loopfold.tracing.symbolic_numbers import pinned
 
 
 class Identities:

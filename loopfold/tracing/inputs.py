@@ -10,9 +10,9 @@ from loopfold.adt.dtypes import tensor_type_of
 from loopfold.tracing.cupy_names import is_array
 from loopfold.tracing.guards import Equals, HasLayout, HasType, Is, Passes, Reading
 from loopfold.tracing.layouts import order_of
-from loopfold.tracing.numbers import Number
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.sizes import ONE, Shape
+from loopfold.tracing.symbolic_numbers import Number
 from loopfold.tracing.tracer import tracer_for
 from loopfold.tracing.views import Buffer, Order, View, dense_strides
 from loopfold.translators.analyses.variables import fresh_name

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import DType, Refused
+from loopfold.tracing.basic_indexing import is_integer, set_view, sliced, stored
 from loopfold.tracing.constructors import astype
 from loopfold.tracing.elementwise import assign, check_fits
 from loopfold.tracing.formulas import op
-from loopfold.tracing.indexing import is_integer, set_view, sliced, stored
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES, as_view
 from loopfold.tracing.views import Selection, View

@@ -8,7 +8,7 @@ from enum import Enum
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn, Protocol
 
-from loopfold.tracing import library
+from loopfold.tracing import known_functions
 from loopfold.tracing.bytecode import Habit
 from loopfold.tracing.guards import Passes, Reading
 from loopfold.tracing.inputs import Origin
@@ -33,7 +33,7 @@ class Reader(Protocol):
     def callable(self, reading: Reading, target: Any, origin: Origin) -> Any: ...
 
 
-class Opaque:
+class ObjectStandIn:
     """The stand-in for a module, a class, a function or any other object."""
 
     __slots__ = ("__weakref__", "_state")
@@ -69,9 +69,9 @@ class Opaque:
         target = _state(self).target
         if type(target) is not type and getattr(target, "__module__", "") != "numbers":
             _refuse(self, "tests for instances of")
-        if type(instance) is library.NumPyName:
+        if type(instance) is known_functions.NumPyName:
             _refuse(self, "tests whether a NumPy function is an instance of")
-        if type(instance) is Opaque:  # Its class may yet be registered, or get other bases.
+        if type(instance) is ObjectStandIn:  # Its class may yet be registered, or get other bases.
             return _holds(instance, lambda kind: issubclass(kind, target))
         return issubclass(instance.__class__, target)
 
@@ -81,7 +81,7 @@ class Opaque:
         return True
 
 
-def _holds(stand_in: Opaque, test: Callable[[Any], bool]) -> bool:
+def _holds(stand_in: ObjectStandIn, test: Callable[[Any], bool]) -> bool:
     """The answer to a question about the object's class, which each call will ask again."""
     state = _state(stand_in)
     answer = test(type(state.target))
@@ -89,18 +89,18 @@ def _holds(stand_in: Opaque, test: Callable[[Any], bool]) -> bool:
     return answer
 
 
-def _state(stand_in: Opaque) -> Any:
+def _state(stand_in: ObjectStandIn) -> Any:
     return object.__getattribute__(stand_in, "_state")
 
 
-def _refuse(stand_in: Opaque, verb: str) -> NoReturn:
+def _refuse(stand_in: ObjectStandIn, verb: str) -> NoReturn:
     state = _state(stand_in)
     # `abs` has the type of `print`, and must not share its refusal.
-    state.reading.expected.append(Passes(lambda value: not library.is_known(value)))
+    state.reading.expected.append(Passes(lambda value: not known_functions.is_known(value)))
     refuse(state.outside.recording, f"it {verb} {state.reading.label}, which cannot be traced")
 
 
-def _holds_already(stand_in: Opaque, name: str, value: Any) -> bool:
+def _holds_already(stand_in: ObjectStandIn, name: str, value: Any) -> bool:
     target = _state(stand_in).target
     plain = name in getattr(target, "__dict__", ()) and not hasattr(type(target), name)
     return plain and type(value) is Tracer and getattr(stand_in, name) is value
@@ -112,7 +112,7 @@ def _special(name: str, verb: str) -> Callable[..., Any]:
     def compares_by_identity(kind: Any) -> bool:
         return kind.__eq__ is object.__eq__ and getattr(kind, name) is getattr(object, name)
 
-    def method(self: Opaque, /, *args: Any, **kwargs: Any) -> Any:
+    def method(self: ObjectStandIn, /, *args: Any, **kwargs: Any) -> Any:
         state = _state(self)
         found = inspect.getattr_static(type(state.target), name, None)
         if name in ("__eq__", "__ne__") and _holds(self, compares_by_identity):
@@ -139,4 +139,4 @@ for _verb, _names in {
     "enters": "enter exit",
 }.items():
     for _name in _names.split():
-        setattr(Opaque, f"__{_name}__", _special(f"__{_name}__", _verb))
+        setattr(ObjectStandIn, f"__{_name}__", _special(f"__{_name}__", _verb))

@@ -9,10 +9,10 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused, cast, index
 from loopfold.tracing.elementwise import call_ufunc, elementwise
 from loopfold.tracing.layouts import elementwise_order
-from loopfold.tracing.numbers import number, pinned
 from loopfold.tracing.recording import Recording, Reduce, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
 from loopfold.tracing.sizes import ONE, product
+from loopfold.tracing.symbolic_numbers import number, pinned
 from loopfold.tracing.views import Indices, View
 from loopfold.tracing.views import axis as own_axis
 

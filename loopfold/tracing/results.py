@@ -12,11 +12,11 @@ from loopfold.tracing.containers import items_of, leaves
 from loopfold.tracing.guards import Is, Reading
 from loopfold.tracing.inputs import Input
 from loopfold.tracing.layouts import is_dense, order_of, symbolic_strides
-from loopfold.tracing.numbers import Number, expression
 from loopfold.tracing.plain_data import is_immutable, is_plain_enum
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import ZERO, Shape
+from loopfold.tracing.symbolic_numbers import Number, expression
 from loopfold.tracing.tracer import Picked, Tracer, view_of
 from loopfold.tracing.views import Buffer, View
 

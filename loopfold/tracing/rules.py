@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from loopfold.adt import Refused
-from loopfold.tracing.numbers import Number, expression, pinned
 from loopfold.tracing.recording import Recording
+from loopfold.tracing.symbolic_numbers import Number, expression, pinned
 from loopfold.tracing.views import Selection, View
 
 Rule = Callable[..., Any]

@@ -7,10 +7,10 @@ import numpy as np
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, cast, index
 from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
-from loopfold.tracing.numbers import pinned
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import mask_for, reduce_ufunc, reduced_axes, term_count
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
+from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.views import View
 
 

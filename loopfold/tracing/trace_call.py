@@ -11,16 +11,16 @@ import numpy as np
 from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
-from loopfold.tracing.alarm import add_alarm
 from loopfold.tracing.containers import leaves
 from loopfold.tracing.cupy_names import is_array
+from loopfold.tracing.error_alarm import add_alarm
 from loopfold.tracing.error_state import Notice
 from loopfold.tracing.guards import Passes, Reading
 from loopfold.tracing.inputs import Inputs, Policy
 from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.layouts import is_ascending
-from loopfold.tracing.nests import Nests, largest_nest, needed, read_before_written
-from loopfold.tracing.outside import Outside
+from loopfold.tracing.loop_nests import Nests, largest_nest, needed, read_before_written
+from loopfold.tracing.outside_values import Outside
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.results import Results, ResultStyle, Returned
 from loopfold.tracing.trial_runs import parameter_names

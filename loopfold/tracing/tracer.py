@@ -11,14 +11,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from loopfold.adt import Refused
-from loopfold.tracing import dispatch, lookups, shapes, temporaries
+from loopfold.tracing import array_indexing, dispatch, rearranging, reused_temporaries
 from loopfold.tracing.containers import map_leaves, rebuilt
 from loopfold.tracing.error_state import report_overflowing_literals
 from loopfold.tracing.masks import UNKNOWN_LENGTH
-from loopfold.tracing.numbers import number
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import Rule
 from loopfold.tracing.sizes import product
+from loopfold.tracing.symbolic_numbers import number
 from loopfold.tracing.views import Selection, View
 
 METHODS = """sum prod mean var std max min any all argmax argmin round squeeze swapaxes ravel dot
@@ -148,7 +148,7 @@ class Tracer:
         return call_ufunc(self._recording, np.divmod, "__call__", self, other)
 
     def transpose(self, *axes: Any) -> Any:
-        return apply(self._recording, shapes.transpose, self, _packed(axes) if axes else None)
+        return apply(self._recording, rearranging.transpose, self, _packed(axes) if axes else None)
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return call(self._recording, np.reshape, self, _packed(shape), **options)
@@ -185,10 +185,10 @@ class Tracer:
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        return apply(self._recording, lookups.get_item, self, key)
+        return apply(self._recording, array_indexing.get_item, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        apply(self._recording, lookups.set_item, self, key, value)
+        apply(self._recording, array_indexing.set_item, self, key, value)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return call_ufunc(self._recording, ufunc, method, *inputs, **kwargs)
@@ -261,10 +261,10 @@ def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
         result = method(self, other)
         if type(result) is not Tracer or type(other) is not Tracer:
             return result
-        rule = temporaries.over_a_temporary
+        rule = reused_temporaries.over_a_temporary
         return apply(self._recording, rule, ufunc, result, (self, other), counts)
 
-    return overwriting if ufunc in temporaries.OVERWRITING and not form else method
+    return overwriting if ufunc in reused_temporaries.OVERWRITING and not form else method
 
 
 def _escape(use: str) -> Callable[..., Any]:

@@ -22,9 +22,9 @@ from loopfold.tracing.constructors import astype, layout
 from loopfold.tracing.containers import leaves, rebuilt
 from loopfold.tracing.elementwise import broadcast
 from loopfold.tracing.layouts import elementwise_order, is_dense, model_of, order_of, view_like
-from loopfold.tracing.numbers import Number, pinned
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
+from loopfold.tracing.symbolic_numbers import Number, pinned
 from loopfold.tracing.views import View, axes
 
 CALLED = {named_function(name): name for name in sorted(SHAPED_BY_OPERANDS)}

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
+from loopfold.tracing.basic_indexing import get_view, set_view, sliced
 from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
 from loopfold.tracing.formulas import exponent_of, fraction_of, op
-from loopfold.tracing.indexing import get_view, set_view, sliced
 from loopfold.tracing.layouts import numpy_order
-from loopfold.tracing.numbers import Number, pinned
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE
+from loopfold.tracing.symbolic_numbers import Number, pinned
 from loopfold.tracing.views import View
 
 _ZERO = 0.0

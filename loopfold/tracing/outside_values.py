@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import Refused
-from loopfold.tracing import library
+from loopfold.tracing import known_functions
 from loopfold.tracing.bytecode import (
     Habit,
     habits,
@@ -28,11 +28,11 @@ from loopfold.tracing.bytecode import (
 )
 from loopfold.tracing.containers import rebuilt
 from loopfold.tracing.cupy_names import as_numpy, is_array
+from loopfold.tracing.enums_and_named_tuples import LentClasses
 from loopfold.tracing.guards import ABSENT, Equals, HasKeys, HasLength, HasType, Is, Passes, Reading
 from loopfold.tracing.identities import Identities
 from loopfold.tracing.inputs import Inputs, Origin
-from loopfold.tracing.lent_classes import LentClasses
-from loopfold.tracing.object_stand_in import Opaque
+from loopfold.tracing.object_stand_in import ObjectStandIn
 from loopfold.tracing.plain_data import is_immutable, is_long_long, is_plain_dtype
 from loopfold.tracing.recording import LibraryCall, Recording
 from loopfold.tracing.sameness import fingerprint, is_numpy_number
@@ -110,7 +110,7 @@ class Outside:
     def _type_of(self, value: Any, /) -> Any:
         """The builtin `type`."""
         kind = value.__class__
-        if type(value) is library.NumPyName or not (
+        if type(value) is known_functions.NumPyName or not (
             kind is not type(value)
             or is_immutable(value)
             or isinstance(value, tuple | list | dict | Enum)
@@ -143,10 +143,10 @@ class Outside:
             reading.expected.append(HasType(kind))
             return self.container(reading, value, origin)
         given = (each.value for each in self._inputs.found)
-        found = library.stand_in(self.recording, as_numpy(value, given))
+        found = known_functions.stand_in(self.recording, as_numpy(value, given))
         by_identity = found is not None or issubclass(kind, type | ModuleType)
         reading.expected.append(Is(value) if by_identity else HasType(kind))
-        return Opaque(self, reading, value, origin) if found is None else found
+        return ObjectStandIn(self, reading, value, origin) if found is None else found
 
     def container(
         self, reading: Reading, value: Any, origin: Origin, labels: Sequence[str] = ()
@@ -275,7 +275,7 @@ def _obstacle(target: Any, name: str) -> str | None:
 
 
 def _gives_numpy_numbers(stand_in: Any) -> bool:
-    return type(stand_in) is library.NumPyName or is_numpy_number(stand_in)
+    return type(stand_in) is known_functions.NumPyName or is_numpy_number(stand_in)
 
 
 def _is_key(key: Any, classes: LentClasses) -> bool:

@@ -9,10 +9,10 @@ import numpy as np
 from loopfold.adt import Const, DType, Expr, Refused, index
 from loopfold.tracing.constructors import astype
 from loopfold.tracing.elementwise import assign, check_fits
-from loopfold.tracing.numbers import Number, as_size, pinned
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import ONE, ZERO, Symbols
+from loopfold.tracing.symbolic_numbers import Number, as_size, pinned
 from loopfold.tracing.views import View, axis
 from loopfold.translators.promotion import convert
 

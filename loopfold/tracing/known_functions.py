@@ -12,9 +12,9 @@ import numpy as np
 from loopfold.adt.library import UFUNC_METHODS, is_pure_ufunc, named_function
 from loopfold.tracing import constructors
 from loopfold.tracing.containers import leaves
-from loopfold.tracing.numbers import Number, expression, pinned
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES
+from loopfold.tracing.symbolic_numbers import Number, expression, pinned
 from loopfold.tracing.tracer import Picked, Tracer, apply, call, call_ufunc, refuse
 
 _BUILTINS = """abs all any bool complex dict divmod enumerate filter float frozenset

@@ -8,8 +8,8 @@ import numpy as np
 
 from loopfold.adt import Refusal
 from loopfold.backends.devices import is_on_device
+from loopfold.jitting.cached_calls import Entry
 from loopfold.jitting.dask_arrays import is_dask_array
-from loopfold.jitting.entry import Entry
 from loopfold.tracing.sameness import fingerprint
 from loopfold.tracing.trace_call import Arguments
 
