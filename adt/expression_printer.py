@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
+from typing import assert_never
 
 import numpy as np
 
@@ -124,6 +125,7 @@ class ExpressionPrinter:
                 return _Text(tensor.name if bare else self.element(tensor, indices))
             case OpCall():
                 return self._operation(node)
+        assert_never(node)
 
     def _operation(self, node: OpCall) -> _Text:
         symbol, operands = OPERATORS[node.op].symbol, self._operands(node)

@@ -145,6 +145,11 @@ def in_range(index: Expr, start: Expr | int, stop: Expr) -> tuple[Expr, Expr]:
     return OpCall("less_equal", (as_expr(start), index)), OpCall("less", (index, stop))
 
 
+def in_bounds(indices: Iterable[Expr], shape: Iterable[Expr]) -> list[Expr]:
+    """The conditions under which indices name an element."""
+    return [c for at, size in zip(indices, shape, strict=True) for c in in_range(at, 0, size)]
+
+
 def all_of(conditions: Iterable[Expr]) -> Expr:
     """The conditions joined by a lazy `and`."""
     needed = [condition for condition in conditions if condition is not TRUE]

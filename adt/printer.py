@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Container, Iterable, Iterator
 from itertools import count
+from typing import assert_never
 
 from loopfold.adt.dtypes import DType
 from loopfold.adt.expression_printer import ExpressionPrinter
@@ -46,12 +47,12 @@ def show(node: object) -> str:
             return "\n".join(_program(node)) + "\n"
         case Tensor():
             return f"{node.name}: {tensor_type(node)}"
-        case Const() | Var() | Load() | OpCall():
+        case _ if isinstance(node, Expr):
             printer = ExpressionPrinter([node], count())
             return "\n".join([*printer.definitions, printer.code(node)])
         case Body(statements):
             return "\n".join(_StatementPrinter().block(statements, ""))
-        case Store() | Map() | If() | Alloc() | Call() | Barrier():
+        case _ if isinstance(node, Stmt):
             return "\n".join(_StatementPrinter().block([node], ""))
     raise TypeError(f"{type(node).__name__} has no text form")
 
@@ -130,6 +131,7 @@ class _StatementPrinter:
                 return [f"call({', '.join([quoted, *lists, *keywords])})"]
             case Barrier():
                 return ["barrier()"]
+        assert_never(statement)
 
     def _branches(self, branch: If) -> list[str]:
         text = self._expressions(branch.cond)

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
     Alloc,
     Barrier,
     Body,
+    Call,
     Const,
     Expr,
     If,
@@ -210,7 +211,9 @@ class _KernelWriter:
             case Map():
                 *lines, head = self._header(statement)
                 return [*lines, *_braced(head, block(statement.body))]
-        raise AssertionError(f"lowering left a {type(statement).__name__} in a kernel")
+            case Call() | Barrier():
+                raise AssertionError(f"lowering left a {type(statement).__name__} here")
+        assert_never(statement)
 
     def _header(self, loop: Map) -> list[str]:
         var, (lines, (start, stop)) = self._names.of(loop.var), self._write([loop.start, loop.stop])

@@ -9,10 +9,10 @@ from typing import Any
 from loopfold.adt import Const, DType, Expr, OpCall, Var, postorder
 from loopfold.adt.index import FALSE, TRUE
 from loopfold.adt.memo import memoized
-from loopfold.adt.tree import with_children
 from loopfold.backends.evaluator import affine
 from loopfold.backends.evaluator.affine import COMPARISONS, Affine
 from loopfold.backends.evaluator.lanes import Lanes
+from loopfold.translators.analyses.substitution import replaced
 
 Roots = tuple[Expr, ...]
 _MOST_CUTS = 64  # Each piece evaluates the whole statement again.
@@ -92,13 +92,8 @@ def _find_cut(roots: Roots, values: Mapping[Expr, Any], lanes: Lanes) -> tuple[i
 @memoized
 def _pruned(roots: Roots, settled: tuple[tuple[Expr, bool], ...]) -> Roots:
     """The expressions without the arms that the settled conditions leave unevaluated."""
-    if not settled:
-        return roots
-    new: dict[Expr, Expr] = {test: TRUE if holds else FALSE for test, holds in settled}
-    for node in postorder(*roots):
-        if node not in new:
-            new[node] = _folded(with_children(node, [new[child] for child in node.children()]))
-    return tuple(new[root] for root in roots)
+    known = {test: TRUE if holds else FALSE for test, holds in settled}
+    return tuple(replaced(root, known, lambda _, new: _folded(new)) for root in roots)
 
 
 def _folded(node: Expr) -> Expr:

@@ -6,7 +6,7 @@ travels with the value, and is raised only if the operator picks that arm in an 
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, NoReturn
+from typing import Any, NoReturn, assert_never
 
 import numpy as np
 
@@ -47,6 +47,8 @@ def evaluate(roots: tuple[Expr, ...], lanes: Lanes) -> list[Value]:
                 value, failing = _checked(node.op, operands, lanes)
             case OpCall():
                 value = operate(node.op, operands, lanes)
+            case _:
+                assert_never(node)
         if failing is not None or faults.carried:
             faults.record(node, operands, failing, last_uses)
         values[node] = int(value) if node.dtype is DType.I64 and _is_shared(value) else value

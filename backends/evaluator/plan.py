@@ -3,14 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Call, Const, Expr, If, Map, OpCall, Store, Tensor, Var, postorder
+from loopfold.adt import (
+    Alloc,
+    Barrier,
+    Call,
+    Const,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Store,
+    Tensor,
+    Var,
+    postorder,
+)
 from loopfold.adt.intervals import MODERATE
 from loopfold.adt.memo import memoized
-from loopfold.adt.nesting import own_expressions
-from loopfold.translators.analyses.accesses import Access, accesses, touches
-from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
+from loopfold.adt.nesting import own_expressions, statements_in
+from loopfold.translators.analyses.accesses import touches
+from loopfold.translators.analyses.dependences import (
+    comes_before,
+    find_conflict,
+    primed,
+    shared_by_tensor,
+)
 from loopfold.translators.analyses.reductions import as_ordered_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside
 from loopfold.translators.analyses.trip_counts import trip_count
@@ -88,19 +106,23 @@ def breadth_of(action: Store | Call | Branch | Sweep) -> int:
         case Sweep(loop, body):
             extent = trip_count(loop)
             return body.breadth * (_TYPICAL_EXTENT if extent is None else max(extent, 1))
-    return 1
+        case Store() | Call():
+            return 1
+    assert_never(action)
 
 
 def _action(site: Site) -> Store | Call | Branch | Sweep | None:
-    match site.statement:
+    match statement := site.statement:
         case Store() | Call():
-            return site.statement
+            return statement
         case If(cond, then):
             arms = inside(site)
             return Branch(cond, plan(arms[: len(then)]), plan(arms[len(then) :]))
         case Map():
-            return _sweep(site.statement, site.frames)
-    return None
+            return _sweep(statement, site.frames)
+        case Alloc() | Barrier():
+            return None
+    assert_never(statement)
 
 
 @memoized
@@ -110,14 +132,10 @@ def _sweep(loop: Map, frames: Frames) -> Sweep:
 
 
 def _reduced(site: Site, var: Var) -> frozenset[Tensor] | None:
-    groups: dict[Tensor, list[Access]] = {}
-    for access in accesses(site):
-        if access.indices is None:
-            return None  # A Call takes one lane's tensors.
-        if access.home is None and access.site is not site:
-            groups.setdefault(access.tensor, []).append(access)
+    if any(isinstance(statement, Call) for statement in statements_in([site.statement])):
+        return None  # A Call takes one lane's tensors.
     reduced, swapped = set(), comes_before([var], [primed(var)])
-    for tensor, group in groups.items():
+    for tensor, group in shared_by_tensor(site).items():
         if not any(access.writes for access in group):
             continue
         columns = zip(*(access.indices or () for access in group), strict=True)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
@@ -50,6 +50,7 @@ class _Tape(NamedTuple):
 @memoized
 def _tape(roots: tuple[Expr, ...]) -> _Tape:
     tape = _Tape({}, [], [], [])
+    node: Expr
     for node in postorder(*roots):
         match node:
             case Const(value, dtype):
@@ -61,6 +62,8 @@ def _tape(roots: tuple[Expr, ...]) -> _Tape:
                 tape.calls.append((node, _load, (tensor, *indices)))
             case OpCall(op, args):
                 tape.calls.append((node, _QUICKER.get(op, OPERATORS[op].function), args))
+            case _:
+                assert_never(node)
     return tape._replace(tensors=list(dict.fromkeys(tape.tensors)))
 
 

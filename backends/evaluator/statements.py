@@ -1,6 +1,7 @@
 """Running a plan: a loop adds axes to the lanes or repeats its body, and an If masks them."""
 
 from math import prod
+from typing import assert_never
 
 from loopfold.adt import Call, Const, OpCall, Store, Var
 from loopfold.backends.calls import run_call
@@ -38,6 +39,8 @@ def run_block(block: Block, lanes: Lanes) -> None:
                 given, filled = ([tensors[t].array for t in group] for group in (inputs, outputs))
                 run_call(action, given, filled, lanes.machine.xp)
                 del given, filled
+            case _:
+                assert_never(action)
         for tensor in closes:
             del tensors[tensor]
 

@@ -1,7 +1,7 @@
 """Expressions as instructions."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from loopfold.adt import Const, Expr, Load, OpCall, Tensor, Var
 from loopfold.backends.llvm import accesses
@@ -105,9 +105,10 @@ class Scope(NamedTuple):
                     known[node] = self.variables[node]
                 case Load(tensor, indices):
                     offset = self.offset(tensor, [known[index] for index in indices])
-                    known[node] = accesses.load(
-                        self.f, self.tensors[tensor].buffer, offset, self.lanes
-                    )
+                    buffer = self.tensors[tensor].buffer
+                    known[node] = accesses.load(self.f, buffer, offset, self.lanes)
+                case _:
+                    assert_never(node)
 
     def _costly_arms(self, node: OpCall, plan: Plan, known: dict[Expr, Operand]) -> None:
         for position in range(1, len(node.args)):

@@ -1,10 +1,10 @@
 """A lowered program as LLVM IR, statement by statement."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Body, Call, If, Load, Map, Stmt, Store
-from loopfold.adt.nesting import statements_in
+from loopfold.adt import Alloc, Barrier, Body, Call, If, Load, Map, Stmt, Store
+from loopfold.adt.nesting import bodies_of, statements_in
 from loopfold.backends.llvm import accesses
 from loopfold.backends.llvm.accesses import SCALAR
 from loopfold.backends.llvm.builder import Module, constant
@@ -87,7 +87,7 @@ class _StatementWriter:
     def _straight(self, statements: Iterable[Stmt], scope: Scope) -> Scope:
         """`block`, but a store may still be held back afterwards."""
         for statement in statements:
-            branches = isinstance(statement, If | Map) and not _is_unrolled(statement)
+            branches = bodies_of(statement) and not _is_unrolled(statement)
             self._stores.flush(None if branches else reads(statement))
             match statement:
                 case Store():
@@ -102,6 +102,10 @@ class _StatementWriter:
                     scope = self._task.allocate(statement, scope)
                 case Call():
                     self._call(statement, scope)
+                case Barrier():
+                    pass
+                case _:
+                    assert_never(statement)
         return scope
 
     def _store(self, store: Store, scope: Scope) -> None:

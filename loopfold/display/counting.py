@@ -1,15 +1,17 @@
 """How many loads and stores a program makes, counted without running it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
+from itertools import repeat
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
-from loopfold.adt import OPERATORS, Alloc, Const, Expr, OpCall, Refused, Tensor, Var, fold
+from loopfold.adt import OPERATORS, Alloc, Const, Expr, Load, OpCall, Refused, Tensor, Var, fold
 from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes
 from loopfold.display.picture import counted
 from loopfold.translators.analyses.accesses import accesses
+from loopfold.translators.analyses.footprints import element
 from loopfold.translators.analyses.sites import Frame, Frames, Loop, loops_of, top_level, walk
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
@@ -50,15 +52,12 @@ def costs(program: ProgramOrResult, sizes: Mapping[str, int] | None = None) -> C
         if access.tensor not in scalars:
             key = access.frames, access.tensor.shape if access.indices is None else ()
             if key not in runs:
-                runs[key] = _count((*access.frames, *_over_elements(key[1])), values)
+                over_elements = map(Loop, element(len(key[1])), repeat(Const(0)), key[1])
+                runs[key] = _count((*access.frames, *over_elements), values)
             totals[access.writes] += runs[key]
     allocs = [(s.statement, s.frames) for s in walk(*sites) if isinstance(s.statement, Alloc)]
     held = sum(_largest(alloc.tensor, frames, values) for alloc, frames in allocs)
     return Costs(totals[False], totals[True], held)
-
-
-def _over_elements(shape: Sequence[Expr]) -> Iterator[Loop]:
-    return (Loop(Var(f"[{axis}]"), Const(0), size) for axis, size in enumerate(shape))
 
 
 def _count(frames: Frames, sizes: Mapping[Var, int]) -> int:
@@ -133,7 +132,9 @@ def evaluate(expression: Expr, values: Mapping[Var, Any]) -> Any:
                 return dtype.numpy.type(value)
             case Var():
                 return np.asarray(values[node], np.int64)
-        raise Refused(f"the iterations depend on the data in {node.tensor.name}")
+            case Load(tensor):
+                raise Refused(f"the iterations depend on the data in {tensor.name}")
+        assert_never(node)
 
     with np.errstate(all="ignore"):
         return fold(expression, combine)

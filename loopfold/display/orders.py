@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
-from loopfold.adt import Expr, Map, Program, Refused, Tensor, Var
+from loopfold.adt import Alloc, Barrier, Call, Expr, If, Map, Program, Refused, Store, Tensor, Var
 from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes, settings
 from loopfold.display.counting import evaluate
 from loopfold.display.drawing import (
@@ -142,11 +142,14 @@ def _visits(program: Program, chosen: list[Access], sizes: Mapping[Var, int]) ->
                 if access.site.path == site.path and _may_hold(guards, values):
                     yield _copy(access, values), _integers(access.indices or (), values)
             below = inside(site)
-            if isinstance(loop := site.statement, Map):
-                for value in range(*_integers((loop.start, loop.stop), values)) if below else ():
-                    yield from run(below, len(site.frames), {**values, loop.var: value})
-            elif below:
-                yield from run(below, len(site.frames), values)
+            match statement := site.statement:
+                case Map(var, start, stop):
+                    for value in range(*_integers((start, stop), values)) if below else ():
+                        yield from run(below, len(site.frames), {**values, var: value})
+                case If() | Store() | Alloc() | Call() | Barrier():
+                    yield from run(below, len(site.frames), values) if below else ()
+                case _:
+                    assert_never(statement)
 
     return run(top_level(program), 0, sizes)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, assert_never
 
 from returns.result import Result
 
@@ -55,7 +55,8 @@ def tree(root: ProgramOrResult | Stmt | Expr) -> Picture:
 
 
 def _lines(root: Any) -> Iterator[Line]:
-    _detail(root)  # Raises for what is no node.
+    if not isinstance(root, Program | Body | Stmt | Expr):
+        raise TypeError(f"expected a Program or a node of one, not {type(root).__name__}")
     parents = Counter(child for node in postorder(root) for child in node.children())
     numbers: dict[Expr, int] = {}
     pending = [(root, "", "", "")]
@@ -75,7 +76,7 @@ def _lines(root: Any) -> Iterator[Line]:
             pending.append((child, role, indent + branch, indent + below))
 
 
-def _detail(node: object) -> str:
+def _detail(node: Program | Body | Stmt | Expr) -> str:
     match node:
         case Program(name) | Var(name) | Call(name):
             return name
@@ -93,7 +94,7 @@ def _detail(node: object) -> str:
             return f"{var.name}, {kind}"
         case If() | Barrier() | Body():
             return ""
-    raise TypeError(f"expected a Program or a node of one, not {type(node).__name__}")
+    assert_never(node)
 
 
 def _parts(node: Any) -> list[tuple[str, Any]]:

@@ -1,13 +1,15 @@
 """What statements read and write: as sets of tensors, and access by access."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
     OPERATORS,
     Alloc,
+    Barrier,
     Body,
     Call,
+    Const,
     Expr,
     If,
     Load,
@@ -17,6 +19,7 @@ from loopfold.adt import (
     Stmt,
     Store,
     Tensor,
+    Var,
     postorder,
 )
 from loopfold.adt.index import all_of
@@ -77,8 +80,10 @@ def _footprint(part: Body | Stmt | Expr) -> tuple[frozenset[Tensor], frozenset[T
             read = frozenset(tensor for tensors, _ in inner for tensor in tensors)
             written = frozenset(tensor for _, tensors in inner for tensor in tensors)
             return read - local, written - local
-    read = frozenset(load.tensor for load in loads_in(part))
-    return read, frozenset([part.tensor] if isinstance(part, Store) else [])
+        case Store() | Alloc() | Barrier() | Const() | Var() | Load() | OpCall():
+            read = frozenset(load.tensor for load in loads_in(part))
+            return read, frozenset([part.tensor] if isinstance(part, Store) else [])
+    assert_never(part)
 
 
 def accesses(*sites: Site) -> list[Access]:
@@ -94,7 +99,7 @@ def _within(site: Site, homes: Mapping[Tensor, Site]) -> Iterator[Access]:
 
     for load, guards in guarded_loads(own_expressions(site.statement)):
         yield access(load.tensor, load.indices, False, guards)
-    match site.statement:
+    match statement := site.statement:
         case Store(tensor, indices):
             yield access(tensor, indices, True)
         case Call(_, inputs, outputs):
@@ -106,6 +111,10 @@ def _within(site: Site, homes: Mapping[Tensor, Site]) -> Iterator[Access]:
                 if isinstance(inner.statement, Alloc):
                     inner_homes[inner.statement.tensor] = inner
                 yield from _within(inner, inner_homes)
+        case Alloc() | Barrier():
+            pass
+        case _:
+            assert_never(statement)
 
 
 @memoized

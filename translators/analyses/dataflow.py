@@ -6,7 +6,7 @@ from loopfold.adt import Const, Expr, Var
 from loopfold.adt.index import FALSE
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dependences import comes_before, primed
-from loopfold.translators.analyses.footprints import element, in_shape, is_at
+from loopfold.translators.analyses.footprints import element, element_at, in_shape, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
 from loopfold.translators.analyses.sites import Frames, Site
@@ -55,8 +55,7 @@ def exposed(read: Access, writes: Sequence[Access], outer: Frames) -> Region:
     """
     if any(_plainly_covers(write, read) for write in writes):
         return where(FALSE)
-    shape = read.tensor.shape
-    left = within(read.frames) & where(*is_at(read.indices, element(len(shape)))) & in_shape(shape)
+    left = within(read.frames) & element_at(read.indices) & in_shape(read.tensor.shape)
     # The same iteration first: that is the usual source, and guards that read memory cancel there.
     same = [(write, common_frames(write.site, read.site)) for write in writes]
     earlier = [(write, outer) for write, common in same if variables_of(common[len(outer) :])]

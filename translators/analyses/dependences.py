@@ -13,12 +13,8 @@ from loopfold.adt.intervals import counts_elements
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.footprints import element, is_at
-from loopfold.translators.analyses.polyhedra import (
-    conditions_of,
-    is_possible,
-    proves,
-    smallest_example,
-)
+from loopfold.translators.analyses.polyhedra import conditions_of, is_possible, proves
+from loopfold.translators.analyses.regions import where
 from loopfold.translators.analyses.sites import Frames, Site, loops_of
 from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.variables import free_variables, loads_in
@@ -154,7 +150,7 @@ def _witness(a: Access, b: Access, same: frozenset[Var], conditions: tuple[Expr,
     within = [OpCall("less", pair) for pair in zip(axes, a.tensor.shape, strict=True)]
     if is_possible((*conditions, *within)):
         conditions = (*conditions, *within)
-    values, certain = smallest_example([*sizes, *named], conditions)
+    values, certain = where(*conditions).smallest([*sizes, *named])
 
     def touch(access: Access, at: Mapping[Var, Var]) -> Touch:
         iteration = tuple((var.name, values[spelled]) for var, spelled in at.items())
@@ -174,11 +170,11 @@ def carried_conflict(site: Site, among: Iterable[Access] | None = None) -> Witne
     """Show two iterations of a loop that cannot run in either order. Reductions count."""
     loop = site.statement
     assert isinstance(loop, Map)
-    group = _shared_accesses(site) if among is None else list(among)
+    group = shared_accesses(site) if among is None else list(among)
     return find_conflict(group, group, site.frames, comes_before([loop.var], [primed(loop.var)]))
 
 
-def _shared_accesses(site: Site) -> list[Access]:
+def shared_accesses(site: Site) -> list[Access]:
     """The accesses in a loop's body to tensors that are not made anew in each iteration."""
     return [a for a in accesses(site) if a.home is None and a.site.path != site.path]
 
@@ -199,7 +195,7 @@ def _carried_reductions(loop: Map, frames: Frames) -> tuple[tuple[Tensor, str], 
 def shared_by_tensor(site: Site) -> Mapping[Tensor, list[Access]]:
     """The accesses to each tensor that a loop's iterations share."""
     groups: dict[Tensor, list[Access]] = {}
-    for access in _shared_accesses(site):
+    for access in shared_accesses(site):
         groups.setdefault(access.tensor, []).append(access)
     return groups
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from loopfold.adt import Const, Expr, OpCall, Var, index
+from loopfold.adt import Expr, OpCall, Var, index
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
@@ -18,20 +18,18 @@ def element(rank: int) -> list[Var]:
 
 def is_at(indices: Sequence[Expr] | None, coordinates: Sequence[Expr]) -> list[Expr]:
     """The conditions under which indices name an element. A Call's, which are None, name all."""
-    return (
-        []
-        if indices is None
-        else [OpCall("equal", p) for p in zip(coordinates, indices, strict=True)]
-    )
+    pairs = () if indices is None else zip(coordinates, indices, strict=True)
+    return [OpCall("equal", pair) for pair in pairs]
+
+
+def element_at(indices: Sequence[Expr] | None) -> Region:
+    """The element that some indices name."""
+    return where(*is_at(indices, element(len(indices or ()))))
 
 
 def in_shape(shape: Sequence[Expr]) -> Region:
     """The elements of a tensor."""
-    pairs = list(zip(element(len(shape)), shape, strict=True))
-    return where(
-        *(OpCall("less_equal", (Const(0), coordinate)) for coordinate, _ in pairs),
-        *(OpCall("less", pair) for pair in pairs),
-    )
+    return where(*index.in_bounds(element(len(shape)), shape))
 
 
 def touched(group: Iterable[Access], outer: Frames) -> Region:
@@ -41,7 +39,7 @@ def touched(group: Iterable[Access], outer: Frames) -> Region:
 
 @memoized
 def _touched(indices: tuple[Expr, ...] | None, shape: tuple[Expr, ...], inner: Frames) -> Region:
-    reached = within(inner) & where(*is_at(indices, element(len(shape))))
+    reached = within(inner) & element_at(indices)
     return reached.without(variables_of(inner)) & in_shape(shape)
 
 
@@ -74,7 +72,7 @@ def enclosure(group: Sequence[Access], outer: Frames) -> Region:
         indices = uses[0][0]
         inner = {var for _, frames in uses for var in variables_of(frames)}
         if all(free_variables(position).isdisjoint(inner) for position in indices):
-            return where(*is_at(indices, element(len(shape)))) & in_shape(shape)
+            return element_at(indices) & in_shape(shape)
         return _hull_in(touched(group, outer), outer)
     sides = [
         _hull_in(extremes(axis, ((indices[place], frames) for indices, frames in uses)), outer)

@@ -17,7 +17,7 @@ import islpy as isl
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, Var, cast, index
 from loopfold.adt.intervals import MODERATE
 from loopfold.adt.memo import memoized
-from loopfold.translators.analyses.polyhedra import Problem, conditions_of
+from loopfold.translators.analyses.polyhedra import as_set, conditions_of, isl_name
 from loopfold.translators.analyses.sites import Frames, loops_of
 from loopfold.translators.analyses.variables import free_variables
 
@@ -75,9 +75,9 @@ class Region:
         points = region.points
         for place, meaning in enumerate(region._parameters()):
             if isinstance(meaning, Var) and meaning in names:
-                points = points.set_dim_name(_PARAM, place, _name(names[meaning]))
+                points = points.set_dim_name(_PARAM, place, isl_name(names[meaning]))
         return Region(
-            points, {**self.meanings, **{_name(v): v for v in names.values()}}, region.exact
+            points, {**self.meanings, **{isl_name(v): v for v in names.values()}}, region.exact
         )
 
     def hull(self) -> Region:
@@ -104,7 +104,7 @@ class Region:
         except isl.Error:
             raise Refused("isl could not find the last of the iterations") from None
         points = points.move_dims(_PARAM, points.dim(_PARAM), _SET, 0, len(variables))
-        return Region(points.coalesce(), {**self.meanings, **{_name(v): v for v in variables}})
+        return Region(points.coalesce(), {**self.meanings, **{isl_name(v): v for v in variables}})
 
     def window(self, var: Var, context: Region) -> tuple[Expr, int] | None:
         """A start and a constant length that hold every value of `var`, if there are such."""
@@ -147,6 +147,16 @@ class Region:
                 stops.append(_quotient(_plus(limit, size), size))
         return Limits(starts, stops)
 
+    def smallest(self, variables: Sequence[Var]) -> tuple[Mapping[Var, int], bool]:
+        """A point, the earlier variables as near zero as can be, and whether it is a sure one."""
+        region = self._affine_in(v for each in self._parameters() for v in free_variables(each))
+        points = region._over(variables)
+        points = points.project_out(_PARAM, 0, points.dim(_PARAM))
+        natural = points.intersect(isl.Set.nat_universe(points.get_space()))
+        point = (points if natural.is_empty() else _least(natural)).sample_point()
+        values = (point.get_coordinate_val(_SET, d).to_python() for d in range(len(variables)))
+        return dict(zip(variables, values, strict=True)), region.exact
+
     def conditions(self) -> tuple[Expr, ...]:
         """Conditions that all hold at these points and nowhere else."""
         parts = self.points.compute_divs().coalesce().get_basic_sets()
@@ -179,9 +189,9 @@ class Region:
         """The points as a set whose dimensions are these variables."""
         points = self.points
         for axis, var in enumerate(variables):
-            place = points.find_dim_by_name(_PARAM, _name(var))
+            place = points.find_dim_by_name(_PARAM, isl_name(var))
             if place < 0:
-                points = points.add_dims(_SET, 1).set_dim_name(_SET, axis, _name(var))
+                points = points.add_dims(_SET, 1).set_dim_name(_SET, axis, isl_name(var))
             else:
                 points = points.move_dims(_SET, axis, _PARAM, place, 1)
         return points
@@ -230,20 +240,21 @@ def _quotient(parts: index.Terms, divisor: int) -> Expr:
     return total if divisor == 1 else index.floor_divide(total, divisor)
 
 
-def _name(meaning: Expr) -> str:
-    # Nodes are interned and a region keeps its meanings alive, so an address names a node.
-    return meaning.name if isinstance(meaning, Var) else f"#{id(meaning)}"
+def _least(points: Any) -> Any:
+    """The first of some points, axis by axis: isl's own lexmin now and then fails or is empty."""
+    for axis in range(points.dim(_SET)):
+        # Of a union with an empty part, isl may give 0 as the minimum.
+        parts = (part.to_set() for part in points.get_basic_sets() if not part.is_empty())
+        least = min(part.dim_min_val(axis).to_python() for part in parts)
+        points = points.fix_val(_SET, axis, isl.Val(str(least), points.get_ctx()))
+    return points
 
 
 @memoized
 def where(*conditions: Expr) -> Region:
     """The region in which all the conditions hold."""
-    problem = Problem()
-    points = problem.set((), conditions).coalesce()
-    meanings = [problem.meanings[name] for name in points.get_var_names(_PARAM)]
-    for place, meaning in enumerate(meanings):
-        points = points.set_dim_name(_PARAM, place, _name(meaning))
-    return Region(points, {_name(meaning): meaning for meaning in meanings}, problem.exact)
+    points, meanings, exact = as_set(conditions)
+    return Region(points.coalesce(), meanings, exact)
 
 
 @memoized

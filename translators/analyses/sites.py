@@ -1,10 +1,27 @@
 """Where a statement stands: its path in the tree, and the loops and guards around it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Const, Expr, If, Map, OpCall, Program, Refused, Stmt, Store, Var
+from loopfold.adt import (
+    Alloc,
+    Barrier,
+    Call,
+    Const,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Program,
+    Refused,
+    Stmt,
+    Store,
+    Var,
+)
 from loopfold.adt.memo import memoized
+from loopfold.adt.nesting import with_bodies
 
 
 class Loop(NamedTuple):
@@ -62,17 +79,22 @@ def top_level(program: Program) -> list[Site]:
     return [Site(statement, (place,), facts) for place, statement in enumerate(program.body)]
 
 
+def framed_bodies(statement: Stmt) -> list[tuple[Sequence[Stmt], Frame]]:
+    """A statement's own statement lists, each with what holds inside it."""
+    match statement:
+        case Store() | Alloc() | Call() | Barrier():
+            return []
+        case Map(var, start, stop, _, body):
+            return [(body, Loop(var, start, stop))]
+        case If(cond, then, otherwise):
+            return [(then, cond), (otherwise, negation(cond))]
+    assert_never(statement)
+
+
 def inside(site: Site) -> list[Site]:
     """The sites directly below one."""
-    groups: list[tuple[Iterable[Stmt], Frame]]
-    match site.statement:
-        case Map(var, start, stop, _, body):
-            groups = [(body, Loop(var, start, stop))]
-        case If(cond, then, otherwise):
-            groups = [(then, cond), (otherwise, negation(cond))]
-        case _:
-            return []
-    framed = [(statement, (*site.frames, frame)) for group, frame in groups for statement in group]
+    bodies = framed_bodies(site.statement)
+    framed = [(statement, (*site.frames, frame)) for body, frame in bodies for statement in body]
     return [Site(s, (*site.path, place), frames) for place, (s, frames) in enumerate(framed)]
 
 
@@ -84,12 +106,17 @@ def walk(*sites: Site) -> Iterator[Site]:
         stack.extend(reversed(inside(site)))
 
 
+def sites_along(program: Program, path: Path) -> list[Site]:
+    """The site that a path leads to, after those around it."""
+    sites = [Site(program.body[path[0]], path[:1], known_facts(program))]
+    for place in path[1:]:
+        sites.append(inside(sites[-1])[place])
+    return sites
+
+
 def site_at(program: Program, path: Path) -> Site:
     """The site that a path leads to."""
-    site = Site(program.body[path[0]], path[:1], known_facts(program))
-    for place in path[1:]:
-        site = inside(site)[place]
-    return site
+    return sites_along(program, path)[-1]
 
 
 def siblings(program: Program, site: Site) -> list[Site]:
@@ -99,26 +126,23 @@ def siblings(program: Program, site: Site) -> list[Site]:
     return [s for s in inside(site_at(program, site.path[:-1])) if s.frames == site.frames]
 
 
+def with_inner(statement: Stmt, change: Callable[[int, Stmt], Iterable[Stmt]]) -> Stmt:
+    """A statement with `change(place, old)` instead of each statement directly below it."""
+    places = itertools.count()
+    return with_bodies(
+        statement, lambda body: [s for old in body for s in change(next(places), old)]
+    )
+
+
 def splice(program: Program, path: Path, statements: Iterable[Stmt], count: int = 1) -> Program:
     """Put `statements` in place of the `count` neighbours that start at `path`."""
 
-    def in_list(old: Sequence[Stmt], path: Path) -> list[Stmt]:
-        place, rest, old = path[0], path[1:], list(old)
-        if not rest:
-            return [*old[:place], *statements, *old[place + count :]]
-        return [*old[:place], in_statement(old[place], rest), *old[place + 1 :]]
+    def change(rest: Path, place: int, old: Stmt) -> Iterable[Stmt]:
+        if len(rest) > 1:
+            return [with_inner(old, partial(change, rest[1:])) if place == rest[0] else old]
+        return statements if place == rest[0] else [] if 0 < place - rest[0] < count else [old]
 
-    def in_statement(old: Stmt, path: Path) -> Stmt:
-        match old:
-            case Map(var, start, stop, kind, body):
-                return Map(var, start, stop, kind, in_list(body, path))
-            case If(cond, then, otherwise) if path[0] < len(then):
-                return If(cond, in_list(then, path), otherwise)
-            case If(cond, then, otherwise):
-                return If(cond, then, in_list(otherwise, (path[0] - len(then), *path[1:])))
-        raise IndexError(f"a {type(old).__name__} holds no statements")
-
-    return program.with_body(in_list(program.body, path))
+    return program.with_body(s for each in enumerate(program.body) for s in change(path, *each))
 
 
 def find_loop(program: Program, name: str) -> Site:

@@ -2,9 +2,28 @@
 
 from collections.abc import Container
 from itertools import count
+from typing import assert_never
 
-from loopfold.adt import Alloc, DType, Expr, Load, Map, Program, Tree, Var, fold, postorder
+from loopfold.adt import (
+    Alloc,
+    Barrier,
+    Call,
+    DType,
+    Expr,
+    If,
+    Load,
+    Map,
+    Program,
+    Stmt,
+    Store,
+    Tensor,
+    Tree,
+    Var,
+    fold,
+    postorder,
+)
 from loopfold.adt.memo import memoized
+from loopfold.adt.nesting import bodies_of
 from loopfold.adt.printer import is_usable_name, names_in
 
 
@@ -34,6 +53,20 @@ def free_variables(node: Tree) -> frozenset[Var]:
 def loads_in(node: Tree) -> tuple[Load, ...]:
     """Each distinct Load in a node, one inside an index before the Load that it indexes."""
     return tuple(part for part in postorder(node) if isinstance(part, Load))
+
+
+@memoized
+def defined_in(statement: Stmt) -> tuple[Tensor | Var, ...]:
+    """The temporaries and loop variables that a statement defines, once for each definition."""
+    inner = (named for body in bodies_of(statement) for s in body for named in defined_in(s))
+    match statement:
+        case Alloc(tensor):
+            return (tensor,)
+        case Map(var):
+            return (var, *inner)
+        case Store() | If() | Call() | Barrier():
+            return tuple(inner)
+    assert_never(statement)
 
 
 def sizes_of(program: Program) -> tuple[Var, ...]:

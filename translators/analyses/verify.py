@@ -3,11 +3,12 @@
 import keyword
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import assert_never
 
 from loopfold.adt import (
     OPERATORS,
     Alloc,
-    Body,
+    Barrier,
     Call,
     Const,
     DType,
@@ -25,7 +26,7 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.memo import memoized
-from loopfold.adt.nesting import own_expressions
+from loopfold.adt.nesting import bodies_of, own_expressions
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
 from loopfold.adt.statements import LOOP_KINDS, SCOPES
@@ -34,7 +35,7 @@ from loopfold.translators.analyses.bounds import check_bounds
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.overflow import is_checked
 from loopfold.translators.analyses.sites import Frames, Site, known_facts, walk
-from loopfold.translators.analyses.variables import free_variables, loads_in, sizes_of
+from loopfold.translators.analyses.variables import defined_in, free_variables, loads_in, sizes_of
 
 DEEPEST_LOOPS = 64
 DEEPEST_NESTING = 96  # Python's own parser stops at 100 levels of indentation.
@@ -110,28 +111,22 @@ def _check_scopes(statements: Iterable[Stmt], outer: Scope) -> None:
         _check_uses(statement, scope)
         if isinstance(statement, Alloc):
             _declare(statement.tensor, scope)
-        for name in _names_defined_within(statement):
-            if name in scope:
-                raise Refused(f"{name} is defined again where it is already in use")
+        elif bodies_of(statement):
+            _check_inner_scopes(statement)
+            for named in defined_in(statement):
+                if named.name in scope:
+                    raise Refused(f"{named.name} is defined again where it is already in use")
 
 
 @memoized
-def _names_defined_within(statement: Stmt) -> tuple[str, ...]:
+def _check_inner_scopes(statement: Stmt) -> None:
     """Check the scopes inside a statement, taking as given what it uses from outside."""
-    if not isinstance(statement, Map | If):
-        return ()
     outside: list[Tensor | Var] = [*touches(statement), *free_variables(statement)]
     scope = {named.name: named for named in outside}
-    names = []
     if isinstance(statement, Map):
         _declare(statement.var, scope)
-        names.append(statement.var.name)
-    for body in statement.children():
-        if isinstance(body, Body):
-            _check_scopes(body.statements, scope)
-            names += [s.tensor.name for s in body.statements if isinstance(s, Alloc)]
-            names += [name for s in body.statements for name in _names_defined_within(s)]
-    return tuple(dict.fromkeys(names))
+    for body in bodies_of(statement):
+        _check_scopes(body, scope)
 
 
 @memoized
@@ -172,6 +167,10 @@ def _check_statement(statement: Stmt) -> None:
         case Call(function, inputs, outputs):
             if len({*outputs}) < len(outputs) or {*outputs} & {*inputs}:
                 raise Refused(f"an output of {function} is also another of its operands")
+        case Barrier():
+            pass
+        case _:
+            assert_never(statement)
 
 
 def _check_layout(tensor: Tensor) -> None:
@@ -194,6 +193,8 @@ def _check_unchecked(expression: Expr, role: str) -> None:
 
 def _check_types(roots: Iterable[Expr]) -> None:
     for node in postorder(*roots):
+        if not isinstance(node, Expr):
+            raise Refused(f"expected an expression, not {type(node).__name__}")
         match node:
             case Load() | Const() if not node.dtype.computable:
                 raise Refused(f"{node} has the type {node.dtype}, which only a call can use")
@@ -205,7 +206,7 @@ def _check_types(roots: Iterable[Expr]) -> None:
             case Const() | Var():
                 pass
             case _:
-                raise Refused(f"expected an expression, not {type(node).__name__}")
+                assert_never(node)
 
 
 def _check_indices(tensor: Tensor, indices: tuple[Expr, ...]) -> None:

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import assert_never
 
 from pyrsistent import PVector, pvector
 
-from loopfold.adt import Alloc, Call, Program, Store, Tensor
+from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Store, Tensor
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import Site, top_level, walk
@@ -68,9 +69,11 @@ def blocks_and_allocs(program: Program) -> Iterator[Block | Alloc]:
 
 
 def _stem(site: Site) -> str:
-    match site.statement:
+    match statement := site.statement:
         case Store(tensor):
             return tensor.name
         case Call(function):
             return f"{function}()"
-    return ""
+        case Map() | If() | Alloc() | Barrier():
+            return ""
+    assert_never(statement)

@@ -11,7 +11,7 @@ from loopfold.adt import Alloc, Barrier, Call, Const, If, Map, Program, Stmt, Te
 from loopfold.adt.index import subtract
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
-from loopfold.translators.analyses.variables import loads_in
+from loopfold.translators.analyses.variables import defined_in, loads_in
 from loopfold.translators.lowering.arithmetic import expand_arithmetic
 from loopfold.translators.lowering.checks import insert_checks
 from loopfold.translators.lowering.elementary import expand_constant_powers
@@ -38,7 +38,6 @@ from loopfold.translators.lowering.loop_kinds import settle_unrolling
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import with_steady_bounds
 from loopfold.translators.lowering.roundings import later_rounded
-from loopfold.translators.rewrites.editing.scopes import defined_in
 
 
 def lower_for_gpu(program: Program) -> Plan:

@@ -15,6 +15,7 @@ from loopfold.adt import Alloc, Body, Const, Expr, Load, Stmt, Store, Tensor, Va
 from loopfold.adt.intervals import ANY_SIZE, interval_of, loop_intervals
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import Access
+from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import Loop, Site, walk
 from loopfold.translators.analyses.substitution import replace_tensor
 from loopfold.translators.analyses.variables import free_variables
@@ -189,7 +190,8 @@ def _for_every_team(temporary: _Temporary, outside: frozenset[Var]) -> Indices:
     """A shape that holds each team's copy, at every iteration of the kernel's loops."""
     shape: list[Expr] = [Const(temporary.team.size(axis)) for axis, _ in temporary.team.bound]
     for size in temporary.alloc.tensor.shape:
-        largest = upper_limit(size, temporary.loops, outside)
+        used = free_variables(size).union(*map(free_variables, conditions_of(temporary.loops)))
+        largest = upper_limit(size, temporary.loops, hidden=used - outside)
         if largest is None:
             raise Unsuited
         shape.append(index.maximum(largest, 0))

@@ -1,9 +1,11 @@
 """Changing many places of a program in one pass."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
-from loopfold.adt import Alloc, If, Map, Program, Stmt
-from loopfold.translators.analyses.sites import Path
+from loopfold.adt import Alloc, Program, Stmt
+from loopfold.adt.nesting import bodies_of
+from loopfold.translators.analyses.sites import Path, with_inner
 
 Edit = Callable[[Stmt], Sequence[Stmt]]
 """What to put in place of a statement, whose own inner statements are already edited."""
@@ -20,37 +22,20 @@ def edited(program: Program, edits: Iterable[tuple[Path, Edit]]) -> Program:
     for path, edit in edits:
         by_path.setdefault(path, []).append(edit)
     above = {path[:length] for path in by_path for length in range(len(path))}
-    return program.with_body(_in_list(program.body, (), 0, by_path, above))
 
-
-def _in_list(
-    statements: Iterable[Stmt],
-    parent: Path,
-    first: int,
-    edits: Mapping[Path, list[Edit]],
-    above: set[Path],
-) -> list[Stmt]:
-    result: list[Stmt] = []
-    for place, statement in enumerate(statements, first):
+    def change(parent: Path, place: int, statement: Stmt) -> list[Stmt]:
         path = (*parent, place)
-        emptied: Stmt | None = None
-        match statement:
-            case Map(var, start, stop, kind, body) if path in above:
-                statement = Map(var, start, stop, kind, _in_list(body, path, 0, edits, above))
-                emptied = statement if does_nothing(statement.body) else None
-            case If(cond, then, otherwise) if path in above:
-                branches = (then, 0), (otherwise, len(then))
-                statement = If(cond, *(_in_list(b, path, at, edits, above) for b, at in branches))
-                emptied = (
-                    statement if does_nothing([*statement.then, *statement.otherwise]) else None
-                )
+        if path in above:
+            statement = with_inner(statement, partial(change, path))
         replacements = [statement]
-        for edit in edits.get(path, ()):
+        for edit in by_path.get(path, ()):
             replacements = [
                 new for old in replacements for new in (edit(old) if old is statement else [old])
             ]
-        result += (new for new in replacements if new is not emptied)
-    return result
+        is_emptied = path in above and all(map(does_nothing, bodies_of(statement)))
+        return [new for new in replacements if not (is_emptied and new is statement)]
+
+    return program.with_body(s for each in enumerate(program.body) for s in change((), *each))
 
 
 def does_nothing(statements: Iterable[Stmt]) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial, reduce
-from itertools import groupby
-from typing import NamedTuple
+from itertools import groupby, product
+from typing import NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Const, Expr, If, Map, OpCall, Stmt, Var, index
+from loopfold.adt import Alloc, Barrier, Call, Const, Expr, If, Map, OpCall, Stmt, Store, Var, index
 from loopfold.translators.analyses.regions import Region, union, variables_of, where
 from loopfold.translators.analyses.sites import Path, Site, inside, negation
 from loopfold.translators.analyses.substitution import replaced_and_tidied
@@ -80,8 +80,10 @@ class _Slicer(NamedTuple):
                 code = self._loop(site, statement, context)
             case If():
                 code = self._branch(site, statement, context)
-            case _:
+            case Store() | Call() | Barrier():
                 code = [_Guarded((), statement)]
+            case _:
+                assert_never(statement)
         return _guarded(guards, code)
 
     def _branch(self, site: Site, branch: If, context: Region) -> list[_Guarded]:
@@ -102,14 +104,9 @@ class _Slicer(NamedTuple):
         if not needed & context:
             return []
         starts, stops = needed.bounds(var, context)
-        limits = OpCall("less_equal", (loop.start, var)), OpCall("less", (var, loop.stop))
+        limits = index.in_range(var, loop.start, loop.stop)
         only = next(
-            (
-                start
-                for start in starts
-                if any(index.constant(index.subtract(stop, start)) == 1 for stop in stops)
-            ),
-            None,
+            (a for a, b in product(starts, stops) if index.subtract(b, a) is index.ONE), None
         )
         if only is not None and not header_reads(loop):
             context &= where(OpCall("equal", (var, only)))

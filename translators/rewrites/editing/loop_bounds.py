@@ -23,17 +23,15 @@ def limits_of(var: Var, conditions: tuple[Expr, ...], hidden: tuple[Var, ...] = 
         return Limits((), ())
 
 
-def upper_limit(value: Expr, loops: Frames, known: Set[Var]) -> Expr | None:
-    """What a value never exceeds throughout some loops, in terms of the `known` variables."""
-    if free_variables(value) <= known:
+def upper_limit(value: Expr, frames: Frames, hidden: Set[Var]) -> Expr | None:
+    """What a value never exceeds where the frames hold, without the `hidden` variables in it."""
+    if free_variables(value).isdisjoint(hidden):
         return value
     var = Var("[value]")
-    conditions = (*conditions_of(loops), OpCall("equal", (var, value)))
-    hidden = frozenset().union(*map(free_variables, conditions)) - known - {var}
-    region = where(*conditions).without(hidden)
-    stops = region.bounds(var, region.without([var])).stops
-    constants_first = sorted(stops, key=lambda stop: not isinstance(stop, Const))
-    return next((index.subtract(stop, 1) for stop in constants_first), None)
+    conditions = (*conditions_of(frames), OpCall("equal", (var, value)))
+    stops = limits_of(var, conditions, tuple(hidden)).stops
+    stop = min(stops, key=lambda stop: not isinstance(stop, Const), default=None)
+    return stop and index.subtract(stop, 1)
 
 
 def at_most(a: Expr, b: Expr, frames: Frames) -> bool:

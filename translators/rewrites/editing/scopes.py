@@ -4,25 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from loopfold.adt import Alloc, Expr, If, Map, Program, Stmt, Tensor, Var
-from loopfold.adt.memo import memoized
+from loopfold.adt import Alloc, Expr, Map, Program, Stmt, Tensor, Var
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.sites import Site
 from loopfold.translators.analyses.substitution import respell
-from loopfold.translators.analyses.variables import fresh_name, sizes_of
-
-
-@memoized
-def defined_in(statement: Stmt) -> tuple[Tensor | Var, ...]:
-    """The temporaries and loop variables that a statement defines, once for each definition."""
-    match statement:
-        case Alloc(tensor):
-            return (tensor,)
-        case Map(var, _, _, _, body):
-            return (var, *(named for inner in body for named in defined_in(inner)))
-        case If(_, then, otherwise):
-            return tuple(named for inner in (*then, *otherwise) for named in defined_in(inner))
-    return ()
+from loopfold.translators.analyses.variables import defined_in, fresh_name, sizes_of
 
 
 def _signature_names(program: Program) -> list[str]:

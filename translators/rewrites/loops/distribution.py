@@ -1,28 +1,35 @@
 """Cutting a loop in two, with the loops and Ifs inside it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
     Alloc,
+    Barrier,
     Body,
     Call,
     Const,
     Expr,
     If,
     Map,
-    OpCall,
     Program,
     Refused,
     Stmt,
+    Store,
     Tensor,
     Var,
     Witness,
     index,
 )
-from loopfold.translators.analyses.accesses import Access, accesses, touches
-from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
-from loopfold.translators.analyses.polyhedra import conditions_of
+from loopfold.adt.nesting import statements_in
+from loopfold.translators.analyses.accesses import Access, touches
+from loopfold.translators.analyses.dependences import (
+    comes_before,
+    find_conflict,
+    primed,
+    shared_accesses,
+)
+from loopfold.translators.analyses.regions import variables_of
 from loopfold.translators.analyses.sites import (
     Frames,
     Loop,
@@ -32,14 +39,14 @@ from loopfold.translators.analyses.sites import (
     find_store,
     inside,
     splice,
-    walk,
+    with_inner,
 )
 from loopfold.translators.analyses.substitution import replace_tensor
 from loopfold.translators.analyses.trip_counts import length_of
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.cleanup.simplification import branches
 from loopfold.translators.rewrites.editing.edits import does_nothing
-from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, limits_of
+from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, upper_limit
 from loopfold.translators.rewrites.editing.reevaluation import require_steady
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.rewrite import primitive
@@ -122,8 +129,8 @@ def _cut_after(site: Site, path: Path, names: Names) -> _Halves:
 
 
 def _with_child(site: Site, place: int, statements: list[Stmt]) -> Site:
-    alone = Program("alone", (), Body([site.statement]).statements)
-    return site._replace(statement=splice(alone, (0, place), statements).body[0])
+    changed = with_inner(site.statement, lambda at, old: statements if at == place else [old])
+    return site._replace(statement=changed)
 
 
 def _cut(site: Site, place: int, names: Names, *, sink: bool = True) -> _Halves:
@@ -148,12 +155,14 @@ def _cut(site: Site, place: int, names: Names, *, sink: bool = True) -> _Halves:
         case If(cond, then):
             allocs, a, b = _share(site, listed[len(then) : place], listed[place:], names, sink)
             return _Halves(allocs, branches(cond, list(then), a), branches(cond, [], b))
-    raise TypeError(f"a {type(statement).__name__} holds no statements")
+        case Store() | Alloc() | Call() | Barrier():
+            raise TypeError(f"a {type(statement).__name__} holds no statements")
+    assert_never(statement)
 
 
 def _require_forward(site: Site, var: Var, place: int) -> None:
     depth = len(site.path)
-    shared = [a for a in accesses(site) if a.home is None and len(a.site.path) > depth]
+    shared = shared_accesses(site)
     first = [access for access in shared if access.site.path[depth] < place]
     second = [access for access in shared if access.site.path[depth] >= place]
     if witness := exact_conflict(second, first, site.frames, comes_before([var], [primed(var)])):
@@ -196,9 +205,9 @@ def _widened(
             raise Refused(f"{problem}, since its size depends on {loop.var.name}")
         if loads_in(loop.start) or loads_in(loop.stop):
             raise Refused(f"{problem}, since the loop's bounds are read from memory")
-        for inner in walk(*(Site(statement, (), ()) for statement in users.statements)):
-            if isinstance(inner.statement, Call) and tensor in touches(inner.statement):
-                raise Refused(f"{problem}, since {inner.statement.function} uses all of it")
+        for inner in statements_in(users.statements):
+            if isinstance(inner, Call) and tensor in touches(inner):
+                raise Refused(f"{problem}, since {inner.function} uses all of it")
         position, shape = (index.subtract(loop.var, loop.start),), (_room(loop, site), *shape)
     # The loop or the If may have been what kept a size from being negative.
     shape = tuple(largest([size, Const(0)], site.frames) for size in shape)
@@ -207,12 +216,7 @@ def _widened(
 
 def _room(loop: Map, site: Site) -> Expr:
     """At least a loop's extent, and if possible the same throughout the loops around it."""
-    extent = length_of(loop)
-    outer = tuple(each.var for each in site.loops)
-    if not free_variables(extent) & {*outer}:
-        return extent
-    frames, slot = (*site.frames, Loop(loop.var, loop.start, loop.stop)), Var("[slot]")
-    taken = OpCall("equal", (slot, index.subtract(loop.var, loop.start)))
-    stops = limits_of(slot, (*conditions_of(frames), taken), (*outer, loop.var)).stops
-    constants_first = sorted(stops, key=lambda stop: not isinstance(stop, Const))
-    return next((stop for stop in constants_first if at_most(extent, stop, frames)), extent)
+    extent, outer = length_of(loop), variables_of(site.frames)
+    frames = (*site.frames, Loop(loop.var, loop.start, loop.stop))
+    most = upper_limit(extent, frames, hidden={*outer, loop.var})
+    return most if most and at_most(extent, most, frames) else extent

@@ -18,9 +18,9 @@ from loopfold.adt import (
     Var,
     index,
 )
-from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.boxes import Span, box_around
-from loopfold.translators.analyses.dependences import carried_conflict
+from loopfold.translators.analyses.dependences import carried_conflict, shared_by_tensor
 from loopfold.translators.analyses.footprints import element, in_shape, touched
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.reductions import as_reduction
@@ -98,13 +98,9 @@ def _folded_in(tensor: Tensor, op: str, partials: Buffer, indices: tuple[Expr, .
 
 def _reduced(site: Site, name: str) -> dict[Tensor, list[Access]]:
     """The tensors that the loop reduces into, with their accesses."""
-    shared: dict[Tensor, list[Access]] = {}
-    for access in accesses(site):
-        if access.home is None:
-            shared.setdefault(access.tensor, []).append(access)
     reduced = {
         tensor: uses
-        for tensor, uses in shared.items()
+        for tensor, uses in shared_by_tensor(site).items()
         if uses[0].reduces_by
         and all(use.reduces_by == uses[0].reduces_by for use in uses)
         and (_ignores(uses, loop_at(site).var) or carried_conflict(site, uses))

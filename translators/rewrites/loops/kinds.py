@@ -1,8 +1,10 @@
 """Saying how a loop should run. A kind is a claim about the loop, and `verify` is its judge."""
 
+from dataclasses import replace
+
 from loopfold.adt import Map, Program, Refused
 from loopfold.adt.statements import GPU_AXES
-from loopfold.translators.analyses.sites import Site, find_loop, inside, site_at, splice, walk
+from loopfold.translators.analyses.sites import Site, find_loop, inside, sites_along, splice, walk
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.rewrites.rewrite import primitive
 
@@ -16,7 +18,7 @@ def loop_at(site: Site) -> Map:
 def unrolled_if_fixed(loop: Map) -> Map:
     """A loop with new bounds, serial if it was unrolled and its extent is no longer a constant."""
     is_stuck = loop.kind == "unrolled" and trip_count(loop) is None
-    return Map(loop.var, loop.start, loop.stop, "serial", loop.body) if is_stuck else loop
+    return replace(loop, kind="serial") if is_stuck else loop
 
 
 def joint_kind(a: Map, b: Map) -> str:
@@ -29,8 +31,7 @@ def joint_kind(a: Map, b: Map) -> str:
 
 
 def _with_kind(program: Program, site: Site, kind: str) -> Program:
-    loop = loop_at(site)
-    return splice(program, site.path, [Map(loop.var, loop.start, loop.stop, kind, loop.body)])
+    return splice(program, site.path, [replace(loop_at(site), kind=kind)])
 
 
 @primitive
@@ -131,7 +132,7 @@ def bind(program: Program, loop: str, axis: str) -> Program:
     if axis not in GPU_AXES:
         raise Refused(f"there is no axis {axis!r}; choose from {', '.join(GPU_AXES)}")
     site = find_loop(program, loop)
-    around = [site_at(program, site.path[:depth]) for depth in range(1, len(site.path))]
+    around = sites_along(program, site.path)[:-1]
     for other in (*around, *walk(*inside(site))):
         if isinstance(other.statement, Map):
             name, kind = other.statement.var.name, other.statement.kind

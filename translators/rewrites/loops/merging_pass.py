@@ -8,10 +8,11 @@ slots between can move before them.
 from collections.abc import Hashable, Sequence, Set
 from functools import cached_property
 
-from loopfold.adt import Alloc, If, Map, OpCall, Refused, Stmt, Tensor
+from loopfold.adt import Alloc, Map, OpCall, Refused, Stmt, Tensor
+from loopfold.adt.nesting import bodies_of, over_bodies
 from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
 from loopfold.translators.analyses.dependences import carried_reductions, may_conflict, primed
-from loopfold.translators.analyses.sites import Frames, Loop, Site, negation
+from loopfold.translators.analyses.sites import Frames, Site, framed_bodies
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.editing.scopes import Names
 
@@ -147,16 +148,8 @@ def _place(new: _Slot, slots: list[_Slot], names: Names) -> None:
 
 
 def _joined(group: Sequence[Stmt], frames: Frames, names: Names) -> Stmt:
-    match group[0]:
-        case Map(var, start, stop, kind, body):
-            bodies = [loop.body for loop in group if isinstance(loop, Map)]
-            inner = names.apart(bodies) if len(bodies) > 1 else list(body)
-            frames = (*frames, Loop(var, start, stop))
-            return Map(var, start, stop, kind, merge_all(inner, frames, names))
-        case If(cond, then, otherwise):
-            return If(
-                cond,
-                merge_all(list(then), (*frames, cond), names),
-                merge_all(list(otherwise), (*frames, negation(cond)), names),
-            )
-    return group[0]
+    first, *others = group
+    if others:
+        first = over_bodies(first, [names.apart(body for s in group for body in bodies_of(s))])
+    inner = (merge_all(body, (*frames, frame), names) for body, frame in framed_bodies(first))
+    return over_bodies(first, inner)

@@ -19,7 +19,16 @@ from loopfold.adt import (
 )
 from loopfold.adt.intervals import is_moderate
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.sites import Loop, Site, find_loop, inside, site_at, splice, walk
+from loopfold.translators.analyses.sites import (
+    Loop,
+    Site,
+    find_loop,
+    inside,
+    site_at,
+    sites_along,
+    splice,
+    walk,
+)
 from loopfold.translators.analyses.substitution import respell, substitute
 from loopfold.translators.analyses.trip_counts import length_of, trip_count
 from loopfold.translators.rewrites.cleanup.algebra import fold_constants
@@ -104,8 +113,7 @@ def fuse(program: Program, outer: str, inner: str) -> Program:
     """
     site, inner_site = _nested_loops(program, outer, inner)
     a, b = loop_at(site), loop_at(inner_site)
-    for depth in range(len(site.path), len(inner_site.path)):
-        between = site_at(program, inner_site.path[:depth])
+    for between in sites_along(program, inner_site.path)[len(site.path) - 1 : -1]:
         if between.path != site.path and isinstance(between.statement, Map):
             raise Refused(f"loop {between.statement.var.name} lies between {outer} and {inner}")
         if len(inside(between)) > 1:

@@ -6,7 +6,7 @@ from loopfold.adt import Program, Refused
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dataflow import carries, is_exposed, primes
 from loopfold.translators.analyses.dependences import comes_before
-from loopfold.translators.analyses.footprints import element, enclosure, is_at, touched
+from loopfold.translators.analyses.footprints import element, element_at, enclosure, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, temporaries
 from loopfold.translators.analyses.regions import Region, variables_of, where, within
 from loopfold.translators.analyses.sites import Loop, find_loop, inside
@@ -96,13 +96,12 @@ def _required(move: Move, readers: Sequence[Access]) -> Region:
 def _require_self_contained(
     move: Move, life: Lifetime, required: Region, parts: Sequence[Part]
 ) -> None:
-    coordinates = element(len(life.tensor.shape))
     for read in (access for access in move.moved if access.tensor is life.tensor):
         if not any(
             w.site.path == read.site.path and w.indices == read.indices for w in life.writes
         ):
             needed = iterations_of(read.site, parts) & within(read.frames) & move.context
-            if not needed & where(*is_at(read.indices, coordinates)) <= required:
+            if not needed & element_at(read.indices) <= required:
                 name = life.tensor.name
                 raise Refused(f"{name} is made of other elements of {name}, which would be missing")
 

@@ -1,6 +1,10 @@
 """Joining independent loop nests that load the same elements, so that one pass serves them all."""
 
-from loopfold.adt import Body, If, Map, Program, Stmt
+from collections.abc import Sequence
+from functools import partial
+
+from loopfold.adt import Program, Stmt
+from loopfold.adt.nesting import bodies_of, with_bodies
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.placement.nest_joining import join_nests
 from loopfold.translators.rewrites.placement.shared_loads import pair_up
@@ -40,25 +44,14 @@ def compute_at_reduction(program: Program) -> Program:
     reduction moves only to a reduction. Another store of at most 8 iterations moves only to one
     with all the same loads, and a store of one iteration stays.
     """
-    return program.with_body(_in_list(list(program.body), Names(program)))
+    return program.with_body(_in_list(program.body, Names(program)))
 
 
-def _in_list(statements: list[Stmt], names: Names) -> list[Stmt]:
-    while sum(isinstance(statement, Map | If) for statement in statements) > 1:
+def _in_list(statements: Sequence[Stmt], names: Names) -> list[Stmt]:
+    while sum(bool(bodies_of(statement)) for statement in statements) > 1:
         # An Alloc may move up, into sight of the names that the nests define.
         groups = pair_up(names.apart([statements]))
         if len(groups) == len(statements):
             break
         statements = [s for g in groups for s in (*g.prelude, join_nests(g.host, g.guests, names))]
-    return [_below(statement, names) for statement in statements]
-
-
-def _below(statement: Stmt, names: Names) -> Stmt:
-    if not isinstance(statement, Map | If):
-        return statement
-    return statement.rebuild(
-        [
-            Body(_in_list(list(child.statements), names)) if isinstance(child, Body) else child
-            for child in statement.children()
-        ]
-    )
+    return [with_bodies(each, partial(_in_list, names=names)) for each in statements]

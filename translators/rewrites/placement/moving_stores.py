@@ -13,9 +13,9 @@ from loopfold.adt import Call, If, Map, Program, Refused, Stmt, Store, Tensor, V
 from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dataflow import common_frames
-from loopfold.translators.analyses.footprints import element, is_at
+from loopfold.translators.analyses.footprints import element, element_at
 from loopfold.translators.analyses.lifetimes import Lifetime
-from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
+from loopfold.translators.analyses.regions import Region, union, variables_of, within
 from loopfold.translators.analyses.sites import (
     Frames,
     Loop,
@@ -24,13 +24,14 @@ from loopfold.translators.analyses.sites import (
     inside,
     siblings,
     site_at,
+    sites_along,
     walk,
 )
 from loopfold.translators.analyses.substitution import respell, substitute
-from loopfold.translators.analyses.variables import fresh_name
+from loopfold.translators.analyses.variables import defined_in, fresh_name
 from loopfold.translators.rewrites.editing.edits import Edit, edited, removal
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, iterations_of, sliced
-from loopfold.translators.rewrites.editing.scopes import Names, defined_in
+from loopfold.translators.rewrites.editing.scopes import Names
 
 
 def visiting(var: Var) -> Var:
@@ -160,7 +161,7 @@ class Move:
     def element_of(self, site: Site) -> Region:
         """The element that a store writes at each iteration."""
         store = _store(site)
-        written = where(*is_at(store.indices, element(len(store.indices))))
+        written = element_at(store.indices)
         if not written.without(self.own_loops(site)).exact:
             raise Refused(f"the indices that {store.tensor.name} is stored at are not affine")
         return written
@@ -266,7 +267,7 @@ def _declared_first(move: Move, alloc: Site | None) -> list[tuple[Path, Edit]]:
 
 def loops_around(program: Program, site: Site, outer: Frames) -> list[Site]:
     """The loops around a site that lie inside the outer frames, outermost first."""
-    above = (site_at(program, site.path[:length]) for length in range(1, len(site.path)))
+    above = sites_along(program, site.path)[:-1]
     return [s for s in above if isinstance(s.statement, Map) and len(s.frames) >= len(outer)]
 
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loopfold.adt import If, Map, Stmt
-from loopfold.adt.nesting import with_bodies
+from loopfold.adt import Map, Stmt
+from loopfold.adt.nesting import bodies_of, over_bodies, with_bodies
 from loopfold.translators.analyses.sites import Path
 from loopfold.translators.rewrites.editing.scopes import Names
 
@@ -33,7 +33,7 @@ def _joined(host: Stmt, guests: Sequence[Guest], names: Names) -> Stmt:
     inner: defaultdict[int, list[Guest]] = defaultdict(list)
     after: list[Stmt] = []
     for nest, path, host_path in guests:
-        statements = _body(nest)
+        statements = bodies_of(nest)[0]
         if isinstance(host, Map) and isinstance(nest, Map):
             statements = names.body_over(nest, host.var, host.var)
         if path:
@@ -42,18 +42,10 @@ def _joined(host: Stmt, guests: Sequence[Guest], names: Names) -> Stmt:
         after += statements[path[0] + 1 :] if path else statements
     body = [
         statement
-        for place, own in enumerate(_body(host))
+        for place, own in enumerate(bodies_of(host)[0])
         for statement in (*before[place], _joined(own, inner[place], names))
     ]
-    if isinstance(host, Map):
-        return Map(host.var, host.start, host.stop, host.kind, body + after)
-    assert isinstance(host, If)
-    return If(host.cond, body + after)
-
-
-def _body(nest: Stmt) -> list[Stmt]:
-    assert isinstance(nest, Map | If)
-    return list(nest.body if isinstance(nest, Map) else nest.then)
+    return over_bodies(host, [body + after])
 
 
 def _with_own_names(statement: Stmt, names: Names) -> Stmt:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from loopfold.adt import Load, Program, Refused, Var
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dataflow import common_frames
-from loopfold.translators.analyses.footprints import element, is_at, touched
+from loopfold.translators.analyses.footprints import element, element_at, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, lifetime
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
+from loopfold.translators.analyses.regions import Region, union, variables_of, within
 from loopfold.translators.analyses.sites import Path, Site, find_loop, inside, top_level, walk
 from loopfold.translators.rewrites.placement.inlining import inlined
 from loopfold.translators.rewrites.placement.move_legality import require_order_kept
@@ -206,8 +206,6 @@ def _feeds(move: Move, store: Site, makers: list[Access]) -> Region:
             own = variables_of(read.frames[len(common_frames(store, read.site)) :])
             coordinates = element(len(read.tensor.shape))
             made = touched(sources, move.spot.site.frames).renamed(move.visitors)
-            reached = within(read.frames[len(move.outer) :]) & where(
-                *is_at(read.indices, coordinates)
-            )
+            reached = within(read.frames[len(move.outer) :]) & element_at(read.indices)
             regions.append((made & reached).without([*coordinates, *own]))
     return union(regions) & within(store.frames[len(move.outer) :])

@@ -1,6 +1,23 @@
 """The InlineTranslator as a rewrite of loop programs."""
 
-from loopfold.adt import Alloc, Body, Call, Expr, Load, Program, Store
+from typing import assert_never
+
+from loopfold.adt import (
+    Alloc,
+    Barrier,
+    Body,
+    Call,
+    Const,
+    Expr,
+    If,
+    Load,
+    Map,
+    OpCall,
+    Program,
+    Stmt,
+    Store,
+    Var,
+)
 from loopfold.adt.index import ONE, terms
 from loopfold.adt.memo import memoized
 from loopfold.adt.refusal import accepted
@@ -42,7 +59,7 @@ def inline_translate(program: Program) -> Program:
     return program.with_body(accepted(InlineTranslator(role_of)(Body(program.body))).statements)
 
 
-def role_of(node: object) -> Role:
+def role_of(node: Body | Stmt | Expr) -> Role:
     """The InlineTranslator's view of a loop program."""
     match node:
         case Load(tensor, indices):
@@ -55,7 +72,9 @@ def role_of(node: object) -> Role:
             return Declares(tensor)
         case Call(_, inputs, outputs):
             return Uses((*inputs, *outputs))
-    return None
+        case OpCall() | Var() | Const() | Map() | If() | Barrier():
+            return None
+    assert_never(node)
 
 
 @memoized

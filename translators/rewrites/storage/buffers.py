@@ -3,25 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from loopfold.adt import (
-    Body,
-    Expr,
-    Load,
-    Map,
-    Program,
-    Stmt,
-    Store,
-    Tensor,
-    Var,
-    fold,
-    index,
-    transform,
-)
+from loopfold.adt import Expr, Load, Map, Program, Stmt, Store, Tensor, Var, index, transform
+from loopfold.adt.nesting import bodies_of, with_own_expressions
 from loopfold.adt.printer import names_in
-from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.boxes import Box
-from loopfold.translators.analyses.footprints import element, is_at
-from loopfold.translators.analyses.regions import Region, where, within
+from loopfold.translators.analyses.footprints import element, element_at
+from loopfold.translators.analyses.regions import Region, within
 from loopfold.translators.analyses.sites import Frames, Site, walk
 from loopfold.translators.analyses.variables import fresh_name
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, sliced
@@ -50,19 +37,17 @@ def redirected(
 ) -> Stmt:
     """A statement that uses buffers, in its `inner` statements and its `stores` too if asked."""
 
-    def below(node: Any) -> tuple[Any, ...]:
-        return () if isinstance(node, Body) and not inner else tuple(node.children())
-
-    def combine(node: Any, children: list[Any]) -> Any:
-        match node := with_children(node, children) if children else node:
+    def redirect(node: Stmt | Expr) -> Any:
+        match node:
             case Load(tensor, indices) if tensor in buffers:
                 return buffers[tensor].load(indices)
             case Store(tensor, indices, value) if stores and tensor in buffers:
                 return buffers[tensor].store(indices, value)
-        return node
+        return None
 
-    changed: Stmt = fold(statement, combine, below=below) if buffers else statement
-    return changed
+    if inner or not bodies_of(statement):
+        return transform(statement, redirect) if buffers else statement
+    return with_own_expressions(statement, lambda own: transform(own, redirect))
 
 
 class Sweeper:
@@ -101,8 +86,8 @@ class Sweeper:
             nest = Map(var, 0, extent, "serial", [nest])
         if only is None:
             return [nest]
-        (region, frames), coordinates = only, element(len(indices))
+        region, frames = only
         *_, innermost = walk(root := Site(nest, (), ()))
-        wanted = (region & where(*is_at(indices, coordinates))).without(coordinates)
+        wanted = (region & element_at(indices)).without(element(len(indices)))
         part = Part(innermost, wanted & within(innermost.frames))
         return sliced([root], [part], within(frames), Names(self._program))
