@@ -188,6 +188,7 @@ def counts_elements(index: Expr) -> bool:
     return interval_of(index, {}, Interval(-1, 1)).magnitude * LARGEST_SIZE < MODERATE
 
 
+@memoized
 def constant_limit(index: Expr) -> int | None:
     """A number that an index never exceeds, unless it grows with the sizes or with the data."""
     usual, most = (interval_of(index, {}, size).high for size in (USUAL_SIZE, ANY_SIZE))

@@ -1,11 +1,11 @@
 """Finding the values of a program's symbolic sizes from what is known of its arguments."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
-from loopfold.adt import OPERATORS, Const, Expr, OpCall, Var, fold, transform
+from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Refused, Var, fold, transform
 from loopfold.adt.index import ONE, terms
 from loopfold.translators.analyses.variables import free_variables
 
@@ -18,22 +18,33 @@ class Equation(NamedTuple):
     source: str
 
 
-def value_of(expression: Expr, sizes: Mapping[Var, int]) -> Any:
-    """The value, as a Python number, of an expression that reads no memory."""
+def evaluate(expression: Expr, values: Mapping[Var, Any]) -> Any:
+    """The value of an expression that reads no memory, at one point or at an array of them."""
 
     def combine(node: Expr, operands: list[Any]) -> Any:
-        if isinstance(node, OpCall):
-            return OPERATORS[node.op].function(*operands)
-        assert isinstance(node, Const | Var)
-        return node.dtype.numpy.type(sizes[node] if isinstance(node, Var) else node.value)
+        match node:
+            case OpCall(op):
+                return OPERATORS[op].function(*operands)
+            case Const(value, dtype):
+                return dtype.numpy.type(value)
+            case Var():
+                return np.int64(values[node])
+            case Load(tensor):
+                raise Refused(f"the iterations depend on the data in {tensor.name}")
+        assert_never(node)
 
+    with np.errstate(all="ignore"):
+        return fold(expression, combine)
+
+
+def value_of(expression: Expr, sizes: Mapping[Var, int]) -> Any:
+    """The same at one point, as a Python number."""
     match expression:
         case Const(value):
             return value
         case Var():
             return sizes[expression]
-    with np.errstate(all="ignore"):
-        return fold(expression, combine).item()
+    return evaluate(expression, sizes).item()
 
 
 def values_of(expressions: Iterable[Expr], sizes: Mapping[Var, int]) -> tuple[int, ...]:

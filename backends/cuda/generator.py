@@ -23,6 +23,7 @@ from loopfold.adt import (
     Var,
     index,
 )
+from loopfold.adt.expressions import as_expr
 from loopfold.adt.nesting import statements_in
 from loopfold.backends.cuda.expressions import ATOM, SUM, Code, ExpressionWriter, operation
 from loopfold.backends.cuda.names import Identifiers
@@ -70,8 +71,7 @@ def generate(plan: Plan) -> tuple[str, Mapping[Launch, Signature]]:
 
 
 def _elements(shape: Sequence[Expr]) -> Expr:
-    one: Expr = Const(1)
-    return reduce(lambda total, size: index.multiply(total, size), shape, one)
+    return reduce(index.multiply, shape, as_expr(1))
 
 
 def _signature(name: str, launch: Launch, plan: Plan) -> Signature:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from itertools import repeat
 from math import prod
-from typing import Any, NamedTuple, assert_never
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopfold.adt import OPERATORS, Alloc, Const, Expr, Load, OpCall, Refused, Tensor, Var, fold
+from loopfold.adt import Alloc, Const, Expr, Refused, Tensor, Var
+from loopfold.backends.sizes import evaluate
 from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes
 from loopfold.display.picture import counted
 from loopfold.translators.analyses.accesses import accesses
@@ -119,22 +120,3 @@ def _points(
         values[frame.var] = np.arange(len(parent)) + (start + extents - extents.cumsum())[parent]
         weights = weights[parent]
     return values, weights
-
-
-def evaluate(expression: Expr, values: Mapping[Var, Any]) -> Any:
-    """An expression's value, at one point or at an array of them."""
-
-    def combine(node: Expr, operands: list[Any]) -> Any:
-        match node:
-            case OpCall(op):
-                return OPERATORS[op].function(*operands)
-            case Const(value, dtype):
-                return dtype.numpy.type(value)
-            case Var():
-                return np.asarray(values[node], np.int64)
-            case Load(tensor):
-                raise Refused(f"the iterations depend on the data in {tensor.name}")
-        assert_never(node)
-
-    with np.errstate(all="ignore"):
-        return fold(expression, combine)

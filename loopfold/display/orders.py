@@ -1,14 +1,14 @@
 """The order in which a schedule comes to the elements of its tensors."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise, product
 from math import prod
 from typing import NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Barrier, Call, Expr, If, Map, Program, Refused, Store, Tensor, Var
+from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Refused, Store, Tensor, Var
+from loopfold.backends.sizes import evaluate, values_of
 from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes, settings
-from loopfold.display.counting import evaluate
 from loopfold.display.drawing import (
     CELL,
     EMPTY,
@@ -140,11 +140,11 @@ def _visits(program: Program, chosen: list[Access], sizes: Mapping[Var, int]) ->
             for access in chosen:
                 guards = access.frames[len(site.frames) :]
                 if access.site.path == site.path and _may_hold(guards, values):
-                    yield _copy(access, values), _integers(access.indices or (), values)
+                    yield _copy(access, values), values_of(access.indices or (), values)
             below = inside(site)
             match statement := site.statement:
                 case Map(var, start, stop):
-                    for value in range(*_integers((start, stop), values)) if below else ():
+                    for value in range(*values_of((start, stop), values)) if below else ():
                         yield from run(below, len(site.frames), {**values, var: value})
                 case If() | Store() | Alloc() | Call() | Barrier():
                     yield from run(below, len(site.frames), values) if below else ()
@@ -165,12 +165,8 @@ def _may_hold(frames: Frames, values: Mapping[Var, int]) -> bool:
     return all(isinstance(f, Loop) or loads_in(f) or evaluate(f, values) for f in frames)
 
 
-def _integers(expressions: Sequence[Expr], values: Mapping[Var, int]) -> Element:
-    return tuple(int(evaluate(expression, values)) for expression in expressions)
-
-
 def _shape(tensor: Tensor, trail: list[Element], values: Mapping[Var, int]) -> Element:
-    shape = _integers(tensor.shape, values)
+    shape = values_of(tensor.shape, values)
     for element in trail:
         if not all(0 <= index < size for index, size in zip(element, shape, strict=True)):
             raise Refused(f"{list(element)} is outside {tensor.name}, of shape {shape}")

@@ -4,7 +4,7 @@ What is not affine becomes an unknown that may take any value. A set is then too
 small: an empty one is a proof, and a point in an inexact one is only a possibility.
 """
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -57,11 +57,11 @@ def as_set(
     unknowns: dict[str, Expr] = {}
     facts: list[str] = []
 
-    def translate(number: int, moderate: Container[Expr], node: Expr, parts: list[_Term]) -> _Term:
+    def translate(number: int, whole: Expr, node: Expr, parts: list[_Term]) -> _Term:
         term, length = _affine(node, parts), 1 + sum(part.length for part in parts)
         # isl's integers never wrap and i64 does, so a sum that could is an unknown.
-        could_wrap = isinstance(node, OpCall) and node.op in POLYNOMIAL and node not in moderate
-        if term and not could_wrap and length <= _LONGEST_TERM:
+        adds_up = isinstance(node, OpCall) and node.op in POLYNOMIAL
+        if term and length <= _LONGEST_TERM and (not adds_up or node in moderate_counts(whole)):
             return _Term(term.code, term.constant, length)
         if loads_in(node):  # Memory may change between two conditions, so each has its own unknown.
             unknowns[name := f"c{number}_{isl_name(node)}"] = node
@@ -72,7 +72,7 @@ def as_set(
         return _Term(f"({name} > 0)" if node.dtype is DType.BOOL else name)
 
     constraints = [
-        fold(each, partial(translate, number, moderate_counts(each)), below=_affine_operands).code
+        fold(each, partial(translate, number, each), below=_affine_operands).code
         for number, each in enumerate(conditions)
     ]
     body = " and ".join(constraints + facts) or "true"

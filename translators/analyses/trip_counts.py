@@ -37,6 +37,8 @@ def length_of(loop: Map) -> Expr:
 def most_trips(loop: Map) -> int | None:
     """An estimate of how often a loop runs at most, unless the sizes or the data decide that."""
     extent = subtract(loop.stop, loop.start)
+    if isinstance(extent, Const):
+        return trip_count(loop)
     limits = constant_limit(extent), _rounding_error(extent)
     return min((max(limit, 0) for limit in limits if limit is not None), default=None)
 

@@ -90,10 +90,9 @@ def work_per_iteration(loop: Map, *, guess_sizes: bool = False) -> Expr:
                 if kind == "vector" and isinstance(trips, Const):
                     trips = Const(-(-int(trips.value) // _GUESSED_LANES))
                 return multiply(trips, work(body))
-        bodies = bodies_of(statement)
-        return (
-            add(*map(work, bodies)) if bodies else Const(1 + cost(*own_expressions(statement)[-1:]))
-        )
+        if bodies := bodies_of(statement):
+            return add(*map(work, bodies))
+        return Const(1 + cost(*own_expressions(statement)[-1:]))
 
     return work(loop.body)
 

@@ -6,6 +6,8 @@ from itertools import groupby, product
 from typing import NamedTuple, assert_never
 
 from loopfold.adt import Alloc, Barrier, Call, Const, Expr, If, Map, OpCall, Stmt, Store, Var, index
+from loopfold.adt.index import ONE
+from loopfold.adt.nesting import bodies_of
 from loopfold.translators.analyses.regions import Region, union, variables_of, where
 from loopfold.translators.analyses.sites import Path, Site, inside, negation
 from loopfold.translators.analyses.substitution import replaced_and_tidied
@@ -70,7 +72,7 @@ class _Slicer(NamedTuple):
         if isinstance(statement, Alloc):
             return [_Guarded((), statement)]
         guards: tuple[Expr, ...] = ()
-        if not isinstance(statement, Map | If) or header_reads(statement):
+        if not bodies_of(statement) or header_reads(statement):
             needed = iterations_of(site, self.parts.values())
             if not (narrowed := needed & context):
                 return []
@@ -105,9 +107,8 @@ class _Slicer(NamedTuple):
             return []
         starts, stops = needed.bounds(var, context)
         limits = index.in_range(var, loop.start, loop.stop)
-        only = next(
-            (a for a, b in product(starts, stops) if index.subtract(b, a) is index.ONE), None
-        )
+        pairs = product(starts, stops)
+        only = next((start for start, stop in pairs if index.subtract(stop, start) is ONE), None)
         if only is not None and not header_reads(loop):
             context &= where(OpCall("equal", (var, only)))
             guards = where(*limits).given(context).conditions()

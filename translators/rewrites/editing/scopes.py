@@ -35,6 +35,11 @@ class Names:
         inner = (named.name for s in self._program.body for named in defined_in(s))
         return Counter([*_signature_names(self._program), *inner])
 
+    def name(self, hint: str) -> str:
+        """`hint`, or something like it that nothing else has."""
+        self._definitions[name := fresh_name(hint, self._definitions)] = 1
+        return name
+
     def fresh(self, tensor: Tensor) -> Tensor:
         """The tensor under a name that nothing else has."""
         name = tensor.name

@@ -1,6 +1,5 @@
 """Turning a reduction over a loop into partial results and a reduction over those."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from loopfold.adt import (
@@ -20,7 +19,11 @@ from loopfold.adt import (
 )
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.boxes import Span, box_around
-from loopfold.translators.analyses.dependences import carried_conflict, shared_by_tensor
+from loopfold.translators.analyses.dependences import (
+    carried_conflict,
+    only_reduction,
+    shared_by_tensor,
+)
 from loopfold.translators.analyses.footprints import element, in_shape, touched
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.reductions import as_reduction
@@ -29,9 +32,10 @@ from loopfold.translators.analyses.sites import Loop, Site, find_loop, splice
 from loopfold.translators.analyses.trip_counts import length_of
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.rewrites.rewrite import primitive
-from loopfold.translators.rewrites.storage.buffers import Buffer, Sweeper, redirected
+from loopfold.translators.rewrites.storage.buffers import Buffer, redirected, sweep
 
 
 @primitive
@@ -66,25 +70,25 @@ def rfactor(program: Program, loop: str) -> Program:
         raise Refused(
             f"the bounds of loop {loop} are read from memory, so the partial results have no size"
         )
-    sweeper = Sweeper(program)
+    names = Names(program)
     first, count = _span(site)
-    again = Var(sweeper.name(f"{old.var.name}_rf"))
+    again = Var(names.name(f"{old.var.name}_rf"))
     buffers: dict[Tensor, Buffer] = {}
     starts: list[Stmt] = []
     totals: list[Stmt] = []
     for tensor, uses in reduced.items():
         reduction, box = as_reduction(uses[0].site.statement), box_around(tensor, uses, site.frames)
         assert reduction and count
-        partials = Tensor(sweeper.name(f"{tensor.name}_rf"), tensor.dtype, (count, *box.shape))
+        partials = Tensor(names.name(f"{tensor.name}_rf"), tensor.dtype, (count, *box.shape))
         buffers[tensor] = buffer = Buffer(partials, box, (index.subtract(old.var, first),))
         start = partial(buffer.store, value=reduction.identity)
-        starts += sweeper.sweep(f"{partials.name}_init", box, start)
+        starts += sweep(names, f"{partials.name}_init", box, start)
         variables = [*element(len(tensor.shape)), *variables_of(site.frames)]
         region = touched(uses, site.frames).for_any_size(variables) & in_shape(tensor.shape)
         source = Buffer(partials, box, (index.subtract(again, first),))
         frames = (*site.frames, Loop(again, old.start, old.stop))
         total = partial(_folded_in, tensor, reduction.op, source)
-        totals += sweeper.sweep(partials.name, box, total, (region, frames))
+        totals += sweep(names, partials.name, box, total, (region, frames))
     body = [*starts, *(redirected(statement, buffers) for statement in old.body)]
     statements: list[Stmt] = [Alloc(buffer.tensor) for buffer in buffers.values()]
     statements.append(Map(old.var, old.start, old.stop, old.kind, body))
@@ -103,17 +107,13 @@ def _reduced(site: Site, name: str) -> dict[Tensor, list[Access]]:
         for tensor, uses in shared_by_tensor(site).items()
         if uses[0].reduces_by
         and all(use.reduces_by == uses[0].reduces_by for use in uses)
-        and (_ignores(uses, loop_at(site).var) or carried_conflict(site, uses))
+        and (only_reduction(uses, loop_at(site).var) or carried_conflict(site, uses))
     }
     if reduced:
         return reduced
     if witness := carried_conflict(site):
         raise Refused(f"loop {name} does more with {witness.tensor} than reduce into it", witness)
     raise Refused(f"nothing is reduced over loop {name}")
-
-
-def _ignores(uses: Sequence[Access], var: Var) -> bool:
-    return not any(var in free_variables(at) for use in uses for at in use.indices or ())
 
 
 def _span(site: Site) -> Span:

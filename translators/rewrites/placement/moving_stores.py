@@ -6,11 +6,10 @@ of the stores' own loops at once, whatever their names.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from loopfold.adt import Call, If, Map, Program, Refused, Stmt, Store, Tensor, Var, Witness
-from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dataflow import common_frames
 from loopfold.translators.analyses.footprints import element, element_at
@@ -28,7 +27,7 @@ from loopfold.translators.analyses.sites import (
     walk,
 )
 from loopfold.translators.analyses.substitution import respell, substitute
-from loopfold.translators.analyses.variables import defined_in, fresh_name
+from loopfold.translators.analyses.variables import defined_in
 from loopfold.translators.rewrites.editing.edits import Edit, edited, removal
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, iterations_of, sliced
 from loopfold.translators.rewrites.editing.scopes import Names
@@ -58,11 +57,7 @@ class Spot(NamedTuple):
 
     def insertion(self, statements: Sequence[Stmt]) -> tuple[Path, Edit]:
         """The edit that puts statements here."""
-        return self.site.path, partial(_beside, statements, self.after)
-
-
-def _beside(statements: Sequence[Stmt], after: bool, old: Stmt) -> list[Stmt]:
-    return [old, *statements] if after else [*statements, old]
+        return self.site.path, lambda old: [old, *statements] if self.after else [*statements, old]
 
 
 def around(sites: Sequence[Site], uses: Sequence[Access]) -> list[Site]:
@@ -192,15 +187,11 @@ class Move:
         code = sliced(self.nests, parts, self.context, names, self.visitors.values())
         defined = dict.fromkeys(named for statement in code for named in defined_in(statement))
         everywhere = (named for statement in self.program.body for named in defined_in(statement))
-        in_sight = {n.name for n in everywhere if isinstance(n, Tensor)} | {
-            v.name for v in self.visitors
-        }
-        variables = {spelled: var for var, spelled in self.visitors.items()}
-        if clashing := [v for v in defined if isinstance(v, Var) and v.name in in_sight]:
-            taken = set(names_in(self.program))
-            for var in clashing:
-                variables[var] = Var(fresh_name(var.name, taken))
-                taken.add(variables[var].name)
+        in_sight = {n.name for n in everywhere if isinstance(n, Tensor)}
+        in_sight |= {var.name for var in self.visitors}
+        clashing = (v for v in defined if isinstance(v, Var) and v.name in in_sight)
+        variables = {var: Var(names.name(var.name)) for var in clashing}
+        variables |= {spelled: var for var, spelled in self.visitors.items()}
         twice = {named for statement in beside for named in defined_in(statement)}
         local = (named for named in defined if isinstance(named, Tensor))
         tensors = {t: names.fresh(t) if t in twice else names.unique(t) for t in local}

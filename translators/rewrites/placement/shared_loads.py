@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Barrier, Expr, If, Map, Stmt, Store, Tensor, Var, index
+from loopfold.adt import Alloc, Barrier, DType, Expr, If, Map, Stmt, Store, Tensor, Var
 from loopfold.adt.memo import memoized
-from loopfold.adt.nesting import own_expressions
+from loopfold.adt.nesting import own_expressions, statements_in
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Path, Site, walk
+from loopfold.translators.analyses.sites import Path
 from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
@@ -26,9 +26,8 @@ from loopfold.translators.rewrites.placement.nest_joining import Guest
 
 # In so short a loop, a join pays for its registers only if it shares every load.
 _FEW_ITERATIONS = 8
-_BARRIER = Tensor(
-    "<barrier>", index.TRUE.dtype
-)  # Every statement reads it, and a Barrier writes it.
+# Every statement reads it, and a Barrier writes it.
+_BARRIER = Tensor("<barrier>", DType.BOOL)
 
 
 class _Loader(NamedTuple):
@@ -147,7 +146,7 @@ def _uses(statement: Stmt) -> tuple[tuple[Tensor, bool], ...]:
     """Each tensor that a statement touches, and whether it writes it."""
     if isinstance(statement, Alloc):
         return ((statement.tensor, True),)
-    waits = any(isinstance(site.statement, Barrier) for site in walk(Site(statement, (), ())))
+    waits = Barrier() in statements_in([statement])
     read, written = reads(statement), writes(statement)
     return (*((t, False) for t in read - written), *((t, True) for t in written), (_BARRIER, waits))
 

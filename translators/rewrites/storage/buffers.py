@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from loopfold.adt import Expr, Load, Map, Program, Stmt, Store, Tensor, Var, index, transform
+from loopfold.adt import Expr, Load, Map, Stmt, Store, Tensor, Var, index, transform
 from loopfold.adt.nesting import bodies_of, with_own_expressions
-from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.boxes import Box
 from loopfold.translators.analyses.footprints import element, element_at
 from loopfold.translators.analyses.regions import Region, within
 from loopfold.translators.analyses.sites import Frames, Site, walk
-from loopfold.translators.analyses.variables import fresh_name
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, sliced
 from loopfold.translators.rewrites.editing.scopes import Names
 
@@ -50,44 +48,33 @@ def redirected(
     return with_own_expressions(statement, lambda own: transform(own, redirect))
 
 
-class Sweeper:
-    """Writes loops over boxes, under names that a program does not use."""
+def sweep(
+    names: Names,
+    stem: str,
+    box: Box,
+    store: Callable[[tuple[Expr, ...]], Store],
+    only: tuple[Region, Frames] | None = None,
+) -> list[Stmt]:
+    """A store for each element of a box, or `only` for those in a region, inside some frames.
 
-    def __init__(self, program: Program) -> None:
-        self._program, self._taken = program, set(names_in(program))
-
-    def name(self, hint: str) -> str:
-        """A name that nothing else has."""
-        self._taken.add(name := fresh_name(hint, self._taken))
-        return name
-
-    def sweep(
-        self,
-        stem: str,
-        box: Box,
-        store: Callable[[tuple[Expr, ...]], Store],
-        only: tuple[Region, Frames] | None = None,
-    ) -> list[Stmt]:
-        """A store for each element of a box, or `only` for those in a region, inside some frames.
-
-        The loops are named for the tensor's axes: `stem_0`, `stem_1`, ...
-        """
-        loops = {
-            axis: (Var(self.name(f"{stem}_{axis}")), span.extent)
-            for axis, span in enumerate(box.spans)
-            if span.extent is not None
-        }
-        indices = tuple(
-            index.add(span.start, loops[axis][0]) if axis in loops else span.start
-            for axis, span in enumerate(box.spans)
-        )
-        nest: Stmt = store(indices)
-        for var, extent in reversed(loops.values()):
-            nest = Map(var, 0, extent, "serial", [nest])
-        if only is None:
-            return [nest]
-        region, frames = only
-        *_, innermost = walk(root := Site(nest, (), ()))
-        wanted = (region & element_at(indices)).without(element(len(indices)))
-        part = Part(innermost, wanted & within(innermost.frames))
-        return sliced([root], [part], within(frames), Names(self._program))
+    The loops are named for the tensor's axes: `stem_0`, `stem_1`, ...
+    """
+    loops = {
+        axis: (Var(names.name(f"{stem}_{axis}")), span.extent)
+        for axis, span in enumerate(box.spans)
+        if span.extent is not None
+    }
+    indices = tuple(
+        index.add(span.start, loops[axis][0]) if axis in loops else span.start
+        for axis, span in enumerate(box.spans)
+    )
+    nest: Stmt = store(indices)
+    for var, extent in reversed(loops.values()):
+        nest = Map(var, 0, extent, "serial", [nest])
+    if only is None:
+        return [nest]
+    region, frames = only
+    *_, innermost = walk(root := Site(nest, (), ()))
+    wanted = (region & element_at(indices)).without(element(len(indices)))
+    part = Part(innermost, wanted & within(innermost.frames))
+    return sliced([root], [part], within(frames), names)

@@ -20,9 +20,10 @@ from loopfold.translators.analyses.sites import (
     splice,
     top_level,
 )
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.placement.moving_stores import around
 from loopfold.translators.rewrites.rewrite import primitive
-from loopfold.translators.rewrites.storage.buffers import Buffer, Sweeper, redirected
+from loopfold.translators.rewrites.storage.buffers import Buffer, redirected, sweep
 
 
 @primitive
@@ -162,8 +163,8 @@ class _Cache:
     def __init__(
         self, program: Program, tensor: Tensor, suffix: str, uses: Sequence[Access], frames: Frames
     ) -> None:
-        self._tensor, self._frames, self._sweeper = tensor, frames, Sweeper(program)
-        box, name = box_around(tensor, uses, frames), self._sweeper.name(f"{tensor.name}_{suffix}")
+        self._tensor, self._frames, self._names = tensor, frames, Names(program)
+        box, name = box_around(tensor, uses, frames), self._names.name(f"{tensor.name}_{suffix}")
         self._buffer = Buffer(Tensor(name, tensor.dtype, box.shape), box)
         self.buffers, self.alloc = {tensor: self._buffer}, Alloc(self._buffer.tensor)
 
@@ -181,4 +182,4 @@ class _Cache:
         self, suffix: str, region: Region, store: Callable[[tuple[Expr, ...]], Store]
     ) -> list[Stmt]:
         stem = self._buffer.tensor.name + suffix
-        return self._sweeper.sweep(stem, self._buffer.box, store, (region, self._frames))
+        return sweep(self._names, stem, self._buffer.box, store, (region, self._frames))
