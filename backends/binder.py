@@ -11,7 +11,7 @@ from loopfold.adt.intervals import LARGEST_SIZE
 from loopfold.adt.printer import tensor_type
 from loopfold.backends import devices
 from loopfold.backends.sizes import Equation, Solution, is_known, value_of, values_of
-from loopfold.translators.analyses.overflow import outgrown_at
+from loopfold.translators.analyses.checked_integers import outgrown_at
 from loopfold.translators.analyses.variables import free_variables, sizes_of
 
 

@@ -16,8 +16,8 @@ from loopfold.adt.operators import CASTS
 from loopfold.backends.evaluator import affine
 from loopfold.backends.evaluator.lanes import Lanes, Value, is_array
 from loopfold.backends.evaluator.memory import largest, locate
-from loopfold.backends.evaluator.scalars import evaluate_one
-from loopfold.translators.analyses.overflow import OUTGROWN, is_checked, value_and_failure
+from loopfold.backends.evaluator.single_lane import evaluate_one
+from loopfold.translators.analyses.checked_integers import OUTGROWN, is_checked, value_and_failure
 
 
 def evaluate(roots: tuple[Expr, ...], lanes: Lanes) -> list[Value]:

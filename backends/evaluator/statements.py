@@ -6,7 +6,7 @@ from typing import assert_never
 from loopfold.adt import Call, Const, OpCall, Store, Var
 from loopfold.backends.calls import run_call
 from loopfold.backends.evaluator.affine import Affine, is_index
-from loopfold.backends.evaluator.cuts import pieces
+from loopfold.backends.evaluator.box_cutting import pieces
 from loopfold.backends.evaluator.expressions import evaluate, operate
 from loopfold.backends.evaluator.lanes import Lanes, Value, is_array
 from loopfold.backends.evaluator.memory import allocate, largest

@@ -9,9 +9,9 @@ import numpy as np
 
 from loopfold.adt import OPERATORS, Expr, Load, OpCall, Store, Tensor
 from loopfold.backends.evaluator.affine import steps_of
-from loopfold.backends.evaluator.cuts import affine_values, pieces
+from loopfold.backends.evaluator.axis_reductions import fold_axes
+from loopfold.backends.evaluator.box_cutting import affine_values, pieces
 from loopfold.backends.evaluator.expressions import evaluate, fail, function_of
-from loopfold.backends.evaluator.folds import fold_axes
 from loopfold.backends.evaluator.lanes import Lanes, Value
 from loopfold.backends.evaluator.memory import Place, locate
 from loopfold.translators.analyses.reductions import Reduction, as_ordered_reduction, as_reduction

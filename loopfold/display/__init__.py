@@ -5,10 +5,10 @@ from loopfold.display.counting import Costs, costs
 from loopfold.display.graphs import graph
 from loopfold.display.listings import code
 from loopfold.display.notebook import show_in_ipython
-from loopfold.display.orders import order
 from loopfold.display.picture import Picture, row
 from loopfold.display.refusals import refusal
 from loopfold.display.trees import tree
+from loopfold.display.visit_orders import order
 
 __all__ = [
     "Costs",

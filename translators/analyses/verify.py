@@ -31,9 +31,9 @@ from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
 from loopfold.adt.statements import LOOP_KINDS, SCOPES
 from loopfold.translators.analyses.accesses import accesses, touches, writes
-from loopfold.translators.analyses.bounds import check_bounds
+from loopfold.translators.analyses.checked_integers import is_checked
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.overflow import is_checked
+from loopfold.translators.analyses.index_checks import check_bounds
 from loopfold.translators.analyses.sites import Frames, Site, known_facts, walk
 from loopfold.translators.analyses.variables import defined_in, free_variables, loads_in, sizes_of
 

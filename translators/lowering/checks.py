@@ -33,8 +33,8 @@ from loopfold.adt.index import all_of
 from loopfold.adt.nesting import own_expressions
 from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.accesses import guarded_loads
-from loopfold.translators.analyses.bounds import unproved_limits
-from loopfold.translators.analyses.overflow import OUTGROWN, is_checked, value_and_failure
+from loopfold.translators.analyses.checked_integers import OUTGROWN, is_checked, value_and_failure
+from loopfold.translators.analyses.index_checks import unproved_limits
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
 from loopfold.translators.lowering.names import Names
 from loopfold.translators.rewrites.context import rewritten

@@ -10,20 +10,20 @@ from loopfold.translators.rewrites.cleanup.multiply_add import fuse_multiply_add
 from loopfold.translators.rewrites.cleanup.simplification import simplify
 from loopfold.translators.rewrites.context import LoopContext
 from loopfold.translators.rewrites.loops.distribution import fission
-from loopfold.translators.rewrites.loops.factoring import rfactor
 from loopfold.translators.rewrites.loops.interchange import reorder
 from loopfold.translators.rewrites.loops.kinds import bind, parallel, unroll, vectorize
 from loopfold.translators.rewrites.loops.merging import merge_loops
+from loopfold.translators.rewrites.loops.partial_reductions import rfactor
 from loopfold.translators.rewrites.loops.peeling import partition
 from loopfold.translators.rewrites.loops.tiling import fuse, split, tile
 from loopfold.translators.rewrites.placement.compute_at import compute_at
 from loopfold.translators.rewrites.placement.compute_at_reduction import compute_at_reduction
 from loopfold.translators.rewrites.placement.inlining import compute_inline
+from loopfold.translators.rewrites.placement.inlining_adjacent_stores import inline_translate
 from loopfold.translators.rewrites.placement.reverse_compute_at import (
     reverse_compute_at,
     reverse_compute_inline,
 )
-from loopfold.translators.rewrites.placement.run_inlining import inline_translate
 from loopfold.translators.rewrites.placement.simple_compute_at import simple_compute_at
 from loopfold.translators.rewrites.rewrite import Primitive, Rewrite
 from loopfold.translators.rewrites.storage.caches import cache_read, cache_write

@@ -16,7 +16,7 @@ from loopfold.adt import (
     Var,
 )
 from loopfold.translators.analyses.accesses import accesses
-from loopfold.translators.analyses.bounds import unproved_limits
+from loopfold.translators.analyses.index_checks import unproved_limits
 from loopfold.translators.analyses.sites import top_level
 from loopfold.translators.analyses.verify import verify
 

@@ -17,8 +17,8 @@ from loopfold.adt import (
 )
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.accesses import guarded_loads, reads, writes
-from loopfold.translators.analyses.bounds import unproved_limits
-from loopfold.translators.analyses.overflow import is_checked
+from loopfold.translators.analyses.checked_integers import is_checked
+from loopfold.translators.analyses.index_checks import unproved_limits
 from loopfold.translators.analyses.sites import Frames
 
 

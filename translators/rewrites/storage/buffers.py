@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from loopfold.adt import Expr, Load, Map, Stmt, Store, Tensor, Var, index, transform
 from loopfold.adt.nesting import bodies_of, with_own_expressions
-from loopfold.translators.analyses.boxes import Box
+from loopfold.translators.analyses.bounding_boxes import Box
 from loopfold.translators.analyses.footprints import element, element_at
 from loopfold.translators.analyses.regions import Region, within
 from loopfold.translators.analyses.sites import Frames, Site, walk

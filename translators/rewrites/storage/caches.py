@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from loopfold.adt import Alloc, Expr, Load, Program, Refused, Stmt, Store, Tensor
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.boxes import box_around
+from loopfold.translators.analyses.bounding_boxes import box_around
 from loopfold.translators.analyses.dataflow import exposed, is_exposed, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
 from loopfold.translators.analyses.footprints import element, enclosure, in_shape, touched

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from loopfold.adt import Alloc, Program, Stmt, Tensor
-from loopfold.translators.analyses.boxes import box_around
+from loopfold.translators.analyses.bounding_boxes import box_around
 from loopfold.translators.analyses.dataflow import carries, common_frames, is_exposed
 from loopfold.translators.analyses.lifetimes import Lifetime, temporaries
 from loopfold.translators.analyses.sites import Frames, Loop, Path

@@ -2,7 +2,7 @@ import pytest
 
 import loopfold as lf
 from tests.translators.rewrites.checks import counts, headers, refusal_of, rewritten
-from tests.translators.rewrites.test_inlining import EACH_I, EACH_J, program
+from tests.translators.rewrites.placement.test_inlining import EACH_I, EACH_J, program
 
 
 def test_loops_that_start_elsewhere_run_in_step():

@@ -9,8 +9,8 @@ import loopfold as lf
 from loopfold.adt import Alloc, postorder
 from loopfold.testing import assert_equivalent, random_program
 from tests.translators.rewrites.checks import counts, headers, parsed, refusal_of, rewritten
+from tests.translators.rewrites.placement.test_inlining import EACH_I, EACH_J, program
 from tests.translators.rewrites.tangles import random_step, tangled_program
-from tests.translators.rewrites.test_inlining import EACH_I, EACH_J, program
 
 MAKE_B = f"{EACH_I} B[i] = A[i] + 1"
 

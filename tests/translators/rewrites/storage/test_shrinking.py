@@ -6,7 +6,7 @@ import loopfold as lf
 from loopfold.adt import Alloc, Load, Map, Param, Program, Store, Tensor, Var
 from loopfold.translators.analyses.sites import find_alloc
 from tests.translators.rewrites.checks import counts, rewritten
-from tests.translators.rewrites.test_inlining import EACH_I, program
+from tests.translators.rewrites.placement.test_inlining import EACH_I, program
 
 EACH_K = "    for k in range(8):"
 

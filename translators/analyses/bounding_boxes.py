@@ -7,8 +7,8 @@ from typing import NamedTuple
 from loopfold.adt import Const, Expr, OpCall, Tensor, Var, index
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.bounds import unproved_limits
 from loopfold.translators.analyses.footprints import element, extremes
+from loopfold.translators.analyses.index_checks import unproved_limits
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.regions import variables_of, within
 from loopfold.translators.analyses.sites import Frames, Loop

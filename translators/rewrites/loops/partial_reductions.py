@@ -18,7 +18,7 @@ from loopfold.adt import (
     index,
 )
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.boxes import Span, box_around
+from loopfold.translators.analyses.bounding_boxes import Span, box_around
 from loopfold.translators.analyses.dependences import (
     carried_conflict,
     only_reduction,

@@ -2,7 +2,7 @@ import pytest
 
 import loopfold as lf
 from tests.translators.rewrites.checks import counts, headers, refusal_of, rewritten
-from tests.translators.rewrites.test_inlining import EACH_I, EACH_J, last_line, program
+from tests.translators.rewrites.placement.test_inlining import EACH_I, EACH_J, last_line, program
 
 MAKE_B = f"{EACH_I} B[i] = A[i] + 1"
 

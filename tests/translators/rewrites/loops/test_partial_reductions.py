@@ -3,8 +3,8 @@ import pytest
 
 import loopfold as lf
 from tests.translators.rewrites.checks import counts, parsed, refusal_of, rewritten
-from tests.translators.rewrites.test_inlining import EACH_I, program
-from tests.translators.rewrites.test_placement import buffers
+from tests.translators.rewrites.placement.test_compute_at import buffers
+from tests.translators.rewrites.placement.test_inlining import EACH_I, program
 
 EACH_K = "for k in range(8):"
 COLUMN_SUMS = """

@@ -2,8 +2,8 @@ import pytest
 
 import loopfold as lf
 from tests.translators.rewrites.checks import counts, headers, parsed, refusal_of, rewritten
-from tests.translators.rewrites.test_inlining import EACH_I, EACH_J, program
-from tests.translators.rewrites.test_placement import buffers
+from tests.translators.rewrites.placement.test_compute_at import buffers
+from tests.translators.rewrites.placement.test_inlining import EACH_I, EACH_J, program
 
 MATMUL = """
 def f(A: f32[N, K], B: f32[K, M], C: InOut[f32[N, M]]):
