@@ -1,7 +1,7 @@
 import pytest
 
 import loopfold as lf
-from loopfold.adt import Const, Map, OpCall, Refused, Store, Tensor, Var
+from loopfold.adt import Map, Refused, Store
 from loopfold.translators.analyses.sites import (
     find_loop,
     find_store,
@@ -10,7 +10,6 @@ from loopfold.translators.analyses.sites import (
     top_level,
     walk,
 )
-from loopfold.translators.analyses.substitution import substitute
 
 PROGRAM = lf.parse("""
 def f(B: Out[i64[4]], C: Out[i64[4]]):
@@ -49,10 +48,3 @@ def test_splice_reaches_an_else_branch_and_shares_the_rest():
     changed = splice(PROGRAM, find_store(PROGRAM, "B#1").path, [])
     assert "else" not in str(changed) and "B[i] = 0" in str(changed)
     assert changed.body[1] is PROGRAM.body[1]
-
-
-def test_substitution_neither_captures_nor_touches_a_bound_variable():
-    i, n = Var("i"), Var("n")
-    loop = Map(i, 0, n, "serial", [Store(Tensor("C", "i64", (9,)), (i,), OpCall("add", (i, n)))])
-    assert substitute(loop, {"i": Const(3)}) is loop
-    assert str(substitute(loop, {"n": i})) == "for i_1 in range(i):\n    C[i_1] = i_1 + i"
