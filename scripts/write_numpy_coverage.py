@@ -69,7 +69,7 @@ def attributes():
         if name.startswith("_"):
             continue
         function = getattr(np, name, None)
-        if name not in (*tracer.METHODS.split(), *vars(tracer.Tracer)):
+        if name not in (*tracer.METHODS.split(), *tracer.PROPERTIES, *dir(tracer.Tracer)):
             yield name, "not traced"
         elif callable(function) and function in CALLED:
             yield name, of_function(function)

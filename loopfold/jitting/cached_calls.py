@@ -123,14 +123,12 @@ def _window(base: Any, start: Any, shape: Any, steps: Any, writeable: bool) -> A
     return as_strided(first, shape, strides, writeable=writeable)
 
 
-def _spaced(array: Any, steps: Sequence[int] = (), writeable: bool = True) -> Any:
+def _spaced(array: Any, steps: Sequence[int] = ()) -> Any:
     """A copy with these gaps and directions, or else with the array's own."""
     xp = devices.require_cupy() if devices.is_on_device(array) else np
     steps = steps or [stride // array.itemsize for stride in array.strides]
     copy = memory.strided(xp.empty, array.shape, steps, array.dtype)
     copy[...] = array
-    if xp is np and not writeable:
-        copy.flags.writeable = False
     return copy
 
 
@@ -139,7 +137,7 @@ def _output_types(returned: results.Returned, value: Any) -> dict[int, Any]:
     match returned:
         case results.Output(place):
             return {place: value.dtype}
-        case results.Window(base) | results.Spaced(base):
+        case results.Window(base):
             return _output_types(base, value)
         case results.Collection(_, parts):
             return dict(ChainMap(*map(_output_types, parts, items_of(value) or ())))
@@ -176,6 +174,8 @@ class _Code:
         """What is returned twice is one object."""
         self._passed: dict[Tensor, str] = {}
         """What the kernel gets for an argument that may have to be copied."""
+        self._spread: dict[int, str] = {}
+        """The copies of outputs that have gaps."""
         self._learnt: str | None = None
         """The table of the outputs' types, where NumPy has to show them."""
         for reading in readings:
@@ -360,13 +360,14 @@ class _Code:
                 return self.constant(value)
             case Reading():
                 return self.names[returned]
-            case results.Output(place, scalar):
-                return self.outputs[place] + ("[()]" if scalar else "")
+            case results.Output(place, scalar, gaps):
+                if gaps and place not in self._spread:
+                    spread = f"{self.constant(_spaced)}({self.outputs[place]}, {gaps})"
+                    self._spread[place] = self.local(spread)
+                return self._spread.get(place, self.outputs[place]) + ("[()]" if scalar else "")
             case results.Window(base, start, shape, strides, writeable):
                 parts = [_tuple([*map(self.expression, part)]) for part in (start, shape, strides)]
                 return f"window({self.result(base)}, {', '.join(parts)}, {writeable})"
-            case results.Spaced(base, strides, writeable):
-                return f"{self.constant(_spaced)}({self.result(base)}, {strides}, {writeable})"
             case results.Collection(kind, items, keys):
                 values = _tuple([self.result(item) for item in items])
                 if kind is dict:

@@ -33,34 +33,16 @@ class _Parcel(io.BytesIO):
         return super().write(data)
 
 
-def packed(call: Any, holes: Sequence[Any]) -> bytes | None:
-    """A call as it is now, less the `holes`, or None if it is large or does not pickle.
+def packed(call: Any) -> bytes | None:
+    """A call as it is now, or None if it is large or does not pickle.
 
     As bytes, it reaches even a worker that cannot import the function.
     """
-    numbers, parcel = {id(hole): number for number, hole in enumerate(holes)}, _Parcel()
-
-    class Packer(import_module("cloudpickle").Pickler):  # type: ignore[misc]
-        def persistent_id(self, value: Any) -> int | None:
-            return numbers.get(id(value))
-
     try:
-        Packer(parcel).dump(call)
+        import_module("cloudpickle").dump(call, parcel := _Parcel())
     except _CANNOT_PICKLE:
         return None
     return parcel.getvalue()
-
-
-def unpacked(parcel: bytes | None, fillings: Sequence[Any]) -> Any:
-    """The call, with its holes filled."""
-    if parcel is None:
-        raise cannot_compute("the function is too large to send, or does not pickle")
-
-    class Unpacker(pickle.Unpickler):
-        def persistent_load(self, number: int) -> Any:
-            return fillings[number]
-
-    return Unpacker(io.BytesIO(parcel)).load()
 
 
 def around(chunk: Any, place: Sequence[int], cuts: Sequence[Sequence[int]], dtype: Any) -> Any:

@@ -5,6 +5,7 @@ for a chunk that no kernel can take.
 """
 
 import hashlib
+import pickle
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum
@@ -21,7 +22,7 @@ import numpy as np
 from loopfold.adt import Param, Program, Refused
 from loopfold.adt.refusal import accepted
 from loopfold.backends import Kernel, build, memory
-from loopfold.jitting import chunks_without_jit
+from loopfold.jitting import chunks_without_jit as without_jit
 from loopfold.jitting.cached_calls import CHANGED, MISS, make_lazy_entry
 from loopfold.jitting.compiling import Scheduled, WillNotRun, scheduled
 from loopfold.jitting.explanation import explain
@@ -84,14 +85,12 @@ class _Job(NamedTuple):
     """A digest of the trace and of the NumPy values that it reads."""
     cuts: Sequence[Cuts]
     """Of each input, and then of each output."""
-    lazy: Sequence[int]
-    """Which inputs are Dask arrays."""
 
 
-class _Output(int):
-    """Stands for an output, by its number."""
+class _Numbered(int):
+    """Stands for an input or an output."""
 
-    def __getitem__(self, index: tuple[()]) -> "_Output":
+    def __getitem__(self, index: tuple[()]) -> "_Numbered":
         return self
 
 
@@ -143,14 +142,14 @@ class ChunkedCall:
         """Where each output is among the leaves of the result, if the call still means the same."""
         count = sum(param.mode == "out" for param in self._traced.program.params)
 
-        def launch(*values: Any) -> list[_Output]:
+        def launch(*values: Any) -> list[_Numbered]:
             if self._meaning(self._given(values)) != meaning:
-                raise chunks_without_jit.cannot_compute("what the function reads has changed since")
-            return list(map(_Output, range(count)))
+                raise without_jit.cannot_compute("what the function reads has changed since")
+            return list(map(_Numbered, range(count)))
 
         found = leaves(self._returned(launch))
-        places = {leaf: place for place, leaf in enumerate(found) if type(leaf) is _Output}
-        return [places[_Output(number)] for number in range(count)]
+        places = {leaf: place for place, leaf in enumerate(found) if type(leaf) is _Numbered}
+        return [places[_Numbered(number)] for number in range(count)]
 
     def _given(self, values: Sequence[Any]) -> dict[Param, Any]:
         """Each input as a Dask array, or else as a NumPy array that later writes do not reach."""
@@ -209,9 +208,8 @@ class ChunkedCall:
             whole = ((self._dimensions.extent(size) or 0,) for size in param.tensor.shape)
             return tuple(map(chunks.get, dimensions(param), whole))
 
-        lazy = [number for number, value in enumerate(given.values()) if is_dask_array(value)]
         layouts, meaning = [cuts(param) for param in (*given, *outputs)], self._meaning(given)
-        job = _Job(plan.program, self._backend, plan.tables, parcel, meaning, layouts, lazy)
+        job = _Job(plan.program, self._backend, plan.tables, parcel, meaning, layouts)
         name = self._name(given, job)
         inputs = {
             param: value.rechunk(cuts(param))
@@ -244,10 +242,10 @@ class ChunkedCall:
         return results
 
     def _parcel(self, values: Sequence[Any]) -> bytes | None:
-        """The call, with a hole for each Dask array that the program reads."""
-        holes = {id(value): value for value in values if id(value) in self._real}
-        arguments = map_leaves(lambda x: holes.get(id(x), self._restored(x)), self._arguments)
-        return chunks_without_jit.packed((self._function, arguments), list(holes.values()))
+        """The call, with its number among the inputs in place of each Dask array."""
+        numbers = {id(x): _Numbered(n) for n, x in enumerate(values) if id(x) in self._real}
+        arguments = map_leaves(lambda x: numbers.get(id(x), x), self._arguments)
+        return without_jit.packed((self._function, arguments))
 
     def _name(self, given: Mapping[Param, Any], job: _Job) -> str:
         """The stem of the keys. Tasks with one key share a result, so it covers all they read."""
@@ -276,7 +274,7 @@ def _run_chunk(
     """What a worker does. It compiles the program the first time that it sees it."""
     params, count = job.program.params, len(blocks)
     read = [param.tensor.dtype.numpy for param in params if param.mode != "out"]
-    if watched_errors() or any(map(chunks_without_jit.is_stray, blocks, read)):
+    if watched_errors() or any(map(without_jit.is_stray, blocks, read)):
         return _run_without_jit(job, places, blocks, read)
     inputs = iter(
         [*(np.require(block, requirements=["C", "A"]) for block in blocks), *starts, *job.tables]
@@ -294,15 +292,15 @@ def _run_without_jit(
     job: _Job, places: Sequence[Sequence[int]], blocks: Sequence[Any], dtypes: Sequence[Any]
 ) -> list[Any]:
     """The chunks of the outputs, from Dask's own operations on the chunks of the inputs."""
-    count = len(blocks)
-    wholes = [
-        chunks_without_jit.around(blocks[n], places[n], job.cuts[n], dtypes[n]) for n in job.lazy
-    ]
-    function, (args, kwargs) = chunks_without_jit.unpacked(job.parcel, wholes)
+    if job.parcel is None:
+        raise without_jit.cannot_compute("the function is too large to send, or does not pickle")
+    function, arguments = pickle.loads(job.parcel)
+    inputs, count = list(zip(blocks, places, job.cuts, dtypes, strict=False)), len(blocks)
+    args, kwargs = map_leaves(
+        lambda x: without_jit.around(*inputs[x]) if type(x) is _Numbered else x, arguments
+    )
     call = ChunkedCall(function, (args, kwargs), job.backend, None)
     outputs = call.places_of_outputs(job.meaning)
     results = leaves(function(*args, **kwargs))
     wanted = zip(outputs, job.cuts[count:], places[count:], strict=True)
-    return [
-        chunks_without_jit.chunk_of(results[output], place, cuts) for output, cuts, place in wanted
-    ]
+    return [without_jit.chunk_of(results[output], place, cuts) for output, cuts, place in wanted]

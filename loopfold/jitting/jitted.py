@@ -69,14 +69,10 @@ class Jitted(Transparent):
     __wrapped__: Callable[..., Any]
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        backend: str | None,
-        schedule: Rewrite | None,
-        strict: bool,
+        self, fn: Callable[..., Any], backend: str | None, schedule: Rewrite | None, strict: bool
     ) -> None:
-        functools.update_wrapper(self, function, updated=())
-        name = getattr(function, "__qualname__", type(function).__name__)
+        functools.update_wrapper(self, fn, updated=())
+        name = getattr(fn, "__qualname__", type(fn).__name__)
         self._name: str = name.removesuffix("._nameable")
         self._backend, self._schedule, self._strict = backend, schedule, strict
         self._histories: dict[frozenset[str], History] = {}
@@ -162,7 +158,8 @@ class Jitted(Transparent):
         except (WillNotRun, WrongDevice):
             raise
         except Refused as refused:
-            raise Untraceable(refused.refusal, traced.readings, traced.program.assumes) from None
+            facts = traced.program.assumes
+            raise Untraceable(refused.refusal, traced.readings, facts, raised=False) from None
         reordered = self._schedule is not None and not kernel.on_device and may_stop_midway(traced)
         traced = replace(traced, program=program, sources=(*traced.sources, *tables))
         tuned = self._schedule is None and backend not in ("numpy", "cupy")
@@ -197,30 +194,29 @@ class Jitted(Transparent):
         if self._strict:
             raise Refused(replace(refusal, step=f"jit of {self._name}"))
         self._warned = True
-        message = f"{self._name} runs as plain NumPy: {replace(refusal, step='')}"
-        warnings.warn(message, FallbackWarning, stacklevel=4)
+        warnings.warn(self._as_plain_numpy(refusal), FallbackWarning, stacklevel=4)
 
     @interruptible
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """How a call with these arguments runs, or why it falls back. Nothing is computed."""
-        watched, refusal = watched_errors(), self._history().known_refusal((args, kwargs))
+        call, history = (args, kwargs), self._history()
         try:
-            if refusal is None and holds_dask_arrays((args, kwargs)):
-                return self._chunked((args, kwargs)).explain()
-            if refusal is None:
-                with _compiling, np.errstate(all="ignore"):
-                    traced = trace_call(self.__wrapped__, args, kwargs, watched=watched)
-                    backend = backend_for(traced, self._backend)
-                    plan = self._plan(traced, backend)
-                report = explain(traced.program, plan, backend, traced.sizes)
-                if traced.alarm is not None:
-                    report = f"{_ALARM}\n{report}"
-                shortcut = self._shortcut(traced, backend)
-                return f"{shortcut}\n{report}" if shortcut else report
+            if (known := history.known_refusal(call)) is not None:
+                raise Refused(known)
+            if holds_dask_arrays(call):
+                return self._chunked(call).explain()
+            with _compiling, np.errstate(all="ignore"):
+                traced = trace_call(self.__wrapped__, args, kwargs, watched=history.watched)
+                backend = backend_for(traced, self._backend)
+                report = explain(traced.program, self._plan(traced, backend), backend, traced.sizes)
+            notes = self._shortcut(traced, backend), traced.alarm is not None and _ALARM
+            return "".join(f"{note}\n" for note in notes if note) + report
         except (WillNotRun, WrongDevice):
             raise
         except Refused as refused:
-            refusal = refused.refusal
+            return self._as_plain_numpy(refused.refusal)
+
+    def _as_plain_numpy(self, refusal: Refusal) -> str:
         return f"{self._name} runs as plain NumPy: {replace(refusal, step='')}"
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from loopfold.adt import DType, Expr, Refused, cast, index
+from loopfold.adt import DType, Expr, Load, Refused, cast, index
 from loopfold.tracing.basic_indexing import fitted, get_view, is_integer, set_view, sliced
 from loopfold.tracing.elementwise import broadcast, check_fits
 from loopfold.tracing.formulas import op
@@ -47,6 +47,10 @@ class _Lookup:
             place = op("where", op("less", given, 0), op("add", given, size), given)
             found.append(op("minimum", op("maximum", place, 0), index.subtract(size, 1)))
         return tuple(found)
+
+    def element(self, at: Indices) -> Load:
+        """One of the base's."""
+        return self.base.at(self.indices(at))
 
 
 def _parts(recording: Recording, key: Any) -> list[Any]:
@@ -137,9 +141,7 @@ def _first_outside(recording: Recording, table: View, size: Expr) -> View:
 def _gathered(recording: Recording, lookup: _Lookup, order: Order) -> View:
     base, tables, shape = lookup.base, list(lookup.tables.values()), lookup.shape
     if base.dtype.computable:
-        return recording.compute(
-            base.dtype, shape, [base, *tables], lambda at: base.at(lookup.indices(at)), order
-        )
+        return recording.compute(base.dtype, shape, [base, *tables], lookup.element, order)
 
     def place(at: Indices) -> Expr:
         return flat_index(base.place(lookup.indices(at)), base.buffer.shape)
@@ -180,7 +182,8 @@ def get_item(recording: Recording, view: View, key: Any) -> View | Selection:
         if sum(map(_is_advanced, parts)) > 1:
             raise Refused("which view an index selects depends on its value")
         anywhere = sliced(recording, view, tuple(0 if _is_advanced(x) else x for x in parts))
-        return recording.borrow(result, view, anywhere.strides)
+        recording.borrow(result, view)
+        return recording.with_gaps(result, anywhere.strides)
     return result
 
 
@@ -218,16 +221,15 @@ def _scatter(recording: Recording, lookup: _Lookup, value: Any, ufunc: np.ufunc 
     if ufunc is not None:  # NumPy has no subtraction of booleans, for one.
         ufunc.resolve_dtypes((base.dtype.numpy, values.dtype.numpy, None))
 
-    def place(at: Indices) -> Any:
-        return base.at(lookup.indices(at))
-
     def element(at: Indices) -> Expr:
         new = values.at(at)
-        return cast(new if ufunc is None else apply_ufunc(ufunc, [place(at), new]), base.dtype)
+        return cast(
+            new if ufunc is None else apply_ufunc(ufunc, [lookup.element(at), new]), base.dtype
+        )
 
     recording.before_write(base)
     reads = (base, values, *lookup.tables.values())
-    recording.record(Scatter(base, reads, element, lookup.shape, place))
+    recording.record(Scatter(base, reads, element, lookup.shape, lookup.element))
 
 
 @traces(np.take)

@@ -13,7 +13,7 @@ from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
 from loopfold.tracing.formulas import exponent_of, fraction_of, op
 from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.reductions import reduce_ufunc
+from loopfold.tracing.reductions import nan_as_worst, reduce_ufunc
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE
 from loopfold.tracing.symbolic_numbers import Number, pinned
@@ -28,10 +28,8 @@ def _with_rank(recording: Recording, a: Any, rank: int) -> View:
     return view if view.ndim >= rank else get_view(recording, view, (None,) * (rank - view.ndim))
 
 
-RULES[np.atleast_1d], RULES[np.atleast_2d] = (
-    partial(_with_rank, rank=1),
-    partial(_with_rank, rank=2),
-)
+RULES[np.atleast_1d] = partial(_with_rank, rank=1)
+RULES[np.atleast_2d] = partial(_with_rank, rank=2)
 
 
 @traces(np.column_stack)
@@ -116,9 +114,7 @@ def _isclose(
     atol: Any = 1e-8,
     equal_nan: bool = False,
 ) -> View:
-    def of(ufunc: np.ufunc, *operands: Any) -> View:
-        return call_ufunc(recording, ufunc, *operands)
-
+    of = partial(call_ufunc, recording)
     finite: Any
     if type(b) in (int, float, Number):  # Python works out the tolerance, which stays weak.
         b = float(b)
@@ -126,10 +122,8 @@ def _isclose(
     else:
         b = as_view(recording, b)
         b = b if b.dtype.kind == "f" else converted(recording, b, DType.F64)
-        reach, finite = (
-            of(np.add, atol, of(np.multiply, rtol, of(np.absolute, b))),
-            of(np.isfinite, b),
-        )
+        reach = of(np.add, atol, of(np.multiply, rtol, of(np.absolute, b)))
+        finite = of(np.isfinite, b)
     near = of(np.less_equal, of(np.absolute, of(np.subtract, a, b)), reach)
     close = of(np.logical_or, of(np.logical_and, near, finite), of(np.equal, a, b))
     if equal_nan:
@@ -181,13 +175,11 @@ def _copyto(
         if not recording.symbols.equal(src.shape[0], ONE):
             raise ValueError("the source does not broadcast to the shape of the destination")
         src = sliced(recording, src, 0)
-    if as_view(recording, src).dtype == DType.BOOL:  # There is no `positive` of booleans.
-        call_ufunc(recording, np.absolute, src, out=dst, where=where, casting=casting)
-    elif type(src) in (int, float, Number):
-        typed = np.result_type(as_view(recording, dst).dtype.numpy, pinned(src)).type(pinned(src))
-        call_ufunc(recording, np.positive, typed, out=dst, where=where, casting=casting)
-    else:
-        call_ufunc(recording, np.positive, src, out=dst, where=where, casting=casting)
+    # There is no `positive` of booleans.
+    same = np.absolute if as_view(recording, src).dtype == DType.BOOL else np.positive
+    if type(src) in (int, float, Number):
+        src = np.result_type(as_view(recording, dst).dtype.numpy, pinned(src)).type(pinned(src))
+    call_ufunc(recording, same, src, out=dst, where=where, casting=casting)
 
 
 @traces(np.count_nonzero)
@@ -203,9 +195,8 @@ def _count_nonzero(
 
 def _counted(recording: Recording, view: View, axis: Any, keepdims: bool) -> View:
     """How many elements are not NaN."""
-    return _count_nonzero(
-        recording, call_ufunc(recording, np.equal, view, view), axis, keepdims=keepdims
-    )
+    known = call_ufunc(recording, np.equal, view, view)
+    return _count_nonzero(recording, known, axis, keepdims=keepdims)
 
 
 @traces(np.nanmean)
@@ -225,19 +216,14 @@ def _nan_extreme(
     view = as_view(recording, a)
     if view.dtype.kind != "f":
         return reduce_ufunc(recording, ufunc, view, axis, keepdims=keepdims)
-    other, worst = (np.fmax, -np.inf) if ufunc is np.maximum else (np.fmin, np.inf)
-    best = reduce_ufunc(
-        recording, ufunc, call_ufunc(recording, other, view, worst), axis, keepdims=keepdims
-    )
-    return scalar_if_0d(
-        RULES[np.where](recording, _counted(recording, view, axis, keepdims), best, np.nan)
-    )
+    numbers = nan_as_worst(recording, ufunc, view)
+    best = reduce_ufunc(recording, ufunc, numbers, axis, keepdims=keepdims)
+    count = _counted(recording, view, axis, keepdims)
+    return scalar_if_0d(RULES[np.where](recording, count, best, np.nan))
 
 
-RULES[np.nanmax], RULES[np.nanmin] = (
-    partial(_nan_extreme, np.maximum),
-    partial(_nan_extreme, np.minimum),
-)
+RULES[np.nanmax] = partial(_nan_extreme, np.maximum)
+RULES[np.nanmin] = partial(_nan_extreme, np.minimum)
 
 
 @traces(np.nan_to_num)

@@ -1,5 +1,6 @@
 """How a NumPy function is traced: by its rule if that can be done, or else as a Call."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -47,16 +48,12 @@ def _has_other_type(value: Any) -> bool:
     return isinstance(value, complex | np.complexfloating | np.float16)
 
 
-def _first_of(
-    fused: Rule | None, called: Rule, recording: Recording, /, *args: Any, **options: Any
-) -> Any:
+def _first_of(fused: Rule | None, called: Rule, /, *args: Any, **options: Any) -> Any:
     """A rule writes nothing until it is sure to succeed, and a Call raises NumPy's own errors."""
     if fused is not None:
-        try:
-            return fused(recording, *args, **options)
-        except (ArithmeticError, LookupError, TypeError, ValueError):
-            pass
-    return called(recording, *args, **options)
+        with suppress(ArithmeticError, LookupError, TypeError, ValueError):
+            return fused(*args, **options)
+    return called(*args, **options)
 
 
 def _into(recording: Recording, out: Any, result: Any) -> View:
@@ -129,12 +126,7 @@ def trace_ufunc(
 
 
 def _elementwise(ufunc: np.ufunc, recording: Recording, /, *args: Any, **options: Any) -> Any:
-    def fused(recording: Recording, /, *args: Any, **options: Any) -> View:
-        return call_ufunc(recording, ufunc, *args, **options)
-
-    def called(
-        recording: Recording, /, *args: Any, out: Any, where: Any = True, **options: Any
-    ) -> Any:
+    def called(*args: Any, out: Any, where: Any = True, **options: Any) -> Any:
         if where is not True and ufunc is np.power:  # It would raise for the elements left out.
             raise Refused("an integer is raised to a power that may be negative")
         result = by_element(recording, ufunc, *args, **options)
@@ -142,8 +134,9 @@ def _elementwise(ufunc: np.ufunc, recording: Recording, /, *args: Any, **options
             raise Refused(f"where= of {ufunc.__name__} is traced only with out=")
         return result if out is None else _stored(recording, out, result, where, options)
 
+    fused = partial(call_ufunc, recording, ufunc)
     other_type = _holds_other_type(args, options["out"])
-    return _first_of(None if other_type else fused, called, recording, *args, **options)
+    return _first_of(None if other_type else fused, called, *args, **options)
 
 
 def _stored(recording: Recording, out: Any, result: View, where: Any, options: Any) -> View:
@@ -167,10 +160,9 @@ def _several(
     recording: Recording, ufunc: np.ufunc, outs: Any, /, *args: Any, **options: Any
 ) -> Any:
     where = options.pop("where", True)
-    fused = None if _holds_other_type(args) else RULES.get(ufunc)
-    results = _first_of(
-        fused, lambda r, *a, **k: by_element(r, ufunc, *a, **k), recording, *args, **options
-    )
+    rule = None if _holds_other_type(args) else RULES.get(ufunc)
+    fused, called = rule and partial(rule, recording), partial(by_element, recording, ufunc)
+    results = _first_of(fused, called, *args, **options)
     if where is not True and any(out is None for out in outs):
         raise Refused(f"where= of {ufunc.__name__} is traced only with out=")
     return tuple(

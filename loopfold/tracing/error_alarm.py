@@ -13,6 +13,7 @@ import numpy as np
 
 from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, cast, fold
 from loopfold.adt.operators import CASTS
+from loopfold.tracing.formulas import op
 from loopfold.tracing.recording import Assign, Element, LibraryCall, Operation, Recording, Reduce
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.sizes import Shape
@@ -57,12 +58,12 @@ def _checks(operation: Operation, tiny: bool) -> Iterator[tuple[Shape, tuple[Vie
     match operation:
         case Assign(target, reads, element):
             yield target.shape, reads, lambda at: _doubt(element(at), tiny, not target.shape)
-        case Reduce(target, reads, element, shape, op=op) if op != "add" and (
-            op != "multiply" or target.dtype.kind != "f"
-        ):
-            yield shape, reads, lambda at: _doubt(element(at), tiny, scalar=False)
         case Reduce(_, reads, element, shape, op="add", initial=initial):
             yield shape, reads, lambda at: _any(in_a_term(element, at), _extreme(initial, tiny))
+        case Reduce(target, reads, element, shape, op=how) if (
+            how != "multiply" or target.dtype.kind != "f"
+        ):
+            yield shape, reads, lambda at: _doubt(element(at), tiny, scalar=False)
         case LibraryCall(function=function) if function in _SILENT_CALLS.split():
             pass
         case LibraryCall(_, reads, function) if function in _SOLVERS.split() and all(
@@ -87,9 +88,9 @@ def _doubt(root: Expr, tiny: bool, scalar: bool) -> Expr:
         match node:
             case OpCall("select", (test, _, _)) if any(x is not _NO for x in below[1:]):
                 return _any(below[0], OpCall("select", (test, *below[1:])))
-            case OpCall("and" | "or" as op, (test, _)) if below[1] is not _NO:
-                return _any(below[0], OpCall(op, (test, below[1])))
-            case OpCall(op) if op not in _SILENT.split() or node.dtype.kind in "iu":
+            case OpCall("and" | "or" as lazy, (test, _)) if below[1] is not _NO:
+                return _any(below[0], OpCall(lazy, (test, below[1])))
+            case OpCall() if node.op not in _SILENT.split() or node.dtype.kind in "iu":
                 return _any(*below, *_hazards(node, tiny, scalar))
         return _NO if isinstance(node, Load) else _any(*below)
 
@@ -100,17 +101,17 @@ def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:
     first, last = node.args[0], node.args[-1]
     if node.dtype.kind == "f":
         if node.op in _ARITHMETIC:
-            yield OpCall("logical_not", (OpCall("isfinite", (node,)),))
+            yield op("logical_not", op("isfinite", node))
         else:
             yield from (_extreme(number, tiny) for number in (node, *node.args))
         if tiny and node.op in _MAY_UNDERFLOW:
-            small = _is("less_equal", OpCall("absolute", (node,)), np.finfo(node.dtype.numpy).tiny)
+            small = _is("less_equal", op("absolute", node), np.finfo(node.dtype.numpy).tiny)
             factors = node.args if node.op == "multiply" else [first]
             yield _all(small, *(_is("not_equal", factor, 0) for factor in factors))
     elif first.dtype.kind == "f" and node.op in CASTS:
         limits = np.iinfo(node.dtype.numpy)
         fits = _all(_is("greater_equal", first, limits.min), _is("less", first, limits.max + 1))
-        yield OpCall("logical_not", (fits,))
+        yield op("logical_not", fits)
     elif node.op in ("floor_divide", "remainder", "fmod"):
         yield _is("equal", last, 0)
         yield _is("equal", first, np.iinfo(node.dtype.numpy).min) if node.dtype.kind == "i" else _NO
@@ -124,9 +125,9 @@ def _extreme(number: Expr, tiny: bool) -> Expr:
     """Whether a number is a float that is not moderate."""
     if number.dtype.kind != "f":
         return _NO
-    limits, size = np.finfo(number.dtype.numpy), OpCall("absolute", (number,))
+    limits, size = np.finfo(number.dtype.numpy), op("absolute", number)
     highest, lowest = float(limits.max) ** 0.5 / 2**20, float(limits.tiny) ** 0.5 / limits.eps
-    large = OpCall("logical_not", (_is("less", size, highest),))
+    large = op("logical_not", _is("less", size, highest))
     small = _all(_is("less", size, lowest), _is("not_equal", size, 0))
     return _any(large, small if tiny else _NO)
 
@@ -136,9 +137,9 @@ def _is(comparison: str, number: Expr, bound: float) -> Expr:
 
 
 def _all(*tests: Expr) -> Expr:
-    return reduce(lambda a, b: OpCall("logical_and", (a, b)), tests)
+    return reduce(partial(op, "logical_and"), tests)
 
 
 def _any(*tests: Expr) -> Expr:
     open_tests = [test for test in dict.fromkeys(tests) if test is not _NO]
-    return reduce(lambda a, b: OpCall("logical_or", (a, b)), open_tests or [_NO])
+    return reduce(partial(op, "logical_or"), open_tests or [_NO])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import DType, Refused
+from loopfold.adt import DType, Expr, Refused
 from loopfold.tracing.basic_indexing import is_integer, set_view, sliced, stored
 from loopfold.tracing.constructors import astype
 from loopfold.tracing.elementwise import assign, check_fits
@@ -76,22 +76,17 @@ def set_masked(recording: Recording, view: View, parts: Sequence[Any], value: An
         raise Refused(UNKNOWN_LENGTH)
     value, mask = stored(recording, value, base.dtype), _spread(recording, mask, base.ndim - first)
     if base.dtype.computable:
-        assign(
-            recording,
-            base,
-            lambda m, new, old: op("where", m, convert(new, old.dtype), old),
-            mask,
-            value,
-            base,
-        )
+        assign(recording, base, _where_chosen, mask, value, base)
         return
-    new, chosen = (
-        astype(recording, as_view(recording, value), base.dtype.numpy),
-        recording.empty(base.dtype, base.shape),
-    )
+    new = astype(recording, as_view(recording, value), base.dtype.numpy)
+    chosen = recording.empty(base.dtype, base.shape)
     check_fits(recording, [new.shape], base.shape)
     recording.call("where", [mask, new, base], [chosen])
     set_view(recording, base, ..., chosen)
+
+
+def _where_chosen(mask: Expr, new: Any, old: Expr) -> Expr:
+    return op("where", mask, convert(new, old.dtype), old)
 
 
 def by_element(rule: Callable[..., Any], recording: Recording, /, *args: Any, **kwargs: Any) -> Any:

@@ -179,10 +179,8 @@ def _triangle(keep: str, recording: Recording, m: Any, k: int = 0) -> View:
     return recording.compute(view.dtype, view.shape, [view], element, order)
 
 
-RULES[np.triu], RULES[np.tril] = (
-    partial(_triangle, "greater_equal"),
-    partial(_triangle, "less_equal"),
-)
+RULES[np.triu] = partial(_triangle, "greater_equal")
+RULES[np.tril] = partial(_triangle, "less_equal")
 RULES[np.ndim] = lambda recording, a: as_view(recording, a).ndim
 RULES[np.shape] = lambda r, a: tuple(number(r.symbols, size) for size in as_view(r, a).shape)
 RULES[np.iscomplexobj] = lambda recording, x: as_view(recording, x).dtype.kind == "c"

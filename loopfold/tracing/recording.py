@@ -117,12 +117,17 @@ class Recording:
             check_computable([operation.target, *operation.reads])
         self.operations.append(operation)
 
-    def borrow(self, copy: View, base: View, strides: Sequence[int]) -> View:
-        """Let a copy pass for a view with these strides, for as long as neither is written."""
+    def borrow(self, copy: View, base: View) -> None:
+        """Let a copy pass for a view, which it does for as long as neither is written."""
         self.borrowed[copy.buffer] = self.borrowed.get(base.buffer, base.buffer)
-        for axis in copy.buffer.order[1:]:  # The strides must suit every call.
-            self.symbols.pin(copy.shape[axis])
-        return replace(copy, strides=tuple(strides))
+
+    def with_gaps(self, whole: View, strides: Sequence[int]) -> View:
+        """Let a dense array pass for one with these strides. It gets them if it is returned."""
+        for axis in whole.buffer.order[1:]:  # The strides must suit every call.
+            self.symbols.pin(whole.shape[axis])
+        if any(strides[axis] != whole.strides[axis] for axis in moving_axes(whole.shape)):
+            whole.buffer.gaps = tuple(strides)
+        return replace(whole, strides=tuple(strides))
 
     def number_of(self, recipe: Hashable) -> int:
         """The same number for the same recipe, as the `contents` of what it makes."""

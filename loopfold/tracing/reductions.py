@@ -162,6 +162,12 @@ def _place_of(
     return first if first.buffer.order == row_major else recording.copy(first, row_major)
 
 
+def nan_as_worst(recording: Recording, extreme: np.ufunc, view: View) -> View:
+    """With the infinity that loses to all else in place of each NaN."""
+    other, worst = (np.fmax, -np.inf) if extreme is np.maximum else (np.fmin, np.inf)
+    return call_ufunc(recording, other, view, worst)
+
+
 def _place_among_numbers(
     ufunc: np.ufunc, recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False
 ) -> View:
@@ -169,10 +175,8 @@ def _place_among_numbers(
     view = as_view(recording, a)
     if view.dtype.kind != "f":
         return _place_of(ufunc, recording, view, axis, keepdims=keepdims)
-    other, worst = (np.fmax, -np.inf) if ufunc is np.maximum else (np.fmin, np.inf)
-    places = _place_of(
-        ufunc, recording, call_ufunc(recording, other, view, worst), axis, keepdims=keepdims
-    )
+    numbers = nan_as_worst(recording, ufunc, view)
+    places = _place_of(ufunc, recording, numbers, axis, keepdims=keepdims)
     blank = reduce_ufunc(recording, np.logical_and, call_ufunc(recording, np.isnan, view), axis)
     any_blank = reduce_ufunc(recording, np.logical_or, blank, None)
     probe = RULES[np.where](recording, any_blank, [np.nan], 0.0)

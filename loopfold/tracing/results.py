@@ -34,6 +34,8 @@ class Output:
 
     place: int
     scalar: bool = False
+    gaps: tuple[int, ...] | None = None
+    """The strides of the copy that is handed back in its place."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,15 +46,6 @@ class Window:
     start: Shape
     shape: Shape
     strides: Shape
-    writeable: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Spaced:
-    """A copy of an output, with the gaps of the view that NumPy would have given."""
-
-    base: Output
-    strides: tuple[int, ...]
     writeable: bool
 
 
@@ -68,7 +61,7 @@ class Collection:
 ResultStyle = typing.Literal["eager", "lazy", "standalone"]
 """A "lazy" result has no layout, so a view of an intermediate may be a copy. A "standalone" one has
 a parameter of its own, where a caller would otherwise be told how to make a view."""
-Returned = Literal | Reading | Expr | Output | Window | Spaced | Collection
+Returned = Literal | Reading | Expr | Output | Window | Collection
 
 
 class Results:
@@ -138,18 +131,14 @@ class Results:
     def _array(self, view: View) -> Returned:
         buffer, symbols = view.buffer, self._recording.symbols
         plain = view.index_map is None and (view.writeable or self._lazy)
-        if buffer in self._recording.borrowed and not self._copy_will_do(view):
-            return Spaced(self._copy(view), view.strides, view.writeable)
         if not plain and self._copy_will_do(view):
-            return self._copy(view)
+            copied = self._recording.copy(view, order_of(view.strides))
+            return self._output(copied.buffer, view.scalar)
         base = self._given.get(buffer) or self._output(buffer, view.scalar)
         if plain:
             return base
         start = view.place((ZERO,) * view.ndim)
         return Window(base, start, view.shape, symbolic_strides(symbols, view), view.writeable)
-
-    def _copy(self, view: View) -> Output:
-        return self._output(self._recording.copy(view, order_of(view.strides)).buffer, view.scalar)
 
     def _copy_will_do(self, view: View) -> bool:
         """Whether a new array has the view's strides and flags, and nothing can tell them apart."""
@@ -162,4 +151,5 @@ class Results:
     def _output(self, buffer: Buffer, scalar: bool = False) -> Output:
         if buffer.origin == "constant":
             self._recording.make_local(buffer)
-        return Output(self.outputs.setdefault(buffer, len(self.outputs)), scalar)
+        place = self.outputs.setdefault(buffer, len(self.outputs))
+        return Output(place, scalar, None if self._lazy else buffer.gaps)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from loopfold.adt import Refused
+from loopfold.tracing.containers import leaves
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.symbolic_numbers import Number, expression, pinned
 from loopfold.tracing.views import Selection, View
@@ -31,9 +32,7 @@ def traces(*functions: Any) -> Callable[[R], R]:
 
 def holds_view(value: Any) -> bool:
     """Whether a value is a traced array, or a nest of lists with one in it."""
-    if type(value) in (list, tuple):
-        return any(map(holds_view, value))
-    return isinstance(value, View)
+    return any(type(leaf) is View for leaf in leaves(value))
 
 
 def as_view(recording: Recording, value: Any) -> View:

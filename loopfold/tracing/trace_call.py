@@ -59,11 +59,7 @@ class Untraceable(Refused):
     """A refusal that holds for each call in which the same is read, and the same facts are true."""
 
     def __init__(
-        self,
-        refusal: Refusal,
-        readings: Sequence[Reading],
-        facts: Sequence[Expr],
-        raised: bool = False,
+        self, refusal: Refusal, readings: Sequence[Reading], facts: Sequence[Expr], raised: bool
     ) -> None:
         super().__init__(refusal)
         self.readings, self.facts = readings, facts
@@ -174,13 +170,13 @@ class _Attempt:
         raise Untraceable(refusal, self._outside.readings, facts, raised)
 
     def _traced(self, watched: frozenset[str]) -> Traced:
-        recording, inputs = self._recording, self._inputs
+        recording, inputs, outputs = self._recording, self._inputs, self._results.outputs
         checks = [view.buffer for view in recording.checks.values()]
         alarm = None
         if watched and recording.array_class is np.ndarray:  # CuPy reports no such errors.
-            alarm = len(self._results.outputs) + len(checks)
+            alarm = len(outputs) + len(checks)
             checks.append(add_alarm(recording, watched).buffer)
-        params, sources, kept = [], list[Any](), [*self._results.outputs, *checks]
+        params, sources, kept = [], list[Any](), [*outputs, *checks]
         for found in inputs.found:
             written = found.view is not None and found.view.buffer.written
             if found.view and written:
@@ -196,12 +192,11 @@ class _Attempt:
             if buffer in read:
                 params.append(Param(_parameter(buffer, inputs.name("table"))))
                 sources.append(values)
-        for buffer, place in self._results.outputs.items():
-            name = inputs.name("out" if len(self._results.outputs) == 1 else f"out{place}")
-            params.append(Param(_parameter(buffer, name), "out"))
-            sources.append(buffer.order)
-        for buffer in checks:
-            params.append(Param(_parameter(buffer, inputs.name("checked")), "out"))
+        hints = [f"out{n}" for n in range(len(outputs))] if len(outputs) != 1 else ["out"]
+        for buffer, hint in zip(
+            [*outputs, *checks], hints + ["checked"] * len(checks), strict=True
+        ):
+            params.append(Param(_parameter(buffer, inputs.name(hint)), "out"))
             sources.append(buffer.order)
         body: Any = Nests(set(inputs.names)).statements(operations)
         for notice in recording.notices.found:

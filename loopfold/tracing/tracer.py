@@ -24,6 +24,7 @@ from loopfold.tracing.views import Selection, View
 METHODS = """sum prod mean var std max min any all argmax argmin round squeeze swapaxes ravel dot
     cumsum cumprod argsort argpartition take trace diagonal repeat searchsorted"""
 _AS_FUNCTION = {name: getattr(np, name) for name in METHODS.split()}
+PROPERTIES = {"real": np.real, "imag": np.imag, "mT": np.matrix_transpose}
 
 
 def apply(recording: Recording, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
@@ -60,8 +61,7 @@ def _raised(recording: Recording, value: Any) -> Any:
 def tracer_for(recording: Recording, view: View | Selection) -> Any:
     """The one stand-in for a view, so that `x += 1` gives back `x` itself."""
     if view not in recording.stand_ins:
-        made = Tracer(recording, view) if isinstance(view, View) else Picked(recording, view)
-        recording.stand_ins[view] = made
+        recording.stand_ins[view] = (Tracer if type(view) is View else Picked)(recording, view)
     return recording.stand_ins[view]
 
 
@@ -70,14 +70,30 @@ def view_of(tracer: Tracer) -> View:
     return tracer._view
 
 
-class Tracer:
-    """An array or a NumPy scalar with a shape and a type, and no values."""
+class _ArrayStandIn:
+    """What hands NumPy's functions and ufuncs to the rules."""
 
     __slots__ = ("_recording", "_view")
     is_tracer = True
 
-    def __init__(self, recording: Recording, view: View) -> None:
+    def __init__(self, recording: Recording, view: Any) -> None:
         self._recording, self._view = recording, view
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
+        return call(self._recording, np.clip, self, min, max, out=out)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return call_ufunc(self._recording, ufunc, method, *inputs, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call(self._recording, function, *args, **kwargs)
+
+
+class Tracer(_ArrayStandIn):
+    """An array or a NumPy scalar with a shape and a type, and no values."""
+
+    __slots__ = ()
+    _view: View
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -114,38 +130,13 @@ class Tracer:
     def nbytes(self) -> Any:
         return self.size * self.itemsize
 
-    @property
-    def mT(self) -> Any:
-        return call(self._recording, np.matrix_transpose, self)
-
-    @property
-    def real(self) -> Any:
-        return call(self._recording, np.real, self)
-
-    @property
-    def imag(self) -> Any:
-        return call(self._recording, np.imag, self)
-
     def conj(self) -> Any:
-        return (
-            call_ufunc(self._recording, np.conj, "__call__", self)
-            if self.dtype.kind == "c"
-            else self
-        )
+        return np.conj(self) if self.dtype.kind == "c" else self
 
     conjugate = conj
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
-        return call(self._recording, np.clip, self, min, max, out=out)
-
     def sort(self, axis: int = -1, **options: Any) -> None:
         self[...] = call(self._recording, np.sort, self, operator.index(axis), **options)
-
-    def __rdivmod__(self, other: Any) -> Any:
-        return call_ufunc(self._recording, np.divmod, "__call__", other, self)
-
-    def __divmod__(self, other: Any) -> Any:
-        return call_ufunc(self._recording, np.divmod, "__call__", self, other)
 
     def transpose(self, *axes: Any) -> Any:
         return apply(self._recording, rearranging.transpose, self, _packed(axes) if axes else None)
@@ -169,9 +160,9 @@ class Tracer:
 
     def __getattr__(self, name: str) -> Any:
         if name in _AS_FUNCTION:
-            return lambda *args, **kwargs: call(
-                self._recording, _AS_FUNCTION[name], self, *args, **kwargs
-            )
+            return partial(call, self._recording, _AS_FUNCTION[name], self)
+        if name in PROPERTIES:
+            return call(self._recording, PROPERTIES[name], self)
         if hasattr(self.__class__, name):
             refuse(self._recording, f"the array attribute .{name} is not traced")
         raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
@@ -190,21 +181,12 @@ class Tracer:
     def __setitem__(self, key: Any, value: Any) -> None:
         apply(self._recording, array_indexing.set_item, self, key, value)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return call_ufunc(self._recording, ufunc, method, *inputs, **kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call(self._recording, function, *args, **kwargs)
-
-
-class Picked:
+class Picked(_ArrayStandIn):
     """What a mask selects from an array. It has no length, so little can be done with it."""
 
-    __slots__ = ("_recording", "_view")
-    is_tracer = True
-
-    def __init__(self, recording: Recording, selection: Selection) -> None:
-        self._recording, self._view = recording, selection
+    __slots__ = ()
+    _view: Selection
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -223,9 +205,6 @@ class Picked:
         refuse(self._recording, UNKNOWN_LENGTH)
 
     __getitem__ = __setitem__ = __iter__ = __len__
-    clip = Tracer.clip
-    __array_ufunc__ = Tracer.__array_ufunc__
-    __array_function__ = Tracer.__array_function__
 
 
 def _packed(args: tuple[Any, ...]) -> Any:
@@ -275,7 +254,7 @@ _ARITHMETIC = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
     "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
-    "lshift": np.left_shift, "rshift": np.right_shift,
+    "lshift": np.left_shift, "rshift": np.right_shift, "divmod": np.divmod,
 }  # fmt: skip
 _ONE_FORM = {
     "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
@@ -288,11 +267,10 @@ _ESCAPES = {
     "str": "str()", "repr": "repr()", "format": "formatting", "array": "NumPy itself",
 }  # fmt: skip
 
-for _class in (Tracer, Picked):
-    for _name, _ufunc in _ARITHMETIC.items():
-        for _form in ("", "r", "i"):
-            setattr(_class, f"__{_form}{_name}__", _operator(_ufunc, _form))
-    for _name, _ufunc in _ONE_FORM.items():
-        setattr(_class, f"__{_name}__", _operator(_ufunc))
-    for _name, _use in _ESCAPES.items():
-        setattr(_class, f"__{_name}__", _escape(_use))
+for _name, _ufunc in _ARITHMETIC.items():
+    for _form in ("", "r", "i"):
+        setattr(_ArrayStandIn, f"__{_form}{_name}__", _operator(_ufunc, _form))
+for _name, _ufunc in _ONE_FORM.items():
+    setattr(_ArrayStandIn, f"__{_name}__", _operator(_ufunc))
+for _name, _use in _ESCAPES.items():
+    setattr(_ArrayStandIn, f"__{_name}__", _escape(_use))

@@ -6,11 +6,12 @@ import sys
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, Refused, index
+from loopfold.adt import Const, Refused
 from loopfold.adt.library import (
     SHAPED_BY_OPERANDS,
     TAKE_A_LIST,
@@ -23,9 +24,9 @@ from loopfold.tracing.containers import leaves, rebuilt
 from loopfold.tracing.elementwise import broadcast
 from loopfold.tracing.layouts import elementwise_order, is_dense, model_of, order_of, view_like
 from loopfold.tracing.recording import Recording, element_type
-from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
+from loopfold.tracing.rules import as_view, scalar_if_0d
 from loopfold.tracing.symbolic_numbers import Number, pinned
-from loopfold.tracing.views import View, axes
+from loopfold.tracing.views import View
 
 CALLED = {named_function(name): name for name in sorted(SHAPED_BY_OPERANDS)}
 _MOST_MODEL_BYTES = 2**28
@@ -151,52 +152,13 @@ def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -
     parts = list(example) if several else [example]
     if not all(isinstance(part, np.ndarray | np.generic) for part in parts):
         raise Refused(f"{name} gives a Python value, which needs the values of an array")
-    results = _as_views(recording, operands, models, parts)
-    results = results or _as_call(recording, name, operands, models, parts)
+    bases = [_base_of(part, operands.views, models) for part in parts]
+    only_views = any(bases) and all(b or not x.size for b, x in zip(bases, parts, strict=True))
+    results = _as_views(recording, operands, models) if only_views else None
+    if results is None:
+        results = list(map(partial(_result_like, recording), parts, bases))
+        recording.call(name, operands.views, results, **operands.attrs())
     return rebuilt(example, results) if several else results[0]
-
-
-def _as_views(
-    recording: Recording, operands: _Operands, models: list[Any], parts: list[Any]
-) -> list[View] | None:
-    """The results, if each is only a view of an operand. Then no Call is needed."""
-    shared = [_base_of(part, operands.views, models) for part in parts if part.size]
-    if not (shared and all(shared)):
-        return None
-    if any(view.scalar for view in operands.views):  # NumPy makes a new array of a scalar.
-        return None
-    for model in models:  # To learn which results are read-only in themselves.
-        model.flags.writeable = True
-    views = []
-    for part in leaves(operands.run(models)):
-        if not part.size:
-            views.append(recording.empty(element_type(part.dtype), tuple(map(Const, part.shape))))
-            continue
-        base = _base_of(part, operands.views, models)
-        if base is None or (found := view_like(*base, part)) is None:
-            return None
-        views.append(found)
-    return views
-
-
-def _as_call(
-    recording: Recording, name: str, operands: _Operands, models: list[Any], parts: list[Any]
-) -> list[View]:
-    shapes = [tuple(map(Const, part.shape)) for part in parts]
-    targets = [
-        recording.empty(element_type(part.dtype), shape, order_of(part.strides))
-        for part, shape in zip(parts, shapes, strict=True)
-    ]
-    recording.call(name, operands.views, targets, **operands.attrs())
-    results = []
-    for target, part in zip(targets, parts, strict=True):
-        scalar, target.buffer.owned = isinstance(part, np.generic), part.flags.owndata
-        if (found := _base_of(part, operands.views, models)) is None:
-            result = _spaced(recording, target, part)
-            results.append(replace(result, scalar=scalar, writeable=scalar or part.flags.writeable))
-        else:
-            results.append(recording.borrow(target, found[0], _steps(part)))
-    return results
 
 
 def _base_of(part: Any, views: list[View], models: list[Any]) -> tuple[View, Any] | None:
@@ -205,22 +167,30 @@ def _base_of(part: Any, views: list[View], models: list[Any]) -> tuple[View, Any
     return next((pair for pair in pairs if np.may_share_memory(part, pair[1])), None)
 
 
-def _steps(part: Any) -> list[int]:
-    return [stride // part.itemsize for stride in part.strides]
+def _as_views(recording: Recording, operands: _Operands, models: list[Any]) -> list[View] | None:
+    """Results that are only views of the operands, if they can be traced so, with no Call."""
+    if any(view.scalar for view in operands.views):  # NumPy makes a new array of a scalar.
+        return None
+    for model in models:  # To learn which results are read-only in themselves.
+        model.flags.writeable = True
+    views = []
+    for part in leaves(operands.run(models)):
+        base = _base_of(part, operands.views, models)
+        if (found := view_like(*base, part) if base else _result_like(recording, part)) is None:
+            return None
+        views.append(found)
+    return views
 
 
-def _spaced(recording: Recording, result: View, part: Any) -> View:
-    """A Call's result, with the gaps and directions of the example's, which few have."""
-    if part.transpose(order_of(part.strides)).flags.c_contiguous or not result.dtype.computable:
-        return result
-    strides = _steps(part)
-    reaches = [stride * (size - 1) for stride, size in zip(strides, part.shape, strict=True)]
-    memory = RULES[np.zeros](recording, sum(map(abs, reaches)) + 1, part.dtype)
-    first = -sum(reach for reach in reaches if reach < 0)
-    place = index.add(first, *map(index.multiply, strides, axes(part.ndim)))
-    spaced: View = memory.through(result.shape, strides, (place,))
-    recording.write(spaced, [result], result.at)
-    return spaced
+def _result_like(recording: Recording, part: Any, base: tuple[View, Any] | None = None) -> View:
+    """A new array with the shape, strides and flags of an example."""
+    shape, steps = tuple(map(Const, part.shape)), [s // part.itemsize for s in part.strides]
+    result = recording.empty(element_type(part.dtype), shape, order_of(steps))
+    if base:
+        recording.borrow(result, base[0])
+    scalar, result.buffer.owned = isinstance(part, np.generic), part.flags.owndata
+    result = replace(result, scalar=scalar, writeable=bool(scalar or base or part.flags.writeable))
+    return recording.with_gaps(result, steps) if part.size else result
 
 
 def by_element(recording: Recording, ufunc: np.ufunc, /, *inputs: Any, **options: Any) -> Any:

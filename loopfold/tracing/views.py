@@ -31,6 +31,8 @@ class Buffer:
     """Whether a Call takes it whole, so that its Tensor must keep its shape."""
     owned: bool = True
     """Whether NumPy's array would own this memory, and not be a view of a hidden one."""
+    gaps: tuple[int, ...] | None = None
+    """NumPy's strides, where a Call or a gather fills it densely and NumPy's array might not be."""
     contents: Hashable = field(default_factory=object)
     """Equal for two buffers only while they are sure to hold the same values."""
     tensor: Tensor | None = None
