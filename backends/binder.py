@@ -1,7 +1,7 @@
 """The one check of arguments, for every backend. It raises Refused before anything runs."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from loopfold.adt.printer import tensor_type
 from loopfold.backends import devices
 from loopfold.backends.sizes import Equation, Solution, is_known, value_of, values_of
 from loopfold.translators.analyses.checked_integers import outgrown_at
+from loopfold.translators.analyses.positions import Positions, doubtful_positions
 from loopfold.translators.analyses.variables import free_variables, sizes_of
 
 
@@ -98,6 +99,10 @@ class Binder:
             _check_magnitude(Var(name), int(value))
         return tuple((Var(name), int(value)) for name, value in given.items())
 
+    @cached_property
+    def _positions(self) -> list[Positions]:
+        return doubtful_positions(self.program)
+
     def _find_sizes(
         self, layouts: tuple[Layout, ...], given: tuple[tuple[Var, int], ...]
     ) -> tuple[int, ...]:
@@ -118,7 +123,8 @@ class Binder:
                 raise Refused(
                     f"{self.program.name} assumes {fact}, which is false{solution.explain([fact])}"
                 )
-        if part := outgrown_at(self.program, solution.sizes):
+        positions = (part for each in self._positions for part in each.outgrown_at(solution.sizes))
+        if part := outgrown_at(self.program, solution.sizes) or next(positions, None):
             raise Refused(f"{part} may outgrow {part.dtype}{solution.explain(self.sizes)}")
         return values_of(self.sizes, solution.sizes)
 

@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import count
 from typing import Any
@@ -34,36 +35,42 @@ def _target_machine(target: Target, level: int) -> Any:
     )
 
 
-def _optimised(source: str, target: Target, quickly: bool) -> tuple[Any, Any]:
+@contextmanager
+def _optimised(source: str, target: Target, quickly: bool) -> Iterator[tuple[Any, Any]]:
+    """A module and its machine. The garbage collector might free a context before its module."""
     quickly = quickly or source.count("\n") > _LONGEST_OPTIMISED
     machine = _target_machine(target, 0 if quickly else 2)
     header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
-    module = llvm.parse_assembly(header + source, llvm.create_context())
-    module.verify()
-    if not quickly:
-        options = llvm.create_pipeline_tuning_options(speed_level=1)
-        options.loop_vectorization = options.slp_vectorization = False
-        options.loop_unrolling = options.loop_interleaving = False
-        builder = llvm.create_pass_builder(machine, options)
-        passes = builder.getModulePassManager()
+    with llvm.create_context() as context, llvm.parse_assembly(header + source, context) as module:
+        module.verify()
+        if not quickly:
+            _run_passes(module, machine)
+        yield module, machine
+
+
+def _run_passes(module: Any, machine: Any) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    passes = builder.getModulePassManager()
+    try:
         passes.run(module, builder)
+    finally:
         # llvmlite's own `close` finds the wrong `_dispose`, and would leak 60 KB a kernel.
         llvm.newpassmanagers.NewPassManager._dispose(passes)
         passes.detach()
-    return module, machine
 
 
 def object_code(source: str, target: Target, *, quickly: bool = False) -> bytes:
     """An object file for any target."""
-    with _lock:
-        module, machine = _optimised(source, target, quickly)
+    with _lock, _optimised(source, target, quickly) as (module, machine):
         return bytes(machine.emit_object(module))
 
 
 def assembly(source: str, target: Target) -> str:
     """The same code as text."""
-    with _lock:
-        module, machine = _optimised(source, target, quickly=False)
+    with _lock, _optimised(source, target, quickly=False) as (module, machine):
         return str(machine.emit_assembly(module))
 
 

@@ -11,7 +11,13 @@ import numpy as np
 from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused
 from loopfold.adt.operators import CASTS, Number
 from loopfold.translators.promotion import Weak, apply_ufunc, common_type
-from loopfold.translators.text.python_integers import without_wrapping
+from loopfold.translators.text.python_integers import (
+    EXACT_AS_FLOAT,
+    WeakInt,
+    rounding_error,
+    without_rounding,
+    without_wrapping,
+)
 from loopfold.translators.text.values import (
     Choice,
     EitherBool,
@@ -120,6 +126,8 @@ def _as_python_does(ufunc: np.ufunc, exact: Callable[..., Any], values: Sequence
     kinds = {dtype_of(value).kind for value in values}
     if ufunc is np.positive and kinds != {"b"}:
         return values[0]
+    if ufunc in _COMPARISONS and kinds == {"i", "f"} and all(map(_may_be_large, values)):
+        return Weak(_compared_exactly(ufunc, values))
     if ufunc in _COMPARISONS or (ufunc in _KEEP_BOOLS and kinds == {"b"}):
         result = apply_ufunc(ufunc, [operand(value) for value in values])
         return Weak(result) if all(map(is_python, values)) else EitherBool(result)
@@ -128,10 +136,33 @@ def _as_python_does(ufunc: np.ufunc, exact: Callable[..., Any], values: Sequence
             "arithmetic differs between Python's bool and NumPy's, and this condition may give "
             "either: cast it, as in i32(...)"
         )
+    if ufunc is np.divide and kinds == {"i"} and not _is_power_of_two(values[1]):
+        values = [without_rounding(x) for x in values if isinstance(x, int | WeakInt)]
     if "f" in kinds or ufunc is np.divide or _has_negative_exponent(ufunc, values):
         return Weak(apply_ufunc(ufunc, [as_type(value, DType.F64) for value in values]))
     result = apply_ufunc(ufunc, [as_type(value, DType.I64) for value in values])
     return without_wrapping(result, [interval_of(value) for value in values])
+
+
+def _may_be_large(value: Plain) -> bool:
+    """Whether a Python number may lie where not every int is a float."""
+    if isinstance(value, WeakInt):
+        return value.interval.magnitude > EXACT_AS_FLOAT.high
+    return not isinstance(value, Number) or abs(value) >= EXACT_AS_FLOAT.high
+
+
+def _compared_exactly(ufunc: np.ufunc, values: Sequence[Plain]) -> Expr:
+    """Python compares an int with a float by their values, and does not round the int first."""
+    left, right = (as_type(value, DType.F64) for value in values)
+    first, second = values
+    if isinstance(first, int | WeakInt):
+        return apply_ufunc(ufunc, [left - right, rounding_error(first)])
+    assert isinstance(second, int | WeakInt)
+    return apply_ufunc(ufunc, [rounding_error(second), right - left])
+
+
+def _is_power_of_two(value: Plain) -> bool:
+    return isinstance(value, int) and value.bit_count() == 1
 
 
 def _has_negative_exponent(ufunc: np.ufunc, values: Sequence[Plain]) -> bool:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 from loopfold.adt import (
@@ -29,7 +30,7 @@ from loopfold.translators.text.arithmetic import apply_sign
 from loopfold.translators.text.expressions import ExpressionReader
 from loopfold.translators.text.flow import surely_runs, written_in
 from loopfold.translators.text.local_variables import Locals
-from loopfold.translators.text.python_integers import WeakInt
+from loopfold.translators.text.python_integers import WeakInt, trip_count
 from loopfold.translators.text.scope import (
     Alias,
     Array,
@@ -199,9 +200,8 @@ class StatementReader:
         self._locals.check_settled(node, start, stop)
         value: Expr = var
         if step != 1:  # The variable counts the trips, and stands for `start + step * trip`.
-            span = index.subtract(stop, start) if step > 0 else index.subtract(start, stop)
             value = index.add(start, index.multiply(step, var))
-            start, stop = Const(0), index.ceil_divide(span, abs(step))
+            start, stop = Const(0), trip_count(start, stop, step, self._intervals)
         self._intervals[var] = loop_interval(start, stop, self._intervals)
         number = WeakInt(value, interval_of(value, self._intervals))
         alias = Alias(number, "a loop variable", len(self._scope.writes))
@@ -226,12 +226,12 @@ class StatementReader:
                 raise Mistake(node, f"a loop runs over {kinds}")
         if not 1 <= len(args) <= 3:
             raise Mistake(node, f"a range takes one to three operands, not {len(args)}")
-        end = args[:2][-1]
-        bounds = [self._reader.integer(x, "a loop bound", position=x is end) for x in args]
-        start, stop = bounds[:2] if len(bounds) > 1 else (Const(0), bounds[0])
-        step = index.constant(bounds[2]) if len(bounds) == 3 else 1
+        bound = partial(self._reader.integer, what="a loop bound")
+        step = index.constant(bound(args[2])) if len(args) == 3 else 1
         if not step or abs(step) >= 2**62:
             raise Mistake(args[2], "a step is a constant other than 0, and under 2**62 in size")
+        start = bound(args[0]) if len(args) > 1 else Const(0)
+        stop = bound(args[:2][-1], position=step == 1)
         return kind, start, stop, step
 
     @contextmanager

@@ -217,7 +217,7 @@ def test_calls_print_parse_and_run_as_python():
     program = lf.trace(function, grid()).unwrap()
     assert lf.parse(str(program)).unwrap() == program
     tables = {p.tensor.name: np.array([2j]) for p in program.params if "table" in p.tensor.name}
-    assert_same(run_as_python(program, {"x": grid(), **tables})["out"], function(grid()))
+    assert_same(run_as_python(str(program), {"x": grid(), **tables})["out"], function(grid()))
 
 
 @pytest.mark.parametrize("line", ["C[0] = A[0]", "A[0] = 1", "A[0] = A[1]"])

@@ -36,6 +36,10 @@ GROWING = [
     ("s -= 2 ** 58; C[i] = s", "f64", "s = 0", 32),
     ("C[i] = i * i", "i32", "pass", 46_341),
     ("C[i] = i", "u8", "pass", 256),
+    ("C[i] = abs(-(2 ** 63) + 3 - i)", "f64", "pass", 3),
+    ("C[i] = (-(2 ** 63) + 3 - i) // -1", "f64", "pass", 3),
+    ("C[i] = 1024 >> (3 - i)", "f64", "pass", 4),
+    ("C[i] = (2 ** 53 - 4 + i) / 3", "f64", "pass", 5),
 ]
 
 
@@ -77,6 +81,54 @@ def f(start: i64, C: Out[f64]):
 """).unwrap()
     assert lf.run(program, {"start": 3}, backend).unwrap()["C"] == 9
     assert "outgrows" in lf.run(program, {"start": 2**32}, backend).failure().reason
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("sign", ["<", "==", ">="])
+def test_an_int_and_a_float_are_compared_by_their_values(sign, backend):
+    pairs = [
+        ("2 ** 53 - 2 + i", "2.0 ** 53"),
+        ("-(2.0 ** 62)", "2 - i - 2 ** 62"),
+        ("2 ** 63 - 5 + i", "2.0 ** 63"),
+        ("2 ** 70 + 1", "2.0 ** 69 * i"),
+        ("2 ** 60 + i", "inf * i"),
+    ]
+    body = "C[i] = " + " + ".join(f"{2**n} * ({a} {sign} {b})" for n, (a, b) in enumerate(pairs))
+    result = lf.run(program_of(body), {"N": 5}, backend).unwrap()["C"]
+    np.testing.assert_array_equal(result, in_python(body, 5, "f64", "inf = float('inf')"))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    "bounds",
+    ["0, 2 ** 63 - 1, 2 ** 61", "2 ** 62 + i, 5, -(2 ** 61)", "i * 2 ** 60, -(2 ** 62), 3"],
+)
+def test_a_loop_with_a_step_counts_its_trips_without_wrapping(bounds, backend):
+    program = program_of(f"C[i] = 0; for j in range({bounds}): C[i] += 1")
+    assert lf.parse(str(program)).unwrap() == program
+    result = lf.run(program, {"N": 4}, backend).unwrap()["C"]
+    assert result.tolist() == [len(eval(f"range({bounds})", {"i": i})) for i in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("body", "before"),
+    [
+        ("C[i * 2 ** 32 * 2 ** 32 + i] = 1", "pass"),
+        ("for j in range(2 - i * 2 ** 32 * i * 2 ** 32): C[i] = j", "pass"),
+        ("T = empty(f64[(N - 1) * 2 ** 62 * 4 + 1]); T[0] = 1; C[i] = T[0]", "pass"),
+        ("C[i] = 1", "assert (N - 1) * 2 ** 62 * 4 == 0"),
+    ],
+)
+def test_a_position_that_would_wrap_into_range_is_refused(body, before):
+    program = program_of(body, before=before)
+    assert lf.run(program, {"N": 1}).unwrap()["C"] == 1
+    assert "may outgrow i64" in lf.run(program, {"N": 2}).failure().reason
+
+
+@pytest.mark.parametrize("unknown", ["i64(sqrt(i))", "sign(i)", "i64(C[i])", "i * i * i * i % 2"])
+def test_a_position_is_not_refused_for_what_the_sizes_do_not_tell(unknown):
+    program = program_of(f"C[i] = 0; for j in range({unknown} + 1): C[j * i * i * 0] += 1")
+    assert lf.run(program, {"N": 1}).unwrap()["C"] == 1
 
 
 def test_a_huge_size_is_refused_only_where_it_would_wrap():
