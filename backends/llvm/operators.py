@@ -130,23 +130,26 @@ def _float_to_integer(f: Function, x: Value, to: DType) -> Value:
 
 
 def _extreme(f: Function, op: str, a: Value, b: Value) -> Value:
-    """The larger or smaller float, and NaN if either is.
+    """The larger or smaller float, NaN if either is, and of two zeros the one that NumPy keeps.
 
-    On x86 the first select is one instruction, which gives `a` if either is NaN. In a reduction
-    `a` is the running value, so the test of `b` stays off the critical path.
+    On x86 the first select is one instruction, which gives `b` for a tie or if either is NaN.
     """
     types = suffix(a.dtype, a.lanes)
     if f.module.target.is_arm:
         return Value(f.call(a.type, f"llvm.{op}.{types}", a, b), a.dtype, a.lanes)
-    if a.constant is not None and a.constant == a.constant:
+    if b.constant and b.constant == b.constant:  # A tie with it cannot show.
         a, b = b, a
-    beats = apply(f, "greater" if op == "maximum" else "less", [b, a])
-    best = apply(f, "where", [beats, b, a])
-    if b.constant is not None and b.constant == b.constant:
+    beats = apply(f, "greater" if op == "maximum" else "less", [a, b])
+    best = apply(f, "where", [beats, a, b])
+    if a.constant is not None and a.constant == a.constant:
         return best
-    # The fence costs nothing, and stops LLVM from merging the two selects into a slower one.
-    best = Value(f.call(a.type, f"llvm.arithmetic.fence.{types}", best), a.dtype, a.lanes)
-    return apply(f, "where", [apply(f, "not_equal", [b, b]), b, best])
+
+    # Fences cost nothing. They stop LLVM from making one slower select of the two, and from
+    # making a masked store of the second.
+    def fenced(value: Value) -> Value:
+        return Value(f.call(a.type, f"llvm.arithmetic.fence.{types}", value), a.dtype, a.lanes)
+
+    return fenced(apply(f, "where", [apply(f, "not_equal", [a, a]), a, fenced(best)]))
 
 
 def _shift(f: Function, op: str, a: Value, count: Value) -> Value:

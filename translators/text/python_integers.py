@@ -42,8 +42,8 @@ def _within(value: Expr, limits: Interval) -> Expr:
 def without_wrapping(result: Expr, operands: Sequence[Interval]) -> WeakInt:
     """An operation on i64 as Python does it."""
     match result:
-        case OpCall("left_shift" | "right_shift" as op, (x, count)) if operands[1].low < 0:
-            result = OpCall(op, (x, _within(count, Interval(0, _ANY.high))))
+        case OpCall("left_shift" | "right_shift" as shift, (x, count)) if operands[1].low < 0:
+            result = OpCall(shift, (x, _within(count, Interval(0, _ANY.high))))
     exact = exact_result(result.op, operands) if isinstance(result, OpCall) else None
     if exact and exact.fits(DType.I64):
         return WeakInt(result, exact)

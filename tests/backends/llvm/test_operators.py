@@ -24,7 +24,7 @@ from loopfold.backends.llvm.targets import host
 from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS
 from tests.backends.llvm.harness import RUNNABLE, assert_same
 
-EXTREMES = ("maximum", "minimum", "fmax", "fmin")
+EITHER_ZERO = ("fmax", "fmin")
 i, N = Var("i"), Var("N")
 
 
@@ -89,7 +89,7 @@ def assert_like_numpy(op, actual, operands):
         elif op in LIBRARY_FUNCTIONS and actual.dtype.kind == "f":
             info = np.finfo(actual.dtype)
             np.testing.assert_allclose(actual, expected, 6 * info.eps, info.tiny, err_msg=note)
-        elif op in EXTREMES:
+        elif op in EITHER_ZERO:
             np.testing.assert_array_equal(actual, expected, strict=True, err_msg=note)
         else:
             assert_same(actual, expected, note)
@@ -134,8 +134,9 @@ def test_constant_operands_take_shorter_paths_to_the_same_results(dtype):
     x = Load(tensor, (i,))
     expressions = [OpCall(op, (x, Const(c.item(), dtype))[:: -1 if f else 1]) for op, c, f in uses]
     results = compute(expressions, [tensor], [values], "serial")
-    for (op, constant, _), actual in zip(uses, results, strict=True):
-        assert_like_numpy(op, actual, [values, np.full_like(values, constant)])
+    for (op, constant, flipped), actual in zip(uses, results, strict=True):
+        operands = [values, np.full_like(values, constant)]
+        assert_like_numpy(op, actual, operands[::-1] if flipped else operands)
 
 
 @pytest.mark.parametrize("target", RUNNABLE)
