@@ -17,8 +17,8 @@ import numpy as np
 from loopfold.backends import devices
 
 _SMALLEST_KEPT = 2**17
-_SET_HANDLER, _GET_HANDLER = 304, 305
-"""Places in the table of NumPy's C functions, which never move."""
+_SET_HANDLER = 304
+"""A place in the table of NumPy's C functions, which never moves."""
 
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -59,10 +59,9 @@ def _reusing() -> contextvars.Context:
     """A context in which NumPy allocates from the spare blocks."""
     capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
     table = ctypes.cast(_pointer_in(capsule, None), ctypes.POINTER(ctypes.c_void_p))
-    get_handler = ctypes.PYFUNCTYPE(ctypes.py_object)(table[_GET_HANDLER])
     set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(table[_SET_HANDLER])
     context = contextvars.Context()
-    usual = _pointer_in(context.run(get_handler), b"mem_handler")
-    handler, name = import_module("loopfold.backends.llvm.spare_blocks").handler_over(usual)
+    symbols = import_module("loopfold.backends.llvm.runtime").runtime()
+    handler, name = symbols["loopfold_handler"], symbols["loopfold_capsule_name"]
     context.run(set_handler, _new_capsule(handler, name, None))
     return context

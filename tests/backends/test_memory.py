@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from loopfold.backends import memory
-from loopfold.backends.llvm.spare_blocks import MOST_SPARE_BYTES
+from loopfold.backends.llvm.runtime.scratch import MOST_SPARE_BYTES
 
 LARGE = (300, 500)
 

@@ -5,37 +5,30 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
 
 from loopfold.backends.llvm.native import link, object_code
-from loopfold.backends.llvm.runtime import entry, pool, scratch, signals, workers
+from loopfold.backends.llvm.runtime import entry, pool, results, scratch, signals, workers
 from loopfold.backends.llvm.runtime.entry import NO_MEMORY, PYTHON_ERROR
 from loopfold.backends.llvm.targets import host
 
-__all__ = ["NO_MEMORY", "PYTHON_ERROR", "Runtime", "runtime"]
+__all__ = ["NO_MEMORY", "PYTHON_ERROR", "runtime"]
 
-_EXPORTS = (*entry.EXPORTS, *pool.EXPORTS, *scratch.EXPORTS, *signals.EXPORTS)
+_EXPORTS = (*entry.EXPORTS, *pool.EXPORTS, *results.EXPORTS, *scratch.EXPORTS, *signals.EXPORTS)
 _first_use = threading.Lock()
 
 
-class Runtime(NamedTuple):
-    """The loaded code."""
-
-    symbols: Mapping[str, int]
-    library: Any
-
-
-def runtime() -> Runtime:
-    """The one runtime of this process."""
+def runtime() -> Mapping[str, int]:
+    """The addresses of what the one runtime of this process exports."""
     with _first_use:
         return _load()
 
 
 @cache
-def _load() -> Runtime:
-    source = "\n".join(part.SOURCE for part in (signals, entry, pool, workers, scratch))
+def _load() -> Mapping[str, int]:
+    source = "\n".join(part.SOURCE for part in (signals, entry, pool, workers, scratch, results))
     imports = {"loopfold_threads": ctypes.addressof(workers.threads), "Py_None": id(None)}
     library = link(object_code(source, host(), quickly=True), imports, _EXPORTS)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # A result may outlive every module.
     symbols = {name: library[name] for name in _EXPORTS}
 
     def procedure(name: str) -> Callable[[], None]:
@@ -45,7 +38,7 @@ def _load() -> Runtime:
         procedure(name)()
         os.register_at_fork(after_in_child=procedure(name))
     os.register_at_fork(before=procedure("before_fork"))
-    return Runtime(symbols, library)
+    return symbols
 
 
 os.register_at_fork(

@@ -1,4 +1,4 @@
-"""Heap memory for temporaries, kept between calls so that its pages fault only once.
+"""Heap memory for temporaries and results, kept between calls so that its pages fault only once.
 
 A task has one slot for each Alloc. `loopfold_reserve` makes the slot hold a large enough block,
 which inside a loop it nearly always does already, and `loopfold_release` puts the block on a list
@@ -10,7 +10,7 @@ import sys
 
 EXPORTS = ("loopfold_times", "loopfold_reserve", "loopfold_release", "loopfold_reset_scratch")
 
-_MOST_SPARE_BYTES, _MOST_SPARES = 2**29, 256
+MOST_SPARE_BYTES, _MOST_SPARES = 2**29, 256
 _TOO_LARGE = 2**60
 _HUGE_PAGE = 2**21
 _ADVICE = mmap.MADV_HUGEPAGE if sys.platform == "linux" else mmap.MADV_NORMAL
@@ -46,12 +46,22 @@ entry:
 measure:
   %held.capacity = load i64, ptr %held
   %enough = icmp uge i64 %held.capacity, %bytes
-  br i1 %enough, label %done, label %search
+  br i1 %enough, label %keep, label %search
+keep:
+  %data = getelementptr i8, ptr %held, i64 64
+  ret ptr %data
 search:
   call void @loopfold_release(ptr %slot)
+  %wasteful = shl i64 %bytes, 1
+  %other = call ptr @take_block(ptr %slot, i64 %bytes, i64 %wasteful)
+  ret ptr %other
+}}
+
+; Fills the slot with the newest spare of a capacity in this range, or else with a fresh block.
+define internal ptr @take_block(ptr %slot, i64 %bytes, i64 %wasteful) nounwind {{
+search:
   %eighth = lshr i64 %bytes, 3
   %roomy = add i64 %bytes, %eighth
-  %wasteful = shl i64 %bytes, 1
   call i32 @pthread_mutex_lock(ptr @spares.mutex)
   br label %walk
 walk:
@@ -79,7 +89,13 @@ allocate:
   %alignment = select i1 %huge, i64 {mmap.PAGESIZE}, i64 64
   %error = call i32 @posix_memalign(ptr %slot, i64 %alignment, i64 %size)
   %allocated = icmp eq i32 %error, 0
-  br i1 %allocated, label %label_it, label %fail
+  br i1 %allocated, label %label_it, label %retry
+retry:
+  call i32 @pthread_mutex_lock(ptr @spares.mutex)
+  call void @trim_and_unlock(i64 0)
+  %still = call i32 @posix_memalign(ptr %slot, i64 %alignment, i64 %size)
+  %made_room = icmp eq i32 %still, 0
+  br i1 %made_room, label %label_it, label %fail
 fail:
   store ptr null, ptr %slot
   ret ptr null
@@ -96,7 +112,6 @@ done:
   ret ptr %data
 }}
 
-; Keeps the slot's block, and frees the older spares that no longer fit within the bounds.
 define void @loopfold_release(ptr %slot) nounwind {{
 entry:
   %block = load ptr, ptr %slot
@@ -109,11 +124,20 @@ push:
   %block.link = getelementptr ptr, ptr %block, i64 1
   store ptr %newest, ptr %block.link
   store ptr %block, ptr @spares
+  call void @trim_and_unlock(i64 {MOST_SPARE_BYTES})
+  br label %done
+done:
+  ret void
+}}
+
+; Frees the older spares that do not fit in so many bytes.
+define internal void @trim_and_unlock(i64 %most) nounwind {{
+entry:
   br label %walk
 walk:
-  %link = phi ptr [@spares, %push], [%spare.link, %weigh], [%link, %drop]
-  %bytes = phi i64 [0, %push], [%bytes.next, %weigh], [%bytes, %drop]
-  %count = phi i64 [0, %push], [%count.next, %weigh], [%count, %drop]
+  %link = phi ptr [@spares, %entry], [%spare.link, %weigh], [%link, %drop]
+  %bytes = phi i64 [0, %entry], [%bytes.next, %weigh], [%bytes, %drop]
+  %count = phi i64 [0, %entry], [%count.next, %weigh], [%count, %drop]
   %spare = load ptr, ptr %link
   %none = icmp eq ptr %spare, null
   br i1 %none, label %unlock, label %weigh
@@ -122,7 +146,7 @@ weigh:
   %capacity = load i64, ptr %spare
   %bytes.next = add i64 %bytes, %capacity
   %count.next = add i64 %count, 1
-  %light = icmp ule i64 %bytes.next, {_MOST_SPARE_BYTES}
+  %light = icmp ule i64 %bytes.next, %most
   %few = icmp ule i64 %count.next, {_MOST_SPARES}
   %kept = and i1 %light, %few
   br i1 %kept, label %walk, label %drop
@@ -133,8 +157,6 @@ drop:
   br label %walk
 unlock:
   call i32 @pthread_mutex_unlock(ptr @spares.mutex)
-  br label %done
-done:
   ret void
 }}
 

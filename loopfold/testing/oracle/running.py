@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import Program, Store
-from loopfold.testing.oracle.lazy_parts import LazyParts
 from loopfold.testing.oracle.signature import Parameter, Signature
 from loopfold.testing.oracle.tensors import CheckedTensor, call
 from loopfold.testing.oracle.transcription import Transcription
@@ -55,6 +55,7 @@ class PythonProgram:
             raise TypeError(f"expected a Program or its text, not {type(program).__name__}")
         self.signature = Signature(function)
         self._code = _compiled(function)
+        self._lazy_parts = sum(isinstance(node, ast.Lambda) for node in ast.walk(function))
 
     def run(self, arguments: Mapping[str, Any], strict: bool = False) -> dict[str, Any]:
         """See `run_as_python`."""
@@ -85,9 +86,13 @@ class PythonProgram:
             shape = tuple(max(size, 0) for size in tensor_type.shape)
             return tensor.poisoned("a temporary", shape, tensor_type.dtype, strict)
 
-        of_this_run = {"empty": empty, "call": call, "lazy": LazyParts().lazy}
-        with np.errstate(all="ignore"):
-            exec(self._code, self._names | of_this_run | replaced | values)
+        # Each lazy part may wait on the one before, in two frames that take none of C's stack.
+        sys.setrecursionlimit(sys.getrecursionlimit() + 2 * self._lazy_parts)
+        try:
+            with np.errstate(all="ignore"):
+                exec(self._code, self._names | {"empty": empty, "call": call} | replaced | values)
+        finally:
+            sys.setrecursionlimit(sys.getrecursionlimit() - 2 * self._lazy_parts)
         return {p.name: values[p.name] for p in parameters if p.mode != "in"}
 
     def _bound(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, int]]:

@@ -1,6 +1,7 @@
 """What the names of the text form mean, written again from NumPy and exact arithmetic."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -43,6 +44,18 @@ def where(cond: Any, then: Any, otherwise: Any) -> Any:
 def ordered(value: Any) -> Any:
     """The value itself. It only tells a compiler about an accumulation's order."""
     return value
+
+
+def lazy(compute: Callable[[], Any]) -> Callable[[], Any]:
+    """A part that is computed when it is first asked for, and then remembered."""
+    known: list[Any] = []
+
+    def part() -> Any:
+        if not known:
+            known.append(compute())
+        return known[0]
+
+    return part
 
 
 def checked_range(value: Any, low: Any, high: Any) -> Any:
@@ -124,6 +137,7 @@ NAMES: dict[str, Any] = {
     **dict.fromkeys(["parallel", "vector", "unrolled"], range),
     **dict.fromkeys(["blockIdx", "threadIdx"], SimpleNamespace(x=range, y=range, z=range)),
     "ops": SimpleNamespace(**FUNCTIONS),
+    "lazy": lazy,
     "barrier": lambda: None,
     "inf": math.inf,
     "nan": math.nan,
