@@ -122,6 +122,13 @@ class Function:
             self._shared[type_, role] = self.local(type_, role, align)
         return self._shared[type_, role]
 
+    def words(self, words: Sequence[str]) -> str:
+        """An argument that points at these addresses and numbers, eight bytes each."""
+        start = self.local(f"[{len(words)} x i64]", "slots")
+        for at, word in enumerate(words):
+            self.do(f"store {word}, ptr {self.emit(f'getelementptr i64, ptr {start}, i64 {at}')}")
+        return f"ptr {start}"
+
     def call(self, returns: str, function: str, *arguments: Value | str) -> str:
         """Call a function, which is declared unless the module defines it."""
         if function not in self.module.declarations and function not in self.module.definitions:

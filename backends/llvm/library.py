@@ -36,35 +36,34 @@ def call_library(f: Function, op: str, args: Sequence[Value]) -> Value:
     slots = [f.shared_local(f"[2 x {arg.type}]", f"lanes{n}", 64) for n, arg in enumerate(args)]
     for arg, slot in zip(args, slots, strict=True):
         f.do(f"store {arg}, ptr {slot}, align 64")
-    in_numpy = dtype.kind == "f" and isinstance(OPERATORS[op].function, np.ufunc)
-    each = (_numpy_loop if in_numpy else _scalar_loop)(f.module, op, dtype, len(args))
-    f.call("void", each, f"i64 {lanes}", *(f"ptr {slot}" for slot in slots))
+    name, arrays = f"{op}.{dtype}.each", [f"ptr %a{n}" for n in range(len(args))]
+    if name not in f.module.definitions:  # It leaves the results in its first array.
+        each = Function(f.module)
+        in_numpy = dtype.kind == "f" and isinstance(OPERATORS[op].function, np.ufunc)
+        (_numpy_loop if in_numpy else _scalar_loop)(each, op, dtype, arrays)
+        each.do("ret void")
+        each.define(name, f"internal void @{name}(i64 %lanes, {', '.join(arrays)}) noinline")
+    f.call("void", name, f"i64 {lanes}", *(f"ptr {slot}" for slot in slots))
     return f.value(f"load {args[0].type}, ptr {slots[0]}, align 64", dtype, lanes)
 
 
-def _numpy_loop(module: Module, op: str, dtype: DType, arity: int) -> str:
-    """A function that applies a ufunc along arrays, and leaves the results in the first."""
-    name, arrays = f"{op}.{dtype}.each", [f"ptr %a{n}" for n in range(arity)]
-    if name not in module.definitions:
-        f = Function(module)
+def _numpy_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> None:
+    def entry_of(table: str) -> str:
+        slot = slot_name(op, dtype, table)
+        f.module.declarations[slot] = f"@{slot} = external constant ptr"
+        return f.emit(f"load ptr, ptr @{slot}")
 
-        def listed(*words: str) -> str:
-            start = f.local(f"[{len(words)} x i64]")
-            for place, word in enumerate(words):
-                f.do(f"store {word}, ptr {f.emit(f'getelementptr i64, ptr {start}, i64 {place}')}")
-            return f"ptr {start}"
+    steps = [f"i64 {dtype.itemsize}"] * (len(arrays) + 1)
+    operands = ", ".join(map(f.words, ([*arrays, arrays[0]], ["i64 %lanes"], steps)))
+    f.do(f"call void {entry_of('functions')}({operands}, ptr {entry_of('data')})")
 
-        def entry_of(table: str) -> str:
-            slot = slot_name(op, dtype, table)
-            module.declarations[slot] = f"@{slot} = external constant ptr"
-            return f.emit(f"load ptr, ptr @{slot}")
 
-        steps = [f"i64 {dtype.itemsize}"] * (arity + 1)
-        operands = f"{listed(*arrays, arrays[0])}, {listed('i64 %lanes')}, {listed(*steps)}"
-        f.do(f"call void {entry_of('functions')}({operands}, ptr {entry_of('data')})")
-        f.do("ret void")
-        f.define(name, f"internal void @{name}(i64 %lanes, {', '.join(arrays)}) noinline")
-    return name
+def _scalar_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> None:
+    function, scalar = _scalar_function(f.module, op, dtype, len(arrays)), type_name(dtype)
+    with f.loop("lane", "0", "%lanes") as lane:
+        places = [f.emit(f"getelementptr {scalar}, {array}, i64 {lane}") for array in arrays]
+        operands = [f.value(f"load {scalar}, ptr {place}", dtype) for place in places]
+        f.do(f"store {scalar} {f.call(scalar, function, *operands)}, ptr {places[0]}")
 
 
 def _scalar_function(module: Module, op: str, dtype: DType, arity: int) -> str:
@@ -78,22 +77,4 @@ def _scalar_function(module: Module, op: str, dtype: DType, arity: int) -> str:
     # `nobuiltin` keeps LLVM from trading one function for another.
     signature = f"{scalar} @{name}({', '.join([scalar] * arity)})"
     module.declarations[name] = f"declare {signature} nobuiltin nounwind willreturn memory(none)"
-    return name
-
-
-def _scalar_loop(module: Module, op: str, dtype: DType, arity: int) -> str:
-    """The same, for an operator that is computed one lane at a time."""
-    function = _scalar_function(module, op, dtype, arity)
-    name, scalar = f"{function}.each", type_name(dtype)
-    if name not in module.definitions:
-        f = Function(module)
-        with f.loop("lane", "0", "%lanes") as lane:
-            places = [
-                f.emit(f"getelementptr {scalar}, ptr %a{n}, i64 {lane}") for n in range(arity)
-            ]
-            operands = [f.value(f"load {scalar}, ptr {place}", dtype) for place in places]
-            f.do(f"store {scalar} {f.call(scalar, function, *operands)}, ptr {places[0]}")
-        f.do("ret void")
-        arrays = ", ".join(f"ptr %a{n}" for n in range(arity))
-        f.define(name, f"internal void @{name}(i64 %lanes, {arrays}) noinline")
     return name

@@ -99,11 +99,7 @@ class Task:
 
     def slots(self, words: Sequence[str]) -> str:
         """An argument that points at these addresses and numbers."""
-        f = self.f
-        slots = f.local(f"[{len(words)} x i64]", "slots")
-        for at, word in enumerate(words):
-            f.do(f"store {word}, ptr {f.emit(f'getelementptr i64, ptr {slots}, i64 {at}')}")
-        return f"ptr {slots}"
+        return self.f.words(words)
 
     def allocate(self, alloc: Alloc, scope: Scope) -> Scope:
         """The scope with a temporary in it."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from loopfold.adt import Program
 from loopfold.testing.choices import Choices
-from loopfold.testing.expression_generator import LARGEST_WHOLE_INPUT
 from loopfold.testing.oracle import PythonProgram
 from loopfold.testing.oracle.signature import Formula, Parameter, Signature
+from loopfold.testing.values import elements
 
 Values = Literal["whole", "natural", "rough"]
 _NEAR, _FARTHEST = 64, 2**16
@@ -35,7 +35,7 @@ def draw_arguments(
     sizes = sizes_near(signature, wanted)
     generator = np.random.default_rng(choose.below(2**16))
     return arguments_of(
-        signature, sizes, lambda p, shape: filled(generator, shape, p.dtype, values)
+        signature, sizes, lambda p, shape: elements(generator, shape, p.dtype, values)
     )
 
 
@@ -78,26 +78,6 @@ def sizes_near(signature: Signature, wanted: Mapping[str, int]) -> dict[str, int
             raise ValueError(f"found no sizes that suit {faults[0].text}")
         sizes |= better
     return sizes
-
-
-def filled(generator: Any, shape: Sequence[int], dtype: np.dtype[Any], values: Values) -> Any:
-    """An array of one of the kinds of value that `arguments_for` describes."""
-    lowest = 0 if values == "natural" or dtype.kind in "bu" else -LARGEST_WHOLE_INPUT
-    highest = 1 if dtype.kind == "b" else LARGEST_WHOLE_INPUT
-    if values == "natural":
-        highest = generator.integers(1, highest, endpoint=True)
-    array = np.array(generator.integers(lowest, highest, shape, endpoint=True), dtype)
-    if values != "rough" or dtype.kind == "b":
-        return array
-    edges: list[Any]
-    if dtype.kind == "f":
-        array[...] = generator.standard_normal(shape) * 10.0 ** generator.integers(-2, 3, shape)
-        limits = np.finfo(dtype)
-        edges = [0.0, -0.0, 1.0, np.inf, -np.inf, np.nan, limits.max, limits.smallest_subnormal]
-    else:
-        edges = [np.iinfo(dtype).min, np.iinfo(dtype).max, np.iinfo(dtype).max // 2 + 1]
-    at_edge = generator.random(shape) < generator.choice([0.0, 0.1, 0.5])
-    return np.where(at_edge, generator.choice(np.array(edges, dtype), shape), array)
 
 
 def _restrided(array: Any, strides: Sequence[Formula], sizes: Mapping[str, int]) -> Any:

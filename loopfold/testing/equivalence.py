@@ -12,17 +12,12 @@ from returns.result import Result
 
 from loopfold.adt import Const, Program, Refusal, postorder
 from loopfold.adt.refusal import accepted
+from loopfold.testing import trials
 from loopfold.testing.argument_generator import arguments_of, sizes_near
 from loopfold.testing.comparison import NO_MEANING, Comparison, TooLong
 from loopfold.testing.oracle.signature import Parameter
-from loopfold.testing.trials import (
-    SMALL,
-    Trial,
-    elements,
-    large_trials,
-    size_constants,
-    small_trials,
-)
+from loopfold.testing.trials import SMALL, Trial
+from loopfold.testing.values import elements
 from loopfold.translators.text import parse
 
 Comparable = Program | str | Result[Program, Refusal]
@@ -31,7 +26,6 @@ Comparable = Program | str | Result[Program, Refusal]
 _SMALL_TRIALS, _SMALL_WORK = 10, 200
 _LARGE_WORK, _LONGEST_TRIAL = 10_000, 20_000
 _MOST_SHRINKS, _SHRINKING_WORK = 200, 20_000
-_IN_DOUBT = "nothing was compared in the outputs that regrouping could give any value"
 
 
 def assert_equivalent(
@@ -71,8 +65,6 @@ def assert_equivalent(
             "long: raise `examples` to allow it, or set `max_size`",
             stacklevel=2,
         )
-    if search.outputs_in_doubt:
-        warnings.warn(f"{_IN_DOUBT}: {', '.join(search.outputs_in_doubt)}", stacklevel=2)
 
 
 class _Search:
@@ -88,9 +80,9 @@ class _Search:
 
     def at_small_sizes(self, examples: int, largest: int) -> None:
         """Compare on `examples` sets of arguments, and on more while they are cheap."""
-        trials = small_trials(self._signature.sizes, largest, examples, self._random)
+        small = trials.small_trials(self._signature.sizes, largest, examples, self._random)
         longest = 0
-        for trial in islice(trials, examples * _SMALL_TRIALS):
+        for trial in islice(small, examples * _SMALL_TRIALS):
             spent = self._comparison.iterations
             if self._compared >= examples and spent > examples * _SMALL_WORK:
                 return
@@ -102,9 +94,11 @@ class _Search:
 
     def past_the_constants(self, examples: int, largest: float) -> set[int]:
         """Compare at large sizes. Returns the constants, of one program alone, left unpassed."""
-        old, new = map(size_constants, self._programs)
+        old, new = map(trials.size_constants, self._programs)
+        before, after = map(trials.narrowings, self._programs)
+        new |= before ^ after
         budget, unreached = self._comparison.iterations + examples * _LARGE_WORK, set()
-        for trial in large_trials(self._signature.sizes, old | new, self._random):
+        for trial in trials.large_trials(self._signature.sizes, old | new, self._random):
             if max(trial.sizes.values()) > largest:
                 continue
             left = (budget - self._comparison.iterations) // 4
@@ -113,19 +107,18 @@ class _Search:
         return unreached & (old ^ new) - {0}
 
     def require_evidence(self) -> None:
-        """Raise ValueError if the runs so far could not have shown a difference."""
+        """Raise ValueError if the runs could have shown no difference, or warn of one output."""
         if not self._compared or (self._failure and not self._compared_with_elements):
             raise ValueError(
                 "nothing was compared, since `before` failed on every input that is not empty: "
                 f"{self._failure}"
             )
-        if 0 < len(self.outputs_in_doubt) == len(self._comparison.in_doubt):
-            raise ValueError(f"{_IN_DOUBT}: {', '.join(self.outputs_in_doubt)}")
-
-    @property
-    def outputs_in_doubt(self) -> list[str]:
-        """Those that regrouping could have given any value in every run."""
-        return [name for name, in_doubt in self._comparison.in_doubt.items() if in_doubt]
+        outputs = self._comparison.in_doubt
+        if names := ", ".join(name for name, in_doubt in outputs.items() if in_doubt):
+            message = "nothing was compared in the outputs that regrouping could give any value"
+            if all(outputs.values()):
+                raise ValueError(f"{message}: {names}")
+            warnings.warn(f"{message}: {names}", stacklevel=3)
 
     def _try(self, trial: Trial, limit: float) -> bool:
         """Compare on one trial, and say whether that could be done within the limit."""
@@ -136,10 +129,10 @@ class _Search:
         if trial.kind != "whole" and any(prod(shape) > 64 * limit for shape in shapes):
             return False
         # Where the integers are indices, only those inside every axis are sure to do.
-        shortest = min((extent for shape in shapes for extent in shape), default=SMALL)
+        extents = [extent for shape in shapes for extent in shape] or [SMALL]
         has_integers = any(p.dtype.kind in "iu" for p in self._signature.parameters)
-        longest = max((extent for shape in shapes for extent in shape), default=SMALL)
-        for integers_under in dict.fromkeys([None, *[longest, shortest, 1] * has_integers]):
+        index_limits = [max(extents), min(extents), 1] if has_integers else []
+        for integers_under in dict.fromkeys([None, *index_limits]):
             arguments = self._arguments(sizes, trial.kind, integers_under)
             try:
                 difference = self._comparison.difference(arguments, limit)

@@ -53,6 +53,11 @@ class Interval(NDArrayOperatorsMixin):
     __index__ = __bool__
 
 
+def around(value: Any, radius: float, tally: Any = None) -> Interval:
+    """A number that might have been this far off."""
+    return Interval(value, float(value) - radius, float(value) + radius, tally)
+
+
 def unknown(value: Any, tally: Any = None) -> Interval:
     """A number that might have been anything."""
     return Interval(value, -math.inf, math.inf, tally)
@@ -130,33 +135,24 @@ def _place(index: Any) -> tuple[int, ...]:
 
 def _call(name: str, inputs: Sequence[Any], outputs: Sequence[Any], /, **keywords: Any) -> None:
     """`call`, with the doubt in its results judged by shaking its inputs."""
-    doubts = [each.radius for tensor in inputs for each in _intervals(tensor).values()]
+    tensors = [each for each in inputs if isinstance(each, IntervalTensor)]
+    doubt = max((x.radius for tensor in tensors for x in tensor.intervals.values()), default=0)
     generator, shaken_results = np.random.default_rng(0), []
-    for _ in range(_CALL_TRIALS if 0 < max(doubts, default=0) < math.inf else 0):
-        call(name, [_shaken(tensor, generator) for tensor in inputs], outputs, **keywords)
+    for _ in range(_CALL_TRIALS if 0 < doubt < math.inf else 0):
+        shaken = [_shaken(each, generator) if each in tensors else each for each in inputs]
+        call(name, shaken, outputs, **keywords)
         shaken_results.append([tensor.array.copy() for tensor in outputs])
     call(name, inputs, outputs, **keywords)
     for number, tensor in enumerate(outputs):
         array, tensor.intervals = tensor.array, {}
-        if not any(doubts):
-            continue
         moves = [np.max(abs(1.0 * array - each[number]), initial=0) for each in shaken_results]
-        radius = 8 * float(np.max(moves)) if moves else math.inf
-        if not radius:
-            continue
-        for place, value in np.ndenumerate(array):
+        radius = 8 * float(np.max(moves)) if moves else doubt
+        for place, value in np.ndenumerate(array) if radius else ():
             is_bounded = array.dtype.kind == "f" and radius < math.inf
-            ends = (float(value) - radius, float(value) + radius) if is_bounded else None
-            tensor.intervals[place] = Interval(value, *ends) if ends else unknown(value)
+            tensor.intervals[place] = around(value, radius) if is_bounded else unknown(value)
 
 
-def _intervals(tensor: Any) -> dict[tuple[int, ...], Interval]:
-    return tensor.intervals if isinstance(tensor, IntervalTensor) else {}
-
-
-def _shaken(tensor: Any, generator: np.random.Generator) -> Any:
-    if not _intervals(tensor):
-        return tensor
+def _shaken(tensor: IntervalTensor, generator: np.random.Generator) -> Any:
     array = tensor.array.copy()
     for place, interval in tensor.intervals.items():
         array[place] = interval.low if generator.random() < 0.5 else interval.high

@@ -10,6 +10,7 @@ import numpy as np
 from loopfold.adt import Load, OpCall, Program, Store, postorder
 from loopfold.testing.intervals import (
     Interval,
+    around,
     at_the_ends,
     limits_of,
     radius_of,
@@ -65,8 +66,7 @@ def _extreme(function: np.ufunc, left: Any, right: Any) -> Any:
     """The order shows only in which of two zeros is kept."""
     a, b = value_of(left), value_of(right)
     if a == 0 == b and np.signbit(a) != np.signbit(b) and not radius_of(left) + radius_of(right):
-        tiny = limits_of(a.dtype)[1]
-        return Interval(function(a, b), -tiny, tiny)
+        return around(function(a, b), limits_of(a.dtype)[1])
     return at_the_ends(function, left, right)
 
 
@@ -83,7 +83,7 @@ def _summed(left: Any, right: Any, fusable: bool, value: Any = None) -> Interval
     # A term on the grid may still be a rounded product, which fusing would leave unrounded.
     roundings = min(terms, 2) * (fusable or tally.inherited > 0) if is_exact else terms
     radius = tally.inherited + roundings * epsilon * (largest + tally.inherited + tiny)
-    return Interval(value, float(value) - radius, float(value) + radius, tally)
+    return around(value, radius, tally)
 
 
 def _as_sum(number: Any, fusable: bool) -> _Tally:
@@ -107,11 +107,11 @@ def _multiplied(left: Any, right: Any) -> Interval:
     tally = _Tally("multiply", terms, a.largest * b.largest, inherited, a.smallest * b.smallest)
     epsilon, tiny, most = limits_of(value.dtype)
     if terms <= 2 and not (radius_of(left) or radius_of(right)):
-        return Interval(value, float(value), float(value), tally)
+        return around(value, 0.0, tally)
     if not (2 * tiny < tally.smallest and tally.largest < most / 2 and inherited < 0.5):
         return unknown(value, tally)
     radius = abs(float(value)) * (inherited + 2 * terms * epsilon)
-    return Interval(value, float(value) - radius, float(value) + radius, tally)
+    return around(value, radius, tally)
 
 
 def _as_product(number: Any) -> _Tally:

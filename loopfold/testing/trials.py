@@ -1,17 +1,16 @@
-"""Which sizes and values to compare two programs on."""
+"""Which sizes and kinds of value to compare two programs on."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, count, cycle
-from math import prod
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from loopfold.adt import Alloc, Const, Expr, Load, Map, OpCall, Program, Var, postorder
-from loopfold.testing.argument_generator import filled
 
 SMALL = 9
+_NARROW = {"i8": 2**7, "u8": 2**8, "i16": 2**15, "u16": 2**16}
 _SMALL_KINDS = (
     *("whole", "rough", "fractions", "edges", "wide", "rising", "edges", "natural"),
     *("eighths", "edges", "rough", "falling", "wide", "edges", "units"),
@@ -91,53 +90,7 @@ def size_constants(program: Program) -> set[int]:
     return {abs(int(value)) for value in values if np.isfinite(float(value))}
 
 
-def elements(
-    generator: Any, shape: Sequence[int], dtype: np.dtype[Any], kind: str, constants: Sequence[Any]
-) -> Any:
-    """An array of one kind of value. "edges" are the type's own, and those around the constants."""
-    is_float, signs = dtype.kind == "f", generator.choice([-1, 1], shape)
-    place = np.arange(1, prod(shape) + 1).reshape(shape)
-    if kind in ("whole", "natural", "rough"):
-        return filled(generator, shape, dtype, kind)  # type: ignore[arg-type]
-    if dtype.kind not in "fiu":
-        ends = {"rising": place == place.size, "falling": place < place.size}
-        return np.array(ends.get(kind, signs > 0), dtype)
-    match kind:
-        case "eighths":  # None is zero, and long sums of them are exact.
-            values = signs * generator.integers(1, 33, shape) / (8 if is_float else 1)
-        case "fractions":
-            values = generator.standard_normal(shape) * (1 if is_float else 1000)
-        case "rising" | "falling":
-            values = place * (1 if kind == "rising" else -1) / (8 if is_float else 1)
-        case "units" if is_float:  # Long products of these neither overflow nor vanish.
-            values = signs * (1 + generator.uniform(-1, 1, shape) / 16)
-        case "units":
-            values = signs * (2 * generator.integers(0, 4, shape) + 1)
-        case "wide" if is_float:
-            reach = generator.choice([12, 40, np.finfo(dtype).maxexp - 2])
-            values = signs * 2.0 ** generator.uniform(-reach, reach, shape)
-        case "wide":
-            bits = generator.integers(-(2**63), 2**63, shape)
-            values = bits >> generator.integers(0, 48, shape) * generator.integers(0, 2, shape)
-        case _:
-            values = generator.choice(_edges(dtype, constants, generator), shape)
-    return np.asarray(values, None if is_float else np.int64).astype(dtype)
-
-
-def _edges(dtype: np.dtype[Any], constants: Sequence[Any], generator: Any) -> Any:
-    """The type's own edges, or the numbers around the constants, or both."""
-    if dtype.kind == "f":
-        limits, own = np.finfo(dtype), np.array([0, *constants], float).astype(dtype)
-        near = np.hstack([own, own, -own, np.nextafter(own, np.inf), np.nextafter(own, -np.inf)])
-        sizes = [0.0, 0.0, 0.5, 1.0, 2.5, np.inf, np.nan, limits.max, limits.smallest_subnormal]
-        ends = np.array([sign * size for size in sizes for sign in (1, -1)], dtype)
-    else:
-        whole = [int(constant) for constant in (0, *constants) if abs(constant) <= 2**64]
-        near = _wrapped([each for n in whole for each in (n, n, -n, n - 1, n + 1)])
-        half = 2 ** (8 * dtype.itemsize - 1)
-        ends = _wrapped([0, 1, -1, half, half - 1, 2**24 + 1, 2**31, 2**53 + 1])
-    return (ends, near, np.hstack([ends, near]))[generator.integers(3)]
-
-
-def _wrapped(integers: Sequence[int]) -> Any:
-    return np.array([n % 2**64 for n in integers], np.uint64).view(np.int64)
+def narrowings(program: Program) -> set[int]:
+    """The sizes at which the program's casts of an i64 to a small type start to wrap."""
+    casts = (n for n in postorder(program) if isinstance(n, OpCall) and n.op in _NARROW)
+    return {_NARROW[cast.op] for cast in casts if cast.args[0].dtype == "i64"}

@@ -35,6 +35,13 @@ def test_an_unsound_change_is_caught(before, after):
         assert_equivalent(MAP.format(before), MAP.format(after))
 
 
+@pytest.mark.parametrize("narrow", ["i8", "u8", "i16"])
+def test_a_counter_that_is_made_too_narrow_is_caught(narrow):
+    text = "def f(C: Out[i32[N]]):\n    for i in range(N): C[i] = {}(i)"
+    with pytest.raises(AssertionError, match="is now"):
+        assert_equivalent(text.format("i32"), text.format(narrow))
+
+
 def test_the_counterexample_is_shrunk():
     with pytest.raises(AssertionError, match=r"A = array\(\[0\.(, 0\.)?\], dtype=float32\)"):
         assert_equivalent(MAP.format("A[i]"), MAP.format("A[i] + 1"))
