@@ -12,11 +12,11 @@ from loopfold.adt import Call, Program
 from loopfold.backends.calls import run_call
 from loopfold.backends.kernel import Kernel
 from loopfold.backends.llvm.generator import ENTRY, generate
+from loopfold.backends.llvm.library import ufuncs_named_in
 from loopfold.backends.llvm.native import link, object_code
 from loopfold.backends.llvm.runtime import NO_MEMORY, runtime
 from loopfold.backends.llvm.runtime.entry import WRONG_COUNT, builtin_function
 from loopfold.backends.llvm.targets import Target, host
-from loopfold.backends.llvm.ufunc_loops import slots_named_in
 from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.lowering.checks import Fault
 from loopfold.translators.lowering.cpu import lower_for_cpu
@@ -31,7 +31,7 @@ def compile_program(program: Program, target: Target | None = None) -> Kernel:
     lowered = lower_for_cpu(program, target.machine)
     source, calls = generate(lowered, target)
     symbols, run_calls = runtime(), partial(_run_call, calls)
-    imports = {**symbols, **slots_named_in(source), "host": id(run_calls)}
+    imports = {**symbols, **ufuncs_named_in(source), "host": id(run_calls)}
     library = link(object_code(source, target), imports, [ENTRY])
     unchecked = builtin_function(
         symbols["loopfold_entry"],

@@ -1,13 +1,15 @@
 """Operators that are calls: NumPy's own loops, the C library's `erf`, and integer powers."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from loopfold.adt import OPERATORS, DType
 from loopfold.backends.llvm.builder import Function, Module, Value, suffix, type_name
-from loopfold.backends.llvm.ufunc_loops import slot_name
 
+# Where `PyUFuncObject`, a part of NumPy's public C interface, points to its loops and their data.
+_LOOPS_OFFSET, _DATA_OFFSET = object.__basicsize__ + 16, object.__basicsize__ + 24
 _POWER = """\
 define internal {T} @{name}({T} %base, {T} %exponent) nounwind {{
 entry:
@@ -47,15 +49,23 @@ def call_library(f: Function, op: str, args: Sequence[Value]) -> Value:
     return f.value(f"load {args[0].type}, ptr {slots[0]}, align 64", dtype, lanes)
 
 
+def ufuncs_named_in(source: str) -> dict[str, int]:
+    """The address of each ufunc whose loops some code calls."""
+    return {f"numpy.{op}": id(getattr(np, op)) for op in re.findall(r"@numpy\.(\w+) =", source)}
+
+
 def _numpy_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> None:
-    def entry_of(table: str) -> str:
-        slot = slot_name(op, dtype, table)
-        f.module.declarations[slot] = f"@{slot} = external constant ptr"
-        return f.emit(f"load ptr, ptr @{slot}")
+    letter = dtype.numpy.char
+    loop = getattr(np, op).types.index(f"{letter * len(arrays)}->{letter}")
+    f.module.declarations[f"numpy.{op}"] = f"@numpy.{op} = external constant i8"
+
+    def entry_of(offset: int) -> str:
+        table = f.emit(f"load ptr, ptr getelementptr (i8, ptr @numpy.{op}, i64 {offset})")
+        return f.emit(f"load ptr, ptr {f.emit(f'getelementptr ptr, ptr {table}, i64 {loop}')}")
 
     steps = [f"i64 {dtype.itemsize}"] * (len(arrays) + 1)
     operands = ", ".join(map(f.words, ([*arrays, arrays[0]], ["i64 %lanes"], steps)))
-    f.do(f"call void {entry_of('functions')}({operands}, ptr {entry_of('data')})")
+    f.do(f"call void {entry_of(_LOOPS_OFFSET)}({operands}, ptr {entry_of(_DATA_OFFSET)})")
 
 
 def _scalar_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> None:
