@@ -15,15 +15,17 @@ from tests.backends.cuda.harness import whole
 
 
 def assert_agrees(cupy, jitted, *args):
+    """Within 8 epsilons of NumPy's result in float64, which leaves no room for a dropped term."""
     got = jitted(*(cupy.asarray(x) if isinstance(x, np.ndarray) else x for x in args))
-    expected = jitted.__wrapped__(*args)
-    for result, wanted in zip(
-        *(x if type(x) is tuple else (x,) for x in (got, expected)), strict=True
-    ):
-        assert type(result) is cupy.ndarray
-        tolerance = 2e-5 if wanted.dtype == np.float32 else 1e-12
+    widened = (x.astype("f8") if np.result_type(x) == "f4" else x for x in args)
+    results = got, jitted.__wrapped__(*args), jitted.__wrapped__(*widened)
+    tuples = (x if type(x) is tuple else (x,) for x in results)
+    for ours, theirs, wanted in zip(*tuples, strict=True):
+        assert type(ours) is cupy.ndarray
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        tolerance = 8 * np.finfo(ours.dtype).eps
         scale = np.abs(wanted).max(initial=0)
-        np.testing.assert_allclose(result.get(), wanted, tolerance, tolerance * scale, strict=True)
+        np.testing.assert_allclose(ours.get(), wanted, tolerance, tolerance * scale)
 
 
 def arguments(name, rows, columns=None):
@@ -76,7 +78,7 @@ def standardised(x):
     ("function", "shape"), [(centred, (70001,)), (centred, (700, 33)), (standardised, (1500, 3))]
 )
 def test_a_reduction_and_the_step_after_it_both_use_many_blocks(gpu, function, shape):
-    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    x = np.random.default_rng(0).choice(np.float32([-2, -1, 1, 2]), shape)  # Each term shows.
     assert_agrees(gpu, lf.jit(function, strict=True), x)
     readers = [k for k in source_of(function, x).split("__global__") if "__restrict__ x," in k]
     assert len(readers) >= 2 and all("blockIdx" in k and "threadIdx" in k for k in readers)
