@@ -21,8 +21,8 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.intervals import POLYNOMIAL, Interval, Known, exact_intervals, loop_interval
-from loopfold.adt.tree import with_children
 from loopfold.adt.nesting import own_expressions
+from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.sites import Loop, top_level, walk
 
 _GROWING = (*POLYNOMIAL, "power", "left_shift")
