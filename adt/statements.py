@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -59,6 +60,10 @@ class Map(Node):
         return Map(self.var, self.start, self.stop, kind or self.kind, body)
 
     def children(self) -> tuple[Expr, Expr, Body]:
+        return self._children
+
+    @cached_property
+    def _children(self) -> tuple[Expr, Expr, Body]:
         return self.start, self.stop, Body(self.body)
 
     def rebuild(self, children: Sequence[Any]) -> Map:
@@ -80,6 +85,10 @@ class If(Node):
         self._set("otherwise", Vector(otherwise))
 
     def children(self) -> tuple[Expr, Body, Body]:
+        return self._children
+
+    @cached_property
+    def _children(self) -> tuple[Expr, Body, Body]:
         return self.cond, Body(self.then), Body(self.otherwise)
 
     def rebuild(self, children: Sequence[Any]) -> If:

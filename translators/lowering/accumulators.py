@@ -171,14 +171,19 @@ def redirected(
     copies: Mapping[Window, Copy],
     placed: Callable[[Indices], Indices] = tuple,
 ) -> list[Stmt]:
-    """The statements, with each reduction that has a copy going there, at its `placed` position."""
+    """The statements, with each reduction that has a copy going there, at a `placed` position."""
+    targets = {
+        store: Load(copies[window].tensor, placed(window.position(store.indices)))
+        for store, window in windows.items()
+        if window in copies and isinstance(store, Store)
+    }
+    return rewritten(bottom_up(reduce_into(targets)), [*statements]) if targets else [*statements]
 
-    @rule
-    def redirect(store: Store) -> Store | None:
-        if (window := windows.get(store)) is None or window not in copies:
-            return None
-        private = Load(copies[window].tensor, placed(window.position(store.indices)))
-        value = transform(store.value, {Load(store.tensor, store.indices): private}.get)
-        return Store(private.tensor, private.indices, value)
 
-    return rewritten(bottom_up(redirect), list(statements)) if copies else list(statements)
+@rule
+def reduce_into(store: Store, targets: Mapping[Store, Load]) -> Store | None:
+    """A term may be folded into another element, which is merged later"""
+    if (target := targets.get(store)) is None:
+        return None
+    value = transform(store.value, {Load(store.tensor, store.indices): target}.get)
+    return Store(target.tensor, target.indices, value)

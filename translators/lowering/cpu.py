@@ -39,9 +39,11 @@ def lower_for_cpu(program: Program, machine: Machine) -> Checked:
     program = fix_vector_widths(program, machine.registers)
     program = program.with_body(settle_unrolling(list(program.body)))
     program = place_scratch(sink_allocs(align_rows(program)), _STACK_BYTES)
-    functions = sum(isinstance(n, OpCall) and n.op in EXPANDED for n in postorder(program))
-    # The polynomials rest on fma, and NumPy's functions are quicker than an emulated one.
-    if machine.has_fma and 0 < functions <= _MOST_EXPANSIONS:
-        program = expand_elementary(program, later_rounded(program))
     program = expand_arithmetic(program)
-    return Checked(expand_float_remainders(program) if machine.has_fma else program, faults)
+    # The polynomials rest on fma, and NumPy's functions are quicker than an emulated one.
+    if machine.has_fma:
+        program = expand_float_remainders(program)
+        functions = sum(isinstance(n, OpCall) and n.op in EXPANDED for n in postorder(program))
+        if 0 < functions <= _MOST_EXPANSIONS:
+            program = expand_elementary(program, later_rounded(program))
+    return Checked(program, faults)

@@ -2,10 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, TypeVar, cast, get_args
 
-from loopfold.adt import Body, Expr, If, Map, Program, Refused, Step, Stmt, fold, postorder
+from loopfold.adt import (
+    Body,
+    Const,
+    Expr,
+    If,
+    Map,
+    Program,
+    Refused,
+    Step,
+    Stmt,
+    Var,
+    postorder,
+)
 from loopfold.adt.memo import memoized
+from loopfold.adt.nesting import statements_in
 from loopfold.adt.node import Node
 from loopfold.adt.refusal import accepted
 from loopfold.translators.analyses.polyhedra import proves
@@ -53,7 +67,8 @@ class LoopContext(families.Context):
         return self
 
     def barren_for(self, wanted: tuple[type, ...]) -> tuple[type, ...]:
-        return () if any(issubclass(kind, wanted) for kind in _EXPRESSIONS) else _EXPRESSIONS
+        unwanted = tuple(kind for kind in _EXPRESSIONS if not issubclass(kind, wanted))
+        return unwanted if unwanted == _EXPRESSIONS else tuple({Const, Var}.intersection(unwanted))
 
     def views(self, node: Any) -> Sequence[Any]:
         if type(node) is Body:
@@ -119,5 +134,4 @@ def _size_as_written(program: Program) -> int:
 
 @memoized
 def _size_of_nest(nest: Stmt) -> int:
-    written = fold(nest, lambda part, inner: 0 if isinstance(part, Expr) else 1 + sum(inner))
-    return written + sum(1 for _ in postorder(nest))
+    return sum(1 for _ in chain(statements_in([nest]), postorder(nest)))

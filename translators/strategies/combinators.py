@@ -38,11 +38,12 @@ class Combination(Local):
     parts: tuple[Any, ...]
 
     def __call__(self, tree: Any) -> Outcome:
-        @refusing
-        def run() -> Any:
-            return accepted(self.combinator.definition(verified(tree), *map(guarded, self.parts)))
+        result = self._on_whole(tree)
+        return result.alt(lambda refusal: replace(refusal, step=refusal.step or repr(self)))
 
-        return run().alt(lambda refusal: replace(refusal, step=refusal.step or repr(self)))
+    @refusing
+    def _on_whole(self, tree: Any) -> Any:
+        return accepted(self.combinator.definition(verified(tree), *map(guarded, self.parts)))
 
     def __repr__(self) -> str:
         return f"{self.combinator.__name__}({', '.join(map(repr, self.parts))})"

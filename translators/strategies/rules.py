@@ -24,37 +24,38 @@ class Rule(Local):
 
     __name__: str
     __qualname__: str
+    args: tuple[Hashable, ...] = ()
 
-    def __init__(self, function: Callable[..., Any], args: tuple[Hashable, ...] = ()) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self.__name__ = self.__qualname__ = type(function).__name__
         update_wrapper(self, function, updated=())
-        self.function, self.args = function, args
-        self._fingerprint = cache(partial(fingerprint_of, function))
+        self.function, self._fingerprint = function, cache(partial(fingerprint_of, function))
         self.wanted, others = _parameters_of(function)
         self.wants_context = others.pop("context", None) is not None
-        self.parameters, self._keywords = tuple(others), dict(zip(others, args, strict=False))
-        self._unbound = inspect.Signature([] if args else list(others.values()))
-        self.needs_arguments = any(p.default is p.empty for p in self._unbound.parameters.values())
+        self.parameters, self._signature = tuple(others), inspect.Signature([*others.values()])
+        self.needs_arguments = any(each.default is each.empty for each in others.values())
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         """Given a tree, apply the rule everywhere. Given its arguments, give the rule with them."""
         if self.needs_arguments and args and isinstance(args[0], Program):
             raise TypeError(f"{self} has parameters; call it first, as in {self}(...)")
         is_one_tree = len(args) == 1 and not keywords and is_tree(args[0])
-        if not self.needs_arguments and (is_one_tree or not self._unbound.parameters):
+        if not self.needs_arguments and (is_one_tree or self.args or not self.parameters):
             return checked(self.step, Traversal(bottom_up, (self,)).on_root, *args, **keywords)
-        bound = self._unbound.bind(*args, **keywords)
+        bound = self._signature.bind(*args, **keywords)
         bound.apply_defaults()
         return self.given(bound.arguments.values())
 
     def given(self, args: Iterable[Any]) -> "Rule":
         """The same function, with an argument for each of its parameters."""
-        given = Rule(self.function, tuple(map(frozen, args)))
-        given._fingerprint = self._fingerprint
+        given = object.__new__(Rule)
+        vars(given).update(vars(self), args=tuple(map(frozen, args)))
+        given.needs_arguments &= not given.args
         return given
 
     def at(self, context: Context) -> Strategy:
-        keywords = self._keywords | {"context": context} if self.wants_context else self._keywords
+        keywords: dict[str, Any] = {"context": context} if self.wants_context else {}
+        keywords.update(zip(self.parameters, self.args, strict=False))
         function = partial(self.function, **keywords) if keywords else self.function
         views, wanted = context.views, self.wanted
 
@@ -98,9 +99,11 @@ class Rule(Local):
     def __reduce__(self) -> Any:
         # Used as a decorator, it has taken the name under which pickle would look for the function.
         named = getattr(inspect.getmodule(self.function), self.__qualname__, None)
-        if not isinstance(named, Rule) or named.function is not self.function:
-            return Rule, (self.function, self.args)
-        return self.__qualname__ if named is self else (named.given, (self.args,))
+        if named is self:
+            return self.__qualname__
+        if isinstance(named, Rule) and named.function is self.function:
+            return named.given, (self.args,)
+        return (Rule(self.function).given, (self.args,)) if self.args else (Rule, (self.function,))
 
 
 def frozen(argument: Any) -> Any:

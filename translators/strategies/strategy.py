@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import Any, overload
 
-from returns.result import Result
+from returns.result import Result, Success
 
-from loopfold.adt import Program, Refusal, Step
+from loopfold.adt import Program, Refusal, Refused, Step
 from loopfold.adt.refusal import Failure, refusing
 from loopfold.translators.strategies.families import Context, recorded, verified
 
@@ -16,6 +16,8 @@ Strategy = Callable[[Any], Outcome]
 
 NO_MATCH: Outcome = Failure(Refusal(reason="no rule matches"))
 """Most rules fail at most nodes, so they all share one refusal."""
+
+_verify = refusing(verified)
 
 
 class Rewrite(ABC):
@@ -56,12 +58,10 @@ class Local(Rewrite):
 
 def checked(step: Step, change: Callable[[Any], Any], tree: Any) -> Outcome:
     """Make a change between two checks of the tree, and record it or sign its refusal."""
-
-    @refusing
-    def run() -> Any:
-        return recorded(tree, step, verified(change(verified(tree))))
-
-    return run().alt(lambda refusal: replace(refusal, step=str(step)))
+    try:
+        return Success(recorded(tree, step, verified(change(verified(tree)))))
+    except Refused as refused:
+        return Failure(replace(refused.refusal, step=str(step)))
 
 
 def guarded(strategy: Strategy) -> Strategy:
@@ -72,7 +72,7 @@ def guarded(strategy: Strategy) -> Strategy:
         if not isinstance(result, Result):
             name = getattr(strategy, "__name__", strategy)
             raise TypeError(f"{name} must return a Result, not {type(result).__name__}")
-        return result.lash(_as_refusal).bind(refusing(verified))
+        return result.lash(_as_refusal).bind(_verify)
 
     return strategy if isinstance(strategy, Rewrite) else checking
 

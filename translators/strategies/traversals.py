@@ -33,9 +33,8 @@ Descent = Generator[tuple["Visitor", Any], Any, Any]
 class Visitor:
     """A strategy at work in one context, and what has become of the nodes there."""
 
-    def __init__(self, traversal: "Traversal", context: Context) -> None:
-        self._traversal, self.context = traversal, context
-        self._barren = context.barren_for(traversal.wanted)
+    def __init__(self, traversal: "Traversal", context: Context, barren: tuple[type, ...]) -> None:
+        self._traversal, self.context, self._barren = traversal, context, barren
         self.apply = at(traversal.parts[0], context)
         self.results: dict[int, tuple[Any, Any]] = {}
 
@@ -67,7 +66,7 @@ class Visitor:
     def _inside(self, node: Any, earlier: list[Any]) -> "Visitor":
         follows = self._traversal.wants_context
         context = self.context.inside(node, earlier) if follows else self.context
-        return self if context is self.context else Visitor(self._traversal, context)
+        return self if context is self.context else Visitor(self._traversal, context, self._barren)
 
 
 class Traversal(Combination):
@@ -86,11 +85,6 @@ class Traversal(Combination):
         """Whether any of its rules asks where it stands."""
         return any(getattr(leaf, "wants_context", False) for leaf in self.leaves())
 
-    @cached_property
-    def wanted(self) -> tuple[type, ...]:
-        """The classes of node that its rules ask for."""
-        return tuple({k for leaf in self.leaves() for k in getattr(leaf, "wanted", [object])})
-
     def on_root(self, root: Any) -> Any:
         """The rewritten tree, unchecked. Raises Refused."""
         return accepted(self._descend(context_of(root), root))
@@ -99,8 +93,9 @@ class Traversal(Combination):
         return partial(self._descend, context)
 
     def _descend(self, context: Context, root: Any) -> Outcome:
-        definition, visitor = self.combinator.definition, Visitor(self, context)
-        budget, result = Budget(root), None
+        wanted = tuple(k for leaf in self.leaves() for k in getattr(leaf, "wanted", [object]))
+        visitor = Visitor(self, context, context.barren_for(wanted))
+        definition, budget, result = self.combinator.definition, Budget(root), None
         stack = [(root, visitor, definition(root, visitor))]
         while stack:
             try:

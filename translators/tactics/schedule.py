@@ -50,13 +50,16 @@ def clear_guards(_: Estimates) -> Strategy:
     return seq(step(fuse_ifs), step(hoist_ifs))
 
 
+_FUSION = (
+    drop_unused,
+    align_iteration_spaces,
+    fuse_neighbours,
+    inline_by_cost,
+    share_reduction_passes,
+)
 _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
     "llvm": (
-        drop_unused,
-        align_iteration_spaces,
-        fuse_neighbours,
-        inline_by_cost,
-        share_reduction_passes,
+        *_FUSION,
         tile_stencils,
         localise_buffers,
         split_reshaped_loops,
@@ -73,17 +76,7 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
     ),
     # Each nest is already one whole-array operation, and NumPy sums pairwise by itself.
     "numpy": (drop_unused,),
-    "cuda": (
-        drop_unused,
-        align_iteration_spaces,
-        fuse_neighbours,
-        inline_by_cost,
-        share_reduction_passes,
-        localise_buffers,
-        stage_stencils,
-        bind_nests,
-        keep_sums_accurate,
-    ),
+    "cuda": (*_FUSION, localise_buffers, stage_stencils, bind_nests, keep_sums_accurate),
     "cupy": (drop_unused,),
 }
 

@@ -23,7 +23,7 @@ def stage_outputs(estimates: Estimates) -> Strategy:
     """
 
     def stage(tensor: Tensor, program: Program) -> Outcome:
-        if tensor not in reads(program) or estimates.nbytes(tensor) < LARGE_OUTPUT:
+        if estimates.nbytes(tensor) < LARGE_OUTPUT or tensor not in reads(program):
             return NO_MATCH
         uses = [a for a in accesses(*top_level(program)) if a.tensor is tensor]
         around = [enclosing_loops(program, use.site) for use in uses]

@@ -58,7 +58,7 @@ def at_each(kind: type, *, outermost_first: bool = False) -> Callable[[Choice], 
     two statements of one nest ask for opposite loop orders.
     """
 
-    def tactic(choose: Choice, estimates: Estimates, start: Program) -> Outcome:
+    def tactic(choose: Callable[..., Outcome], estimates: Estimates, start: Program) -> Outcome:
         declined, reached = set(), {start}
 
         def somewhere(program: Program) -> Outcome:
@@ -68,7 +68,7 @@ def at_each(kind: type, *, outermost_first: bool = False) -> Callable[[Choice], 
             for site in sites if outermost_first else reversed(sites):
                 key = site.statement, site.frames
                 if isinstance(site.statement, kind) and key not in declined:
-                    chosen = refusing(choose)(program, site, estimates).value_or(None)
+                    chosen = choose(program, site, estimates).value_or(None)
                     if chosen and (new := chosen(program).value_or(program)) not in reached:
                         reached.add(new)
                         return Success(new)
@@ -77,7 +77,9 @@ def at_each(kind: type, *, outermost_first: bool = False) -> Callable[[Choice], 
 
         return repeat(somewhere)(start)
 
-    return lambda choose: wraps(choose)(lambda estimates: partial(tactic, choose, estimates))
+    return lambda choose: wraps(choose)(
+        lambda estimates: partial(tactic, refusing(choose), estimates)
+    )
 
 
 def inner_loops(site: Site) -> Iterator[Site]:
