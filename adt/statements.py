@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
 from loopfold.adt.expressions import Expr, Tensor, Var, as_expr, as_exprs
 from loopfold.adt.interning import data
+from loopfold.adt.memo import memoized
 from loopfold.adt.node import Node
 from loopfold.adt.vector import Vector
 
@@ -60,11 +60,7 @@ class Map(Node):
         return Map(self.var, self.start, self.stop, kind or self.kind, body)
 
     def children(self) -> tuple[Expr, Expr, Body]:
-        return self._children
-
-    @cached_property
-    def _children(self) -> tuple[Expr, Expr, Body]:
-        return self.start, self.stop, Body(self.body)
+        return self.start, self.stop, _as_body(self.body)
 
     def rebuild(self, children: Sequence[Any]) -> Map:
         start, stop, body = children
@@ -85,11 +81,7 @@ class If(Node):
         self._set("otherwise", Vector(otherwise))
 
     def children(self) -> tuple[Expr, Body, Body]:
-        return self._children
-
-    @cached_property
-    def _children(self) -> tuple[Expr, Body, Body]:
-        return self.cond, Body(self.then), Body(self.otherwise)
+        return self.cond, _as_body(self.then), _as_body(self.otherwise)
 
     def rebuild(self, children: Sequence[Any]) -> If:
         cond, then, otherwise = children
@@ -150,3 +142,9 @@ class Body(Node):
 
     def rebuild(self, children: Sequence[Any]) -> Body:
         return Body(children)
+
+
+@memoized
+def _as_body(statements: Vector[Stmt]) -> Body:
+    """Every walk asks for it, and nothing else would keep it alive."""
+    return Body(statements)

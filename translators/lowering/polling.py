@@ -9,7 +9,7 @@ from typing import assert_never
 
 from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Stmt, Store
 from loopfold.adt.nesting import with_bodies
-from loopfold.translators.analyses.trip_counts import most_trips
+from loopfold.translators.analyses.trip_counts import most_trips, trip_count
 from loopfold.translators.lowering.work import code_size
 
 WORK_BETWEEN_POLLS = 2**18
@@ -28,7 +28,7 @@ def long_loops(program: Program) -> Mapping[Map, int]:
         own = code_size([with_bodies(statement, lambda _: ())])
         match statement:
             case Map(kind="vector", body=body):
-                return own + work(body, most_trips(statement) or 1)
+                return own + work(body, trip_count(statement) or 1)
             case Map(kind="parallel", body=body):
                 work(body, lanes)  # For the long loops inside it.
                 return own

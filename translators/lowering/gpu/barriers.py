@@ -4,6 +4,9 @@ from collections.abc import Container, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from pyrsistent import pmap, pset
+from pyrsistent.typing import PMap, PSet
+
 from loopfold.adt import Alloc, Barrier, Body, Const, Expr, If, Map, OpCall, Stmt, Tensor, Var
 from loopfold.adt.index import TRUE, all_of
 from loopfold.adt.nesting import with_bodies
@@ -28,7 +31,7 @@ class _Touches(NamedTuple):
     """Accesses, and on each axis the thread that makes them, or None for all of them."""
 
     accesses: list[Access]
-    thread: dict[str, Expr | None]
+    thread: PMap[str, Expr | None]
 
 
 class _Flow(NamedTuple):
@@ -37,7 +40,7 @@ class _Flow(NamedTuple):
     team: Team
     together: bool = True
     """Whether every thread of the block gets here equally often."""
-    varying: frozenset[Var | Tensor] = frozenset()
+    varying: PSet[Var | Tensor] = pset()
     """What may differ from team to team."""
 
     def require_meeting(self) -> None:
@@ -78,11 +81,10 @@ class _Placer:
             everywhere = piece.role == "control" or (
                 piece.role == "between" and runs_everywhere(piece.site.statement, self._registers)
             )
-            thread: dict[str, Expr | None] = dict.fromkeys(
-                THREAD_AXES, None if everywhere else Const(0)
-            )
+            leader: Expr | None = None if everywhere else Const(0)
+            thread = pmap(dict.fromkeys(THREAD_AXES, leader))
             if made := [a for a in piece.accesses if a.tensor in self._written]:
-                found.append(_Touches(made, thread | dict(piece.team.bound)))
+                found.append(_Touches(made, thread.update(dict(piece.team.bound))))
         return found
 
     def block(
@@ -99,7 +101,7 @@ class _Placer:
             if as_exchange(statement, self._registers):
                 flow.require_meeting()
             elif isinstance(statement, Alloc) and flow.team.bound:
-                flow = flow._replace(varying=flow.varying | {statement.tensor})
+                flow = flow._replace(varying=flow.varying.add(statement.tensor))
             placed.append(
                 self._control(site, flow) if role_of(statement) == "control" else statement
             )
@@ -112,8 +114,8 @@ class _Placer:
         header = self.touches([Piece(site, team, "control")])
         bare = with_bodies(statement, lambda _: ())
         used = free_variables(bare) | reads(bare)
-        varying = flow.varying | {var for _, var in team.bound}
-        flow = _Flow(team, flow.together and not used & varying, varying)
+        varying = flow.varying.update(var for _, var in team.bound)
+        flow = _Flow(team, flow.together and varying.isdisjoint(used), varying)
         if isinstance(statement, If):
             arms = inner[: len(statement.then)], inner[len(statement.then) :]
             return If(statement.cond, *(self.block(arm, flow, header)[0] for arm in arms))

@@ -51,15 +51,15 @@ def remove_dead(program: Program) -> Program:
     """
     outputs = {param.tensor for param in program.params if param.mode != "in"}
     # What a loop keeps alive is judged before its body is pruned, so one round can leave work.
-    while (pruned := program.with_body(_pruned(program.body, set(outputs)))) != program:
+    while (pruned := program.with_body(_pruned(program.body, outputs))) != program:
         program = pruned
     return program
 
 
 def _pruned(statements: Iterable[Stmt], live: set[Tensor]) -> list[Stmt]:
-    """The live statements. `live` holds the tensors needed after them, and is used up."""
+    """The live statements. `live` holds the tensors needed after them."""
     listed = list(statements)
-    live -= {statement.tensor for statement in listed if isinstance(statement, Alloc)}
+    live = live - {statement.tensor for statement in listed if isinstance(statement, Alloc)}
     kept: list[Stmt] = []
     overwritten: dict[Tensor, set[tuple[Expr, ...]]] = {}
     for statement in reversed(listed):
@@ -68,6 +68,8 @@ def _pruned(statements: Iterable[Stmt], live: set[Tensor]) -> list[Stmt]:
                 continue
         for new in _live_part(statement, live):
             kept.append(new)
+            live |= touches(new)
+            live -= {new.tensor} if isinstance(new, Alloc) else set()
             if isinstance(new, Store) and not any(map(loads_in, new.indices)):
                 overwritten.setdefault(new.tensor, set()).add(new.indices)
             for tensor in reads(new):
@@ -76,23 +78,19 @@ def _pruned(statements: Iterable[Stmt], live: set[Tensor]) -> list[Stmt]:
 
 
 def _live_part(statement: Stmt, live: set[Tensor]) -> list[Stmt]:
-    kept: list[Stmt]
     match statement:
         case Alloc(tensor):
-            kept = [statement] if tensor in live else []
-            live.discard(tensor)
+            return [statement] if tensor in live else []
         case Store() | Call() | Barrier():
-            kept = [statement] if _must_run(statement) or live & writes(statement) else []
+            is_needed = _must_run(statement) or not live.isdisjoint(writes(statement))
+            return [statement] if is_needed else []
         case If(cond, then, otherwise):
             after = live & writes(statement)
-            kept = branches(cond, _pruned(then, set(after)), _pruned(otherwise, after))
-        case Map(var, start, stop, kind, body):
+            return branches(cond, _pruned(then, after), _pruned(otherwise, after))
+        case Map(body=body):
             inner = _pruned(body, _kept_alive(statement, live))
-            kept = [] if does_nothing(inner) else [Map(var, start, stop, kind, inner)]
-        case _:
-            assert_never(statement)
-    live.update(*map(touches, kept))
-    return kept
+            return [] if does_nothing(inner) else [statement.with_body(inner)]
+    assert_never(statement)
 
 
 def _must_run(statement: Stmt) -> bool:
