@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import loopfold as lf
-from loopfold.adt import Const, Step, Var
+from loopfold.adt import Const, Step, Store, Var
 from tests.translators.rewrites.checks import nest
 
 PROGRAM = nest("for i in range(N): A[i] = X[i] * 2 - X[i] * 3")
@@ -69,3 +69,13 @@ def test_a_rule_is_known_again_in_another_process():
     environment = os.environ | {"PYTHONHASHSEED": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert printed.strip() == changing(2).fingerprint
+
+
+def test_a_rule_sees_the_whole_loops_around_it():
+    @lf.rule
+    def count_threaded_loops(store: Store, context):
+        threaded = sum(loop.kind == "parallel" for loop in context.nest)
+        return Store(store.tensor, store.indices, Const(threaded))
+
+    text = "for i in parallel(N):\n for j in range(2): A[i] = {}\nB[0] = {}"
+    assert count_threaded_loops(nest(text.format(7, 7))).unwrap() == nest(text.format(1, 0))

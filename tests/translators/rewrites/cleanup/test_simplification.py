@@ -85,6 +85,12 @@ def test_temporaries_of_opened_scopes_do_not_collide():
     assert (counts(after)["loops"], counts(after)["temporaries"]) == (0, 2)
 
 
+def test_one_statement_opened_twice_gets_two_temporaries():
+    block = "if N >= 0:\n t = empty(i64)\n t[()] = A[0]\n A[0] = t[()] * 2\n"
+    after = rewritten(nest(block * 2), lf.simplify())
+    assert (len(after.body), counts(after)["temporaries"]) == (6, 2)
+
+
 def test_a_deep_shared_expression_is_visited_once():
     program = nest("for i in range(N): A[i] = X[i]")
     (loop,) = program.body
