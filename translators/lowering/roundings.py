@@ -9,7 +9,10 @@ from loopfold.adt import Call, Expr, Load, OpCall, Program, Store, Tensor, posto
 from loopfold.adt.operators import CASTS
 
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod")
-_ROUNDING_CALLS = ("round", "around", "fix", "divmod", "modf", "astype")
+_ROUNDING_CALLS = (
+    *("round", "around", "fix", "divmod", "modf", "astype"),
+    *("digitize", "searchsorted", "histogram", "histogram2d"),
+)
 
 
 def later_rounded(program: Program) -> frozenset[Expr]:

@@ -14,6 +14,7 @@ from loopfold.adt.intervals import (
 )
 from loopfold.adt.operators import CHECKED
 from loopfold.adt.tree import with_children
+from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.promotion import Weak
 
 _ANY = whole_range(DType.I64)
@@ -88,7 +89,7 @@ def trip_count(start: Expr, stop: Expr, step: int, known: Known) -> Expr:
 
 
 def as_position(position: Expr) -> Expr:
-    """An index or a loop's end, whose polynomial is checked once a call and not at each use."""
+    """An index or a loop's end, whose polynomial is checked once a call unless it reads a local."""
 
     def below(node: Expr) -> Sequence[Expr]:
         polynomial = isinstance(node, OpCall) and CHECKED.get(node.op, node.op) in POLYNOMIAL
@@ -97,7 +98,7 @@ def as_position(position: Expr) -> Expr:
     def plain(node: Expr, operands: list[Expr]) -> Expr:
         return _plain(with_children(node, operands)) if operands else node
 
-    return fold(position, plain, below=below)
+    return position if loads_in(position) else fold(position, plain, below=below)
 
 
 def unchecked(size: Expr) -> Expr:

@@ -84,6 +84,7 @@ def rounded_in_many_ways(x):
         np.round(np.tanh(x / 1000) * 1e9),
         np.arctan2(x, 7) * 1e6 % 1,
         x ** (1 / 3) // 1,
+        np.digitize(np.log(x * 10) / np.log(10), np.arange(20.0)),
     )
 
 

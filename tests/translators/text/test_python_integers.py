@@ -131,6 +131,12 @@ def test_a_position_is_not_refused_for_what_the_sizes_do_not_tell(unknown):
     assert lf.run(program, {"N": 1}).unwrap()["C"] == 1
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_index_that_reads_a_local_does_not_wrap_into_range(backend):
+    program = program_of("t = i * 2 ** 32; C[i] = 0.0; C[t * t] = 1.0")
+    assert "outgrows" in lf.run(program, {"N": 2}, backend).failure().reason
+
+
 def test_a_huge_size_is_refused_only_where_it_would_wrap():
     program = lf.parse("def f(A: Strided[u8[N], 0], C: Out[f64]): C[()] = N * N").unwrap()
 
