@@ -12,7 +12,7 @@ from loopfold.adt import DType, Expr, Load, Refused, cast, index
 from loopfold.tracing.basic_indexing import fitted, get_view, is_integer, set_view, sliced
 from loopfold.tracing.elementwise import broadcast, check_fits
 from loopfold.tracing.formulas import op
-from loopfold.tracing.layouts import numpy_order
+from loopfold.tracing.layouts import is_dense, numpy_order
 from loopfold.tracing.masks import get_masked, is_mask, set_masked
 from loopfold.tracing.recording import Recording, Scatter
 from loopfold.tracing.reductions import reduce_ufunc
@@ -182,6 +182,7 @@ def get_item(recording: Recording, view: View, key: Any) -> View | Selection:
         if sum(map(_is_advanced, parts)) > 1:
             raise Refused("which view an index selects depends on its value")
         anywhere = sliced(recording, view, tuple(0 if _is_advanced(x) else x for x in parts))
+        is_dense(recording.symbols, anywhere, result.buffer.order)  # It must stay so, or not so.
         recording.borrow(result, view)
         return recording.with_gaps(result, anywhere.strides)
     return result

@@ -98,6 +98,8 @@ def trace_ufunc(
     recording: Recording, ufunc: np.ufunc, method: str, /, *args: Any, **options: Any
 ) -> Any:
     """A call of a ufunc, or of one of its methods."""
+    if method == "__call__" and options.get("order") == "K":  # The default.
+        del options["order"]
     outs = options.pop("out", None)
     outs = outs if type(outs) is tuple else (outs,) * ufunc.nout if outs is None else (outs,)
     if method == "__call__" and len(args) > ufunc.nin:

@@ -52,6 +52,7 @@ GAPPED = {
     "a computed column": lambda x: (x * 2)[:, x[0].argmax()],
     "a computed row": lambda x: (x * 1j)[x[:, 0].argmax()],
     "order= of a ufunc": lambda x: np.add(x, 1, order="F"),
+    "the default order=": lambda x: np.add(x, 1, order="K"),
     "order= of a complex ufunc": lambda x: np.multiply(x, 1j, order="C"),
 }
 
