@@ -10,7 +10,7 @@ from loopfold.translators.analyses.sites import (
     find_alloc,
     find_store,
     siblings,
-    site_at,
+    sites_along,
     top_level,
     walk,
 )
@@ -57,8 +57,8 @@ def lifetime(program: Program, tensor: Tensor, at: Path = ()) -> Lifetime:
 
 
 def _declaration(program: Program, tensor: Tensor, path: Path) -> Site | None:
-    for length in range(1, len(path) + 1):
-        for site in siblings(program, site_at(program, path[:length])):
+    for holder in sites_along(program, path) if path else ():
+        for site in siblings(program, holder):
             match site.statement:
                 case Alloc(declared) if declared is tensor and site.path <= path:
                     return site

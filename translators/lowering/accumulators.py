@@ -25,8 +25,8 @@ from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Loop, Site
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.lowering.names import Names
 from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
 
 Indices = tuple[Expr, ...]

@@ -36,8 +36,8 @@ from loopfold.translators.analyses.accesses import guarded_loads
 from loopfold.translators.analyses.checked_integers import OUTGROWN, is_checked, value_and_failure
 from loopfold.translators.analyses.index_checks import unproved_limits
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
-from loopfold.translators.lowering.names import Names
 from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
 
 NO_FAULT = Const(2**31 - 1, DType.I32)

@@ -15,15 +15,11 @@ The chunks are fixed and are merged in order, so the result does not depend on w
 from loopfold.adt import Alloc, Const, Map, Program, Stmt, Store, Tensor
 from loopfold.adt.index import add, ceil_divide, constant, minimum, subtract
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.lowering.accumulators import (
-    private_copies,
-    redirected,
-    reduction_windows,
-)
-from loopfold.translators.lowering.names import Names
+from loopfold.translators.lowering.accumulators import private_copies, redirected, reduction_windows
 from loopfold.translators.lowering.nests import with_steady_bounds
 from loopfold.translators.lowering.work import work_per_iteration
 from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
 
 _WORK_PER_BLOCK = 2**15

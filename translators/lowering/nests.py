@@ -6,7 +6,7 @@ from loopfold.adt import If, Load, Map, OpCall, Stmt, Store
 from loopfold.adt.index import add
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.variables import loads_in
-from loopfold.translators.lowering.names import Names
+from loopfold.translators.rewrites.editing.scopes import Names
 
 
 def elements_used(statements: Iterable[Stmt]) -> Iterator[Load]:

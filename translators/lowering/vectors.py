@@ -51,14 +51,11 @@ from loopfold.translators.lowering.accumulators import (
     reduction_windows,
 )
 from loopfold.translators.lowering.loop_kinds import constant_bytes
-from loopfold.translators.lowering.names import Names
-from loopfold.translators.lowering.nests import (
-    elements_used,
-    with_steady_bounds,
-)
+from loopfold.translators.lowering.nests import elements_used, with_steady_bounds
 from loopfold.translators.lowering.work import code_size
 from loopfold.translators.rewrites.cleanup.guards import conjuncts
 from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
 
 _MOST_LANES = 64

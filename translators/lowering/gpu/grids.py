@@ -14,19 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import prod
 
-from loopfold.adt import (
-    Alloc,
-    Const,
-    Expr,
-    If,
-    Map,
-    OpCall,
-    Refused,
-    Stmt,
-    Store,
-    Tensor,
-    Var,
-)
+from loopfold.adt import Alloc, Const, Expr, If, Map, OpCall, Refused, Stmt, Store, Tensor, Var
 from loopfold.adt.index import add, ceil_divide, constant, minimum, remainder, subtract
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.reductions import as_reduction
@@ -41,8 +29,8 @@ from loopfold.translators.lowering.accumulators import (
 )
 from loopfold.translators.lowering.gpu.plan import WARP
 from loopfold.translators.lowering.gpu.thread_groups import BLOCK_AXES
-from loopfold.translators.lowering.names import Names
 from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
 
 _MOST_PARTS, _FEWEST_PARTS, _PARTIAL_RESULTS = 1024, 16, 2**17

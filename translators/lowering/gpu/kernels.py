@@ -35,9 +35,9 @@ from loopfold.translators.lowering.gpu.thread_groups import (
 from loopfold.translators.lowering.gpu.threads import block_for, fit_threads, settle_threads
 from loopfold.translators.lowering.gpu.vector_accesses import widen_accesses
 from loopfold.translators.lowering.loop_kinds import settle_unrolling
-from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import with_steady_bounds
 from loopfold.translators.lowering.roundings import later_rounded
+from loopfold.translators.rewrites.editing.scopes import Names
 
 
 def lower_for_gpu(program: Program) -> Plan:

@@ -22,9 +22,9 @@ from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Triple
 from loopfold.translators.lowering.gpu.thread_groups import Piece, Team, Unsuited, pieces
 from loopfold.translators.lowering.loop_kinds import constant_bytes
-from loopfold.translators.lowering.names import Names
 from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.loop_bounds import upper_limit
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, choice, rule
 
 ALIGNMENT = 16

@@ -14,16 +14,7 @@ for j in threadIdx.x(M):       S_own = empty(f32[256])
 from collections.abc import Iterable, Sequence
 from math import prod
 
-from loopfold.adt import (
-    Alloc,
-    Const,
-    If,
-    Map,
-    OpCall,
-    Stmt,
-    Tensor,
-    Var,
-)
+from loopfold.adt import Alloc, Const, If, Map, OpCall, Stmt, Tensor, Var
 from loopfold.adt.index import add, ceil_divide, constant, subtract
 from loopfold.adt.intervals import constant_limit
 from loopfold.adt.nesting import statements_in
@@ -35,9 +26,9 @@ from loopfold.translators.lowering.gpu.grids import shared_windows
 from loopfold.translators.lowering.gpu.plan import LARGEST_BLOCK, MOST_THREADS, Triple
 from loopfold.translators.lowering.gpu.thread_groups import THREAD_AXES
 from loopfold.translators.lowering.loop_kinds import drop_barrier
-from loopfold.translators.lowering.names import Names
 from loopfold.translators.lowering.nests import with_steady_bounds
 from loopfold.translators.rewrites.context import LoopContext, rewritten
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, choice, rule, top_down
 
 _USUAL_BLOCK = (256, 8, 4)

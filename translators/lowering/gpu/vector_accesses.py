@@ -39,9 +39,9 @@ from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.gpu.thread_groups import role_of
 from loopfold.translators.lowering.lazy_branches import operands
-from loopfold.translators.lowering.names import Names
 from loopfold.translators.rewrites.cleanup.algebra import collected
 from loopfold.translators.rewrites.context import LoopContext, rewritten
+from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
 
 _WIDTHS = (2, 4, 8, 16)

@@ -169,7 +169,7 @@ def _with_loop(loop: Map, code: list[_Guarded]) -> list[_Guarded]:
         if loop.var not in free_variables(guard) and all(guard in guards for guards in each)
     )
     inner = [p._replace(guards=tuple(g for g in p.guards if g not in outer)) for p in code]
-    filled = Map(loop.var, loop.start, loop.stop, loop.kind, _under_guards(inner))
+    filled = loop.with_body(_under_guards(inner))
     return [_Guarded(outer, unrolled_if_fixed(filled))]
 
 

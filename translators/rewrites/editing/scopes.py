@@ -24,7 +24,7 @@ def new_variable(hint: str, program: Program, site: Site) -> Var:
 
 
 class Names:
-    """The names of one program, for the length of one rewrite."""
+    """The names of one program, for the length of one rewrite or lowering pass."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -35,12 +35,16 @@ class Names:
         inner = (named.name for s in self._program.body for named in defined_in(s))
         return Counter([*_signature_names(self._program), *inner])
 
-    def name(self, hint: str) -> str:
+    def fresh(self, hint: str) -> str:
         """`hint`, or something like it that nothing else has."""
         self._definitions[name := fresh_name(hint, self._definitions)] = 1
         return name
 
-    def fresh(self, tensor: Tensor) -> Tensor:
+    def var(self, hint: str) -> Var:
+        """A new loop variable."""
+        return Var(self.fresh(hint))
+
+    def renamed(self, tensor: Tensor) -> Tensor:
         """The tensor under a name that nothing else has."""
         name = tensor.name
         while name in self._definitions:
@@ -51,7 +55,7 @@ class Names:
 
     def unique(self, tensor: Tensor) -> Tensor:
         """A temporary under a name that is safe in any scope: its own, if nothing else has it."""
-        return tensor if self._definitions[tensor.name] == 1 else self.fresh(tensor)
+        return tensor if self._definitions[tensor.name] == 1 else self.renamed(tensor)
 
     def apart(self, lists: Iterable[Iterable[Stmt]]) -> list[Stmt]:
         """Statement lists as one, in which no Alloc has the name of anything else defined there."""
@@ -63,7 +67,7 @@ class Names:
             for statement in group:
                 if isinstance(statement, Alloc) and counts[statement.tensor.name] > 1:
                     counts[statement.tensor.name] -= 1
-                    renamed[statement.tensor] = self.fresh(statement.tensor)
+                    renamed[statement.tensor] = self.renamed(statement.tensor)
                 used = {statement.tensor} if isinstance(statement, Alloc) else touches(statement)
                 table = {old: renamed[old] for old in used if old in renamed}
                 joined += respell([statement], table)
@@ -83,6 +87,6 @@ class Names:
         if loop.var is var and value is var:
             return list(loop.body)
         clashing = [named for named in defined_in(loop)[1:] if named.name == var.name]
-        tensors = {named: self.fresh(named) for named in clashing if isinstance(named, Tensor)}
+        tensors = {named: self.renamed(named) for named in clashing if isinstance(named, Tensor)}
         # An inner loop over `var` takes the name that has just come free.
         return respell(loop.body, {var: loop.var, loop.var: value, **tensors})

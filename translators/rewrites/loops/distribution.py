@@ -144,11 +144,10 @@ def _cut(site: Site, place: int, names: Names, *, sink: bool = True) -> _Halves:
         return _Halves([], [statement], []) if place else _Halves([], [], [statement])
     require_steady(statement, listed[:place])
     match statement:
-        case Map(var, start, stop, kind):
+        case Map(var):
             _require_forward(site, var, place)
-            allocs, a, b = _share(site, listed[:place], listed[place:], names, sink)
-            first, second = ([Map(var, start, stop, kind, half)] if half else [] for half in (a, b))
-            return _Halves(allocs, list(first), list(second))
+            allocs, *halves = _share(site, listed[:place], listed[place:], names, sink)
+            return _Halves(allocs, *([statement.with_body(h)] if h else [] for h in halves))
         case If(cond, then, otherwise) if place < len(then):
             allocs, a, b = _share(site, listed[:place], list(then)[place:], names, sink)
             return _Halves(allocs, branches(cond, a, []), branches(cond, b, list(otherwise)))

@@ -14,7 +14,6 @@ from loopfold.adt import (
     Stmt,
     Store,
     Tensor,
-    Var,
     index,
 )
 from loopfold.translators.analyses.accesses import Access
@@ -72,14 +71,14 @@ def rfactor(program: Program, loop: str) -> Program:
         )
     names = Names(program)
     first, count = _span(site)
-    again = Var(names.name(f"{old.var.name}_rf"))
+    again = names.var(f"{old.var.name}_rf")
     buffers: dict[Tensor, Buffer] = {}
     starts: list[Stmt] = []
     totals: list[Stmt] = []
     for tensor, uses in reduced.items():
         reduction, box = as_reduction(uses[0].site.statement), box_around(tensor, uses, site.frames)
         assert reduction and count
-        partials = Tensor(names.name(f"{tensor.name}_rf"), tensor.dtype, (count, *box.shape))
+        partials = Tensor(names.fresh(f"{tensor.name}_rf"), tensor.dtype, (count, *box.shape))
         buffers[tensor] = buffer = Buffer(partials, box, (index.subtract(old.var, first),))
         start = partial(buffer.store, value=reduction.identity)
         starts += sweep(names, f"{partials.name}_init", box, start)
@@ -91,7 +90,7 @@ def rfactor(program: Program, loop: str) -> Program:
         totals += sweep(names, partials.name, box, total, (region, frames))
     body = [*starts, *(redirected(statement, buffers) for statement in old.body)]
     statements: list[Stmt] = [Alloc(buffer.tensor) for buffer in buffers.values()]
-    statements.append(Map(old.var, old.start, old.stop, old.kind, body))
+    statements.append(old.with_body(body))
     statements.append(Map(again, old.start, old.stop, "serial", totals))
     return splice(program, site.path, statements)
 

@@ -190,11 +190,11 @@ class Move:
         in_sight = {n.name for n in everywhere if isinstance(n, Tensor)}
         in_sight |= {var.name for var in self.visitors}
         clashing = (v for v in defined if isinstance(v, Var) and v.name in in_sight)
-        variables = {var: Var(names.name(var.name)) for var in clashing}
+        variables = {var: names.var(var.name) for var in clashing}
         variables |= {spelled: var for var, spelled in self.visitors.items()}
         twice = {named for statement in beside for named in defined_in(statement)}
         local = (named for named in defined if isinstance(named, Tensor))
-        tensors = {t: names.fresh(t) if t in twice else names.unique(t) for t in local}
+        tensors = {t: names.renamed(t) if t in twice else names.unique(t) for t in local}
         return respell(code, {**variables, **tensors})
 
     def departures(self, others: Sequence[Site] = ()) -> Iterator[tuple[Path, Edit]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from loopfold.adt import Expr, Load, Map, Stmt, Store, Tensor, Var, index, transform
+from loopfold.adt import Expr, Load, Map, Stmt, Store, Tensor, index, transform
 from loopfold.adt.nesting import bodies_of, with_own_expressions
 from loopfold.translators.analyses.bounding_boxes import Box
 from loopfold.translators.analyses.footprints import element, element_at
@@ -60,7 +60,7 @@ def sweep(
     The loops are named for the tensor's axes: `stem_0`, `stem_1`, ...
     """
     loops = {
-        axis: (Var(names.name(f"{stem}_{axis}")), span.extent)
+        axis: (names.var(f"{stem}_{axis}"), span.extent)
         for axis, span in enumerate(box.spans)
         if span.extent is not None
     }

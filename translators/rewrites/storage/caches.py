@@ -164,7 +164,7 @@ class _Cache:
         self, program: Program, tensor: Tensor, suffix: str, uses: Sequence[Access], frames: Frames
     ) -> None:
         self._tensor, self._frames, self._names = tensor, frames, Names(program)
-        box, name = box_around(tensor, uses, frames), self._names.name(f"{tensor.name}_{suffix}")
+        box, name = box_around(tensor, uses, frames), self._names.fresh(f"{tensor.name}_{suffix}")
         self._buffer = Buffer(Tensor(name, tensor.dtype, box.shape), box)
         self.buffers, self.alloc = {tensor: self._buffer}, Alloc(self._buffer.tensor)
 
