@@ -164,6 +164,7 @@ def _where_true(condition: Expr) -> Any:
 def proves(frames: Frames, claim: Expr) -> bool:
     """Whether a claim is sure to hold wherever the frames do.
 
+    >>> from loopfold.adt import Var
     >>> i, n = Var("i"), Var("N")
     >>> proves((Loop(i, Const(0), n),), OpCall("greater", (n, Const(0))))
     True

@@ -147,7 +147,8 @@ def _cut(site: Site, place: int, names: Names, *, sink: bool = True) -> _Halves:
         case Map(var):
             _require_forward(site, var, place)
             allocs, *halves = _share(site, listed[:place], listed[place:], names, sink)
-            return _Halves(allocs, *([statement.with_body(h)] if h else [] for h in halves))
+            first, second = ([statement.with_body(half)] if half else [] for half in halves)
+            return _Halves(allocs, list(first), list(second))
         case If(cond, then, otherwise) if place < len(then):
             allocs, a, b = _share(site, listed[:place], list(then)[place:], names, sink)
             return _Halves(allocs, branches(cond, a, []), branches(cond, b, list(otherwise)))
