@@ -69,6 +69,7 @@ def from_terms(parts: Terms) -> Expr:
     return Const(0) if total is None else total
 
 
+@memoized
 def _scaled(part: Expr, factor: int) -> Expr:
     if part is ONE:
         return Const(factor)

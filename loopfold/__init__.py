@@ -17,8 +17,7 @@ from loopfold.translators.analyses.graphs import (
     dependence_graph,
     dfs_topo_walk,
 )
-from loopfold.translators.analyses.substitution import substitute
-from loopfold.translators.analyses.variables import fresh_name, type_of
+from loopfold.translators.analyses.variables import fresh_name, substitute, type_of
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.inline_translator import (
     Declares,

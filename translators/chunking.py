@@ -30,8 +30,7 @@ from loopfold.adt.printer import names_in
 from loopfold.adt.tree import transform
 from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.sites import Site, inside, top_level, walk
-from loopfold.translators.analyses.substitution import substitute
-from loopfold.translators.analyses.variables import fresh_name
+from loopfold.translators.analyses.variables import fresh_name, substitute
 
 Axis = tuple[Tensor, int]
 _ALONG_ONE_AXIS = ("sort", "argsort", "cumsum", "cumprod")

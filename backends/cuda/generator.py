@@ -30,9 +30,8 @@ from loopfold.backends.cuda.names import Identifiers
 from loopfold.backends.cuda.prelude import prelude_for
 from loopfold.translators.analyses.accesses import touches, writes
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 from loopfold.translators.lowering.checks import NO_FAULT
 from loopfold.translators.lowering.gpu.plan import ARGUMENT_BYTES, WARP, Launch, Plan, launches
 from loopfold.translators.lowering.gpu.storage import ALIGNMENT

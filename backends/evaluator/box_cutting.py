@@ -12,7 +12,7 @@ from loopfold.adt.memo import memoized
 from loopfold.backends.evaluator import affine
 from loopfold.backends.evaluator.affine import COMPARISONS, Affine
 from loopfold.backends.evaluator.lanes import Lanes
-from loopfold.translators.analyses.substitution import replaced
+from loopfold.translators.analyses.variables import replaced
 
 Roots = tuple[Expr, ...]
 _MOST_CUTS = 64  # Each piece evaluates the whole statement again.

@@ -9,7 +9,7 @@ from typing import Literal
 from loopfold.adt import DType, Expr, Load, Tensor, Var, index
 from loopfold.adt.memo import memoized
 from loopfold.tracing.sizes import ONE, ZERO, Shape, product
-from loopfold.translators.analyses.substitution import replaced
+from loopfold.translators.analyses.variables import replaced
 
 Indices = tuple[Expr, ...]
 Order = tuple[int, ...]

@@ -10,8 +10,7 @@ from loopfold.translators.analyses.footprints import element, element_at, in_sha
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
 from loopfold.translators.analyses.sites import Frames, Site
-from loopfold.translators.analyses.substitution import substitute
-from loopfold.translators.analyses.variables import loads_in
+from loopfold.translators.analyses.variables import loads_in, substitute
 
 Iteration = Mapping[Var, Expr]
 """Values for some loop variables. Any other stands for itself."""

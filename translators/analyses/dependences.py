@@ -16,8 +16,7 @@ from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of, is_possible, proves
 from loopfold.translators.analyses.regions import where
 from loopfold.translators.analyses.sites import Frames, Site, loops_of
-from loopfold.translators.analyses.substitution import substitute
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 
 Indices = tuple[Expr, ...] | None
 

@@ -61,6 +61,7 @@ def loops_of(frames: Frames) -> tuple[Loop, ...]:
     return tuple(frame for frame in frames if isinstance(frame, Loop))
 
 
+@memoized
 def negation(condition: Expr) -> Expr:
     """`not condition`."""
     return OpCall("logical_not", (condition,))

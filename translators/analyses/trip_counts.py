@@ -7,6 +7,7 @@ from math import floor
 from loopfold.adt import Const, Expr, Map, OpCall, Var, fold
 from loopfold.adt.index import ONE, constant, subtract, terms
 from loopfold.adt.intervals import MONOTONIC, POLYNOMIAL, constant_limit, is_moderate
+from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.sites import Loop
 
 _ON_INTEGERS: Mapping[str, Callable[..., int]] = {
@@ -16,6 +17,7 @@ _ON_INTEGERS: Mapping[str, Callable[..., int]] = {
 }
 
 
+@memoized
 def trip_count(loop: Map) -> int | None:
     """How often a loop runs, where that never varies."""
     start, stop = loop.start, loop.stop
@@ -34,6 +36,7 @@ def length_of(loop: Map) -> Expr:
     return subtract(OpCall("maximum", (loop.stop, loop.start)), loop.start)
 
 
+@memoized
 def most_trips(loop: Map) -> int | None:
     """An estimate of how often a loop runs at most, unless the sizes or the data decide that."""
     extent = subtract(loop.stop, loop.start)

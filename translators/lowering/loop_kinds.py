@@ -5,9 +5,8 @@ from math import prod
 from loopfold.adt import Alloc, Barrier, Call, Const, Map, Program, Stmt, Tensor
 from loopfold.adt.index import terms
 from loopfold.adt.nesting import own_expressions, statements_in
-from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 from loopfold.translators.lowering.nests import elements_used
 from loopfold.translators.lowering.work import code_size
 from loopfold.translators.rewrites.context import LoopContext, rewritten

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from loopfold.adt import Alloc, Call, Const, Map, Program, Stmt, Tensor
 from loopfold.adt.nesting import statements_in, with_bodies
 from loopfold.translators.analyses.accesses import touches
-from loopfold.translators.analyses.substitution import replace_tensor
 from loopfold.translators.analyses.trip_counts import trip_count
+from loopfold.translators.analyses.variables import replace_tensor
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 
 LINE_BYTES = 64

@@ -12,9 +12,8 @@ from typing import NamedTuple
 from loopfold.adt import Alloc, Const, Expr, If, Load, Map, OpCall, Program, Stmt, Store, Tensor
 from loopfold.adt.index import FALSE, ONE, add, all_of, constant, multiply, remainder, terms
 from loopfold.translators.analyses.accesses import reads, writes
-from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.trip_counts import most_trips, trip_count
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.nests import elements_used
 from loopfold.translators.lowering.scratch import LINE_BYTES

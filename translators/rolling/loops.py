@@ -11,8 +11,7 @@ from loopfold.adt.index import add, multiply
 from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.sites import Site
-from loopfold.translators.analyses.substitution import replace_tensor
-from loopfold.translators.analyses.variables import free_variables, fresh_name
+from loopfold.translators.analyses.variables import free_variables, fresh_name, replace_tensor
 from loopfold.translators.rolling.forms import Form, filled, form_of
 from loopfold.translators.rolling.runs import Item, Row, Run, best_run, cut_between_steps
 from loopfold.translators.rolling.storage import share_storage

@@ -30,8 +30,7 @@ from loopfold.adt.library import may_raise
 from loopfold.adt.nesting import statements_in
 from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.accesses import touches, writes
-from loopfold.translators.analyses.substitution import replace_tensor
-from loopfold.translators.analyses.variables import fresh_name
+from loopfold.translators.analyses.variables import fresh_name, replace_tensor
 from loopfold.translators.rolling.loops import Rolled
 
 Schedule = Callable[[Program, Mapping[str, int]], Program]

@@ -12,8 +12,7 @@ from loopfold.adt import Const, Expr, Tensor, Var
 from loopfold.adt.index import constant, subtract
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.sites import Site
-from loopfold.translators.analyses.substitution import replace_tensor
-from loopfold.translators.analyses.variables import loads_in
+from loopfold.translators.analyses.variables import loads_in, replace_tensor
 from loopfold.translators.rolling.forms import form_of
 from loopfold.translators.rolling.runs import Item, Row, Run
 

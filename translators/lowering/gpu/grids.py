@@ -19,8 +19,7 @@ from loopfold.adt.index import add, ceil_divide, constant, minimum, remainder, s
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside
-from loopfold.translators.analyses.substitution import respell
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, respell
 from loopfold.translators.lowering.accumulators import (
     Window,
     private_copies,

@@ -17,8 +17,7 @@ from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import Loop, Site, walk
-from loopfold.translators.analyses.substitution import replace_tensor
-from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.analyses.variables import free_variables, replace_tensor
 from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Triple
 from loopfold.translators.lowering.gpu.thread_groups import Piece, Team, Unsuited, pieces
 from loopfold.translators.lowering.loop_kinds import constant_bytes

@@ -19,8 +19,8 @@ from loopfold.adt.index import add, ceil_divide, constant, subtract
 from loopfold.adt.intervals import constant_limit
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.sites import Site, inside
-from loopfold.translators.analyses.substitution import respell
 from loopfold.translators.analyses.trip_counts import trip_count
+from loopfold.translators.analyses.variables import respell
 from loopfold.translators.lowering.accumulators import private_copies, redirected
 from loopfold.translators.lowering.gpu.grids import shared_windows
 from loopfold.translators.lowering.gpu.plan import LARGEST_BLOCK, MOST_THREADS, Triple

@@ -34,9 +34,8 @@ from loopfold.adt.tree import postorder
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Loop
-from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 from loopfold.translators.lowering.gpu.thread_groups import role_of
 from loopfold.translators.lowering.lazy_branches import operands
 from loopfold.translators.rewrites.cleanup.algebra import collected

@@ -6,9 +6,8 @@ from loopfold.adt import Const, Expr, If, Load, Map, Program, Stmt, Store
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Site, negation
-from loopfold.translators.analyses.substitution import respell
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, respell
 from loopfold.translators.rewrites.cleanup.algebra import IDENTITIES
 from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.edits import does_nothing

@@ -10,8 +10,7 @@ from loopfold.adt.index import ONE
 from loopfold.adt.nesting import bodies_of
 from loopfold.translators.analyses.regions import Region, union, variables_of, where
 from loopfold.translators.analyses.sites import Path, Site, inside, negation
-from loopfold.translators.analyses.substitution import replaced_and_tidied
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, replaced_and_tidied
 from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.editing.scopes import Names

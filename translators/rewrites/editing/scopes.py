@@ -7,8 +7,7 @@ from functools import cached_property
 from loopfold.adt import Alloc, Expr, Map, Program, Stmt, Tensor, Var
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.sites import Site
-from loopfold.translators.analyses.substitution import respell
-from loopfold.translators.analyses.variables import defined_in, fresh_name, sizes_of
+from loopfold.translators.analyses.variables import defined_in, fresh_name, respell, sizes_of
 
 
 def _signature_names(program: Program) -> list[str]:

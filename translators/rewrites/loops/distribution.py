@@ -41,9 +41,8 @@ from loopfold.translators.analyses.sites import (
     splice,
     with_inner,
 )
-from loopfold.translators.analyses.substitution import replace_tensor
 from loopfold.translators.analyses.trip_counts import length_of
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, replace_tensor
 from loopfold.translators.rewrites.cleanup.simplification import branches
 from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, upper_limit

@@ -28,9 +28,8 @@ from loopfold.translators.analyses.sites import (
     splice,
     walk,
 )
-from loopfold.translators.analyses.substitution import respell
 from loopfold.translators.analyses.trip_counts import typical_value
-from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.analyses.variables import free_variables, respell
 from loopfold.translators.rewrites.cleanup.algebra import (
     COMPARISONS,
     ON_INDICES,

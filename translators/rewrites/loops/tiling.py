@@ -29,8 +29,8 @@ from loopfold.translators.analyses.sites import (
     splice,
     walk,
 )
-from loopfold.translators.analyses.substitution import respell, substitute
 from loopfold.translators.analyses.trip_counts import length_of, trip_count
+from loopfold.translators.analyses.variables import respell, substitute
 from loopfold.translators.rewrites.cleanup.algebra import fold_constants
 from loopfold.translators.rewrites.context import rewritten
 from loopfold.translators.rewrites.editing.reevaluation import require_steady

@@ -13,8 +13,14 @@ from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.regions import variables_of, where
 from loopfold.translators.analyses.sites import Frames, Loop, Path, loops_of, siblings, site_at
-from loopfold.translators.analyses.substitution import replaced, replaced_and_tidied, substitute
-from loopfold.translators.analyses.variables import defined_in, free_variables, loads_in
+from loopfold.translators.analyses.variables import (
+    defined_in,
+    free_variables,
+    loads_in,
+    replaced,
+    replaced_and_tidied,
+    substitute,
+)
 from loopfold.translators.rewrites.editing.edits import Edit, edited, removal
 from loopfold.translators.rewrites.placement.moving_stores import visiting, without_visitors
 from loopfold.translators.rewrites.rewrite import primitive

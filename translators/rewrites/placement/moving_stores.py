@@ -26,8 +26,7 @@ from loopfold.translators.analyses.sites import (
     sites_along,
     walk,
 )
-from loopfold.translators.analyses.substitution import respell, substitute
-from loopfold.translators.analyses.variables import defined_in
+from loopfold.translators.analyses.variables import defined_in, respell, substitute
 from loopfold.translators.rewrites.editing.edits import Edit, edited, removal
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, iterations_of, sliced
 from loopfold.translators.rewrites.editing.scopes import Names

@@ -18,9 +18,8 @@ from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Path
-from loopfold.translators.analyses.substitution import substitute
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.placement.nest_joining import Guest
 

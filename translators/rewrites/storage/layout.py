@@ -3,7 +3,7 @@
 from loopfold.adt import Alloc, Body, Expr, Program, Refused, Tensor
 from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.sites import find_alloc, siblings, splice
-from loopfold.translators.analyses.substitution import replace_tensor
+from loopfold.translators.analyses.variables import replace_tensor
 from loopfold.translators.rewrites.rewrite import primitive
 
 

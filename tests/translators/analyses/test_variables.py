@@ -1,6 +1,6 @@
 import loopfold as lf
 from loopfold.adt import Body, Map, Store, Tensor, Var
-from loopfold.translators.analyses.substitution import respell
+from loopfold.translators.analyses.variables import respell
 
 i, n = Var("i"), Var("n")
 C = Tensor("C", "i64", (9,))
