@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from loopfold.adt import Const, Expr, Var
+from loopfold.adt import Const, Expr, If, Var
 from loopfold.adt.index import FALSE
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dependences import comes_before, primed
 from loopfold.translators.analyses.footprints import element, element_at, in_shape, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
-from loopfold.translators.analyses.sites import Frames, Site
+from loopfold.translators.analyses.sites import Frames, Site, inside
 from loopfold.translators.analyses.variables import loads_in, substitute
 
 Iteration = Mapping[Var, Expr]
@@ -25,6 +25,16 @@ def common_frames(*sites: Site) -> Frames:
             break
         depth += 1
     return first.frames[: min(depth, *(len(site.frames) for site in sites))]
+
+
+def around(sites: Sequence[Site], uses: Sequence[Access]) -> list[Site]:
+    """The shortest stretch of a list that holds some accesses, inside an If if that holds all."""
+    places = [n for n, site in enumerate(sites) if any(site.encloses(use.site) for use in uses)]
+    stretch = list(sites[places[0] : places[-1] + 1])
+    match stretch:
+        case [Site(If()) as only] if len(common_frames(*(u.site for u in uses))) > len(only.frames):
+            return around(inside(only), uses)
+    return stretch
 
 
 def primes(frames: Frames) -> dict[Var, Var]:

@@ -167,10 +167,9 @@ def _witness(a: Access, b: Access, same: frozenset[Var], conditions: tuple[Expr,
 
 def carried_conflict(site: Site, among: Iterable[Access] | None = None) -> Witness | None:
     """Show two iterations of a loop that cannot run in either order. Reductions count."""
-    loop = site.statement
-    assert isinstance(loop, Map)
+    var = site.loop.var
     group = shared_accesses(site) if among is None else list(among)
-    return find_conflict(group, group, site.frames, comes_before([loop.var], [primed(loop.var)]))
+    return find_conflict(group, group, site.frames, comes_before([var], [primed(var)]))
 
 
 def shared_accesses(site: Site) -> list[Access]:
@@ -217,5 +216,4 @@ def carried_reductions(site: Site) -> Mapping[Tensor, str]:
     The indices of such a tensor hold no load and not the loop's variable, and nothing else in the
     loop touches it. Any other dependence between iterations raises Refused, with a witness.
     """
-    assert isinstance(site.statement, Map)
-    return dict(_carried_reductions(site.statement, site.frames))
+    return dict(_carried_reductions(site.loop, site.frames))

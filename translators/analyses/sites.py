@@ -47,6 +47,18 @@ class Site(NamedTuple):
     frames: Frames
 
     @property
+    def loop(self) -> Map:
+        """The statement, where it is known to be a loop."""
+        assert isinstance(self.statement, Map)
+        return self.statement
+
+    @property
+    def store(self) -> Store:
+        """The statement, where it is known to be a store."""
+        assert isinstance(self.statement, Store)
+        return self.statement
+
+    @property
     def loops(self) -> tuple[Loop, ...]:
         """The loops around the statement, outermost first."""
         return loops_of(self.frames)
@@ -118,6 +130,11 @@ def sites_along(program: Program, path: Path) -> list[Site]:
 def site_at(program: Program, path: Path) -> Site:
     """The site that a path leads to."""
     return sites_along(program, path)[-1]
+
+
+def enclosing_loops(program: Program, site: Site) -> list[Site]:
+    """The loops around a statement, outermost first."""
+    return [s for s in sites_along(program, site.path)[:-1] if isinstance(s.statement, Map)]
 
 
 def siblings(program: Program, site: Site) -> list[Site]:

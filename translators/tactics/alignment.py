@@ -5,14 +5,13 @@ from math import prod
 
 from loopfold.adt import Program, Store
 from loopfold.translators.analyses.reductions import as_ordered_reduction, as_reduction
-from loopfold.translators.analyses.sites import Site
+from loopfold.translators.analyses.sites import Site, enclosing_loops
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.rewrites import reorder
-from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
-from loopfold.translators.tactics.steps import at_each, enclosing_loops, step
+from loopfold.translators.tactics.steps import at_each, step
 
 LONG_RUN = 512
 
@@ -29,7 +28,7 @@ def align_iteration_spaces(program: Program, site: Site, estimates: Estimates) -
     largest = max(loads_in(reduction.term), key=lambda load: estimates.nbytes(load.tensor))
 
     def stride(loop: Site) -> float:
-        step = estimates.stride(largest.tensor, largest.indices, loop_at(loop).var)
+        step = estimates.stride(largest.tensor, largest.indices, loop.loop.var)
         return step or float("inf")
 
     loops = enclosing_loops(program, site)

@@ -27,8 +27,7 @@ class Estimates:
 
     def extent(self, site: Site) -> int:
         """How many times a loop goes round."""
-        assert isinstance(site.statement, Map)
-        return self._extent(site.statement, site.frames)
+        return self._extent(site.loop, site.frames)
 
     def runs(self, site: Site) -> int:
         """How many times a statement runs in all."""

@@ -11,16 +11,14 @@ from loopfold.adt.refusal import accepted, refusing
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Path, Site, inside, site_at, walk
+from loopfold.translators.analyses.sites import Path, Site, enclosing_loops, inside, site_at, walk
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.gpu.plan import MOST_THREADS, SHARED_BYTES, WARP
 from loopfold.translators.rewrites import bind, compute_at, fuse, reorder, split, unroll, vectorize
-from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.steps import (
     at_each,
-    enclosing_loops,
     from_the_end,
     inner_loops,
     is_near,
@@ -63,7 +61,7 @@ def bind_nests(program: Program, site: Site, estimates: Estimates) -> Strategy |
 
 
 def _extent(site: Site) -> int | None:
-    return trip_count(loop_at(site))
+    return trip_count(site.loop)
 
 
 def _chain(site: Site) -> list[Site]:
@@ -99,8 +97,8 @@ def _is_row(site: Site, chain: list[Site], estimates: Estimates) -> bool:
     if prod(map(estimates.extent, chain)) < ENOUGH_BLOCKS * WARP // 4:
         return estimates.extent(site) >= WARP  # A thread for each would leave the device idle.
     return any(
-        estimates.stride(a.tensor, a.indices or (), loop_at(site).var) == 1
-        and any(estimates.stride(a.tensor, a.indices or (), loop_at(c).var) > 1 for c in chain)
+        estimates.stride(a.tensor, a.indices or (), site.loop.var) == 1
+        and any(estimates.stride(a.tensor, a.indices or (), c.loop.var) > 1 for c in chain)
         for a in _memory_accesses(site)
     )
 
@@ -109,7 +107,7 @@ def _lanes(site: Site, estimates: Estimates, row: int | None) -> int:
     """The iterations that make a 16-byte access, or fewer if rows of this length call for it."""
     if any(inner_loops(site)):
         return 1
-    var = loop_at(site).var
+    var = site.loop.var
     along = [
         a for a in _memory_accesses(site) if estimates.stride(a.tensor, a.indices or (), var) == 1
     ]
@@ -201,7 +199,7 @@ def _elements(chain: list[Site], estimates: Estimates, program: Program) -> Prog
 
 def _is_dense(chain: list[Site], estimates: Estimates) -> bool:
     """Whether every access goes through memory just as the innermost two loops count."""
-    outer, inner = (loop_at(loop).var for loop in chain[-2:])
+    outer, inner = (loop.loop.var for loop in chain[-2:])
     return all(
         estimates.stride(a.tensor, a.indices or (), inner) == 1
         and estimates.stride(a.tensor, a.indices or (), outer) == _extent(chain[-1])
@@ -299,7 +297,7 @@ def _columns(chain: list[Site], reducing: int, estimates: Estimates, program: Pr
 @at_each(Map)
 def stage_stencils(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Give each block a tile, and compute the temporaries that only it reads in shared memory."""
-    chain = _spreadable(site) if len(site.path) == 1 and loop_at(site).kind not in GPU_AXES else []
+    chain = _spreadable(site) if len(site.path) == 1 and site.loop.kind not in GPU_AXES else []
     shape = STENCIL_TILES.get(len(chain))
     if not shape or any(inner_loops(chain[-1])) or any(map(carried_reductions, chain)):
         return None

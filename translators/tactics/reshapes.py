@@ -4,7 +4,6 @@ from loopfold.adt import Const, Load, Map, OpCall, Program, Store, postorder
 from loopfold.adt.index import remainder
 from loopfold.translators.analyses.sites import Site
 from loopfold.translators.rewrites import simplify, split
-from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
@@ -14,7 +13,7 @@ from loopfold.translators.tactics.steps import at_each, step
 @at_each(Map)
 def split_reshaped_loops(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Make two loops of one that indexes by `i // n` and `i % n`, so that strides are plain."""
-    loop = loop_at(site)
+    loop = site.loop
     if loop.kind != "serial" or loop.start is not Const(0):
         return None
     uses = (node for node in postorder(loop) if isinstance(node, Load | Store))

@@ -7,7 +7,6 @@ from loopfold.translators.analyses.sites import Site, inside
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, fresh_name
 from loopfold.translators.rewrites import cache_read, permute_axes, reorder, vectorize
-from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
@@ -29,7 +28,7 @@ def vectorize_across_reductions(
     Along a short reduction, most of the time would go on folding each vector down to one number.
     """
     inner = list(inner_loops(site))
-    if loop_at(site).kind != "serial" or estimates.extent(site) < FEWEST_LANES or not inner:
+    if site.loop.kind != "serial" or estimates.extent(site) < FEWEST_LANES or not inner:
         return None
     tables = _crosswise_tables(program, site, estimates)
     if tables is None or not all(map(_is_short_reduction, inner)):
@@ -48,7 +47,7 @@ def _transposed_copy(table: Tensor, axis: int) -> Strategy:
 
 
 def _is_short_reduction(site: Site) -> bool:
-    extent = trip_count(loop_at(site))
+    extent = trip_count(site.loop)
     short = extent is not None and extent <= LONGEST_REDUCTION
     return short and not any(inner_loops(site)) and bool(carried_reductions(site))
 
@@ -57,7 +56,7 @@ def _crosswise_tables(
     program: Program, site: Site, estimates: Estimates
 ) -> dict[Tensor, int] | None:
     """What the lanes would read at a stride, with the axis. None if any is not worth a copy."""
-    var, tables = loop_at(site).var, {}
+    var, tables = site.loop.var, {}
     for access in accesses(site):
         tensor, indices = access.tensor, access.indices
         if indices is None:  # A Call has no lanes.
@@ -79,7 +78,7 @@ def reduce_down_short_rows(program: Program, site: Site, estimates: Estimates) -
     The lanes are then folded once a block, and not once a row.
     """
     match inside(site):
-        case [Site(Map(kind="serial")) as row] if loop_at(site).kind == "serial":
+        case [Site(Map(kind="serial")) as row] if site.loop.kind == "serial":
             rows, length = estimates.extent(site), estimates.extent(row)
         case _:
             return None

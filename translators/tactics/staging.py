@@ -5,13 +5,13 @@ from math import prod
 
 from loopfold.adt import Program, Tensor
 from loopfold.translators.analyses.accesses import accesses, reads
-from loopfold.translators.analyses.sites import top_level
+from loopfold.translators.analyses.sites import enclosing_loops, top_level
 from loopfold.translators.rewrites import cache_write, merge_loops
 from loopfold.translators.strategies import attempt, seq
 from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
-from loopfold.translators.tactics.steps import enclosing_loops, step
+from loopfold.translators.tactics.steps import step
 
 LARGE_OUTPUT = 8 * CACHE_BYTES
 

@@ -11,6 +11,7 @@ from loopfold.adt.refusal import refusing
 from loopfold.translators.analyses.sites import (
     Path,
     Site,
+    enclosing_loops,
     inside,
     name_of,
     site_at,
@@ -89,12 +90,6 @@ def inner_loops(site: Site) -> Iterator[Site]:
             yield inner
         else:
             yield from inner_loops(inner)
-
-
-def enclosing_loops(program: Program, site: Site) -> list[Site]:
-    """The loops around a statement, outermost first."""
-    around = (site_at(program, site.path[:depth]) for depth in range(1, len(site.path)))
-    return [outer for outer in around if isinstance(outer.statement, Map)]
 
 
 def is_near(kinds: Container[str], program: Program, site: Site) -> bool:

@@ -4,14 +4,13 @@ from loopfold.adt import Program, Store
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Site, walk
+from loopfold.translators.analyses.sites import Site, enclosing_loops, walk
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites import merge_loops, rfactor, shrink_buffers, split
-from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import at_each, enclosing_loops, inner_loops, step
+from loopfold.translators.tactics.steps import at_each, inner_loops, step
 
 SCALAR_BLOCK = 64
 LANES = 8  # A vector loop keeps at least this many partial sums, each with a block of its own.
@@ -33,20 +32,19 @@ def keep_sums_accurate(program: Program, site: Site, _: Estimates) -> Strategy |
 
 def _in_blocks(program: Program, site: Site, length: int, will_vectorize: bool) -> Strategy | None:
     """Add `length` terms at a time into partial sums, and those in turn where there are many."""
-    reduction, store = as_reduction(site.statement), site.statement
-    assert isinstance(store, Store)
+    reduction, store = as_reduction(site.statement), site.store
     if reduction is None or reduction.op != "add" or store.tensor.dtype.kind != "f":
         return None
-    loops = _summing_loops(program, site, store)
+    loops = _summing_loops(program, site)
     # Partial sums of one number cost next to nothing, so their blocks can be shorter.
     adds_partial_sums = loops and any(inner_loops(loops[0])) and not store.indices
     room = min(length, SCALAR_BLOCK) if adds_partial_sums else length
     for loop in loops:
-        if loop_at(loop).kind in GPU_AXES:
+        if loop.loop.kind in GPU_AXES:
             room = length  # Each thread and each block has a partial sum of its own.
             continue
         innermost = not any(inner_loops(loop))
-        if loop_at(loop).kind == "vector" or (will_vectorize and innermost):
+        if loop.loop.kind == "vector" or (will_vectorize and innermost):
             room *= LANES
         if _LONG.extent(loop) > 2 * room:
             return _with_partial_sums(loop, room)
@@ -54,15 +52,15 @@ def _in_blocks(program: Program, site: Site, length: int, will_vectorize: bool) 
     return None
 
 
-def _summing_loops(program: Program, site: Site, store: Store) -> list[Site]:
+def _summing_loops(program: Program, site: Site) -> list[Site]:
     """The loops across which one element goes on accumulating, innermost first."""
-    loops = []
+    store, loops = site.store, []
     for loop in reversed(enclosing_loops(program, site)):
         stores = (s.statement for s in walk(loop) if isinstance(s.statement, Store))
         restarts = any(s.tensor is store.tensor and not as_reduction(s) for s in stores)
         if restarts or store.tensor not in writes(loop.statement):
             break
-        if not any(loop_at(loop).var in free_variables(index) for index in store.indices):
+        if not any(loop.loop.var in free_variables(index) for index in store.indices):
             loops.append(loop)
     return loops
 

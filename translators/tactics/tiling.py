@@ -6,7 +6,6 @@ from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Site, inside, site_at, top_level
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites import compute_at, reorder, split, tile
-from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.strategies import attempt, seq
 from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
@@ -55,7 +54,7 @@ def _compute_in_tiles(chain: list[Tensor], nest: Site, depth: int) -> Strategy:
 
 def private_producers(program: Program, nest: Site, estimates: Estimates) -> list[Tensor]:
     """The large temporaries that feed this nest and no other, consumers first."""
-    if loop_at(nest).kind != "serial":
+    if nest.loop.kind != "serial":
         return []
     statements = top_level(program)
     temporaries = {s.statement.tensor for s in statements if isinstance(s.statement, Alloc)}
@@ -100,8 +99,8 @@ def tile_transposes(program: Program, site: Site, estimates: Estimates) -> Strat
     crosswise = any(
         a.indices
         and estimates.nbytes(a.tensor) > CACHE_BYTES
-        and estimates.stride(a.tensor, a.indices, loop_at(site).var) == 1
-        and estimates.stride(a.tensor, a.indices, loop_at(row).var) > TRANSPOSE_TILE
+        and estimates.stride(a.tensor, a.indices, site.loop.var) == 1
+        and estimates.stride(a.tensor, a.indices, row.loop.var) > TRANSPOSE_TILE
         for a in accesses(site)
     )
     return step(tile, site, row, TRANSPOSE_TILE, TRANSPOSE_TILE) if crosswise else None

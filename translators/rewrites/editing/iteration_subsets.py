@@ -12,9 +12,9 @@ from loopfold.translators.analyses.regions import Region, union, variables_of, w
 from loopfold.translators.analyses.sites import Path, Site, inside, negation
 from loopfold.translators.analyses.variables import free_variables, loads_in, replaced_and_tidied
 from loopfold.translators.rewrites.editing.edits import does_nothing
+from loopfold.translators.rewrites.editing.loop_bounds import unrolled_if_fixed
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.kinds import unrolled_if_fixed
 
 
 class Part(NamedTuple):

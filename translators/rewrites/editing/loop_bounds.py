@@ -1,13 +1,15 @@
-"""Loop bounds from conditions."""
+"""New bounds for loops."""
 
 from collections.abc import Iterable, Sequence, Set
+from dataclasses import replace
 from functools import reduce
 
-from loopfold.adt import Const, Expr, OpCall, Refused, Var, index
+from loopfold.adt import Const, Expr, Map, OpCall, Refused, Var, index
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.regions import Limits, where
 from loopfold.translators.analyses.sites import Frames
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
 
 
@@ -58,3 +60,9 @@ def _extreme(op: str, candidates: Sequence[Expr], frames: Frames) -> Expr:
         if not any(beats(other, candidate) for other in kept):
             kept = [*(other for other in kept if not beats(candidate, other)), candidate]
     return reduce(lambda a, b: OpCall(op, (a, b)), kept)
+
+
+def unrolled_if_fixed(loop: Map) -> Map:
+    """A loop with new bounds, serial if it was unrolled and its extent is no longer a constant."""
+    is_stuck = loop.kind == "unrolled" and trip_count(loop) is None
+    return replace(loop, kind="serial") if is_stuck else loop

@@ -9,7 +9,13 @@ from loopfold.translators.analyses.dependences import comes_before, find_conflic
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.sites import Frames, Loop, Site, find_loop, inside, splice
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, limits_of, smallest
+from loopfold.translators.rewrites.editing.loop_bounds import (
+    at_most,
+    largest,
+    limits_of,
+    smallest,
+    unrolled_if_fixed,
+)
 from loopfold.translators.rewrites.editing.reevaluation import (
     can_evaluate,
     initialised,
@@ -17,7 +23,6 @@ from loopfold.translators.rewrites.editing.reevaluation import (
 )
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.loops.distribution import isolate
-from loopfold.translators.rewrites.loops.kinds import loop_at, unrolled_if_fixed
 from loopfold.translators.rewrites.rewrite import primitive
 
 
@@ -73,7 +78,7 @@ def reordered(program: Program, sites: Sequence[Site]) -> Program:
     chain = [outer._replace(statement=nest)]
     for _ in range(depth):
         chain += inside(chain[-1])
-    takes_place = {loop_at(old).var: loop_at(new).var for old, new in moves}
+    takes_place = {old.loop.var: new.loop.var for old, new in moves}
     held = [site.statement.var for site in chain if isinstance(site.statement, Map)]
     order = [takes_place.get(var, var) for var in held]
     _require_same_results(chain, held, order)
@@ -95,7 +100,7 @@ def _require_same_results(chain: Sequence[Site], old: Sequence[Var], new: Sequen
 
 def _rebuilt(chain: Sequence[Site], order: Sequence[Var], safe: Set[Tensor]) -> Stmt:
     """A perfect nest of loops and guards, with the loops in another order."""
-    outside, innermost = chain[0].frames, loop_at(chain[-1])
+    outside, innermost = chain[0].frames, chain[-1].loop
     old = (*chain[-1].frames[len(outside) :], Loop(innermost.var, innermost.start, innermost.stop))
     loops = {frame.var: frame for frame in old if isinstance(frame, Loop)}
     entangled = _entangled(list(loops.values()), order)

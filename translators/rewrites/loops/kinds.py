@@ -4,21 +4,16 @@ from dataclasses import replace
 
 from loopfold.adt import Map, Program, Refused
 from loopfold.adt.statements import GPU_AXES
-from loopfold.translators.analyses.sites import Site, find_loop, inside, sites_along, splice, walk
+from loopfold.translators.analyses.sites import (
+    Site,
+    enclosing_loops,
+    find_loop,
+    inside,
+    splice,
+    walk,
+)
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.rewrites.rewrite import primitive
-
-
-def loop_at(site: Site) -> Map:
-    """The loop that `find_loop` found."""
-    assert isinstance(site.statement, Map)
-    return site.statement
-
-
-def unrolled_if_fixed(loop: Map) -> Map:
-    """A loop with new bounds, serial if it was unrolled and its extent is no longer a constant."""
-    is_stuck = loop.kind == "unrolled" and trip_count(loop) is None
-    return replace(loop, kind="serial") if is_stuck else loop
 
 
 def joint_kind(a: Map, b: Map) -> str:
@@ -31,7 +26,7 @@ def joint_kind(a: Map, b: Map) -> str:
 
 
 def _with_kind(program: Program, site: Site, kind: str) -> Program:
-    return splice(program, site.path, [replace(loop_at(site), kind=kind)])
+    return splice(program, site.path, [replace(site.loop, kind=kind)])
 
 
 @primitive
@@ -99,7 +94,7 @@ def unroll(program: Program, loop: str) -> Program:
     Refuses when the number of iterations is not a constant.
     """
     site = find_loop(program, loop)
-    if trip_count(loop_at(site)) is None:
+    if trip_count(site.loop) is None:
         raise Refused(f"the extent of {loop} is not a constant; split it and unroll the inner loop")
     return _with_kind(program, site, "unrolled")
 
@@ -132,7 +127,7 @@ def bind(program: Program, loop: str, axis: str) -> Program:
     if axis not in GPU_AXES:
         raise Refused(f"there is no axis {axis!r}; choose from {', '.join(GPU_AXES)}")
     site = find_loop(program, loop)
-    around = sites_along(program, site.path)[:-1]
+    around = enclosing_loops(program, site)
     for other in (*around, *walk(*inside(site))):
         if isinstance(other.statement, Map):
             name, kind = other.statement.var.name, other.statement.kind

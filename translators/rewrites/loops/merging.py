@@ -24,11 +24,16 @@ from loopfold.translators.analyses.sites import (
     siblings,
     splice,
 )
-from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, smallest
+from loopfold.translators.rewrites.editing.loop_bounds import (
+    at_most,
+    largest,
+    smallest,
+    unrolled_if_fixed,
+)
 from loopfold.translators.rewrites.editing.reevaluation import describe, require_steady
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.loops.distribution import exact_conflict
-from loopfold.translators.rewrites.loops.kinds import joint_kind, loop_at, unrolled_if_fixed
+from loopfold.translators.rewrites.loops.kinds import joint_kind
 from loopfold.translators.rewrites.loops.merging_pass import merge_all
 from loopfold.translators.rewrites.rewrite import primitive
 
@@ -105,7 +110,7 @@ def _depends(site: Site, earlier: Iterable[Site]) -> bool:
 
 
 def _merged(first: Site, second: Site, names: Names) -> Map:
-    a, b, frames = loop_at(first), loop_at(second), first.frames
+    a, b, frames = first.loop, second.loop, first.frames
     kind = joint_kind(a, b)
     require_steady(b, a.body)
     aligned = (

@@ -32,7 +32,6 @@ from loopfold.translators.analyses.trip_counts import length_of
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.kinds import loop_at
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.storage.buffers import Buffer, redirected, sweep
 
@@ -63,7 +62,7 @@ def rfactor(program: Program, loop: str) -> Program:
     refuses if there is none, or if the loop's bounds are read from memory.
     """
     site = find_loop(program, loop)
-    old = loop_at(site)
+    old = site.loop
     reduced = _reduced(site, loop)
     if header_reads(old):
         raise Refused(
@@ -106,7 +105,7 @@ def _reduced(site: Site, name: str) -> dict[Tensor, list[Access]]:
         for tensor, uses in shared_by_tensor(site).items()
         if uses[0].reduces_by
         and all(use.reduces_by == uses[0].reduces_by for use in uses)
-        and (only_reduction(uses, loop_at(site).var) or carried_conflict(site, uses))
+        and (only_reduction(uses, site.loop.var) or carried_conflict(site, uses))
     }
     if reduced:
         return reduced
@@ -117,7 +116,7 @@ def _reduced(site: Site, name: str) -> dict[Tensor, list[Access]]:
 
 def _span(site: Site) -> Span:
     """A stretch that holds the loop's iterations, of one length throughout if it can be."""
-    old = loop_at(site)
+    old = site.loop
     count = length_of(old)
     if not free_variables(count).isdisjoint(variables_of(site.frames)):
         iterations = within((*site.frames, Loop(old.var, old.start, old.stop)))

@@ -39,10 +39,14 @@ from loopfold.translators.rewrites.cleanup.algebra import (
 from loopfold.translators.rewrites.cleanup.guards import conjuncts
 from loopfold.translators.rewrites.cleanup.simplification import on_statements
 from loopfold.translators.rewrites.context import rewritten
-from loopfold.translators.rewrites.editing.loop_bounds import largest, limits_of, smallest
+from loopfold.translators.rewrites.editing.loop_bounds import (
+    largest,
+    limits_of,
+    smallest,
+    unrolled_if_fixed,
+)
 from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, require_steady
 from loopfold.translators.rewrites.editing.scopes import Names, new_variable
-from loopfold.translators.rewrites.loops.kinds import loop_at, unrolled_if_fixed
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.strategies import choice, innermost
 
@@ -78,7 +82,7 @@ def partition(program: Program, loop: str) -> Program:
     bounds read.
     """
     site = find_loop(program, loop)
-    whole, frames = loop_at(site), site.frames
+    whole, frames = site.loop, site.frames
     require_steady(whole, whole.body)
     starts, stops = _main_range(site)
     if not starts and not stops:
@@ -103,7 +107,7 @@ def partition(program: Program, loop: str) -> Program:
 
 def _main_range(site: Site) -> tuple[list[Expr], list[Expr]]:
     """Limits on a loop's variable within which its tests are decided."""
-    var = loop_at(site).var
+    var = site.loop.var
     starts: list[Expr] = []
     stops: list[Expr] = []
     for inner, is_alone in _with_solitude(site):

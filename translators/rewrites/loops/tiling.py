@@ -33,10 +33,11 @@ from loopfold.translators.analyses.trip_counts import length_of, trip_count
 from loopfold.translators.analyses.variables import respell, substitute
 from loopfold.translators.rewrites.cleanup.algebra import fold_constants
 from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.rewrites.editing.loop_bounds import unrolled_if_fixed
 from loopfold.translators.rewrites.editing.reevaluation import require_steady
 from loopfold.translators.rewrites.editing.scopes import new_variable
 from loopfold.translators.rewrites.loops.interchange import reordered
-from loopfold.translators.rewrites.loops.kinds import joint_kind, loop_at, unrolled_if_fixed
+from loopfold.translators.rewrites.loops.kinds import joint_kind
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.strategies import bottom_up
 
@@ -71,7 +72,7 @@ def split(program: Program, loop: str, factor: int) -> Program:
 def _split(program: Program, site: Site, factor: int) -> Program:
     if not 1 <= factor <= LARGEST_FACTOR:
         raise Refused(f"a factor must lie between 1 and {LARGEST_FACTOR}, not {factor}")
-    loop = loop_at(site)
+    loop = site.loop
     require_steady(loop, loop.body)
     chunks = index.ceil_divide(length_of(loop), factor)
     outer = Loop(new_variable(f"{loop.var.name}_o", program, site), Const(0), chunks)
@@ -112,7 +113,7 @@ def fuse(program: Program, outer: str, inner: str) -> Program:
     its bounds or those guards read.
     """
     site, inner_site = _nested_loops(program, outer, inner)
-    a, b = loop_at(site), loop_at(inner_site)
+    a, b = site.loop, inner_site.loop
     for between in sites_along(program, inner_site.path)[len(site.path) - 1 : -1]:
         if between.path != site.path and isinstance(between.statement, Map):
             raise Refused(f"loop {between.statement.var.name} lies between {outer} and {inner}")
@@ -176,8 +177,8 @@ def tile(program: Program, outer: str, inner: str, height: int, width: int) -> P
             raise
         stores = zip(_below(nest, Store), _below(site, Store), strict=True)
         original = {new.statement: old.statement for new, old in stores}
-        witness = _unsplit(witness, loop_at(site), loop_at(i_o), loop_at(i_i), original)
-        witness = _unsplit(witness, loop_at(inner_site), loop_at(j_o), loop_at(j_i), {})
+        witness = _unsplit(witness, site.loop, i_o.loop, i_i.loop, original)
+        witness = _unsplit(witness, inner_site.loop, j_o.loop, j_i.loop, {})
         raise Refused("the tiles reverse a dependence", witness) from None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from loopfold.adt import Program, Refused
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.dataflow import carries, is_exposed, primes
+from loopfold.translators.analyses.dataflow import around, carries, is_exposed, primes
 from loopfold.translators.analyses.dependences import comes_before
 from loopfold.translators.analyses.footprints import element, element_at, enclosure, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, temporaries
@@ -16,7 +16,6 @@ from loopfold.translators.rewrites.placement.move_legality import require_order_
 from loopfold.translators.rewrites.placement.moving_stores import (
     Move,
     Spot,
-    around,
     carried_out,
     holders,
     stores_of,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from loopfold.adt import Expr, Load, OpCall, Program, Refused, Stmt, Store, Var, index
+from loopfold.adt import Expr, Load, OpCall, Program, Refused, Stmt, Var, index
 from loopfold.adt.nesting import with_own_expressions
 from loopfold.translators.analyses.accesses import Access, accesses, writes
 from loopfold.translators.analyses.dataflow import Iteration, common_frames, primes, runs_before
@@ -74,10 +74,8 @@ def inlined(program: Program, life: Lifetime) -> Program:
 def _with_values(sources: dict[Expr, tuple[Access, Iteration]], statement: Stmt) -> list[Stmt]:
     values: dict[Expr, Expr] = {}
     for load, (write, at) in sources.items():  # A load inside an index comes before its owner.
-        store = write.site.statement
-        assert isinstance(store, Store)
         indices = {var: replaced(value, values) for var, value in at.items()}
-        values[load] = replaced_and_tidied(store.value, indices)
+        values[load] = replaced_and_tidied(write.site.store.value, indices)
     return [with_own_expressions(statement, lambda own: replaced(own, values))]
 
 

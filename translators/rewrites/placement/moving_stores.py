@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from loopfold.adt import Call, If, Map, Program, Refused, Stmt, Store, Tensor, Var, Witness
+from loopfold.adt import Call, Program, Refused, Stmt, Store, Tensor, Var, Witness
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dataflow import common_frames
 from loopfold.translators.analyses.footprints import element, element_at
@@ -20,10 +20,8 @@ from loopfold.translators.analyses.sites import (
     Loop,
     Path,
     Site,
-    inside,
     siblings,
     site_at,
-    sites_along,
     walk,
 )
 from loopfold.translators.analyses.variables import defined_in, respell, substitute
@@ -59,16 +57,6 @@ class Spot(NamedTuple):
         return self.site.path, lambda old: [old, *statements] if self.after else [*statements, old]
 
 
-def around(sites: Sequence[Site], uses: Sequence[Access]) -> list[Site]:
-    """The shortest stretch of a list that holds some accesses, inside an If if that holds all."""
-    places = [n for n, site in enumerate(sites) if any(site.encloses(use.site) for use in uses)]
-    stretch = list(sites[places[0] : places[-1] + 1])
-    match stretch:
-        case [Site(If()) as only] if len(common_frames(*(u.site for u in uses))) > len(only.frames):
-            return around(inside(only), uses)
-    return stretch
-
-
 def holders(program: Program, sites: Sequence[Site]) -> list[Site]:
     """In the innermost list that holds all the sites, from the first one's holder to the last's."""
     first, last = min(site.path for site in sites), max(site.path for site in sites)
@@ -91,7 +79,7 @@ class Move:
     spot: Spot
 
     def __post_init__(self) -> None:
-        name = _store(self.stores[0]).tensor.name
+        name = self.stores[0].store.tensor.name
         if any(nest.encloses(self.spot.site) for nest in self.nests):
             raise Refused(
                 f"the stores to {name} lie partly inside and partly outside the other nest"
@@ -148,16 +136,15 @@ class Move:
     def writing(self, elements: Region) -> list[Region]:
         """For each store, the iterations at which it writes one of some elements."""
         return [
-            (elements & self.element_of(site)).without(element(len(_store(site).indices)))
+            (elements & self.element_of(site)).without(element(len(site.store.indices)))
             for site in self.stores
         ]
 
     def element_of(self, site: Site) -> Region:
         """The element that a store writes at each iteration."""
-        store = _store(site)
-        written = element_at(store.indices)
+        written = element_at(site.store.indices)
         if not written.without(self.own_loops(site)).exact:
-            raise Refused(f"the indices that {store.tensor.name} is stored at are not affine")
+            raise Refused(f"the indices that {site.store.tensor.name} is stored at are not affine")
         return written
 
     def parts(self, iterations: Sequence[Region]) -> list[Part]:
@@ -213,11 +200,6 @@ class Move:
                 yield from ((site.path, removal) for site in (access.site, access.home))
 
 
-def _store(site: Site) -> Store:
-    assert isinstance(site.statement, Store)
-    return site.statement
-
-
 def _needed_by(sites: Sequence[Site], among: Sequence[Access]) -> list[Access]:
     """The accesses of some statements, of the headers around them, and that fill their locals."""
     paths = {site.path for site in sites}
@@ -248,17 +230,11 @@ def carried_out(plans: Sequence[Plan], alloc: Site | None) -> Program:
 def _declared_first(move: Move, alloc: Site | None) -> list[tuple[Path, Edit]]:
     if alloc is None or alloc.path < move.stretch[0].path:
         return []
-    name = _store(move.stores[0]).tensor.name
+    name = move.stores[0].store.tensor.name
     passed = (site.statement for site in move.stretch if site.path < alloc.path)
     if any(named.name == name for statement in passed for named in defined_in(statement)):
         raise Refused(f"another {name} is in the way of this one")
     return [(alloc.path, removal), Spot(move.stretch[0], after=False).insertion([alloc.statement])]
-
-
-def loops_around(program: Program, site: Site, outer: Frames) -> list[Site]:
-    """The loops around a site that lie inside the outer frames, outermost first."""
-    above = sites_along(program, site.path)[:-1]
-    return [s for s in above if isinstance(s.statement, Map) and len(s.frames) >= len(outer)]
 
 
 def stores_of(life: Lifetime) -> list[Site]:

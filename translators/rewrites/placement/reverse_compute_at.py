@@ -6,22 +6,29 @@ from dataclasses import replace
 
 from loopfold.adt import Load, Program, Refused, Var
 from loopfold.translators.analyses.accesses import Access, accesses
-from loopfold.translators.analyses.dataflow import common_frames
+from loopfold.translators.analyses.dataflow import around, common_frames
 from loopfold.translators.analyses.footprints import element, element_at, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, lifetime
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.regions import Region, union, variables_of, within
-from loopfold.translators.analyses.sites import Path, Site, find_loop, inside, top_level, walk
+from loopfold.translators.analyses.sites import (
+    Path,
+    Site,
+    enclosing_loops,
+    find_loop,
+    inside,
+    loops_of,
+    top_level,
+    walk,
+)
 from loopfold.translators.rewrites.placement.inlining import inlined
 from loopfold.translators.rewrites.placement.move_legality import require_order_kept
 from loopfold.translators.rewrites.placement.moving_stores import (
     Move,
     Plan,
     Spot,
-    around,
     carried_out,
     holders,
-    loops_around,
     stores_of,
 )
 from loopfold.translators.rewrites.rewrite import primitive
@@ -166,7 +173,7 @@ def _term_by_term(
             break
     else:
         return []
-    loop = loops_around(move.program, move.spot.site, move.outer)[depth]
+    loop = enclosing_loops(move.program, move.spot.site)[len(loops_of(move.outer)) + depth]
     inside_loop = replace(move, stores=updates)
     terms = [
         _last_visits(move, feeds[s.path], move.own_loops(s), within(s.frames)) for s in updates

@@ -7,6 +7,7 @@ from loopfold.translators.analyses.lifetimes import find_tensor
 from loopfold.translators.analyses.regions import Region, where, within
 from loopfold.translators.analyses.sites import (
     Site,
+    enclosing_loops,
     find_loop,
     find_store,
     inside,
@@ -18,7 +19,6 @@ from loopfold.translators.rewrites.placement.moving_stores import (
     Spot,
     carried_out,
     holders,
-    loops_around,
     stores_of,
 )
 from loopfold.translators.rewrites.rewrite import primitive
@@ -58,7 +58,7 @@ def simple_compute_at(program: Program, tensor: str, loop: str) -> Program:
         raise Refused(f"{life.tensor.name} is written inside loop {loop} or on both sides of it")
     stretch = holders(program, [target, *stores])
     shared = len(stretch[0].loops)
-    nest = [*loops_around(program, target, stretch[0].frames), target]
+    nest = [*enclosing_loops(program, target)[shared:], target]
     depths = [min(len(store.loops) - shared, len(nest)) for store in stores]
     if len(nest) not in depths:
         raise Refused(f"loop {loop} lies in more loops than {life.tensor.name} does")

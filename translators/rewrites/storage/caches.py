@@ -6,7 +6,7 @@ from typing import NamedTuple
 from loopfold.adt import Alloc, Expr, Load, Program, Refused, Stmt, Store, Tensor
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.bounding_boxes import box_around
-from loopfold.translators.analyses.dataflow import exposed, is_exposed, primes, runs_before
+from loopfold.translators.analyses.dataflow import around, exposed, is_exposed, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
 from loopfold.translators.analyses.footprints import element, enclosure, in_shape, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
@@ -21,7 +21,6 @@ from loopfold.translators.analyses.sites import (
     top_level,
 )
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.placement.moving_stores import around
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.storage.buffers import Buffer, redirected, sweep
 
