@@ -1,11 +1,25 @@
 """The code that runs just some iterations of some statements, in their old order."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import groupby, product
-from typing import NamedTuple, assert_never
+from typing import Any, NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Barrier, Call, Const, Expr, If, Map, OpCall, Stmt, Store, Var, index
+from loopfold.adt import (
+    Alloc,
+    Barrier,
+    Body,
+    Call,
+    Const,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Stmt,
+    Store,
+    Var,
+    index,
+)
 from loopfold.adt.index import ONE
 from loopfold.adt.nesting import bodies_of
 from loopfold.translators.analyses.regions import Region, union, variables_of, where
@@ -144,8 +158,11 @@ def _extreme(op: str, bounds: Sequence[Expr]) -> Expr:
 
 
 def _respelled(code: list[_Guarded], var: Var, value: Expr) -> list[_Guarded]:
-    put_in = partial(replaced_and_tidied, table={var: index.tidy(value)})
-    return [_Guarded(tuple(map(put_in, guards)), put_in(statement)) for guards, statement in code]
+    put_in: Callable[[Any], Any] = partial(replaced_and_tidied, table={var: index.tidy(value)})
+    # All at once, since a temporary whose size changes is a new tensor to its neighbours too.
+    statements = put_in(Body(piece.statement for piece in code)).statements
+    pairs = zip(code, statements, strict=True)
+    return [_Guarded(tuple(map(put_in, piece.guards)), statement) for piece, statement in pairs]
 
 
 def _guarded(guards: tuple[Expr, ...], code: list[_Guarded]) -> list[_Guarded]:

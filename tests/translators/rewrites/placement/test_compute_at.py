@@ -222,6 +222,29 @@ def test_other_refusals(lines, reason):
     assert reason in refusal_of(program(*lines), lf.compute_at("B", "j")).reason
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [lf.compute_at("T", "j")],
+        [lf.simple_compute_at("T", "j")],
+        [lf.split("j", 4), lf.compute_at("T", "j_o")],
+    ],
+)
+def test_a_temporary_whose_size_follows_the_loop_moves_along(steps):
+    text = """
+    def f(A: i32[8], C: Out[i32[8]]):
+        T = empty(i32[8])
+        for i in range(8):
+            U = empty(i32[i + 1])
+            for k in range(i + 1):
+                U[k] = A[k]
+            T[i] = U[i] + U[0]
+        for j in range(8):
+            C[j] = T[j]
+    """
+    assert counts(rewritten(text, *steps))["nests"] == 1
+
+
 def test_an_index_out_of_range_still_fails():
     text = program(MAKE_B, f"{EACH_J} C[j] = B[X[j, 0]]")
     arguments = {p.tensor.name: np.full([8] * len(p.tensor.shape), 8) for p in parsed(text).params}
