@@ -10,8 +10,8 @@ from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.footprints import element, extremes
 from loopfold.translators.analyses.index_checks import unproved_limits
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.regions import variables_of, within
-from loopfold.translators.analyses.sites import Frames, Loop
+from loopfold.translators.analyses.regions import within
+from loopfold.translators.analyses.sites import Frames, Loop, variables_of
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
 

@@ -8,8 +8,8 @@ from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dependences import comes_before, primed
 from loopfold.translators.analyses.footprints import element, element_at, in_shape, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of
-from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
-from loopfold.translators.analyses.sites import Frames, Site, inside
+from loopfold.translators.analyses.regions import Region, union, where, within
+from loopfold.translators.analyses.sites import Frames, Site, inside, variables_of
 from loopfold.translators.analyses.variables import loads_in, substitute
 
 Iteration = Mapping[Var, Expr]

@@ -15,7 +15,7 @@ from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of, is_possible, proves
 from loopfold.translators.analyses.regions import where
-from loopfold.translators.analyses.sites import Frames, Site, loops_of
+from loopfold.translators.analyses.sites import Frames, Site, variables_of
 from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 
 Indices = tuple[Expr, ...] | None
@@ -55,15 +55,10 @@ def find_conflict(
 
 
 def may_conflict(
-    first: Iterable[Access],
-    second: Iterable[Access],
-    shared: Frames,
-    swapped: Expr = TRUE,
-    *,
-    regroup: bool = False,
+    first: Iterable[Access], second: Iterable[Access], shared: Frames, swapped: Expr = TRUE
 ) -> bool:
     """Whether `find_conflict` would find a witness, without the cost of making one."""
-    return any(_clashes(first, second, shared, swapped, regroup))
+    return any(_clashes(first, second, shared, swapped, regroup=False))
 
 
 def _clashes(
@@ -73,8 +68,7 @@ def _clashes(
         if regroup and a.reduces_by and a.reduces_by == b.reduces_by:
             continue
         # Each iteration of the loops around an Alloc has a tensor of its own.
-        common = loops_of(max(shared, a.home.frames if a.home else (), key=len))
-        same = frozenset(loop.var for loop in common)
+        same = frozenset(variables_of(max(shared, a.home.frames if a.home else (), key=len)))
         conditions = _clash(a.indices, a.frames, b.indices, b.frames, same, swapped)
         if is_possible(conditions):
             yield a, b, same, conditions
@@ -111,7 +105,7 @@ def _clash(
         rows = (_unflattened(*pair, frames) for pair in zip(axes, indices or (), strict=True))
         return [*conditions_of(frames), *is_at(indices, axes), *chain.from_iterable(rows)]
 
-    primes = {loop.var for loop in loops_of(second_frames)} - same
+    primes = set(variables_of(second_frames)) - same
     later = [
         _at_second(condition, free_variables(condition) & primes)
         for condition in reaches(second, second_frames)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from loopfold.adt import Expr, OpCall, Var, index
+from loopfold.adt import Expr, OpCall, Tensor, Var, index
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.regions import Region, union, variables_of, where, within
-from loopfold.translators.analyses.sites import Frames
+from loopfold.translators.analyses.regions import Region, union, where, within
+from loopfold.translators.analyses.sites import Frames, variables_of
 from loopfold.translators.analyses.variables import free_variables
 
 
@@ -84,3 +84,9 @@ def enclosure(group: Sequence[Access], outer: Frames) -> Region:
 def _hull_in(region: Region, outer: Frames) -> Region:
     # Some pieces, such as the 0 of `maximum(i - 1, 0)`, lie near the rest only where i is in range.
     return (region & within(outer)).hull().given(within(outer))
+
+
+def at_any_size(elements: Region, tensor: Tensor, outer: Frames) -> Region:
+    """Some elements of a tensor and perhaps more, under no condition on the sizes alone."""
+    variables = [*element(len(tensor.shape)), *variables_of(outer)]
+    return elements.for_any_size(variables) & in_shape(tensor.shape)

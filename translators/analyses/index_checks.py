@@ -5,8 +5,8 @@ from loopfold.adt.index import all_of, in_bounds
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
-from loopfold.translators.analyses.regions import variables_of, where, within
-from loopfold.translators.analyses.sites import Frames, negation
+from loopfold.translators.analyses.regions import where, within
+from loopfold.translators.analyses.sites import Frames, negation, variables_of
 from loopfold.translators.analyses.variables import free_variables
 
 

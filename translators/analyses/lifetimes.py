@@ -49,20 +49,25 @@ def temporaries(program: Program) -> list[Lifetime]:
 
 def lifetime(program: Program, tensor: Tensor, at: Path = ()) -> Lifetime:
     """A parameter, or the temporary that is in sight at a path."""
-    alloc, scope = _declaration(program, tensor, at), top_level(program)
-    if alloc:
-        scope = [site for site in siblings(program, alloc) if site.path > alloc.path]
-    users = (site for site in scope if tensor in touches(site.statement))
-    return Lifetime(tensor, alloc, [a for a in accesses(*users) if a.tensor is tensor])
-
-
-def _declaration(program: Program, tensor: Tensor, path: Path) -> Site | None:
-    for holder in sites_along(program, path) if path else ():
+    for holder in sites_along(program, at) if at else ():
         for site in siblings(program, holder):
             match site.statement:
-                case Alloc(declared) if declared is tensor and site.path <= path:
-                    return site
-    return None
+                case Alloc(declared) if declared is tensor and site.path <= at:
+                    return declared_at(program, site)
+    return Lifetime(tensor, None, _uses(tensor, top_level(program)))
+
+
+def declared_at(program: Program, alloc: Site) -> Lifetime:
+    """The temporary that an Alloc makes."""
+    assert isinstance(alloc.statement, Alloc)
+    tensor = alloc.statement.tensor
+    scope = [site for site in siblings(program, alloc) if site.path > alloc.path]
+    return Lifetime(tensor, alloc, _uses(tensor, scope))
+
+
+def _uses(tensor: Tensor, scope: list[Site]) -> list[Access]:
+    users = (site for site in scope if tensor in touches(site.statement))
+    return [access for access in accesses(*users) if access.tensor is tensor]
 
 
 def find_tensor(program: Program, name: str) -> Lifetime:

@@ -20,7 +20,7 @@ from loopfold.adt import (
     fold,
     postorder,
 )
-from loopfold.adt.intervals import POLYNOMIAL, Interval, Known, exact_intervals, loop_interval
+from loopfold.adt.intervals import POLYNOMIAL, Interval, exact_intervals, loop_intervals
 from loopfold.adt.nesting import own_expressions
 from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.sites import Loop, top_level, walk
@@ -37,9 +37,8 @@ class Positions(NamedTuple):
 
     def outgrown_at(self, sizes: Mapping[Var, int]) -> Iterator[Expr]:
         """The parts that may wrap. An absent size is a usual one."""
-        known: Known = {var: Interval(size, size) for var, size in sizes.items()}
-        for var, start, stop in self.loops:
-            known = {**known, var: loop_interval(_of_sizes(start), _of_sizes(stop), known)}
+        loops = ((var, _of_sizes(start), _of_sizes(stop)) for var, start, stop in self.loops)
+        known = loop_intervals(loops, {var: Interval(size, size) for var, size in sizes.items()})
         formulas = {part: _of_sizes(part) for part in self.parts}
         exact = exact_intervals(list(formulas.values()), known)
         return (part for part, formula in formulas.items() if not exact[formula].fits(DType.I64))

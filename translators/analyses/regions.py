@@ -18,7 +18,7 @@ from loopfold.adt import Const, DType, Expr, OpCall, Refused, Var, cast, index
 from loopfold.adt.intervals import MODERATE
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.polyhedra import as_set, conditions_of, isl_name
-from loopfold.translators.analyses.sites import Frames, loops_of
+from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.analyses.variables import free_variables
 
 _PARAM, _SET, _DIV = isl.dim_type.param, isl.dim_type.set, isl.dim_type.div
@@ -269,8 +269,3 @@ def union(regions: Iterable[Region]) -> Region:
     """The points that are in any of the regions."""
     listed = list(dict.fromkeys(regions))
     return reduce(Region.__or__, listed) if listed else where(index.FALSE)
-
-
-def variables_of(frames: Frames) -> list[Var]:
-    """The variables of the loops among some frames."""
-    return [loop.var for loop in loops_of(frames)]

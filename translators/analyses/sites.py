@@ -73,6 +73,11 @@ def loops_of(frames: Frames) -> tuple[Loop, ...]:
     return tuple(frame for frame in frames if isinstance(frame, Loop))
 
 
+def variables_of(frames: Frames) -> list[Var]:
+    """The variables of the loops among some frames."""
+    return [loop.var for loop in loops_of(frames)]
+
+
 @memoized
 def negation(condition: Expr) -> Expr:
     """`not condition`."""

@@ -1,13 +1,15 @@
-"""Walking memory in the order in which it is laid out."""
+"""Walking memory in the order in which it is laid out, at plain strides."""
 
 from itertools import takewhile
-from math import prod
+from math import inf, prod
 
-from loopfold.adt import Program, Store
+from loopfold.adt import Const, Load, Map, OpCall, Program, Store, postorder
+from loopfold.adt.index import remainder
 from loopfold.translators.analyses.reductions import as_ordered_reduction, as_reduction
 from loopfold.translators.analyses.sites import Site, enclosing_loops
 from loopfold.translators.analyses.variables import loads_in
-from loopfold.translators.rewrites import reorder
+from loopfold.translators.rewrites import reorder, simplify, split
+from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
@@ -26,13 +28,8 @@ def align_iteration_spaces(program: Program, site: Site, estimates: Estimates) -
     if reduction is None or not loads_in(reduction.term):
         return None
     largest = max(loads_in(reduction.term), key=lambda load: estimates.nbytes(load.tensor))
-
-    def stride(loop: Site) -> float:
-        step = estimates.stride(largest.tensor, largest.indices, loop.loop.var)
-        return step or float("inf")
-
     loops = enclosing_loops(program, site)
-    wanted = sorted(loops, key=stride, reverse=True)
+    wanted = sorted(loops, key=lambda loop: estimates.stride(largest, loop) or inf, reverse=True)
     while loops and loops[0] == wanted[0]:
         loops, wanted = loops[1:], wanted[1:]
     if not loops or _reads_long_runs(loops, wanted, estimates):
@@ -46,3 +43,18 @@ def _reads_long_runs(loops: list[Site], wanted: list[Site], estimates: Estimates
     in_place = takewhile(lambda pair: pair[0] == pair[1], pairs)
     run = prod(estimates.extent(loop) for loop, _ in in_place)
     return run >= LONG_RUN and estimates.extent(loops[0]) >= ENOUGH_TASKS
+
+
+@at_each(Map)
+def split_reshaped_loops(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
+    """Make two loops of one that indexes by `i // n` and `i % n`, so that strides are plain."""
+    loop = site.loop
+    if loop.kind != "serial" or loop.start is not Const(0):
+        return None
+    uses = (node for node in postorder(loop) if isinstance(node, Load | Store))
+    for node in postorder(*(index for use in uses for index in use.indices)):
+        match node:
+            case OpCall("remainder", (var, Const(int(n)))) if var is loop.var and n > 1:
+                if remainder(loop.stop, n) is Const(0) and loop.stop is not Const(n):
+                    return seq(step(split, site, n), step(simplify))
+    return None

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 
-from loopfold.adt import Expr, Map, Tensor, Var
+from loopfold.adt import Expr, Load, Map, Tensor
 from loopfold.adt.index import terms
 from loopfold.adt.nesting import own_expressions
+from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of, walk
 from loopfold.translators.analyses.trip_counts import typical_value
 from loopfold.translators.analyses.variables import free_variables
@@ -43,8 +44,9 @@ class Estimates:
         """The size of a tensor."""
         return tensor.dtype.itemsize * prod(self.value(size) for size in tensor.shape)
 
-    def stride(self, tensor: Tensor, indices: tuple[Expr, ...], var: Var) -> int:
-        """How many elements an access moves when `var` goes up by one."""
+    def stride(self, access: Access | Load, site: Site) -> int:
+        """How many elements an access moves from one iteration of a loop to the next."""
+        tensor, indices, var = access.tensor, access.indices or (), site.loop.var
         shape = [self.value(size) for size in tensor.shape]
         strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
         if tensor.strides is not None:

@@ -3,9 +3,9 @@
 from returns.result import Success
 
 from loopfold.adt import Alloc, Program, Store
-from loopfold.translators.analyses.accesses import Access, accesses, touches
+from loopfold.translators.analyses.lifetimes import declared_at
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Site, siblings
+from loopfold.translators.analyses.sites import Site
 from loopfold.translators.lowering.work import cost
 from loopfold.translators.rewrites import (
     compute_at_reduction,
@@ -29,15 +29,6 @@ def fuse_neighbours(_: Estimates) -> Strategy:
     return seq(step(merge_loops), step(inline_translate))
 
 
-def uses_of(program: Program, alloc: Site) -> tuple[list[Access], list[Access]]:
-    """The writes and the reads of a temporary."""
-    assert isinstance(alloc.statement, Alloc)
-    tensor = alloc.statement.tensor
-    users = [s for s in siblings(program, alloc) if tensor in touches(s.statement)]
-    uses = [access for access in accesses(*users) if access.tensor is tensor]
-    return [a for a in uses if a.writes], [a for a in uses if not a.writes]
-
-
 def inline_by_cost(estimates: Estimates) -> Strategy:
     """Inline a temporary where computing it again costs less than storing and loading it."""
 
@@ -50,16 +41,16 @@ def inline_by_cost(estimates: Estimates) -> Strategy:
 
 @at_each(Alloc)
 def _inline_if_cheaper(program: Program, alloc: Site, estimates: Estimates) -> Strategy | None:
-    match uses_of(program, alloc):
-        case [Access(tensor, site=Site(Store() as store) as producer)], [_, *_] as loads:
-            if as_reduction(store):
-                return None
-        case _:
-            return None
+    life = declared_at(program, alloc)
+    if len(life.writes) != 1 or not (loads := life.reads):
+        return None
+    producer = life.writes[0].site
+    if not isinstance(store := producer.statement, Store) or as_reduction(store):
+        return None
     made, used = estimates.runs(producer), sum(estimates.runs(load.site) for load in loads)
     # With all its readers in one nest, a later tactic can keep it in the cache.
     nearby = len({load.site.path[0] for load in loads}) == 1
-    cached = nearby or estimates.nbytes(tensor) <= CACHE_BYTES
+    cached = nearby or estimates.nbytes(life.tensor) <= CACHE_BYTES
     storing, loading = IN_CACHE if cached else IN_MEMORY
     if cost(store.value) * (used - made) > storing * made + loading * used:
         return None

@@ -97,8 +97,7 @@ def _is_row(site: Site, chain: list[Site], estimates: Estimates) -> bool:
     if prod(map(estimates.extent, chain)) < ENOUGH_BLOCKS * WARP // 4:
         return estimates.extent(site) >= WARP  # A thread for each would leave the device idle.
     return any(
-        estimates.stride(a.tensor, a.indices or (), site.loop.var) == 1
-        and any(estimates.stride(a.tensor, a.indices or (), c.loop.var) > 1 for c in chain)
+        estimates.stride(a, site) == 1 and any(estimates.stride(a, c) > 1 for c in chain)
         for a in _memory_accesses(site)
     )
 
@@ -107,10 +106,7 @@ def _lanes(site: Site, estimates: Estimates, row: int | None) -> int:
     """The iterations that make a 16-byte access, or fewer if rows of this length call for it."""
     if any(inner_loops(site)):
         return 1
-    var = site.loop.var
-    along = [
-        a for a in _memory_accesses(site) if estimates.stride(a.tensor, a.indices or (), var) == 1
-    ]
+    along = [access for access in _memory_accesses(site) if estimates.stride(access, site) == 1]
     lanes = ACCESS_BYTES // max((a.tensor.dtype.itemsize for a in along), default=ACCESS_BYTES)
     while row is not None and row % lanes:
         lanes //= 2
@@ -199,11 +195,10 @@ def _elements(chain: list[Site], estimates: Estimates, program: Program) -> Prog
 
 def _is_dense(chain: list[Site], estimates: Estimates) -> bool:
     """Whether every access goes through memory just as the innermost two loops count."""
-    outer, inner = (loop.loop.var for loop in chain[-2:])
+    outer, inner = chain[-2:]
     return all(
-        estimates.stride(a.tensor, a.indices or (), inner) == 1
-        and estimates.stride(a.tensor, a.indices or (), outer) == _extent(chain[-1])
-        for a in _memory_accesses(chain[-1])
+        estimates.stride(a, inner) == 1 and estimates.stride(a, outer) == _extent(inner)
+        for a in _memory_accesses(inner)
     )
 
 

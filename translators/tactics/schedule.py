@@ -15,7 +15,7 @@ from loopfold.translators.rewrites import fuse_ifs, hoist_ifs, remove_dead, shri
 from loopfold.translators.rewrites.rewrite import Rewrite
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Strategy
-from loopfold.translators.tactics.alignment import align_iteration_spaces
+from loopfold.translators.tactics.alignment import align_iteration_spaces, split_reshaped_loops
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import (
     fuse_neighbours,
@@ -24,7 +24,6 @@ from loopfold.translators.tactics.fusion import (
 )
 from loopfold.translators.tactics.gpu import bind_nests, stage_stencils
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
-from loopfold.translators.tactics.reshapes import split_reshaped_loops
 from loopfold.translators.tactics.short_reductions import (
     reduce_down_short_rows,
     vectorize_across_reductions,

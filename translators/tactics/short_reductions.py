@@ -61,7 +61,7 @@ def _crosswise_tables(
         tensor, indices = access.tensor, access.indices
         if indices is None:  # A Call has no lanes.
             return None
-        if access.home or estimates.stride(tensor, indices, var) <= 1:
+        if access.home or estimates.stride(access, site) <= 1:
             continue
         size = estimates.nbytes(tensor)
         reused = estimates.runs(access.site) * tensor.dtype.itemsize >= REUSE * size

@@ -4,8 +4,9 @@ from functools import partial
 from math import prod
 
 from loopfold.adt import Program, Tensor
-from loopfold.translators.analyses.accesses import accesses, reads
-from loopfold.translators.analyses.sites import enclosing_loops, top_level
+from loopfold.translators.analyses.accesses import reads
+from loopfold.translators.analyses.lifetimes import lifetime
+from loopfold.translators.analyses.sites import enclosing_loops
 from loopfold.translators.rewrites import cache_write, merge_loops
 from loopfold.translators.strategies import attempt, seq
 from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
@@ -25,7 +26,7 @@ def stage_outputs(estimates: Estimates) -> Strategy:
     def stage(tensor: Tensor, program: Program) -> Outcome:
         if estimates.nbytes(tensor) < LARGE_OUTPUT or tensor not in reads(program):
             return NO_MATCH
-        uses = [a for a in accesses(*top_level(program)) if a.tensor is tensor]
+        uses = lifetime(program, tensor).uses
         around = [enclosing_loops(program, use.site) for use in uses]
         shared = [loop for loop in around[0] if all(loop in loops for loops in around)]
         piece = estimates.nbytes(tensor) // prod(map(estimates.extent, shared))

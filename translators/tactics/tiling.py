@@ -99,8 +99,8 @@ def tile_transposes(program: Program, site: Site, estimates: Estimates) -> Strat
     crosswise = any(
         a.indices
         and estimates.nbytes(a.tensor) > CACHE_BYTES
-        and estimates.stride(a.tensor, a.indices, site.loop.var) == 1
-        and estimates.stride(a.tensor, a.indices, row.loop.var) > TRANSPOSE_TILE
+        and estimates.stride(a, site) == 1
+        and estimates.stride(a, row) > TRANSPOSE_TILE
         for a in accesses(site)
     )
     return step(tile, site, row, TRANSPOSE_TILE, TRANSPOSE_TILE) if crosswise else None

@@ -29,7 +29,6 @@ from loopfold.translators.analyses.dependences import (
     primed,
     shared_accesses,
 )
-from loopfold.translators.analyses.regions import variables_of
 from loopfold.translators.analyses.sites import (
     Frames,
     Loop,
@@ -39,6 +38,7 @@ from loopfold.translators.analyses.sites import (
     find_store,
     inside,
     splice,
+    variables_of,
     with_inner,
 )
 from loopfold.translators.analyses.trip_counts import length_of

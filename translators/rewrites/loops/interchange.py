@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 from itertools import pairwise
 
-from loopfold.adt import Expr, If, Map, Program, Refused, Stmt, Tensor, Var, index
+from loopfold.adt import If, Map, Program, Refused, Stmt, Tensor, Var, index
 from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
@@ -148,15 +148,9 @@ def _solved(var: Var, loops: Frames, inner: Sequence[Var], frames: Frames) -> Lo
     """A range for `var` that leaves out no iteration of `loops`."""
     conditions = tuple(conditions_of(loops))
     starts, stops = limits_of(var, conditions, tuple(inner))
-
-    def usable(limit: Expr, holds: bool) -> bool:
-        return holds and can_evaluate(limit, frames)
-
-    known = (*frames, *loops)
-    starts = tuple(limit for limit in starts if usable(limit, at_most(limit, var, known)))
-    stops = tuple(
-        limit for limit in stops if usable(limit, at_most(index.add(var, 1), limit, known))
-    )
+    known, following = (*frames, *loops), index.add(var, 1)
+    starts = [s for s in starts if at_most(s, var, known) and can_evaluate(s, frames)]
+    stops = [s for s in stops if at_most(following, s, known) and can_evaluate(s, frames)]
     if not starts or not stops or any(map(loads_in, conditions)):
         raise Refused(
             f"the new order needs new bounds for {var.name}, and no affine ones were found"

@@ -113,9 +113,7 @@ def _merged(first: Site, second: Site, names: Names) -> Map:
     a, b, frames = first.loop, second.loop, first.frames
     kind = joint_kind(a, b)
     require_steady(b, a.body)
-    aligned = (
-        index.constant(index.subtract(index.add(a.stop, b.start), index.add(b.stop, a.start))) == 0
-    )
+    aligned = index.subtract(index.add(a.stop, b.start), index.add(b.stop, a.start)) is Const(0)
     shift = index.subtract(b.start, a.start) if aligned else Const(0)
     if not aligned or index.constant(shift) is None:
         for loop in (a, b):

@@ -23,11 +23,11 @@ from loopfold.translators.analyses.dependences import (
     only_reduction,
     shared_by_tensor,
 )
-from loopfold.translators.analyses.footprints import element, in_shape, touched
+from loopfold.translators.analyses.footprints import at_any_size, touched
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.regions import variables_of, within
-from loopfold.translators.analyses.sites import Loop, Site, find_loop, splice
+from loopfold.translators.analyses.regions import within
+from loopfold.translators.analyses.sites import Loop, Site, find_loop, splice, variables_of
 from loopfold.translators.analyses.trip_counts import length_of
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
@@ -81,8 +81,7 @@ def rfactor(program: Program, loop: str) -> Program:
         buffers[tensor] = buffer = Buffer(partials, box, (index.subtract(old.var, first),))
         start = partial(buffer.store, value=reduction.identity)
         starts += sweep(names, f"{partials.name}_init", box, start)
-        variables = [*element(len(tensor.shape)), *variables_of(site.frames)]
-        region = touched(uses, site.frames).for_any_size(variables) & in_shape(tensor.shape)
+        region = at_any_size(touched(uses, site.frames), tensor, site.frames)
         source = Buffer(partials, box, (index.subtract(again, first),))
         frames = (*site.frames, Loop(again, old.start, old.stop))
         total = partial(_folded_in, tensor, reduction.op, source)

@@ -8,8 +8,8 @@ from loopfold.translators.analyses.dataflow import around, carries, is_exposed, 
 from loopfold.translators.analyses.dependences import comes_before
 from loopfold.translators.analyses.footprints import element, element_at, enclosure, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, temporaries
-from loopfold.translators.analyses.regions import Region, variables_of, where, within
-from loopfold.translators.analyses.sites import Loop, find_loop, inside
+from loopfold.translators.analyses.regions import Region, where, within
+from loopfold.translators.analyses.sites import Loop, find_loop, inside, variables_of
 from loopfold.translators.rewrites.editing.edits import edited, removal
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, iterations_of
 from loopfold.translators.rewrites.placement.move_legality import require_order_kept

@@ -11,8 +11,16 @@ from loopfold.translators.analyses.dependences import find_conflict
 from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
-from loopfold.translators.analyses.regions import variables_of, where
-from loopfold.translators.analyses.sites import Frames, Loop, Path, loops_of, siblings, site_at
+from loopfold.translators.analyses.regions import where
+from loopfold.translators.analyses.sites import (
+    Frames,
+    Loop,
+    Path,
+    loops_of,
+    siblings,
+    site_at,
+    variables_of,
+)
 from loopfold.translators.analyses.variables import (
     defined_in,
     free_variables,

@@ -1,6 +1,7 @@
 """Whether moving stores keeps the order of the accesses to each element."""
 
 from collections.abc import Sequence
+from itertools import chain, product
 from typing import NamedTuple
 
 from loopfold.adt import Refused, Store, Tensor, Witness
@@ -8,9 +9,9 @@ from loopfold.adt.index import FALSE, all_of
 from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.dataflow import common_frames, in_order, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict, primed
-from loopfold.translators.analyses.regions import variables_of
 from loopfold.translators.analyses.sites import (
     Frames,
+    variables_of,
 )
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, iterations_of
 from loopfold.translators.rewrites.placement.moving_stores import Move, Plan, without_visitors
@@ -55,10 +56,7 @@ def require_order_kept(
         for access in accesses(*(s for s in first.stretch if touches(s.statement) & tensors))
         if access.home is None and access.tensor in tensors and access.site.path not in leaving
     ]
-    pairs = [(a, b) for a in moved for b in (*moved, *others)] + [
-        (a, b) for a in others for b in moved
-    ]
-    for a, b in pairs:
+    for a, b in chain(product(moved, moved + others), product(others, moved)):
         if a.access.tensor is not b.access.tensor or not (a.access.writes or b.access.writes):
             continue
         if by_element and a.move and b.move and _is_own(a.access) and _is_own(b.access):

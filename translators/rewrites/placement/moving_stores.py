@@ -14,7 +14,7 @@ from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dataflow import common_frames
 from loopfold.translators.analyses.footprints import element, element_at
 from loopfold.translators.analyses.lifetimes import Lifetime
-from loopfold.translators.analyses.regions import Region, union, variables_of, within
+from loopfold.translators.analyses.regions import Region, union, within
 from loopfold.translators.analyses.sites import (
     Frames,
     Loop,
@@ -22,6 +22,7 @@ from loopfold.translators.analyses.sites import (
     Site,
     siblings,
     site_at,
+    variables_of,
     walk,
 )
 from loopfold.translators.analyses.variables import defined_in, respell, substitute

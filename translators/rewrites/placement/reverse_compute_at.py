@@ -10,7 +10,7 @@ from loopfold.translators.analyses.dataflow import around, common_frames
 from loopfold.translators.analyses.footprints import element, element_at, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, lifetime
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.regions import Region, union, variables_of, within
+from loopfold.translators.analyses.regions import Region, union, within
 from loopfold.translators.analyses.sites import (
     Path,
     Site,
@@ -19,6 +19,7 @@ from loopfold.translators.analyses.sites import (
     inside,
     loops_of,
     top_level,
+    variables_of,
     walk,
 )
 from loopfold.translators.rewrites.placement.inlining import inlined

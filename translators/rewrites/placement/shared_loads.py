@@ -21,7 +21,6 @@ from loopfold.translators.analyses.sites import Path
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
-from loopfold.translators.rewrites.placement.nest_joining import Guest
 
 # In so short a loop, a join pays for its registers only if it shares every load.
 _FEW_ITERATIONS = 8
@@ -89,6 +88,14 @@ def _loader(
         every = (control, frozenset(loads))
         seeks = some if reduces or iterations > _FEW_ITERATIONS else (every,)
         yield _Loader(path, store.tensor if reduces else None, (*some, every), seeks)
+
+
+class Guest(NamedTuple):
+    """A nest, and the paths in it and in its host along which their loops and guards are equal."""
+
+    nest: Stmt
+    path: Path
+    host_path: Path
 
 
 @dataclass(slots=True)

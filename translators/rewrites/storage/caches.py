@@ -8,9 +8,13 @@ from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.bounding_boxes import box_around
 from loopfold.translators.analyses.dataflow import around, exposed, is_exposed, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
-from loopfold.translators.analyses.footprints import element, enclosure, in_shape, touched
+from loopfold.translators.analyses.footprints import (
+    at_any_size,
+    enclosure,
+    touched,
+)
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
-from loopfold.translators.analyses.regions import Region, union, variables_of, within
+from loopfold.translators.analyses.regions import Region, union, within
 from loopfold.translators.analyses.sites import (
     Frames,
     Site,
@@ -19,6 +23,7 @@ from loopfold.translators.analyses.sites import (
     siblings,
     splice,
     top_level,
+    variables_of,
 )
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.rewrite import primitive
@@ -64,7 +69,7 @@ def cache_read(program: Program, tensor: str, loop: str | None = None) -> Progra
     cache = _Cache(program, life.tensor, "read", loads, scope.frames)
     region = touched(loads, scope.frames)
     if life.alloc is None and not life.writes:  # Any element may be copied: keep the loops plain.
-        region = cache.for_any_size(enclosure(loads, scope.frames).as_chosen())
+        region = at_any_size(enclosure(loads, scope.frames).as_chosen(), life.tensor, scope.frames)
     body = (redirected(s.statement, cache.buffers, stores=False) for s in scope.sites)
     return scope.replaced(program, [cache.alloc, *cache.copy_in("", region), *body])
 
@@ -121,7 +126,7 @@ def cache_write(program: Program, tensor: str, loop: str | None = None) -> Progr
     ).as_chosen()
     incoming |= outgoing - union(region for region in written if region.exact)
     if outgoing & within(frames) <= incoming:  # What goes out came in, so more may do both.
-        outgoing = cache.for_any_size(outgoing)
+        outgoing = at_any_size(outgoing, life.tensor, frames)
         incoming |= outgoing
     body = (redirected(site.statement, cache.buffers) for site in scope.sites)
     copy_out = cache.copy_out(outgoing)
@@ -166,10 +171,6 @@ class _Cache:
         box, name = box_around(tensor, uses, frames), self._names.fresh(f"{tensor.name}_{suffix}")
         self._buffer = Buffer(Tensor(name, tensor.dtype, box.shape), box)
         self.buffers, self.alloc = {tensor: self._buffer}, Alloc(self._buffer.tensor)
-
-    def for_any_size(self, region: Region) -> Region:
-        variables = [*element(len(self._tensor.shape)), *variables_of(self._frames)]
-        return region.for_any_size(variables) & in_shape(self._tensor.shape)
 
     def copy_in(self, suffix: str, region: Region) -> list[Stmt]:
         return self._copy(suffix, region, lambda at: self._buffer.store(at, Load(self._tensor, at)))

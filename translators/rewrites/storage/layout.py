@@ -1,7 +1,7 @@
 """Changing how a temporary lies in memory."""
 
-from loopfold.adt import Alloc, Body, Expr, Program, Refused, Tensor
-from loopfold.translators.analyses.accesses import accesses
+from loopfold.adt import Body, Expr, Program, Refused, Tensor
+from loopfold.translators.analyses.lifetimes import declared_at
 from loopfold.translators.analyses.sites import find_alloc, siblings, splice
 from loopfold.translators.analyses.variables import replace_tensor
 from loopfold.translators.rewrites.rewrite import primitive
@@ -35,17 +35,16 @@ def permute_axes(program: Program, tensor: str, *axes: int) -> Program:
     It refuses a parameter, whose layout is the caller's, and a temporary that a Call uses.
     """
     alloc = find_alloc(program, tensor)
-    assert isinstance(alloc.statement, Alloc)
-    old = alloc.statement.tensor
+    old, _, uses = declared_at(program, alloc)
     if sorted(axes) != list(range(len(old.shape))):
         raise Refused(f"name each of the {len(old.shape)} axes of {old.name} once, counting from 0")
-    scope = [site for site in siblings(program, alloc) if site.path >= alloc.path]
-    if any(use.tensor is old and use.indices is None for use in accesses(*scope)):
+    if any(use.indices is None for use in uses):
         raise Refused(f"a Call uses the whole of {old.name}")
 
     def permuted(per_axis: tuple[Expr, ...]) -> tuple[Expr, ...]:
         return tuple(per_axis[axis] for axis in axes)
 
     new = Tensor(old.name, old.dtype, permuted(old.shape))
+    scope = [site for site in siblings(program, alloc) if site.path >= alloc.path]
     body = replace_tensor(Body(site.statement for site in scope), old, new, permuted)
     return splice(program, alloc.path, body.statements, len(scope))
