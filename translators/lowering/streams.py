@@ -7,10 +7,12 @@ soon want the next row, nor that an output will not be read again.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Const, Expr, If, Load, Map, OpCall, Program, Stmt, Store, Tensor
+from loopfold.adt import Alloc, Const, Expr, Load, Map, OpCall, Program, Stmt, Store, Tensor
 from loopfold.adt.index import FALSE, ONE, add, all_of, constant, multiply, remainder, terms
+from loopfold.adt.nesting import bodies_of
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.trip_counts import most_trips, trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
@@ -98,16 +100,16 @@ def _prefetches(
                         yield found[0], statement, found[1], code_size(stores)
             case Map(body=body):
                 yield from _prefetches(body, (*around, statement), large)
-            case If(_, then, otherwise):
-                yield from _prefetches([*then, *otherwise], around, large)
+            case _:
+                yield from _prefetches(chain(*bodies_of(statement)), around, large)
 
 
 def _stores_outside_loops(statements: Iterable[Stmt]) -> Iterator[Store]:
     for statement in statements:
         if isinstance(statement, Store):
             yield statement
-        elif isinstance(statement, If):
-            yield from _stores_outside_loops([*statement.then, *statement.otherwise])
+        elif not isinstance(statement, Map):
+            yield from _stores_outside_loops(chain(*bodies_of(statement)))
 
 
 def _leading(elements: Iterable[Load]) -> Iterable[Load]:

@@ -2,12 +2,26 @@
 
 from collections.abc import Container, Iterable, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from pyrsistent import pmap, pset
 from pyrsistent.typing import PMap, PSet
 
-from loopfold.adt import Alloc, Barrier, Body, Const, Expr, If, Map, OpCall, Stmt, Tensor, Var
+from loopfold.adt import (
+    Alloc,
+    Barrier,
+    Body,
+    Call,
+    Const,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+)
 from loopfold.adt.index import TRUE, all_of
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import Access, reads, writes
@@ -116,18 +130,22 @@ class _Placer:
         used = free_variables(bare) | reads(bare)
         varying = flow.varying.update(var for _, var in team.bound)
         flow = _Flow(team, flow.together and varying.isdisjoint(used), varying)
-        if isinstance(statement, If):
-            arms = inner[: len(statement.then)], inner[len(statement.then) :]
-            return If(statement.cond, *(self.block(arm, flow, header)[0] for arm in arms))
-        assert isinstance(statement, Map)
-        body, pending = self.block(inner, flow, header)
-        if statement.kind not in THREAD_AXES:
-            later = OpCall("less", (statement.var, primed(statement.var)))
-            pending = [touches for touches in pending if not any(touches is h for h in header)]
-            if _clash(pending, self.touches(pieces(inner, team)), team, site.frames, later):
-                flow.require_meeting()
-                body.append(Barrier())
-        return statement.with_body(body)
+        match statement:
+            case If(cond, then):
+                arms = inner[: len(then)], inner[len(then) :]
+                return If(cond, *(self.block(arm, flow, header)[0] for arm in arms))
+            case Map(var, kind=kind):
+                body, pending = self.block(inner, flow, header)
+                if kind not in THREAD_AXES:
+                    later = OpCall("less", (var, primed(var)))
+                    pending = [each for each in pending if not any(each is h for h in header)]
+                    if _clash(pending, self.touches(pieces(inner, team)), team, site.frames, later):
+                        flow.require_meeting()
+                        body.append(Barrier())
+                return statement.with_body(body)
+            case Store() | Alloc() | Call() | Barrier():
+                return statement
+        assert_never(statement)
 
 
 def _clash(

@@ -6,8 +6,9 @@ host. Neighbouring statements with neither share a kernel of one block.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import assert_never
 
-from loopfold.adt import Alloc, Barrier, Call, Const, If, Map, Program, Stmt, Tensor
+from loopfold.adt import Alloc, Barrier, Call, Const, If, Map, Program, Stmt, Store, Tensor
 from loopfold.adt.index import subtract
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
@@ -84,8 +85,11 @@ class _Splitter:
                 taken = self.steps(then, (*frames, cond))
                 other = self.steps(otherwise, (*frames, negation(cond)))
                 return HostBranch(cond, tuple(taken), tuple(other))
-        assert isinstance(statement, Call)
-        return statement
+            case Call():
+                return statement
+            case Store() | Alloc() | Barrier():
+                raise AssertionError(f"a {type(statement).__name__} needs no host")
+        assert_never(statement)
 
     def _one_block(self, statements: Sequence[Stmt], frames: Frames) -> Iterator[Step]:
         if launch := self._launch([], statements, frames) if statements else None:
