@@ -185,6 +185,43 @@ def test_a_nest(gpu, name):
         assert_matches(gpu, program, arrays_for(n, m))
 
 
+@pytest.mark.parametrize(
+    ("blocks", "turns", "size"),
+    [
+        ("N", "1", "i * i // 3 + 1"),
+        ("N", "1", "(i - 3) * (i - M) + M * M"),
+        ("N", "1", "maximum(i, M)"),
+        ("N", "i * i", "k + 1"),
+        ("N", "minimum(I[i], M)", "k * i + 1"),
+        ("maximum(N, M)", "1", "i + 1"),
+    ],
+)
+def test_a_temporary_of_changing_size_leaves_a_kernel_its_blocks(gpu, blocks, turns, size):
+    nest = f"""
+        for i in blockIdx.x({blocks}):
+            for k in range({turns}):
+                T = empty(f32[{size}])
+                for j in threadIdx.x({size}):
+                    T[j] = f32(i + j)
+                for j in threadIdx.x(minimum(M, {size})):
+                    if i < N:
+                        C[i, j] += T[{size} - 1 - j]
+    """
+    program = lf.parse(SIGNATURE + nest).unwrap()
+    launch = lower_for_gpu(program).steps[-1]
+    assert (str(launch.grid[0]), launch.block) == (blocks, (256, 1, 1))
+    assert_matches(gpu, program, arrays_for(5, 7))
+
+
+def test_threads_cover_an_extent_that_comes_from_a_huge_loop_variable(gpu):
+    nest = f"""
+        for k in range({2**45}, {2**45 + 5}):
+            for j in threadIdx.x(k // {2**41} + 2):
+                S[j] += 1.0
+    """
+    assert_matches(gpu, lf.parse(SIGNATURE + nest).unwrap(), arrays_for(2, 20))
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_a_random_program(gpu, seed):
     random = Random(seed)

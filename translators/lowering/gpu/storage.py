@@ -11,18 +11,17 @@ from functools import reduce
 from math import prod
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Body, Const, Expr, Load, Stmt, Store, Tensor, Var, index
-from loopfold.adt.intervals import ANY_SIZE, interval_of, loop_intervals
+from loopfold.adt import Alloc, Body, Const, DType, Expr, Load, Stmt, Store, Tensor, Var, index
+from loopfold.adt.intervals import interval_of, loop_intervals, whole_range
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import Loop, Site, walk
-from loopfold.translators.analyses.variables import free_variables, replace_tensor
+from loopfold.translators.analyses.variables import replace_tensor
+from loopfold.translators.lowering.gpu.extents import ends_of
 from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Triple
 from loopfold.translators.lowering.gpu.thread_groups import Piece, Team, Unsuited, pieces
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.rewrites.context import LoopContext, rewritten
-from loopfold.translators.rewrites.editing.loop_bounds import upper_limit
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, choice, rule
 
@@ -95,8 +94,6 @@ def place_temporaries(
             small.add(tensor)
     replicated = _replicable(small, totals, private, temporaries, uses)
 
-    outside = free_variables(Body(body)) - {loop.var for loop in grid}
-    outside |= {v for loop in grid for end in loop[1:] for v in free_variables(end)}
     shared_bytes = EXCHANGE_BYTES * prod(block) if totals else 0
     moved: dict[Tensor, Tensor] = {}
     hoisted: list[Stmt] = []
@@ -106,7 +103,7 @@ def place_temporaries(
             part = _part_of(tensor, shares[tensor])
             moved[tensor] = Tensor(tensor.name, tensor.dtype, (*threads, *part.shape))
         elif tensor not in private and tensor not in replicated:
-            whole = Tensor(tensor.name, tensor.dtype, _for_every_team(temporary, outside))
+            whole = Tensor(tensor.name, tensor.dtype, _for_every_team(temporary))
             size = constant_bytes(whole)
             padded = SHARED_BYTES + 1 if size is None else (size // ALIGNMENT + 1) * ALIGNMENT
             fits = shared_bytes + padded <= SHARED_BYTES and temporary.alloc.scope != "heap"
@@ -185,15 +182,14 @@ def _replicable(
     return small
 
 
-def _for_every_team(temporary: _Temporary, outside: frozenset[Var]) -> Indices:
+def _for_every_team(temporary: _Temporary) -> Indices:
     """A shape that holds each team's copy, at every iteration of the kernel's loops."""
     shape: list[Expr] = [Const(temporary.team.size(axis)) for axis, _ in temporary.team.bound]
     for size in temporary.alloc.tensor.shape:
-        used = free_variables(size).union(*map(free_variables, conditions_of(temporary.loops)))
-        largest = upper_limit(size, temporary.loops, hidden=used - outside)
-        if largest is None:
+        _, most = ends_of(size, temporary.loops)
+        if most is None:
             raise Unsuited
-        shape.append(index.maximum(largest, 0))
+        shape.append(index.maximum(most, 0))
     return tuple(shape)
 
 
@@ -210,9 +206,8 @@ def _shares(tensor: Tensor, home: Team, uses: Sequence[Use]) -> tuple[_Share, ..
                 return None
             share = _Share(thread_axis, runs.index(max(runs)), max(runs), home.size(thread_axis))
             offset = _digits(access.indices[share.axis], share, var)[1]
-            low, high = interval_of(
-                offset, loop_intervals(access.site.loops, {}, ANY_SIZE), ANY_SIZE
-            )
+            known = loop_intervals(access.site.loops, {}, whole_range(DType.I64))
+            low, high = interval_of(offset, known, whole_range(DType.I64))
             if low < 0 or high >= share.run or share.axis in [s.axis for s in shares]:
                 return None
             shares.append(share)

@@ -14,9 +14,9 @@ for j in threadIdx.x(M):       S_own = empty(f32[256])
 from collections.abc import Iterable, Sequence
 from math import prod
 
-from loopfold.adt import Alloc, Const, If, Map, OpCall, Stmt, Tensor, Var
+from loopfold.adt import Alloc, Const, DType, If, Map, OpCall, Stmt, Tensor, Var
 from loopfold.adt.index import add, ceil_divide, constant, subtract
-from loopfold.adt.intervals import constant_limit
+from loopfold.adt.intervals import constant_limit, interval_of, whole_range
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.sites import Site, inside
 from loopfold.translators.analyses.trip_counts import trip_count
@@ -115,10 +115,11 @@ def fit_threads(
 def _strided(loop: Map, body: list[Stmt], thread: Var, threads: int, names: Names) -> list[Stmt]:
     """One thread's share of a loop. All go round equally often, and a guard stops the last."""
     extent = subtract(loop.stop, loop.start)
-    limit, count = constant_limit(extent), constant(extent)
+    count = constant(extent)
     if count is None or count % threads:
         body = [If(OpCall("less", (loop.var, loop.stop)), body)]
-    if limit is not None and limit <= threads:
+    # The variable of an outer loop may be far larger than any size.
+    if interval_of(extent, {}, whole_range(DType.I64)).high <= threads:
         return respell(body, {loop.var: add(loop.start, thread)})
     turn = names.var(f"{loop.var.name}_turn")
     body = respell(body, {loop.var: add(loop.start, turn * threads, thread)})
