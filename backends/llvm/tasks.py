@@ -74,7 +74,9 @@ class Task:
         arguments += [f"i64 {FIRST}", f"i64 {LAST}", WATCH]
         status = outer.call("i64", f"{name}.body", *arguments)
         outer.do(f"ret i64 {status}")
-        outer.define(name, f"i64 @{name}(ptr %slots, {WATCH}, i64 {FIRST}, i64 {LAST})")
+        # These few loads gain nothing from the time that optimising takes.
+        signature = f"i64 @{name}(ptr %slots, {WATCH}, i64 {FIRST}, i64 {LAST})"
+        outer.define(name, f"{signature} optnone noinline")
 
     def leave_if(self, failed: str, status: str | int) -> None:
         """Give back the scratch memory and return."""

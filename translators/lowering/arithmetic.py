@@ -1,9 +1,10 @@
 """NumPy's compound operators in terms of simpler ones, with the same bits."""
 
 from math import inf
-from typing import TypeVar
 
 from loopfold.adt import Const, Expr, OpCall
+from loopfold.adt.tree import T
+from loopfold.translators.lowering.elementary.expansion import expanded
 from loopfold.translators.lowering.elementary.notation import (
     Term,
     call,
@@ -12,10 +13,7 @@ from loopfold.translators.lowering.elementary.notation import (
     to_bits,
     where,
 )
-from loopfold.translators.rewrites.context import rewritten
-from loopfold.translators.strategies import bottom_up, choice, rule
-
-T = TypeVar("T")
+from loopfold.translators.strategies import rule
 
 
 def expand_arithmetic(node: T) -> T:
@@ -25,12 +23,13 @@ def expand_arithmetic(node: T) -> T:
     >>> print(expand_arithmetic(OpCall("isnan", (Load(Tensor("x", "f32")),))))
     x[()] != x[()]
     """
-    return rewritten(_EXPANSIONS, node)
+    rules = expand_test, expand_extreme, expand_sign, expand_float_division, expand_integer_power
+    return expanded(node, *rules)
 
 
 def expand_float_remainders(node: T) -> T:
     """Replace `fmod`. It stays in the rare arm of a lazy `select`, so run the pass once."""
-    return rewritten(bottom_up(expand_fmod), node)
+    return expanded(node, expand_fmod)
 
 
 @rule
@@ -112,8 +111,3 @@ def expand_fmod(node: OpCall) -> Expr | None:
     left = where(left < 0, left + abs(b), left)  # The division may have rounded up.
     usual = (quotient < 2.0**a.fraction_bits) & (abs(b) < inf)
     return call("select", ~usual, Term(node), copysign(left, a)).expr
-
-
-_EXPANSIONS = bottom_up(
-    choice(expand_test, expand_extreme, expand_sign, expand_float_division, expand_integer_power)
-)

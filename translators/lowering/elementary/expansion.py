@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Mapping
 
+from loopfold.adt import postorder
 from loopfold.adt.expressions import Const, Expr, OpCall
 from loopfold.adt.tree import T
 from loopfold.translators.lowering.elementary.cube_root import cbrt
@@ -27,7 +28,8 @@ from loopfold.translators.lowering.elementary.notation import Term
 from loopfold.translators.lowering.elementary.power import constant_power, power
 from loopfold.translators.lowering.elementary.trigonometric import cos, sin, tan
 from loopfold.translators.rewrites.context import rewritten
-from loopfold.translators.strategies import bottom_up, rule
+from loopfold.translators.strategies import bottom_up, choice, rule
+from loopfold.translators.strategies.rules import Rule
 
 _FUNCTIONS: tuple[Callable[..., Term], ...] = (
     *(exp, exp2, expm1, log, log2, log10, log1p, power, hypot, cbrt, erf),
@@ -38,6 +40,14 @@ _DEFINITIONS: Mapping[str, Callable[..., Term]] = {f.__name__: f for f in _FUNCT
 
 EXPANDED = frozenset(_DEFINITIONS)
 """The operators that `expand_elementary` replaces, where their operands are floats."""
+
+
+def expanded(node: T, *rules: Rule) -> T:
+    """Apply rules for operators from the leaves up. Mostly none matches, which is quick to see."""
+    calls = (part for part in postorder(node) if isinstance(part, OpCall))
+    if any(each.function(call, *each.args) for call in calls for each in rules):
+        return rewritten(bottom_up(choice(*rules)), node)
+    return node
 
 
 def expand_elementary(node: T, but_for: Container[Expr] = ()) -> T:
@@ -51,12 +61,12 @@ def expand_elementary(node: T, but_for: Container[Expr] = ()) -> T:
     >>> print(expand_elementary(OpCall("power", (x, Const(3, "f32")))))
     x[()] * x[()] * x[()]
     """
-    return rewritten(bottom_up(expand_function(but_for)), node)
+    return expanded(node, expand_function(but_for))
 
 
 def expand_constant_powers(node: T, but_for: Container[Expr]) -> T:
     """Replace the powers that are a few multiplications or a root, and so need no `fma`."""
-    return rewritten(bottom_up(expand_constant_power(but_for)), node)
+    return expanded(node, expand_constant_power(but_for))
 
 
 @rule

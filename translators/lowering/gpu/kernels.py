@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import assert_never
 
-from loopfold.adt import Alloc, Barrier, Call, Const, If, Map, Program, Stmt, Store, Tensor
+from loopfold.adt import Alloc, Barrier, Body, Call, Const, If, Map, Program, Stmt, Store, Tensor
 from loopfold.adt.index import subtract
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
@@ -123,7 +123,8 @@ class _Splitter:
         body, totals = fit_threads(body, block, names, report)
         body, registers, shared_bytes = place_temporaries(body, grid, block, totals, names)
         body = place_barriers(body, frames, grid, block, registers, report)
-        final = expand_arithmetic(nested(loops, settle_unrolling(widen_accesses(body, names))))
+        body = settle_unrolling(widen_accesses(body, names))
+        final = expand_arithmetic(Body(nested(loops, body)))
         extents = {loop.kind: subtract(loop.stop, loop.start) for loop in loops}
         x, y, z = (extents.get(axis, Const(1)) for axis in BLOCK_AXES)
-        return Launch(tuple(final), (x, y, z), block, registers, shared_bytes)
+        return Launch(tuple(final.statements), (x, y, z), block, registers, shared_bytes)
