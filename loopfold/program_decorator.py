@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from loopfold import text as form
-from loopfold.adt import Program, Refusal, Refused
+from loopfold.adt import Program, Refused
 from loopfold.translators.text.function import read_function
 from loopfold.translators.text.source import Mistake, function_in
 
@@ -39,7 +39,8 @@ def program(function: Callable[..., None]) -> Program:
             _check_meanings(definition, outer)
             return read_function(definition, constants)
     except Refused as refused:
-        raise Refused(_in_file(refused.refusal, first_line)) from None
+        line = first_line + (refused.refusal.line or 1) - 1
+        raise Refused(replace(refused.refusal, step="program", line=line)) from None
 
 
 def _outer_names(function: Any) -> dict[str, Any]:
@@ -70,7 +71,3 @@ def _check_meanings(definition: ast.FunctionDef, outer: Mapping[str, Any]) -> No
                 if isinstance(outer.get(name), np.generic | np.ndarray):
                     reason = f"{name} is a NumPy value: make it a parameter or a Python number"
                     raise Mistake(node, reason)
-
-
-def _in_file(refusal: Refusal, first_line: int) -> Refusal:
-    return replace(refusal, step="program", line=first_line + (refusal.line or 1) - 1)

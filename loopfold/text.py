@@ -9,10 +9,9 @@ np.float32(2.0)
 """
 
 import builtins
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from math import inf, nan
 from types import SimpleNamespace
 from typing import Any
@@ -31,7 +30,7 @@ from numpy import (
 
 # isort: on
 from loopfold.adt import OPERATORS
-from loopfold.adt.library import with_operands
+from loopfold.adt.library import TAKE_A_LIST, named_function, with_operands
 from loopfold.adt.scalar_functions import (
     checked_add,
     checked_left_shift,
@@ -250,19 +249,15 @@ def empty(tensor_type: Any, scope: str = "auto") -> Any:
 
 def call(function: str, inputs: Sequence[Any], outputs: Sequence[Any], /, **keywords: Any) -> None:
     """Run the NumPy function of that name on whole tensors."""
-    module, _, path = function.rpartition(":")
-    numpy_function: Any = reduce(getattr, path.split("."), sys.modules[module or "numpy"])
-    joins = function == "concatenate" or (function.endswith("stack") and function != "unstack")
-    operands: list[Any] = [inputs] if joins else list(inputs)
+    operands: list[Any] = [inputs] if function in TAKE_A_LIST else list(inputs)
     if "arguments" in keywords:
         keywords = {name: with_operands(value, inputs) for name, value in keywords.items()}
         operands = keywords.pop("arguments")
     elif function == "einsum":
         operands.insert(0, keywords.pop("subscripts"))
-    results = numpy_function(*operands, **keywords)
-    for output, result in zip(
-        outputs, results if isinstance(results, tuple | list) else [results], strict=True
-    ):
+    results = named_function(function)(*operands, **keywords)
+    several = isinstance(results, tuple | list)
+    for output, result in zip(outputs, results if several else [results], strict=True):
         output[...] = result
 
 

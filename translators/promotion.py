@@ -12,6 +12,7 @@ import numpy as np
 from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused, cast
 from loopfold.adt.dtypes import from_numpy
 from loopfold.adt.index import FALSE, TRUE
+from loopfold.adt.intervals import Interval
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Weak:
 
 Operand = Expr | Weak | bool | int | float
 
-_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
 _ROW_OF = {operator.function: operator for operator in reversed(list(OPERATORS.values()))}
 
@@ -55,8 +56,8 @@ def convert(operand: Operand, dtype: DType) -> Expr:
 
 def common_type(operands: Sequence[Operand]) -> DType:
     """The type that `numpy.where` would give a choice among the operands."""
-    described = [_described(operand) for operand in operands]
-    return _supported(np.result_type(*(d() if isinstance(d, type) else d for d in described)))
+    types = map(numpy_type, operands)
+    return _supported(np.result_type(*(t() if isinstance(t, type) else t for t in types)))
 
 
 def apply_ufunc(ufunc: np.ufunc, operands: Sequence[Operand]) -> Expr:
@@ -68,9 +69,9 @@ def apply_ufunc(ufunc: np.ufunc, operands: Sequence[Operand]) -> Expr:
     """
     if len(operands) != ufunc.nin or ufunc.nout != 1:
         raise Refused(f"{ufunc.__name__} takes {ufunc.nin} operands, not {len(operands)}")
-    described = [_described(operand) for operand in operands]
+    described = [numpy_type(operand) for operand in operands]
     kinds = {np.dtype(d).kind for d in described}
-    if ufunc in _COMPARISONS and kinds <= set("biu"):
+    if ufunc in COMPARISONS and kinds <= set("biu"):
         return _compare_integers(ufunc, *operands)
     if ufunc in _LOGICAL:
         return OpCall(ufunc.__name__, tuple(convert(x, DType.BOOL) for x in operands))
@@ -88,7 +89,7 @@ def apply_ufunc(ufunc: np.ufunc, operands: Sequence[Operand]) -> Expr:
     raise Refused(f"loopfold has no operator for {ufunc.__name__}")
 
 
-def _described(operand: Operand) -> Any:
+def numpy_type(operand: Operand) -> Any:
     """The operand as `resolve_dtypes` takes it: a dtype, or Python's own type for a weak one."""
     if isinstance(operand, Weak):
         return {"i": int, "f": float}.get(operand.value.dtype.kind, np.dtype(bool))
@@ -109,30 +110,20 @@ def _compare_integers(ufunc: np.ufunc, left: Operand, right: Operand) -> Expr:
     a, b = (x.value if isinstance(x, Weak) else x for x in (left, right))
     if not isinstance(a, Expr) and not isinstance(b, Expr):
         a = convert(a, common_type([a]))
-    typed = [x.dtype for x in (a, b) if isinstance(x, Expr)]
-    if len(typed) == 1:
-        dtype = common_type([a, b])
-        number = b if isinstance(a, Expr) else a
-        if dtype.kind != "b" and not _fits(number, dtype):
-            # Every value of the type lies on the same side of the literal as zero does.
-            answer = _python_comparison(ufunc, *(0 if isinstance(x, Expr) else x for x in (a, b)))
-            return Const(answer, DType.BOOL)
-    else:
-        dtype = common_type([a, b])
+    dtype, literal = common_type([a, b]), b if isinstance(a, Expr) else a
+    if isinstance(literal, int) and not Interval(literal, literal).fits(dtype):
+        # Every value of the type lies on the same side of the literal as zero does.
+        answer = _python_comparison(ufunc, *(0 if isinstance(x, Expr) else x for x in (a, b)))
+        return Const(answer, DType.BOOL)
     if dtype.kind != "f":
         return OpCall(ufunc.__name__, (convert(a, dtype), convert(b, dtype)))
     # u64 against a signed type: a negative number is below all, and any other fits in u64.
-    left_is_signed = typed[0].kind == "i"
+    left_is_signed = common_type([a]).kind == "i"
     signed = convert(a if left_is_signed else b, DType.I64)
     if_negative = _python_comparison(ufunc, *((-1, 0) if left_is_signed else (0, -1)))
     as_unsigned = OpCall(ufunc.__name__, (convert(a, DType.U64), convert(b, DType.U64)))
     negative = OpCall("less", (signed, Const(0)))
     return OpCall("where", (negative, Const(if_negative, DType.BOOL), as_unsigned))
-
-
-def _fits(number: Any, dtype: DType) -> bool:
-    limits = np.iinfo(dtype.numpy)
-    return bool(limits.min <= number <= limits.max)
 
 
 def _python_comparison(ufunc: np.ufunc, a: Any, b: Any) -> bool:

@@ -11,7 +11,7 @@ from loopfold.adt import Program, Refused
 from loopfold.adt.refusal import accepted
 from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes, settings
 from loopfold.display.counting import DEFAULT_SIZE, costs
-from loopfold.display.listings import Line, code, lines_of, listing
+from loopfold.display.listings import Line, code, highlighted, listing
 from loopfold.display.picture import GREY, Picture, column, note
 from loopfold.display.refusals import refusal
 from loopfold.translators.rewrites import Rewrite
@@ -42,7 +42,7 @@ def diff(before: ProgramOrResult, after: ProgramOrResult | Rewrite) -> Picture:
         return refusal(outcome, before)
     if as_program(outcome) == before:
         return column(code(before), note("Nothing changed."))
-    return listing(_changed_lines(lines_of(before), lines_of(as_program(outcome))))
+    return listing(_changed_lines(highlighted(str(before)), highlighted(str(as_program(outcome)))))
 
 
 def _outcome(start: Program, end: ProgramOrResult | Rewrite, user: str) -> ProgramOrResult:

@@ -56,8 +56,8 @@ def graph(source: ProgramOrResult | Graph) -> Picture:
         return note("There are no blocks.")
     if len(found.names) > _MOST_BLOCKS:
         raise Refused(f"{len(found.names)} blocks are too many to draw; the most is {_MOST_BLOCKS}")
-    routes = _routes(found)
     depths = _depths(found)
+    routes = _routes(found, depths)
     blocks = {name: _Slot(depths[name], name) for name in found.names}
     widths = {slot: 0.0 for route in routes.values() for slot in route}
     for name, slot in blocks.items():
@@ -104,8 +104,7 @@ def _depths(found: Graph) -> dict[str, int]:
     return depths
 
 
-def _routes(found: Graph) -> dict[Edge, list[_Slot]]:
-    depths = _depths(found)
+def _routes(found: Graph, depths: dict[str, int]) -> dict[Edge, list[_Slot]]:
     return {
         (a, b): [
             _Slot(depths[a], a),

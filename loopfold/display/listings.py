@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from returns.result import Result
 
-from loopfold.adt import DType, Expr, Program, Stmt
+from loopfold.adt import DType, Expr, Stmt
 from loopfold.adt.printer import show
 from loopfold.adt.refusal import accepted
 from loopfold.adt.statements import LOOP_KINDS
@@ -51,11 +51,6 @@ def code(source: ProgramOrResult | Stmt | Expr | str, language: str = "python") 
     """
     given = accepted(source) if isinstance(source, Result) else source
     return listing(highlighted(given if isinstance(given, str) else show(given), language))
-
-
-def lines_of(program: Program) -> list[Line]:
-    """A program's text form."""
-    return highlighted(str(program))
 
 
 def highlighted(text: str, language: str = "python") -> list[Line]:

@@ -20,7 +20,7 @@ from loopfold.display.drawing import (
     spelled,
     stroke,
 )
-from loopfold.display.listings import Line, highlighted, lines_of, listing
+from loopfold.display.listings import Line, highlighted, listing
 from loopfold.display.picture import Picture, column, paragraph, row
 from loopfold.translators.analyses.sites import top_level, walk
 
@@ -76,7 +76,7 @@ def _as_refusal(given: object) -> Refusal:
 
 def _marked_in(program: Program, witness: Witness) -> list[Line]:
     """The program's lines, or none if the witness speaks of the program that would have been."""
-    lines = lines_of(program)
+    lines = highlighted(str(program))
     numbers = [n for n, line in enumerate(lines) if not _NO_STATEMENT.match(line.text)]
     sites = list(zip(numbers, walk(*top_level(program)), strict=True))
 

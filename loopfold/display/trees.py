@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, assert_never
+from numbers import Number
+from typing import Any
 
 from returns.result import Result
 
 from loopfold.adt import (
     Alloc,
-    Barrier,
-    Body,
     Call,
     Const,
     Expr,
@@ -21,19 +20,20 @@ from loopfold.adt import (
     Program,
     Stmt,
     Store,
+    Tree,
     Var,
     postorder,
 )
 from loopfold.adt.refusal import accepted
-from loopfold.display.arguments import ProgramOrResult
+from loopfold.adt.tree import is_tree
 from loopfold.display.listings import Line, coloured, listing
 from loopfold.display.picture import BLUE, GREY, ORANGE, PURPLE, Picture
 
 _MOST_LINES = 400
 
 
-def tree(root: ProgramOrResult | Stmt | Expr) -> Picture:
-    """The nodes of a program, or of a part of one, each above its children.
+def tree(root: Tree | Result[Tree, Any]) -> Picture:
+    """The nodes of a program, of a part of one or of any other tree, each above its children.
 
     An expression with several parents is numbered and drawn once. The picture stops at 400 lines.
 
@@ -46,37 +46,37 @@ def tree(root: ProgramOrResult | Stmt | Expr) -> Picture:
     │  └─ Const 1: i64
     └─ OpCall add: i64 #1 again
     """
-    lines = list(
-        islice(_lines(accepted(root) if isinstance(root, Result) else root), _MOST_LINES + 1)
-    )
+    given = accepted(root) if isinstance(root, Result) else root
+    if not is_tree(given):
+        raise TypeError(f"expected a Program or another tree, not {type(given).__name__}")
+    lines = list(islice(_lines(given), _MOST_LINES + 1))
     if len(lines) > _MOST_LINES:
         lines[-1] = coloured((GREY, f"... cut short at {_MOST_LINES} lines"))
     return listing(lines)
 
 
 def _lines(root: Any) -> Iterator[Line]:
-    if not isinstance(root, Program | Body | Stmt | Expr):
-        raise TypeError(f"expected a Program or a node of one, not {type(root).__name__}")
-    parents = Counter(child for node in postorder(root) for child in node.children())
-    numbers: dict[Expr, int] = {}
+    children = [child for node in postorder(root) for child in node.children()]
+    parents = Counter(map(id, children))  # A tree that is written by hand may have no hash.
+    numbers: dict[int, int] = {}
     pending = [(root, "", "", "")]
     while pending:
         node, role, lead, indent = pending.pop()
-        again = node in numbers
-        if isinstance(node, Load | OpCall) and node.children() and parents[node] > 1:
-            numbers.setdefault(node, len(numbers) + 1)
+        again = (key := id(node)) in numbers
+        if parents[key] > 1 and node.children() and not isinstance(node, Stmt):
+            numbers.setdefault(key, len(numbers) + 1)
         yield coloured(
             (GREY, lead + (role and f"{role}: ")),
             (BLUE if isinstance(node, Expr) else PURPLE, type(node).__name__),
             ("", f" {_detail(node)}".rstrip()),
-            (ORANGE, f" #{numbers[node]}{' again' * again}" if node in numbers else ""),
+            (ORANGE, f" #{numbers[key]}{' again' * again}" if key in numbers else ""),
         )
         for place, (role, child) in enumerate(reversed([] if again else _parts(node))):
             branch, below = ("├─ ", "│  ") if place else ("└─ ", "   ")
             pending.append((child, role, indent + branch, indent + below))
 
 
-def _detail(node: Program | Body | Stmt | Expr) -> str:
+def _detail(node: Tree) -> str:
     match node:
         case Program(name) | Var(name) | Call(name):
             return name
@@ -92,9 +92,9 @@ def _detail(node: Program | Body | Stmt | Expr) -> str:
             return str(tensor)
         case Map(var, _, _, kind):
             return f"{var.name}, {kind}"
-        case If() | Barrier() | Body():
-            return ""
-    assert_never(node)
+    names = getattr(node, "__match_args__", None) or getattr(node, "__dict__", ())
+    fields = (getattr(node, name) for name in names)
+    return ", ".join(str(field) for field in fields if isinstance(field, Number | str))
 
 
 def _parts(node: Any) -> list[tuple[str, Any]]:

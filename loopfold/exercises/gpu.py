@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from loopfold.adt import Map, Program
-from loopfold.exercises.judging import Wrong, jumping, nodes, require, scheduled, trips
+from loopfold.exercises.judging import Wrong, jumping, nodes, require, scheduled
+from loopfold.translators.analyses.trip_counts import trip_count
 
 
 def _coalesced_threads(program: Program) -> Map:
@@ -27,10 +28,11 @@ def coalesced_grid(program: Program, schedule: Any) -> str:
     loops = nodes(Map, result)
     unbound = ", ".join(loop.var.name for loop in loops if "Idx." not in loop.kind)
     require(not unbound, f"Still to be bound: {unbound}.\n{result}")
-    threads = math.prod(trips(loop) or 0 for loop in loops if loop.kind.startswith("threadIdx"))
+    threads = math.prod(trip_count(loop) or 0 for loop in loops if "threadIdx" in loop.kind)
     require(threads, "A block's size should not depend on the array's. Split or tile first.")
     require(128 <= threads <= 1024, f"A block has {threads:,} threads, not 128 to 1,024.")
-    require((trips(across) or 0) >= 32, "Make the loop on threadIdx.x at least a warp wide: 32.")
+    width = trip_count(across) or 0
+    require(width >= 32, "Make the loop on threadIdx.x at least a warp wide: 32.")
     return f"Blocks of {threads:,} threads, and each warp reads along a row.\n{result}"
 
 
@@ -41,7 +43,7 @@ def block_for_each_row(program: Program, schedule: Any) -> str:
         rows.var.name == "i" and rows.kind.startswith("blockIdx"),
         f"Bind the loop over rows to blockIdx.x.\n{result}",
     )
-    require(trips(threads) == 128, f"The thread loop should have 128 iterations.\n{result}")
+    require(trip_count(threads) == 128, f"The thread loop should have 128 iterations.\n{result}")
     require(
         len(nodes(Map, threads)) > 1,
         "The threads combine their sums after every element. Reorder, so that each thread's own "

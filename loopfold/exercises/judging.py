@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from returns.result import Failure, Success
 
 from loopfold.adt import Alloc, Load, Map, Program, Store, Tree, Var, postorder
-from loopfold.adt.index import constant, subtract, terms
+from loopfold.adt.index import terms
 from loopfold.adt.refusal import accepted
 from loopfold.testing import assert_equivalent
 from loopfold.translators.analyses.verify import verify
@@ -118,11 +118,6 @@ def temporaries(program: Program) -> list[str]:
 def nest_around(node: Tree, root: Tree) -> list[Map]:
     """The loops that hold a node, innermost first."""
     return [loop for loop in nodes(Map, root) if node in postorder(loop)]
-
-
-def trips(loop: Map) -> int | None:
-    """The number of iterations, if that is a constant."""
-    return constant(subtract(loop.stop, loop.start))
 
 
 def innermost_loops(program: Program) -> list[Map]:

@@ -9,9 +9,9 @@ from loopfold.exercises.judging import (
     nodes,
     require,
     scheduled,
-    trips,
     whole_numbers,
 )
+from loopfold.translators.analyses.trip_counts import trip_count
 
 _REGISTERS, _LANES = 16, 8
 
@@ -22,7 +22,7 @@ def contiguous_inner_loop(program: Program, schedule: Any) -> str:
     element = jumping(inner)
     require(element is None, f"With {inner.var} innermost, {element} jumps a row at each step.")
     require(inner.kind == "vector", f"The order is right. Now vectorize {inner.var}.")
-    require((trips(inner) or 0) >= _LANES, f"{inner.var} is too short to fill a vector.")
+    require((trip_count(inner) or 0) >= _LANES, f"{inner.var} is too short to fill a vector.")
     return f"Both operands are read along their rows.\n{result}"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Set
 from typing import Any
 
-from loopfold.adt import Const, DType, Expr, Load, Map, OpCall, Program, Stmt, Tensor, Var
+from loopfold.adt import DType, Map, OpCall, Program, Stmt, Tensor, Var
 from loopfold.exercises.judging import called, parsed, require, require_same
 
 _DIFFERENCES = """
@@ -29,7 +29,7 @@ def scatter(A: f32[N], B: f32[N], P: i64[N], Ends: i64[2], C: InOut[f32[N]]):
     else:
         C[0] = B[0]
 """
-_A, _B = (Load(Tensor(name, DType.F32, (Var("N"),)), (Var("i"),)) for name in "AB")
+_A, _B = (Tensor(name, DType.F32, (Var("N"),))[Var("i")] for name in "AB")
 
 
 def built_loop(loop: Any) -> str:
@@ -47,7 +47,7 @@ def loaded_names(function: Any) -> str:
     loop: Any = program.body[0]
     scale, guarded = loop.body
     update, scatter, bounded, branch = parsed(_SCATTER).body
-    chain = _long_chain()
+    chain = sum([_B] * 5000, _A)
     for node, wanted, hint in (
         (scale.value, {"B"}, "Look inside the operands of an OpCall."),
         (scale, {"B"}, "A Store's own tensor is written, not loaded."),
@@ -64,31 +64,19 @@ def loaded_names(function: Any) -> str:
         described = names.get(id(node)) or " ".join(str(node).split())
         got = called(function, node, described)
         require(isinstance(got, Set), f"Return a set of names, not {got!r}.")
-        require(
-            got == wanted, f"For {described} it gave {got!r}, not the set {_set(wanted)}. {hint}"
-        )
+        shown = f"{{{', '.join(map(repr, sorted(wanted)))}}}"
+        require(got == wanted, f"For {described} it gave {got!r}, not the set {shown}. {hint}")
     return "It looks into operands, indices and conditions."
 
 
-def _set(names: set[str]) -> str:
-    return f"{{{', '.join(map(repr, sorted(names)))}}}"
-
-
-def _long_chain() -> Expr:
-    chain: Expr = _A
-    for _ in range(5000):
-        chain = OpCall("add", (chain, _B))
-    return chain
-
-
 def longest_chain(function: Any) -> str:
-    gap, chain = OpCall("subtract", (_A, _B)), _long_chain()
+    gap, chain = _A - _B, sum([_B] * 5000, _A)
     for node, wanted, hint in (
         (_A, 0, "Only an OpCall counts."),
         (gap, 1, "Each OpCall counts once."),
-        (OpCall("multiply", (gap, OpCall("add", (_A, _B)))), 2, "Take the longer side, not both."),
-        (OpCall("add", (_A, OpCall("exp", (gap,)))), 3, "The longer side may be the second."),
-        (OpCall("add", (Var("i"), Const(1))), 1, "An operand that is not a Load counts for 0 too."),
+        (gap * (_A + _B), 2, "Take the longer side, not both."),
+        (_A + OpCall("exp", (gap,)), 3, "The longer side may be the second."),
+        (Var("i") + 1, 1, "An operand that is not a Load counts for 0 too."),
         (OpCall("fma", (_A, _B, gap)), 2, "An OpCall may have three operands."),
         (chain, 5000, ""),
     ):

@@ -1,4 +1,4 @@
-"""From a trace to a kernel, and the sizes that its schedule suits."""
+"""From a trace to a kernel: its backend, its schedule, and the sizes that the schedule suits."""
 
 import itertools
 import time
@@ -11,7 +11,9 @@ from loopfold.adt import Call, Const, Expr, OpCall, Program, Refused, Var
 from loopfold.adt.library import may_raise
 from loopfold.adt.memo import forget_answers
 from loopfold.adt.refusal import accepted
+from loopfold.backends import devices
 from loopfold.backends.sizes import value_of
+from loopfold.tracing.guards import HasLayout, Reading
 from loopfold.tracing.trace_call import Traced
 from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.rewrites import Rewrite
@@ -41,6 +43,27 @@ class Scheduled(NamedTuple):
     """The arrays for the parameters that it has gained."""
     steps: frozenset[Var] = frozenset()
     """The variables of its loops over whole kernels."""
+
+
+def backend_for(traced: Traced, asked: str | None) -> str:
+    """The backend that was asked for, or else the compiler for these arrays."""
+    host, device = list[str](), list[str]()
+    for param, source in zip(traced.program.params, traced.sources, strict=True):
+        for layout in source.expected if isinstance(source, Reading) else ():
+            if isinstance(layout, HasLayout) and layout.kind is not np.ndarray:
+                device.append(source.label)
+            elif isinstance(layout, HasLayout) and (layout.shape or param.mode != "in"):
+                host.append(source.label)  # A lone number can go to a kernel from anywhere.
+    backend = asked or ("cuda" if device else "llvm")
+    why = f'the backend is "{backend}"' if asked else ""
+    if backend in devices.ON_DEVICE:
+        devices.require_cupy()
+        if host:
+            why = why or f"{device[0]} is a CuPy array"
+            raise devices.misplaced(host[0], needs_device=True, why=why)
+    elif device:
+        raise devices.misplaced(device[0], needs_device=False, why=why)
+    return backend
 
 
 def scheduled(

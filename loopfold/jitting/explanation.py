@@ -4,9 +4,10 @@ import math
 from collections.abc import Container, Iterable, Mapping
 from itertools import groupby
 
-from loopfold.adt import Alloc, Call, Load, Map, Program, Stmt, Store, Tensor, Var, postorder
+from loopfold.adt import Alloc, Call, Map, Program, Stmt, Tensor, Var
 from loopfold.backends.sizes import values_of
 from loopfold.jitting.compiling import Scheduled
+from loopfold.translators.analyses.accesses import reads, touches, writes
 from loopfold.translators.analyses.trip_counts import trip_count
 
 
@@ -56,43 +57,28 @@ def _nests(program: Program) -> list[Stmt]:
     return [statement for statement in program.body if not isinstance(statement, Alloc | Call)]
 
 
-def _read_by(statement: Stmt) -> set[Tensor]:
-    if isinstance(statement, Call):
-        return set(statement.inputs)
-    return {node.tensor for node in postorder(statement) if isinstance(node, Load)}
-
-
-def _written_by(statement: Stmt) -> set[Tensor]:
-    if isinstance(statement, Call):
-        return set(statement.outputs)
-    return {node.tensor for node in postorder(statement) if isinstance(node, Store)}
-
-
 def _temporaries(program: Program) -> list[Tensor]:
     return [statement.tensor for statement in program.body if isinstance(statement, Alloc)]
 
 
 def _bytes_moved(program: Program, times: Iterable[int], sizes: Mapping[Var, int]) -> int:
     """Each statement of the top level passes once over each whole tensor that it touches."""
-    whole = {*(param.tensor for param in program.params), *_temporaries(program)}
     return sum(
         runs * math.prod(values_of(tensor.shape, sizes)) * tensor.dtype.itemsize
         for statement, runs in zip(program.body, times, strict=True)
-        for tensor in (_read_by(statement) | _written_by(statement)) & whole
+        for tensor in touches(statement)
     )
 
 
 def _unfused(program: Program) -> Iterable[tuple[Tensor, str]]:
     """Each array that goes through memory between kernels, and why."""
-    readers: dict[Tensor, list[Stmt]] = {}
-    writers: dict[Tensor, list[Stmt]] = {}
+    users: dict[Tensor, list[Stmt]] = {}
     for statement in program.body:
-        for table, tensors in ((readers, _read_by(statement)), (writers, _written_by(statement))):
-            for tensor in tensors:
-                table.setdefault(tensor, []).append(statement)
+        for tensor in touches(statement):
+            users.setdefault(tensor, []).append(statement)
     for tensor in _temporaries(program):
-        made = writers.get(tensor, [])
-        used = [statement for statement in readers.get(tensor, []) if statement not in made]
+        made = [statement for statement in users.get(tensor, []) if tensor in writes(statement)]
+        used = [statement for statement in users.get(tensor, []) if statement not in made]
         called = [s.function for s in (*made, *used) if isinstance(s, Call)]
         if not (tensor.shape and used):
             continue
@@ -100,7 +86,7 @@ def _unfused(program: Program) -> Iterable[tuple[Tensor, str]]:
             yield tensor, f"numpy.{called[0]} works on whole arrays"
         elif len(made) > 1:
             yield tensor, f"{len(made)} kernels write it"
-        elif any(isinstance(s, Map) and tensor in _read_by(s) for s in made):
+        elif any(isinstance(s, Map) and tensor in reads(s) for s in made):
             yield tensor, "it is a reduction, which must finish before it is read"
         elif len(used) > 1:
             yield tensor, f"{len(used)} kernels read it"

@@ -20,7 +20,6 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends import build
 from loopfold.backends.devices import WrongDevice, is_on_device
 from loopfold.backends.running import BACKENDS
-from loopfold.jitting.backend_choice import backend_for
 from loopfold.jitting.cached_calls import (
     CHANGED,
     MISS,
@@ -33,6 +32,7 @@ from loopfold.jitting.call_history import History
 from loopfold.jitting.compiling import (
     Scheduled,
     WillNotRun,
+    backend_for,
     may_stop_midway,
     scheduled,
     size_class,

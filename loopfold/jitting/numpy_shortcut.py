@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from loopfold.adt import Call, Const, Expr, Load, OpCall, Program, Stmt, Store
-from loopfold.adt.expressions import as_expr
-from loopfold.adt.index import maximum, multiply
+from loopfold.adt.index import maximum
 from loopfold.adt.library import named_ufunc
 from loopfold.adt.nesting import statements_in
+from loopfold.tracing.sizes import ZERO, product
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.variables import loads_in
 
@@ -32,8 +32,8 @@ def shortcut_for(program: Program) -> Shortcut | None:
     """The way round the kernel, if there is nothing in a trace to fuse."""
     if (reason := _reason(program)) is None:
         return None
-    sizes = dict.fromkeys(reduce(multiply, p.tensor.shape, as_expr(1)) for p in program.params)
-    largest = reduce(maximum, sizes, as_expr(0))
+    sizes = dict.fromkeys(product(param.tensor.shape) for param in program.params)
+    largest = reduce(maximum, sizes or [ZERO])
     return Shortcut(reason, OpCall("greater_equal", (largest, Const(_LARGE))))
 
 
@@ -63,8 +63,4 @@ def _extra_passes(call: Call) -> int:
 
 
 def _is_copy(statement: Stmt) -> bool:
-    return (
-        isinstance(statement, Store)
-        and isinstance(statement.value, Load)
-        and len(loads_in(statement)) == 1
-    )
+    return isinstance(statement, Store) and loads_in(statement) == (statement.value,)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from loopfold.adt import Program
+from loopfold.backends.memory import strided
 from loopfold.testing.choices import Choices
 from loopfold.testing.oracle import PythonProgram
 from loopfold.testing.oracle.signature import Formula, Parameter, Signature
@@ -85,10 +86,6 @@ def _restrided(array: Any, strides: Sequence[Formula], sizes: Mapping[str, int])
     known = dict(sizes)
     for stride, dense in zip(strides, array.strides, strict=True):
         known |= dict.fromkeys(stride.symbols - known.keys(), dense // array.itemsize)
-    steps = [stride(known) for stride in strides]
-    spans = [step * max(extent - 1, 0) for step, extent in zip(steps, array.shape, strict=True)]
-    memory = np.zeros(sum(map(abs, spans)) + 1, array.dtype)
-    start = memory[-sum(span for span in spans if span < 0) :]
-    view = np.lib.stride_tricks.as_strided(start, array.shape, [s * array.itemsize for s in steps])
+    view = strided(np.zeros, array.shape, [stride(known) for stride in strides], array.dtype)
     view[...] = array
     return view

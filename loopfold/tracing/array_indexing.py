@@ -44,7 +44,7 @@ class _Lookup:
                 found.append(next(others))
                 continue
             given = cast(self.tables[axis].at(at[self.joint]), DType.I64)
-            place = op("where", op("less", given, 0), op("add", given, size), given)
+            place = op("where", op("less", given, 0), given + size, given)
             found.append(op("minimum", op("maximum", place, 0), index.subtract(size, 1)))
         return tuple(found)
 
@@ -120,7 +120,7 @@ def _first_outside(recording: Recording, table: View, size: Expr) -> View:
     def place_if_outside(at: Indices) -> Expr:
         # Without a sign, one comparison tests both ends.
         given, half = cast(cast(table.at(at), DType.I64), DType.U64), cast(size, DType.U64)
-        outside = op("greater_equal", op("add", given, half), op("add", half, half))
+        outside = op("greater_equal", given + half, half + half)
         return op("where", outside, flat_index(at, table.shape), last)
 
     places = recording.compute(DType.I64, table.shape, [table], place_if_outside)
@@ -130,9 +130,9 @@ def _first_outside(recording: Recording, table: View, size: Expr) -> View:
         place: Expr = first.at(at)
         indices = []
         for length in reversed(table.shape):
-            own = op("maximum", op("remainder", place, length), 0)
+            own = op("maximum", place % length, 0)
             indices.append(op("minimum", own, index.subtract(length, 1)))
-            place = op("floor_divide", place, length)
+            place //= length
         return cast(table.at(tuple(reversed(indices))), DType.I64)
 
     return recording.compute(DType.I64, (ONE,), [table, first], index_there)
@@ -223,10 +223,9 @@ def _scatter(recording: Recording, lookup: _Lookup, value: Any, ufunc: np.ufunc 
         ufunc.resolve_dtypes((base.dtype.numpy, values.dtype.numpy, None))
 
     def element(at: Indices) -> Expr:
-        new = values.at(at)
-        return cast(
-            new if ufunc is None else apply_ufunc(ufunc, [lookup.element(at), new]), base.dtype
-        )
+        if ufunc is None:
+            return cast(values.at(at), base.dtype)
+        return cast(apply_ufunc(ufunc, [lookup.element(at), values.at(at)]), base.dtype)
 
     recording.before_write(base)
     reads = (base, values, *lookup.tables.values())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
+from loopfold.adt import Const, DType, Expr, Refused, index
 from loopfold.tracing.basic_indexing import get_view, set_view, sliced
 from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
 from loopfold.tracing.formulas import exponent_of, fraction_of, op
@@ -137,20 +137,16 @@ def _modf(recording: Recording, x: View, /) -> tuple[View, View]:
         raise Refused("modf is fused only for floats")
 
     def fraction(value: Expr) -> Expr:
-        rest = op("where", op("isinf", value), 0, op("subtract", value, op("trunc", value)))
-        return op("copysign", rest, value)
+        return op("copysign", op("where", op("isinf", value), 0, value - op("trunc", value)), value)
 
     return scalar_if_0d(elementwise(recording, fraction, x)), call_ufunc(recording, np.trunc, x)
 
 
 @traces(np.frexp)
 def _frexp(recording: Recording, x: View, /) -> tuple[View, ...]:
-    if as_view(recording, x).dtype.kind != "f":
+    if (view := as_view(recording, x)).dtype.kind != "f":
         raise Refused("frexp is fused only for floats")
-    x = as_view(recording, x)
-    return tuple(
-        scalar_if_0d(elementwise(recording, part, x)) for part in (fraction_of, exponent_of)
-    )
+    return tuple(scalar_if_0d(elementwise(recording, f, view)) for f in (fraction_of, exponent_of))
 
 
 @traces(np.fill_diagonal)
@@ -234,9 +230,8 @@ def _nan_to_num(recording: Recording, x: Any, *, nan: float = 0.0) -> View:
     most, filler = float(np.finfo(view.dtype.numpy).max), Const(pinned(nan), view.dtype)
 
     def finite(value: Expr) -> Expr:
-        below = OpCall("minimum", (value, Const(most, view.dtype)))
-        clamped = OpCall("maximum", (below, Const(-most, view.dtype)))
-        return OpCall("where", (OpCall("isnan", (value,)), filler, clamped))
+        clamped = op("maximum", op("minimum", value, most), -most)
+        return op("where", op("isnan", value), filler, clamped)
 
     return scalar_if_0d(recording.laid_out(elementwise(recording, finite, view), np.copy, view))
 

@@ -25,7 +25,7 @@ from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
 from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
-from loopfold.tracing.views import Selection, View
+from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 from loopfold.translators.promotion import apply_ufunc
 
 # Importing these enters their rules.
@@ -72,7 +72,7 @@ def trace_function(recording: Recording, function: Any, /, *args: Any, **options
     rule, name = RULES.get(function), CALLED.get(function)
     if any(type(x) is Selection for x in (*args, *options.values())):
         if _holds_other_type(args, options):
-            raise Refused(masks.UNKNOWN_LENGTH)
+            raise Refused(UNKNOWN_LENGTH)
         if rule is not None and function in masks.BY_ELEMENT and len(args) <= 3:
             return masks.by_element(rule, recording, *args, **options)
         return masks.total(function, recording, *args, **options)
@@ -132,16 +132,20 @@ def _elementwise(ufunc: np.ufunc, recording: Recording, /, *args: Any, **options
         if where is not True and ufunc is np.power:  # It would raise for the elements left out.
             raise Refused("an integer is raised to a power that may be negative")
         result = by_element(recording, ufunc, *args, **options)
-        if out is None and where is not True:
-            raise Refused(f"where= of {ufunc.__name__} is traced only with out=")
-        return result if out is None else _stored(recording, out, result, where, options)
+        return _stored(recording, ufunc, out, result, where, options)
 
     fused = partial(call_ufunc, recording, ufunc)
     other_type = _holds_other_type(args, options["out"])
     return _first_of(None if other_type else fused, called, *args, **options)
 
 
-def _stored(recording: Recording, out: Any, result: View, where: Any, options: Any) -> View:
+def _stored(
+    recording: Recording, ufunc: np.ufunc, out: Any, result: View, where: Any, options: Any
+) -> View:
+    if out is None:
+        if where is not True:
+            raise Refused(f"where= of {ufunc.__name__} is traced only with out=")
+        return result
     if type(out) is not View or out.scalar:
         raise Refused("it writes to something that is not a traced array")
     if not np.can_cast(result.dtype.numpy, out.dtype.numpy, options.get("casting", "same_kind")):
@@ -165,12 +169,8 @@ def _several(
     rule = None if _holds_other_type(args) else RULES.get(ufunc)
     fused, called = rule and partial(rule, recording), partial(by_element, recording, ufunc)
     results = _first_of(fused, called, *args, **options)
-    if where is not True and any(out is None for out in outs):
-        raise Refused(f"where= of {ufunc.__name__} is traced only with out=")
-    return tuple(
-        result if out is None else _stored(recording, out, result, where, options)
-        for out, result in zip(outs, results, strict=True)
-    )
+    pairs = zip(outs, results, strict=True)
+    return tuple(_stored(recording, ufunc, out, result, where, options) for out, result in pairs)
 
 
 def _on_selections(recording: Recording, ufunc: np.ufunc, /, *args: Any, **options: Any) -> Any:

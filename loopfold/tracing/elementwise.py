@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, Tensor, cast
+from loopfold.adt import Const, DType, Expr, Load, Refused, Tensor, cast
 from loopfold.adt.dtypes import COMPUTABLE, from_numpy
-from loopfold.tracing.formulas import FORMULAS, Formula, described, op
+from loopfold.tracing.formulas import FORMULAS, Formula, loop_types, op
 from loopfold.tracing.recording import Element, Recording, check_computable, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE, Shape
 from loopfold.tracing.symbolic_numbers import Number, expression, pinned
-from loopfold.tracing.views import View
+from loopfold.tracing.views import Indices, View
 from loopfold.translators.promotion import Weak, apply_ufunc, common_type, convert
 
 _INTEGERS = np.arange(2)
@@ -46,7 +46,7 @@ def check_fits(recording: Recording, shapes: Sequence[Shape], target: Shape) -> 
         raise ValueError("the operands do not broadcast to the shape of the output")
 
 
-def as_operands(recording: Recording, values: Sequence[Any]) -> list[Any]:
+def _operands(recording: Recording, values: Sequence[Any]) -> list[Any]:
     """Each value as a View, or as a scalar that `promotion` can type."""
     operands = [_operand(recording, value) for value in values]
     check_computable([x for x in operands if isinstance(x, View)])
@@ -68,21 +68,24 @@ def _operand(recording: Recording, value: Any) -> Any:
     return as_view(recording, value)
 
 
-def _sample(operand: Any) -> Any:
-    return _ANY_ELEMENT[operand.dtype] if isinstance(operand, View) else operand
+def _applied(
+    recording: Recording, formula: Formula, values: Sequence[Any]
+) -> tuple[DType, list[View], Element]:
+    """The type of a formula over some values, the arrays that it reads, and its elements."""
+    operands = _operands(recording, values)
+    sample = formula(*[_ANY_ELEMENT[x.dtype] if isinstance(x, View) else x for x in operands])
 
+    def element(at: Indices) -> Expr:
+        return formula(*[x.at(at) if isinstance(x, View) else x for x in operands])
 
-def _element(formula: Formula, operands: Sequence[Any]) -> Element:
-    return lambda at: formula(*[x.at(at) if isinstance(x, View) else x for x in operands])
+    return sample.dtype, [x for x in operands if isinstance(x, View)], element
 
 
 def elementwise(recording: Recording, formula: Formula, *values: Any) -> View:
     """A new array, of the formula over the broadcast values."""
-    operands = as_operands(recording, values)
-    views = [x for x in operands if isinstance(x, View)]
-    dtype = formula(*map(_sample, operands)).dtype
+    dtype, views, element = _applied(recording, formula, values)
     shape = broadcast(recording, [view.shape for view in views] or [()])
-    return recording.compute(dtype, shape, views, _element(formula, operands))
+    return recording.compute(dtype, shape, views, element)
 
 
 def assign(
@@ -91,13 +94,10 @@ def assign(
     """Store the formula over the broadcast values in an array that exists."""
     if not isinstance(target, View) or target.scalar:
         raise Refused("it writes to something that is not a traced array")
-    operands = as_operands(recording, values)
-    views = [x for x in operands if isinstance(x, View)]
-    dtype = formula(*map(_sample, operands)).dtype
+    dtype, views, element = _applied(recording, formula, values)
     if not np.can_cast(dtype.numpy, target.dtype.numpy, casting):
         raise TypeError(f"cannot cast {dtype.numpy} to {target.dtype.numpy} by rule {casting!r}")
     check_fits(recording, [view.shape for view in views], target.shape)
-    element = _element(formula, operands)
     recording.write(target, views, lambda at: cast(element(at), target.dtype))
     return target
 
@@ -128,14 +128,12 @@ def call_ufunc(
         raise TypeError("where= takes a boolean mask")
     if out is None:  # NumPy leaves the other elements unset.
         return scalar_if_0d(elementwise(recording, lambda _, *xs: formula(*xs), where, *inputs))
-    if not np.can_cast(
-        elementwise(recording, formula, *inputs).dtype.numpy, out.dtype.numpy, casting
-    ):
+    result = elementwise(recording, formula, *inputs)
+    if not np.can_cast(result.dtype.numpy, out.dtype.numpy, casting):
         raise TypeError(f"cannot cast the result to {out.dtype.numpy}")
 
     def masked(mask: Any, old: Expr, *operands: Any) -> Expr:
-        new = cast(formula(*operands), old.dtype)
-        return OpCall("where", (convert(mask, DType.BOOL), new, old))
+        return op("where", convert(mask, DType.BOOL), cast(formula(*operands), old.dtype), old)
 
     return assign(recording, out, masked, where, out, *inputs)
 
@@ -155,9 +153,8 @@ def _ufunc_formula(ufunc: np.ufunc, dtype: Any, casting: Any) -> Formula:
         return plain
 
     def in_type(*operands: Any) -> Expr:
-        given = described(operands)
         signature = (*[None] * ufunc.nin, np.dtype(dtype))
-        *types, _ = ufunc.resolve_dtypes((*given, None), signature=signature, casting=casting)
+        types = loop_types(ufunc, operands, signature=signature, casting=casting)
         return plain(*(convert(x, element_type(t)) for x, t in zip(operands, types, strict=True)))
 
     return in_type
@@ -172,7 +169,7 @@ def converted(recording: Recording, view: View, dtype: DType) -> View:
 def _where(recording: Recording, condition: Any, x: Any, y: Any, /) -> View:
     def choose(test: Any, a: Any, b: Any) -> Expr:
         dtype = common_type([a, b])
-        return OpCall("where", (convert(test, DType.BOOL), convert(a, dtype), convert(b, dtype)))
+        return op("where", convert(test, DType.BOOL), convert(a, dtype), convert(b, dtype))
 
     return elementwise(recording, choose, condition, x, y)
 
@@ -223,7 +220,7 @@ def _varies(recording: Recording, limit: Any) -> bool:
 def _limited(extreme: str, x: Expr, limit: Expr, limit_wins_ties: bool) -> Expr:
     """The "maximum" or "minimum", with a definite sign where two zeros meet."""
     if x.dtype.kind != "f" or (isinstance(limit, Const) and limit.value != 0):
-        return OpCall(extreme, (x, limit))
+        return op(extreme, x, limit)
     comparison = "less" if extreme == "maximum" else "greater"
     beyond = op(f"{comparison}_equal" if limit_wins_ties else comparison, x, limit)
     if not isinstance(limit, Const):
@@ -239,12 +236,11 @@ def _round(recording: Recording, a: Any, decimals: int = 0) -> View:
         return scalar_if_0d(recording.laid_out(recording.copy(a), by_numpy, a))
     if a.dtype.kind != "f" or abs(decimals) > 22:
         raise Refused("round is traced only for floats, and to at most 22 places")
-    there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
-    scale = Const(10.0 ** abs(decimals), a.dtype)
+    scale = 10.0 ** abs(decimals)
 
     def rounded(x: Expr) -> Expr:
         if decimals == 0:
-            return OpCall("rint", (x,))
-        return OpCall(back, (OpCall("rint", (OpCall(there, (x, scale)),)), scale))
+            return op("rint", x)
+        return op("rint", x * scale) / scale if decimals > 0 else op("rint", x / scale) * scale
 
     return scalar_if_0d(recording.laid_out(elementwise(recording, rounded, a), by_numpy, a))

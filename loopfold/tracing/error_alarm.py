@@ -11,7 +11,8 @@ from functools import partial, reduce
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, cast, fold
+from loopfold.adt import DType, Expr, Load, OpCall, Refused, cast, fold
+from loopfold.adt.index import FALSE
 from loopfold.adt.operators import CASTS
 from loopfold.tracing.formulas import op
 from loopfold.tracing.recording import Assign, Element, LibraryCall, Operation, Recording, Reduce
@@ -19,7 +20,7 @@ from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.sizes import Shape
 from loopfold.tracing.views import Indices, View
 
-_SILENT = """select where maximum minimum fmax fmin negative absolute sign copysign signbit isnan
+_SILENT = """where maximum minimum fmax fmin negative absolute sign copysign signbit isnan
     isinf isfinite less less_equal greater greater_equal equal not_equal bool"""
 """Operators that report nothing, whatever floats they are given."""
 _ARITHMETIC = ("add", "subtract", "multiply", "divide", "sqrt", "f32", "f64")
@@ -28,7 +29,6 @@ _SILENT_CALLS = "sort argsort partition argpartition searchsorted take take_alon
 _SOLVERS = "linalg.solve linalg.inv linalg.cholesky linalg.eigh linalg.eigvalsh linalg.svd"
 """These set their own modes, and only a cast of their results to fewer bits could report."""
 _SUMMING_CALLS = ("matmul", "cumsum")
-_NO = Const(False, DType.BOOL)
 
 
 def add_alarm(recording: Recording, watched: frozenset[str]) -> View:
@@ -42,7 +42,7 @@ def add_alarm(recording: Recording, watched: frozenset[str]) -> View:
             doubts[shape] = recording.compute(DType.BOOL, shape, [*reads, *earlier], element)
         recording.operations.append(operation)
     totals = [reduce_ufunc(recording, np.logical_or, view, None) for view in doubts.values()]
-    return recording.compute(DType.BOOL, (), totals, partial(_any_doubt, lambda _: _NO, totals))
+    return recording.compute(DType.BOOL, (), totals, partial(_any_doubt, lambda _: FALSE, totals))
 
 
 def _any_doubt(doubt: Element, earlier: list[View], at: Indices) -> Expr:
@@ -85,14 +85,9 @@ def _doubt(root: Expr, tiny: bool, scalar: bool) -> Expr:
     """Whether any step of an expression might report an error."""
 
     def step(node: Expr, below: list[Expr]) -> Expr:
-        match node:
-            case OpCall("select", (test, _, _)) if any(x is not _NO for x in below[1:]):
-                return _any(below[0], OpCall("select", (test, *below[1:])))
-            case OpCall("and" | "or" as lazy, (test, _)) if below[1] is not _NO:
-                return _any(below[0], OpCall(lazy, (test, below[1])))
-            case OpCall() if node.op not in _SILENT.split() or node.dtype.kind in "iu":
-                return _any(*below, *_hazards(node, tiny, scalar))
-        return _NO if isinstance(node, Load) else _any(*below)
+        if isinstance(node, OpCall) and (node.op not in _SILENT.split() or node.dtype.kind in "iu"):
+            return _any(*below, *_hazards(node, tiny, scalar))
+        return FALSE if isinstance(node, Load) else _any(*below)
 
     return fold(root, step)
 
@@ -105,16 +100,17 @@ def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:
         else:
             yield from (_extreme(number, tiny) for number in (node, *node.args))
         if tiny and node.op in _MAY_UNDERFLOW:
-            small = _is("less_equal", op("absolute", node), np.finfo(node.dtype.numpy).tiny)
+            small = op("less_equal", op("absolute", node), np.finfo(node.dtype.numpy).tiny)
             factors = node.args if node.op == "multiply" else [first]
-            yield _all(small, *(_is("not_equal", factor, 0) for factor in factors))
+            yield _all(small, *(op("not_equal", factor, 0) for factor in factors))
     elif first.dtype.kind == "f" and node.op in CASTS:
         limits = np.iinfo(node.dtype.numpy)
-        fits = _all(_is("greater_equal", first, limits.min), _is("less", first, limits.max + 1))
+        fits = _all(op("greater_equal", first, limits.min), op("less", first, limits.max + 1))
         yield op("logical_not", fits)
     elif node.op in ("floor_divide", "remainder", "fmod"):
-        yield _is("equal", last, 0)
-        yield _is("equal", first, np.iinfo(node.dtype.numpy).min) if node.dtype.kind == "i" else _NO
+        yield op("equal", last, 0)
+        if node.dtype.kind == "i":
+            yield op("equal", first, np.iinfo(node.dtype.numpy).min)
     elif scalar and node.op in ("add", "subtract", "multiply", "negative", "absolute"):
         # Integer scalars report an overflow, though arrays do not.
         unwrapped = OpCall(node.op, tuple(cast(x, DType.F64) for x in node.args))
@@ -124,16 +120,12 @@ def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:
 def _extreme(number: Expr, tiny: bool) -> Expr:
     """Whether a number is a float that is not moderate."""
     if number.dtype.kind != "f":
-        return _NO
+        return FALSE
     limits, size = np.finfo(number.dtype.numpy), op("absolute", number)
     highest, lowest = float(limits.max) ** 0.5 / 2**20, float(limits.tiny) ** 0.5 / limits.eps
-    large = op("logical_not", _is("less", size, highest))
-    small = _all(_is("less", size, lowest), _is("not_equal", size, 0))
-    return _any(large, small if tiny else _NO)
-
-
-def _is(comparison: str, number: Expr, bound: float) -> Expr:
-    return OpCall(comparison, (number, Const(number.dtype.numpy.type(bound).item(), number.dtype)))
+    large = op("logical_not", op("less", size, highest))
+    small = _all(op("less", size, lowest), op("not_equal", size, 0))
+    return _any(large, small if tiny else FALSE)
 
 
 def _all(*tests: Expr) -> Expr:
@@ -141,5 +133,5 @@ def _all(*tests: Expr) -> Expr:
 
 
 def _any(*tests: Expr) -> Expr:
-    open_tests = [test for test in dict.fromkeys(tests) if test is not _NO]
-    return reduce(partial(op, "logical_or"), open_tests or [_NO])
+    open_tests = [test for test in dict.fromkeys(tests) if test is not FALSE]
+    return reduce(partial(op, "logical_or"), open_tests or [FALSE])

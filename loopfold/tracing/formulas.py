@@ -8,23 +8,15 @@ import numpy as np
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, cast
 from loopfold.adt.dtypes import from_numpy
-from loopfold.translators.promotion import Weak, apply_ufunc, convert
+from loopfold.translators.promotion import Weak, apply_ufunc, convert, numpy_type
 
 Formula = Callable[..., Expr]
 """One element of a result, from one element of each operand."""
 
 
-def described(operands: Sequence[Any]) -> list[Any]:
-    """The operands as `resolve_dtypes` takes them."""
-
-    def describe(x: Any) -> Any:
-        if isinstance(x, Weak):
-            return float if x.value.dtype.kind == "f" else int
-        if isinstance(x, Expr):
-            return x.dtype.numpy
-        return np.dtype(bool) if type(x) is bool else type(x)
-
-    return list(map(describe, operands))
+def loop_types(ufunc: np.ufunc, operands: Sequence[Any], **options: Any) -> tuple[Any, ...]:
+    """The types that NumPy converts the operands to."""
+    return ufunc.resolve_dtypes((*map(numpy_type, operands), None), **options)[:-1]
 
 
 def op(name: str, *args: Any) -> Expr:
@@ -45,25 +37,23 @@ def _power(base: Any, exponent: Any) -> Expr:
         case 1:
             return x
         case 2:
-            return op("multiply", x, x)
+            return x * x
         case 0.5:
             return op("sqrt", x)
         case -1:
-            return op("divide", 1, x)
+            return 1 / x
     return general
 
 
 def _scaled_as(ufunc: np.ufunc) -> Formula:
-    return lambda x: op("multiply", x, ufunc(x.dtype.numpy.type(1)).item())
+    return lambda x: x * ufunc(x.dtype.numpy.type(1))
 
 
 def _log_of_sum(exp: str, log_of_two: float) -> Formula:
     def formula(x: Expr, y: Expr) -> Expr:
-        gap = op("negative", op("absolute", op("subtract", x, y)))
-        rest = op("multiply", op("log1p", op(exp, gap)), log_of_two / math.log(2))
+        rest = op("log1p", op(exp, -op("absolute", x - y))) * (log_of_two / math.log(2))
         # Equal infinities have no gap.
-        rest = op("where", op("equal", x, y), log_of_two, rest)
-        return op("add", op("maximum", x, y), rest)
+        return op("maximum", x, y) + op("where", op("equal", x, y), log_of_two, rest)
 
     return formula
 
@@ -75,7 +65,7 @@ def _heaviside(x: Expr, at_zero: Expr) -> Expr:
 def _next_after(x: Expr, toward: Expr) -> Expr:
     bits = op("to_bits", x)
     outward = op("equal", op("less", x, toward), op("greater", x, 0))
-    moved = op("from_bits", op("where", outward, op("add", bits, 1), op("subtract", bits, 1)))
+    moved = op("from_bits", op("where", outward, bits + 1, bits - 1))
     least = op("copysign", np.finfo(x.dtype.numpy).smallest_subnormal, toward)
     moved = op("where", op("equal", x, 0), least, moved)
     moved = op("where", op("equal", x, toward), toward, moved)
@@ -84,13 +74,13 @@ def _next_after(x: Expr, toward: Expr) -> Expr:
 
 def _spacing(x: Expr) -> Expr:
     outward = op("where", op("less", x, 0), Const(-math.inf, x.dtype), math.inf)
-    return op("subtract", _next_after(x, outward), x)
+    return _next_after(x, outward) - x
 
 
 def _power_of_two(exponent: Expr, dtype: DType) -> Expr:
     """For an exponent in the normal range."""
     limits = np.finfo(dtype.numpy)
-    biased = op("add", cast(exponent, DType(f"i{limits.bits}")), limits.maxexp - 1)
+    biased = cast(exponent, DType(f"i{limits.bits}")) + (limits.maxexp - 1)
     return op("from_bits", op("left_shift", biased, limits.nmant))
 
 
@@ -101,14 +91,12 @@ def _scaled_by_two(x: Expr, exponent: Expr) -> Expr:
     for _ in range(2):
         down = op("where", op("less", left, least), Const(least + limits.nmant + 1), 0)
         step = op("where", op("greater", left, most), most, down)
-        x, left = op("multiply", x, _power_of_two(step, x.dtype)), op("subtract", left, step)
-    return op(
-        "multiply", x, _power_of_two(op("minimum", op("maximum", left, least), most), x.dtype)
-    )
+        x, left = x * _power_of_two(step, x.dtype), left - step
+    return x * _power_of_two(op("minimum", op("maximum", left, least), most), x.dtype)
 
 
 def _ldexp(*operands: Any) -> Expr:
-    dtypes = [from_numpy(t) for t in np.ldexp.resolve_dtypes((*described(operands), None))[:2]]
+    dtypes = [from_numpy(t) for t in loop_types(np.ldexp, operands)]
     if not (dtypes[0] and dtypes[1]) or isinstance(operands[1], Weak):
         raise Refused("ldexp is not fused for these types")
     return _scaled_by_two(convert(operands[0], dtypes[0]), convert(operands[1], dtypes[1]))
@@ -118,16 +106,16 @@ def exponent_of(x: Expr) -> Expr:
     """The second result of `frexp`."""
     limits, size = np.finfo(x.dtype.numpy), op("absolute", x)
     subnormal = op("less", size, limits.smallest_normal)
-    normal = op("where", subnormal, op("multiply", size, 2.0**limits.nmant), size)
+    normal = op("where", subnormal, size * 2.0**limits.nmant, size)
     field = cast(op("right_shift", op("to_bits", normal), limits.nmant), DType.I32)
     bias = op("where", subnormal, Const(limits.nmant - limits.minexp, DType.I32), -limits.minexp)
     ordinary = op("logical_and", op("isfinite", x), op("not_equal", x, 0))
-    return op("where", ordinary, op("subtract", field, bias), 0)
+    return op("where", ordinary, field - bias, 0)
 
 
 def fraction_of(x: Expr) -> Expr:
     """The first result of `frexp`."""
-    return _scaled_by_two(x, op("negative", exponent_of(x)))
+    return _scaled_by_two(x, -exponent_of(x))
 
 
 def _bit_count(x: Expr) -> Expr:
@@ -138,14 +126,14 @@ def _bit_count(x: Expr) -> Expr:
     for width, mask in ((1, "55"), (2, "33"), (4, "0f")):
         fields = (bits, op("right_shift", bits, width))
         bits = op("add", *(op("bitwise_and", each, int(mask * 8, 16)) for each in fields))
-    return cast(op("right_shift", op("multiply", bits, int("01" * 8, 16)), 56), DType.U8)
+    return cast(op("right_shift", bits * int("01" * 8, 16), 56), DType.U8)
 
 
 def _in_own_loop(ufunc: np.ufunc, formula: Formula, kinds: str = "f") -> Formula:
     """A formula over operands that have the type of the ufunc's own loop."""
 
     def typed(*operands: Any) -> Expr:
-        dtype = from_numpy(ufunc.resolve_dtypes((*described(operands), None))[0])
+        dtype = from_numpy(loop_types(ufunc, operands)[0])
         if dtype is None or dtype.kind not in kinds:
             raise Refused(f"{ufunc.__name__} is not fused for these types")
         return formula(*(convert(x, dtype) for x in operands))
@@ -154,7 +142,7 @@ def _in_own_loop(ufunc: np.ufunc, formula: Formula, kinds: str = "f") -> Formula
 
 
 _ON_FLOATS: dict[np.ufunc, Formula] = {
-    np.reciprocal: lambda x: op("divide", 1, x),
+    np.reciprocal: lambda x: 1 / x,
     np.float_power: lambda x, y: op("power", x, y),
     np.logaddexp: _log_of_sum("exp", math.log(2)),
     np.logaddexp2: _log_of_sum("exp2", 1.0),

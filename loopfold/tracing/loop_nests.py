@@ -82,20 +82,20 @@ class Nests:
             case Assign(target, _, element):
                 order = order_of(target.strides)
                 at = self._indices(target.shape, order)
-                store = self._in_order(_store(target, at, element(at)))
+                store = self._in_order(_store(target.at(at), element(at)))
                 return _loops(target.shape, order, at, [store])
             case Reduce(target, _, element, shape, memory_order, reduced, op, initial):
                 outer = [axis for axis in memory_order if axis not in reduced]
                 inner = [axis for axis in memory_order if axis in reduced]
                 at = self._indices(shape, outer + inner)
-                step = _store(target, at, OpCall(op, (target.at(at), element(at))))
+                step = _store(target.at(at), OpCall(op, (target.at(at), element(at))))
                 step = step if op == "add" else self._in_order(step)
-                body = [_store(target, at, initial), *_loops(shape, inner, at, [step])]
+                body = [_store(target.at(at), initial), *_loops(shape, inner, at, [step])]
                 return _loops(shape, outer, at, body)
             case Scatter(_, _, element, shape, place):
                 at = self._indices(shape, range(len(shape)))
-                store = Store(place(at).tensor, place(at).indices, element(at))
-                return _loops(shape, range(len(shape)), at, [self._in_order(store)])
+                store = self._in_order(_store(place(at), element(at)))
+                return _loops(shape, range(len(shape)), at, [store])
             case LibraryCall(targets, reads, function, attrs):
                 inputs, outputs = (
                     tuple(view.buffer.tensor for view in group if view.buffer.tensor)
@@ -129,8 +129,7 @@ class Nests:
         return tuple(variables.get(axis, ZERO) for axis in range(len(shape)))
 
 
-def _store(target: View, at: Indices, value: Expr) -> Store:
-    element = target.at(at)
+def _store(element: Load, value: Expr) -> Store:
     return Store(element.tensor, element.indices, value)
 
 

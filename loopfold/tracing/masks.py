@@ -13,10 +13,9 @@ from loopfold.tracing.elementwise import assign, check_fits
 from loopfold.tracing.formulas import op
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES, as_view
-from loopfold.tracing.views import Selection, View
+from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 from loopfold.translators.promotion import convert
 
-UNKNOWN_LENGTH = "how many elements a mask selects depends on its values"
 BY_ELEMENT = (np.where, np.clip, np.round, np.around, np.astype, np.copy, np.nan_to_num)
 TOTALS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
+from loopfold.adt import DType, Expr, Refused, index
 from loopfold.tracing.basic_indexing import get_view, sliced
 from loopfold.tracing.constructors import as_shape
 from loopfold.tracing.elementwise import call_ufunc, check_fits
+from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES, as_view, traces
@@ -52,20 +53,18 @@ def as_array(recording: Recording, a: Any) -> View:
 def _swapaxes(recording: Recording, a: Any, axis1: int, axis2: int) -> View:
     view = as_array(recording, a)
     one, other = (normalize_axis_index(axis, view.ndim) for axis in (axis1, axis2))
-    return transpose(
-        recording, view, [{one: other, other: one}.get(n, n) for n in range(view.ndim)]
-    )
+    swapped = {one: other, other: one}
+    return transpose(recording, view, [swapped.get(n, n) for n in range(view.ndim)])
 
 
 @traces(np.moveaxis)
 def _moveaxis(recording: Recording, a: Any, source: Any, destination: Any) -> View:
     view = as_array(recording, a)
     sources, places = (normalize_axis_tuple(axes, view.ndim) for axes in (source, destination))
-    moved = dict(zip(places, sources, strict=True))
-    rest = (n for n in range(view.ndim) if n not in sources)
-    return transpose(
-        recording, view, [moved[n] if n in moved else next(rest) for n in range(view.ndim)]
-    )
+    order = [n for n in range(view.ndim) if n not in sources]
+    for place, moved in sorted(zip(places, sources, strict=True)):
+        order.insert(place, moved)
+    return transpose(recording, view, order)
 
 
 @traces(np.expand_dims)
@@ -85,11 +84,8 @@ def _squeeze(recording: Recording, a: Any, axis: Any = None) -> View:
     units = [n for n in axes if recording.symbols.equal(view.shape[n], ONE)]
     if axis is not None and len(units) != len(axes):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
-    if not units:
-        return view
-    return sliced(
-        recording, view, tuple(0 if n in units else slice(None) for n in range(view.ndim))
-    )
+    key = tuple(0 if n in units else slice(None) for n in range(view.ndim))
+    return sliced(recording, view, key) if units else view
 
 
 @traces(np.flip)
@@ -160,9 +156,8 @@ def _diff(recording: Recording, a: Any, n: int = 1, axis: int = -1) -> View:
     view = as_view(recording, a) if n == 1 else _diff(recording, a, n - 1, axis)
     before = [slice(None)] * normalize_axis_index(axis, view.ndim)
     later, earlier = (sliced(recording, view, (*before, s)) for s in (slice(1, None), slice(-1)))
-    return call_ufunc(
-        recording, np.not_equal if view.dtype == DType.BOOL else np.subtract, later, earlier
-    )
+    difference = np.not_equal if view.dtype == DType.BOOL else np.subtract
+    return call_ufunc(recording, difference, later, earlier)
 
 
 def _triangle(keep: str, recording: Recording, m: Any, k: int = 0) -> View:
@@ -172,8 +167,8 @@ def _triangle(keep: str, recording: Recording, m: Any, k: int = 0) -> View:
     diagonal = as_size(k)
 
     def element(at: Indices) -> Expr:
-        inside = OpCall(keep, (at[-1], index.add(at[-2], diagonal)))
-        return OpCall("where", (inside, view.at(at), Const(0, view.dtype)))
+        inside = op(keep, at[-1], index.add(at[-2], diagonal))
+        return op("where", inside, view.at(at), 0)
 
     order = numpy_order(recording.symbols, view.shape, np.tril, view)
     return recording.compute(view.dtype, view.shape, [view], element, order)

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused, cast, index
+from loopfold.adt import OPERATORS, Const, DType, Expr, Refused, cast
 from loopfold.tracing.elementwise import call_ufunc, elementwise
+from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import elementwise_order
 from loopfold.tracing.recording import Recording, Reduce, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
 from loopfold.tracing.sizes import ONE, product
-from loopfold.tracing.symbolic_numbers import number, pinned
-from loopfold.tracing.views import Indices, View
+from loopfold.tracing.symbolic_numbers import pinned
+from loopfold.tracing.views import Indices, View, flat_index
 from loopfold.tracing.views import axis as own_axis
 
 _ON_BOOLEANS = {
@@ -35,9 +36,7 @@ def reduced_axes(view: View, axis: Any) -> tuple[int, ...]:
 
 def mask_for(recording: Recording, where: Any, view: View) -> View:
     """A `where=`, broadcast to the array that it selects from."""
-    mask: View = RULES[np.broadcast_to](
-        recording, where, [number(recording.symbols, n) for n in view.shape]
-    )
+    mask: View = RULES[np.broadcast_to](recording, where, view.shape)
     if mask.dtype != DType.BOOL:
         raise TypeError("where= takes a boolean mask")
     return mask
@@ -88,15 +87,14 @@ def reduce_ufunc(
         kept_order = tuple(kept.index(a) for a in order if a in kept)
         total = recording.empty(result, tuple(view.shape[a] for a in kept), kept_order)
         target = total.through(unit_shape, [0] * view.ndim, tuple(map(own_axis, kept)))
-    op = _ON_BOOLEANS.get(row.name, row.name) if result == DType.BOOL else row.name
-
-    neutral = Const(row.identity(result), result)
+    by = _ON_BOOLEANS.get(row.name, row.name) if result == DType.BOOL else row.name
+    neutral = row.identity(result)
 
     def element(at: Indices) -> Expr:
         term = cast(view.at(at), result)
-        return OpCall("where", (masks[0].at(at), term, neutral)) if masks else term
+        return op("where", masks[0].at(at), term, neutral) if masks else term
 
-    recording.record(Reduce(target, (view, *masks), element, view.shape, order, reduced, op, first))
+    recording.record(Reduce(target, (view, *masks), element, view.shape, order, reduced, by, first))
     return scalar_if_0d(total)
 
 
@@ -115,12 +113,9 @@ def _extreme(
 def _skipping_nan(
     ufunc: np.ufunc, recording: Recording, a: Any, *rest: Any, **options: Any
 ) -> View:
-    view = as_view(recording, a)
+    view, neutral = as_view(recording, a), ufunc.identity
     if view.dtype.kind == "f":
-        neutral = Const(ufunc.identity, view.dtype)
-        filled = elementwise(
-            recording, lambda x: OpCall("where", (OpCall("isnan", (x,)), neutral, x)), view
-        )
+        filled = elementwise(recording, lambda x: op("where", op("isnan", x), neutral, x), view)
         view = recording.laid_out(filled, np.copy, view)
     return _total(ufunc, recording, view, *rest, **options)
 
@@ -148,13 +143,12 @@ def _place_of(
     extreme = reduce_ufunc(recording, ufunc, view, axis, keepdims=True)
 
     def candidate(at: Indices) -> Expr:
-        x, place = view.at(at), index.add()
-        for a in reduced_axes(view, axis):
-            place = index.add(index.multiply(place, view.shape[a]), at[a])
-        found = OpCall("equal", (x, extreme.at(at)))
+        x, along = view.at(at), reduced_axes(view, axis)
+        place = flat_index(tuple(at[a] for a in along), tuple(view.shape[a] for a in along))
+        found = op("equal", x, extreme.at(at))
         if view.dtype.kind == "f":
-            found = OpCall("logical_or", (found, OpCall("isnan", (x,))))
-        return OpCall("where", (found, place, term_count(view, axis)))
+            found = op("logical_or", found, op("isnan", x))
+        return op("where", found, place, term_count(view, axis))
 
     places = recording.compute(DType.I64, view.shape, [view, extreme], candidate)
     first = reduce_ufunc(recording, np.minimum, places, axis, keepdims=keepdims)

@@ -14,8 +14,8 @@ from loopfold.tracing.layouts import is_dense, moving_axes, numpy_order
 from loopfold.tracing.rearranging import as_array, crossed, expand_dims, transpose
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import as_view, traces
-from loopfold.tracing.sizes import ONE, Shape, Symbols, product
-from loopfold.tracing.symbolic_numbers import as_size, number
+from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols, product
+from loopfold.tracing.symbolic_numbers import as_size
 from loopfold.tracing.views import View
 from loopfold.tracing.views import axis as own_axis
 
@@ -112,7 +112,7 @@ def _concatenate(recording: Recording, arrays: Any, /, axis: Any = 0) -> View:
     dtype = element_type(np.result_type(*(view.dtype.numpy for view in views)))
     order = numpy_order(symbols, tuple(shape), lambda *models: np.concatenate(models, axis), *views)
     joined = recording.empty(dtype, tuple(shape), order)
-    start = index.add()
+    start: Expr = ZERO
     for view in views:
         set_view(recording, joined.slab(axis, start, view.shape[axis]), ..., view)
         start = index.add(start, view.shape[axis])
@@ -130,8 +130,7 @@ def _stack(recording: Recording, arrays: Any, axis: int = 0) -> View:
 def _roll(recording: Recording, a: Any, shift: Any, axis: Any = None) -> View:
     view, symbols = as_array(recording, a), recording.symbols
     if axis is None:
-        shape = [number(symbols, size) for size in view.shape]
-        return _reshape(recording, _roll(recording, _ravel(recording, view), shift, 0), shape)
+        return _reshape(recording, _roll(recording, _ravel(recording, view), shift, 0), view.shape)
     if type(axis) in (tuple, list):
         shifts = shift if type(shift) in (tuple, list) else [shift] * len(axis)
         rolled = recording.copy(view)

@@ -18,7 +18,7 @@ from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import ZERO, Shape
 from loopfold.tracing.symbolic_numbers import Number, expression
 from loopfold.tracing.tracer import Picked, Tracer, view_of
-from loopfold.tracing.views import Buffer, View
+from loopfold.tracing.views import UNKNOWN_LENGTH, Buffer, View
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +122,7 @@ class Results:
         if is_immutable(value) or is_plain_enum(type(value)):
             return Literal(value)
         if type(value) is Picked:
-            raise Refused("how many elements a mask selects depends on its values")
+            raise Refused(UNKNOWN_LENGTH)
         keys = tuple(value) if type(value) is dict else ()
         if (items := items_of(value)) is None or not all(map(is_immutable, keys)):
             raise Refused(f"it returns a {type(value).__name__}")

@@ -13,7 +13,7 @@ from loopfold.adt import Refused
 from loopfold.tracing.containers import leaves
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.symbolic_numbers import Number, expression, pinned
-from loopfold.tracing.views import Selection, View
+from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 
 Rule = Callable[..., Any]
 R = TypeVar("R", bound=Rule)
@@ -40,7 +40,7 @@ def as_view(recording: Recording, value: Any) -> View:
     if isinstance(value, View):
         return value
     if isinstance(value, Selection):
-        raise Refused("how many elements a mask selects depends on its values")
+        raise Refused(UNKNOWN_LENGTH)
     if type(value) is Number:
         expr = expression(value)
         return recording.compute(expr.dtype, (), [], lambda _: expr)

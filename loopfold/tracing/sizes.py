@@ -1,12 +1,13 @@
 """Sizes while tracing: symbols with known values, and what the trace took for granted of them."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, Expr, Load, OpCall, Var, fold, index, postorder
-from loopfold.adt.operators import OPERATORS
+from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Var, fold, index, postorder
+from loopfold.adt.expressions import as_expr
 
 Shape = tuple[Expr, ...]
 ZERO, ONE = Const(0), Const(1)
@@ -14,10 +15,7 @@ ZERO, ONE = Const(0), Const(1)
 
 def product(sizes: Iterable[Expr]) -> Expr:
     """The number of elements of a shape."""
-    total: Expr = ONE
-    for size in sizes:
-        total = index.multiply(total, size)
-    return total
+    return reduce(index.multiply, sizes, as_expr(1))
 
 
 class Symbols:

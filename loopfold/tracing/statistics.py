@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, OpCall, Refused, cast, index
+from loopfold.adt import Const, DType, Expr, Refused, cast, index
 from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import mask_for, reduce_ufunc, reduced_axes, term_count
-from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
+from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d, traces
 from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.views import View
 
@@ -19,11 +19,8 @@ def _divided(recording: Recording, total: View, count: Expr) -> View:
     exact = isinstance(count, Const) and count.value <= 2**24 and total.dtype.kind == "f"
     dtype = total.dtype if exact else DType.F64
     divisor = Const(count.value, dtype) if isinstance(count, Const) else cast(count, dtype)
-
-    def quotient(x: Expr) -> Expr:
-        return cast(OpCall("divide", (cast(x, dtype), divisor)), total.dtype)
-
-    return scalar_if_0d(elementwise(recording, quotient, total))
+    quotient = elementwise(recording, lambda x: cast(cast(x, dtype) / divisor, total.dtype), total)
+    return scalar_if_0d(quotient)
 
 
 def _averaged(
@@ -38,12 +35,10 @@ def _averaged(
     """The sum, over the number of terms less `ddof`."""
     total = reduce_ufunc(recording, np.add, terms, axis, dtype, None, keepdims, where=where)
     if where is True and isinstance(ddof, int):
-        return _divided(
-            recording, total, index.maximum(index.subtract(term_count(terms, axis), ddof), 0)
-        )
-    count = reduce_ufunc(
-        recording, np.add, mask_for(recording, where, terms), axis, keepdims=keepdims
-    )
+        freedom = index.subtract(term_count(terms, axis), ddof)
+        return _divided(recording, total, index.maximum(freedom, 0))
+    mask = mask_for(recording, where, terms)
+    count = reduce_ufunc(recording, np.add, mask, axis, keepdims=keepdims)
     count = call_ufunc(recording, np.maximum, call_ufunc(recording, np.subtract, count, ddof), 0)
     quotient = call_ufunc(recording, np.divide, total, count)
     return scalar_if_0d(converted(recording, quotient, total.dtype))
@@ -84,11 +79,6 @@ def _var(
     return _averaged(recording, squares, axis, dtype, keepdims, where, pinned(ddof))
 
 
-@traces(np.std)
-def _std(recording: Recording, *args: Any, **options: Any) -> View:
-    return call_ufunc(recording, np.sqrt, _var(recording, *args, **options))
-
-
 @traces(np.nanvar)
 def _nanvar(
     recording: Recording, a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False
@@ -97,9 +87,7 @@ def _nanvar(
     if view.dtype.kind != "f":
         return _var(recording, view, axis, ddof=ddof, keepdims=keepdims)
     known = call_ufunc(recording, np.equal, view, view)
-    mean = _mean(recording, view, axis, keepdims=True, where=known)
-    squares = call_ufunc(recording, np.square, call_ufunc(recording, np.subtract, view, mean))
-    variance = _averaged(recording, squares, axis, None, keepdims, known, pinned(ddof))
+    variance = _var(recording, view, axis, ddof=ddof, keepdims=keepdims, where=known)
     count = reduce_ufunc(recording, np.add, known, axis, keepdims=keepdims)
     enough = call_ufunc(recording, np.greater, count, pinned(ddof))
     result = RULES[np.where](recording, enough, variance, np.nan)
@@ -107,17 +95,17 @@ def _nanvar(
     return scalar_if_0d(recording.laid_out(result, by_numpy, view))
 
 
-@traces(np.nanstd)
-def _nanstd(recording: Recording, *args: Any, **options: Any) -> View:
-    return call_ufunc(recording, np.sqrt, _nanvar(recording, *args, **options))
+def _deviation(variance: Rule, recording: Recording, *args: Any, **options: Any) -> View:
+    return call_ufunc(recording, np.sqrt, variance(recording, *args, **options))
+
+
+RULES[np.std], RULES[np.nanstd] = partial(_deviation, _var), partial(_deviation, _nanvar)
 
 
 @traces(np.ptp)
 def _ptp(recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False) -> View:
-    ends = (
-        reduce_ufunc(recording, u, a, axis, keepdims=keepdims) for u in (np.maximum, np.minimum)
-    )
-    return call_ufunc(recording, np.subtract, *ends)
+    over = partial(reduce_ufunc, recording, array=a, axis=axis, keepdims=keepdims)
+    return call_ufunc(recording, np.subtract, over(np.maximum), over(np.minimum))
 
 
 @traces(np.linalg.norm)

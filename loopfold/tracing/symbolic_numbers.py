@@ -7,19 +7,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from loopfold.adt import Const, DType, Expr, OpCall, index
-from loopfold.adt.expressions import as_exprs
+from loopfold.adt import Const, DType, Expr, index
 from loopfold.adt.intervals import LARGEST_SIZE, Interval, Known, interval_of
 from loopfold.tracing.sizes import Symbols
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.promotion import convert
 
-_ON_SIZES: dict[str, Callable[..., Expr]] = {
+_ON_SIZES: dict[str, Any] = {
     "add": index.add,
     "sub": index.subtract,
     "mul": index.multiply,
 }
-_ON_FLOATS = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"}
 _EXACT = 2**53
 """Up to here an integer is a float exactly, and far from wrapping."""
 
@@ -44,7 +42,7 @@ class Number:
     def __neg__(self) -> Any:
         if self._expr.dtype == DType.I64:
             return number(self._symbols, index.subtract(0, self._expr))
-        return Number(self._symbols, OpCall("negative", (self._expr,)))
+        return Number(self._symbols, -self._expr)
 
 
 def number(symbols: Symbols, expr: Expr) -> Any:
@@ -72,7 +70,7 @@ def as_size(value: Any) -> Expr:
     """An integer as a size or an index."""
     if type(value) is Number and value._expr.dtype == DType.I64:
         return value._expr
-    return Const(operator.index(value))
+    return value if issubclass(type(value), Expr) else Const(operator.index(value))
 
 
 def _symbolic(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> Expr | None:
@@ -84,16 +82,16 @@ def _symbolic(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> Expr | 
         if name == "floordiv" and type(b) is int and b > 0:
             return index.floor_divide(a, b)
         linear = name in _ON_SIZES and (name != "mul" or int in map(type, operands))
-        exact = OpCall(_ON_FLOATS[name], as_exprs([a, b])) if linear else None
-        return _ON_SIZES[name](a, b) if exact and _stays_exact(symbols, exact) else None
-    if name not in _ON_FLOATS:
+        is_exact = linear and _stays_exact(symbols, getattr(operator, name)(a, b))
+        return _ON_SIZES[name](a, b) if is_exact else None
+    if name not in (*_ON_SIZES, "truediv"):
         return None
     a, b = convert(a, DType.F64), convert(b, DType.F64)
     if name == "truediv":
         if symbols.value(b) == 0:
             return None
         symbols.divisors[b] = None
-    return OpCall(_ON_FLOATS[name], (a, b))
+    return getattr(operator, name)(a, b)  # type: ignore[no-any-return]
 
 
 def _stays_exact(symbols: Symbols, result: Expr) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
+from loopfold.backends.binder import Layout
 from loopfold.tracing.containers import leaves
 from loopfold.tracing.cupy_names import is_array
 from loopfold.tracing.error_alarm import add_alarm
@@ -193,9 +194,8 @@ class _Attempt:
                 params.append(Param(_parameter(buffer, inputs.name("table"))))
                 sources.append(values)
         hints = [f"out{n}" for n in range(len(outputs))] if len(outputs) != 1 else ["out"]
-        for buffer, hint in zip(
-            [*outputs, *checks], hints + ["checked"] * len(checks), strict=True
-        ):
+        hints += ["checked"] * len(checks)
+        for buffer, hint in zip([*outputs, *checks], hints, strict=True):
             params.append(Param(_parameter(buffer, inputs.name(hint)), "out"))
             sources.append(buffer.order)
         body: Any = Nests(set(inputs.names)).statements(operations)
@@ -224,24 +224,15 @@ class _Attempt:
 
 
 def _parameter(buffer: Buffer, name: str) -> Tensor:
-    strides = (
-        None
-        if is_ascending(buffer.shape, buffer.order)
-        else dense_strides(buffer.shape, buffer.order)
-    )
+    row_major = is_ascending(buffer.shape, buffer.order)
+    strides = None if row_major else dense_strides(buffer.shape, buffer.order)
     buffer.tensor = Tensor(name, buffer.dtype, buffer.shape, strides)
     buffer.axes = tuple(range(len(buffer.shape)))
     return buffer.tensor
 
 
 def _overlaps_itself(array: Any) -> bool:
-    """Whether two indices might name one element."""
-    reach = 0
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride <= reach and array.size:
-            return True
-        reach += stride * (size - 1)
-    return False
+    return Layout.of(array).may_overlap_itself()
 
 
 def _refusal(error: Exception, home: str | None) -> Refusal:

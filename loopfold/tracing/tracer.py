@@ -14,12 +14,11 @@ from loopfold.adt import Refused
 from loopfold.tracing import array_indexing, dispatch, rearranging, reused_temporaries
 from loopfold.tracing.containers import map_leaves, rebuilt
 from loopfold.tracing.error_state import report_overflowing_literals
-from loopfold.tracing.masks import UNKNOWN_LENGTH
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import Rule
 from loopfold.tracing.sizes import product
 from loopfold.tracing.symbolic_numbers import number
-from loopfold.tracing.views import Selection, View
+from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 
 METHODS = """sum prod mean var std max min any all argmax argmin round squeeze swapaxes ravel dot
     cumsum cumprod argsort argpartition take trace diagonal repeat searchsorted"""

@@ -26,7 +26,7 @@ from loopfold.tracing.layouts import elementwise_order, is_dense, model_of, orde
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d
 from loopfold.tracing.symbolic_numbers import Number, pinned
-from loopfold.tracing.views import View
+from loopfold.tracing.views import UNKNOWN_LENGTH, View
 
 CALLED = {named_function(name): name for name in sorted(SHAPED_BY_OPERANDS)}
 _MOST_MODEL_BYTES = 2**28
@@ -142,7 +142,7 @@ def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -
     if name == "where":
         args = (*args[:1], *typed_literals(recording, args[1:]))
         if len(args) == 1:
-            raise Refused("how many elements a mask selects depends on its values")
+            raise Refused(UNKNOWN_LENGTH)
     operands = _Operands(recording, name, args, options)
     try:
         example = operands.run(models := [operands.model(view, 1) for view in operands.views])

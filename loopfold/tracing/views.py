@@ -11,6 +11,7 @@ from loopfold.adt.memo import memoized
 from loopfold.tracing.sizes import ONE, ZERO, Shape, product
 from loopfold.translators.analyses.variables import replaced
 
+UNKNOWN_LENGTH = "how many elements a mask selects depends on its values"
 Indices = tuple[Expr, ...]
 Order = tuple[int, ...]
 """Axes from the slowest in memory to the fastest."""

@@ -3,14 +3,14 @@
 import ast
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused
 from loopfold.adt.operators import CASTS, Number
-from loopfold.translators.promotion import Weak, apply_ufunc, common_type
+from loopfold.translators.promotion import COMPARISONS, Weak, apply_ufunc, common_type
 from loopfold.translators.text.python_integers import (
     EXACT_AS_FLOAT,
     WeakInt,
@@ -59,8 +59,7 @@ _SIGNS: Mapping[type[ast.AST], tuple[np.ufunc, Callable[..., Any]]] = {
     ast.Eq: (np.equal, operator.eq),
     ast.NotEq: (np.not_equal, operator.ne),
 }
-_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-_KEEP_BOOLS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, *_COMPARISONS)
+_KEEP_BOOLS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _MOST_BITS = 1100  # Just past what a float can hold.
 
 FUNCTIONS = frozenset(name for name, row in OPERATORS.items() if not row.lazy)
@@ -89,10 +88,7 @@ def apply_function(name: str, values: Sequence[Value]) -> Value:
     if name in ("min", "max"):
         if len(values) < 2:
             raise Refused(f"{name} takes two operands or more")
-        best = values[0]
-        for value in values[1:]:
-            best = in_each_case(partial(_extreme, name), [best, value])
-        return best
+        return reduce(lambda a, b: in_each_case(partial(_extreme, name), [a, b]), values)
     arity = 1 if name == "abs" else OPERATORS[name].arity
     if len(values) != arity:
         raise Refused(f"{name} takes {arity} operand{'s' * (arity > 1)}, not {len(values)}")
@@ -126,9 +122,9 @@ def _as_python_does(ufunc: np.ufunc, exact: Callable[..., Any], values: Sequence
     kinds = {dtype_of(value).kind for value in values}
     if ufunc is np.positive and kinds != {"b"}:
         return values[0]
-    if ufunc in _COMPARISONS and kinds == {"i", "f"} and all(map(_may_be_large, values)):
+    if ufunc in COMPARISONS and kinds == {"i", "f"} and all(map(_may_be_large, values)):
         return Weak(_compared_exactly(ufunc, values))
-    if ufunc in _COMPARISONS or (ufunc in _KEEP_BOOLS and kinds == {"b"}):
+    if ufunc in COMPARISONS or (ufunc in _KEEP_BOOLS and kinds == {"b"}):
         result = apply_ufunc(ufunc, [operand(value) for value in values])
         return Weak(result) if all(map(is_python, values)) else EitherBool(result)
     if not all(map(is_python, values)):
@@ -206,8 +202,6 @@ def _extreme(name: str, values: Sequence[Plain]) -> Value:
     dtype = dtype_of(a)
     if describe(a) == describe(b) and dtype.kind in "iu":
         result = OpCall(f"{name}imum", (as_type(a, dtype), as_type(b, dtype)))
-        return (
-            without_wrapping(result, [interval_of(a), interval_of(b)]) if is_python(a) else result
-        )
+        return without_wrapping(result, list(map(interval_of, values))) if is_python(a) else result
     beats = truth(apply_sign(ast.Lt() if name == "min" else ast.Gt(), [b, a]))
     return (b if beats.value else a) if isinstance(beats, Const) else choose(beats, b, a)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import partial, reduce
 
-from loopfold.adt import DType, Expr, Load, Refused, Tensor
+from loopfold.adt import DType, Expr, Load, Refused, Tensor, fold
 from loopfold.translators.text.arithmetic import (
     BUILTINS,
     FUNCTIONS,
@@ -17,7 +17,7 @@ from loopfold.translators.text.arithmetic import (
 from loopfold.translators.text.local_variables import Locals
 from loopfold.translators.text.python_integers import WeakInt, as_position
 from loopfold.translators.text.scope import Alias, Array, Scope
-from loopfold.translators.text.source import Mistake
+from loopfold.translators.text.source import Mistake, blaming
 from loopfold.translators.text.values import (
     Value,
     as_type,
@@ -46,19 +46,16 @@ class ExpressionReader:
 
     def value(self, root: ast.expr) -> Value:
         """What an expression is worth."""
-        values: dict[ast.expr, Value] = {}
-        pending: list[tuple[ast.expr, list[ast.expr] | None]] = [(root, None)]
-        while pending:
-            node, operands = pending.pop()
-            try:
-                if operands is None:
-                    operands = self._operands(node)
-                    pending += [(node, operands), *((each, None) for each in reversed(operands))]
-                else:
-                    values[node] = self._combine(node, [values[each] for each in operands])
-            except Refused as refused:
-                raise Mistake(node, refused.refusal.reason) from None
-        return values[root]
+
+        def below(node: ast.expr) -> list[ast.expr]:
+            with blaming(node):
+                return self._operands(node)
+
+        def combine(node: ast.expr, values: list[Value]) -> Value:
+            with blaming(node):
+                return self._combine(node, values)
+
+        return fold(root, combine, below=below)  # type: ignore[arg-type]
 
     def integer(self, node: ast.expr, what: str, *, position: bool = False) -> Expr:
         """An expression that must be an integer, as an i64."""
@@ -93,7 +90,10 @@ class ExpressionReader:
                 return [cond, then, otherwise]
             case ast.Subscript():
                 base, indices = _access(node)
-                _check_rank(self.array(base).tensor, len(indices))
+                tensor = self.array(base).tensor
+                if len(indices) != (rank := len(tensor.shape)):
+                    needed = "1 index" if rank == 1 else f"{rank} indices"
+                    raise Refused(f"{tensor.name} takes {needed}, not {len(indices)}")
                 return indices
             case ast.Call(function, operands, keywords):
                 if self._lazy_part(function) is None:
@@ -188,23 +188,14 @@ def _access(node: ast.expr) -> tuple[ast.expr, list[ast.expr]]:
     return node, indices
 
 
-def _check_rank(tensor: Tensor, count: int) -> None:
-    rank = len(tensor.shape)
-    if count != rank:
-        needed = "1 index" if rank == 1 else f"{rank} indices"
-        raise Refused(f"{tensor.name} takes {needed}, not {count}")
-
-
 def _integer(node: ast.expr, value: Value, what: str, position: bool) -> Expr:
     if position and isinstance(value, WeakInt):
         return as_position(value.value)
     for case in cases_of(value):
         if dtype_of(case).kind not in "iu":
             raise Mistake(node, f"{what} must be an integer, and this is {describe(case)}")
-    try:
+    with blaming(node):
         return as_type(value, DType.I64)
-    except Refused as refused:
-        raise Mistake(node, refused.refusal.reason) from None
 
 
 def _index(node: ast.expr, value: Value) -> Expr:

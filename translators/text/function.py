@@ -4,11 +4,12 @@ import ast
 from collections.abc import Mapping
 from itertools import takewhile
 
-from loopfold.adt import Expr, Load, Program, Var, postorder
+from loopfold.adt import Expr, Program, Var
 from loopfold.adt.intervals import USUAL_SIZE
 from loopfold.adt.operators import Number
 from loopfold.adt.refusal import refusing
 from loopfold.adt.vector import Vector
+from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.text.expressions import ExpressionReader
 from loopfold.translators.text.local_variables import Findings, Locals
 from loopfold.translators.text.python_integers import WeakInt, unchecked
@@ -111,7 +112,6 @@ def _is_remark(statement: ast.stmt) -> bool:
 
 def _assumption(node: ast.expr, reader: ExpressionReader) -> Expr:
     fact = unchecked(truth(reader.value(node)))
-    for part in postorder(fact):
-        if isinstance(part, Load):
-            raise Mistake(node, f"an `assert` is about sizes, and cannot read {part.tensor.name}")
+    if loads := loads_in(fact):
+        raise Mistake(node, f"an `assert` is about sizes, and cannot read {loads[0].tensor.name}")
     return fact

@@ -131,20 +131,14 @@ class Locals:
 
     def join(self, then: State, otherwise: State, cond: Expr | None = None) -> State:
         """The state where two paths meet. `cond`, if known, says that the first was taken."""
-        return {
-            name: held
-            if held is otherwise[name]
-            else self._either(name, held, otherwise[name], cond)
-            for name, held in then.items()
-            if name in otherwise
-        }
+        both = (name for name in then if name in otherwise)
+        return {name: self._either(name, then[name], otherwise[name], cond) for name in both}
 
     def check_settled(self, node: ast.stmt, *expressions: Expr) -> None:
         """Note a mistake if a statement's result depends on which type a local has."""
         for part in postorder(*expressions) if self.state else ():
             if isinstance(part, Load) and part.tensor.name.startswith("?"):
-                name = part.tensor.name.split()[1]
-                self._doubt_type(node, name)
+                self._doubt_type(node, part.tensor.name.split()[1])
 
     def _doubt_type(self, node: ast.stmt | ast.expr, name: str) -> None:
         reason = (
@@ -204,6 +198,8 @@ class Locals:
         return WeakInt(load) if load.tensor.name in self.earlier.large else WeakInt(load, _COUNTER)
 
     def _either(self, name: str, a: Held, b: Held, cond: Expr | None) -> Held:
+        if a is b:  # `Findings.loop_ends` tells by identity what a loop has assigned.
+            return a
         home = _around(a.home, b.home)
         if a.value is b.value:
             return Held(a.value, home)

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Container, Iterator
 from typing import Literal
 
-from loopfold.adt import DType, Expr, Load, Param, Tensor, postorder
-from loopfold.adt.expressions import Const
+from loopfold.adt import Const, DType, Expr, Param, Tensor
+from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.text.expressions import ExpressionReader, listed
 from loopfold.translators.text.python_integers import unchecked
 from loopfold.translators.text.source import Mistake
@@ -57,10 +57,9 @@ def read_tensor(name: str, annotation: ast.expr, reader: ExpressionReader) -> Te
 
 def _size(node: ast.expr, reader: ExpressionReader, what: str) -> Expr:
     size = unchecked(reader.integer(node, what))
-    for part in postorder(size):
-        if isinstance(part, Load):
-            source = part.tensor.name.strip("? ").split()[0]
-            raise Mistake(node, f"{what} is made of numbers and sizes, and cannot read {source}")
+    if loads := loads_in(size):
+        source = loads[0].tensor.name.strip("? ").split()[0]
+        raise Mistake(node, f"{what} is made of numbers and sizes, and cannot read {source}")
     return size
 
 

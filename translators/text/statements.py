@@ -149,10 +149,8 @@ class StatementReader:
         if isinstance(target, ast.Name):
             self._check_assignable(target.id)
             names = {n.id for n in ast.walk(source) if isinstance(n, ast.Name)}
-            from_local = sign is not None or any(
-                n in self._locals.names or is_part_name(n) for n in names
-            )
-            store = self._locals.assign(target, value(), from_local)
+            from_local = sign or names & self._locals.names or any(map(is_part_name, names))
+            store = self._locals.assign(target, value(), bool(from_local))
         else:
             element = self._reader.value(target)
             assert isinstance(element, Load)
@@ -246,12 +244,11 @@ class StatementReader:
         end = variables.state
         variables.facts = facts
         variables.found.loop_ends[node] = {n: v for n, v in end.items() if v is not before.get(n)}
-        if runs not in facts and not surely_runs(start, stop, self._assumes):
-            variables.state = variables.join(
-                end, before, runs if variables.of_sizes(runs) else None
-            )
-        else:
+        if runs in facts or surely_runs(start, stop, self._assumes):
             variables.state = dict(end)
+        else:
+            cond = runs if variables.of_sizes(runs) else None
+            variables.state = variables.join(end, before, cond)
 
     def _call(self, node: ast.Call) -> Call:
         match node.args:

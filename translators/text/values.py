@@ -8,7 +8,7 @@ values that are one or the other depending on the path taken.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Refused, transform
 from loopfold.adt.intervals import Interval, hull, whole_range
 from loopfold.adt.operators import Number
+from loopfold.translators.analyses.variables import replaced
 from loopfold.translators.promotion import Operand, Weak, convert
 from loopfold.translators.text.python_integers import WeakInt
 
@@ -38,13 +39,10 @@ class Choice:
     otherwise: Value
     holding: tuple[Load, Expr] | None = None
     """A local and what it holds where `cond` is false, which may make the choice moot."""
-    cases: int = field(init=False)
 
     def __post_init__(self) -> None:
-        cases = sum(x.cases if isinstance(x, Choice) else 1 for x in (self.then, self.otherwise))
-        if cases > _MOST_CASES:
+        if len(cases_of(self)) > _MOST_CASES:
             raise Refused("the type of this depends on too many conditions: cast, as in f32(0.0)")
-        object.__setattr__(self, "cases", cases)
 
 
 Plain = Operand | EitherBool
@@ -188,13 +186,11 @@ def _folded(expression: Expr, local: Load, content: Expr) -> Expr:
                 count.dtype == "i64"
             ):
                 return zero  # An empty sum's mean. A count of 0 fails alike in either type.
-            case OpCall(op, args) if all(isinstance(arg, Const) for arg in args):
-                numbers = [
-                    arg.dtype.numpy.type(arg.value) for arg in args if isinstance(arg, Const)
-                ]
-                if op != "power" or node.dtype.kind == "f":
+            case OpCall(op, args) if op != "power" or node.dtype.kind == "f":
+                numbers = [x.dtype.numpy.type(x.value) for x in args if isinstance(x, Const)]
+                if len(numbers) == len(args):
                     with np.errstate(all="ignore"):
                         return Const(OPERATORS[op].function(*numbers).item(), node.dtype)
         return None
 
-    return transform(transform(expression, lambda node: content if node is local else None), step)
+    return transform(replaced(expression, {local: content}), step)

@@ -3,6 +3,7 @@
 import pickle
 import re
 from base64 import b64decode
+from dataclasses import dataclass
 from html.parser import HTMLParser
 from itertools import combinations
 from random import Random
@@ -15,6 +16,7 @@ from returns.result import Failure, Success
 import loopfold as lf
 from loopfold import display
 from loopfold.adt import Const, Expr, Load, Map, OpCall, Param, Store, Tensor, Touch, Var, Witness
+from loopfold.adt.interning import data
 from loopfold.display.notebook import show_in_ipython
 from loopfold.testing import random_program
 
@@ -97,6 +99,37 @@ def test_a_tree_draws_a_shared_node_once_and_stops_on_a_deep_one():
         if depth == 59:
             assert len(str(display.tree(x)).splitlines()) == 121
     assert str(display.tree(x)).endswith("cut short at 400 lines")
+
+
+def test_any_tree_is_drawn():
+    @data
+    class Num:
+        value: int
+
+    @data
+    class Apply:
+        sign: str
+        operands: tuple
+
+    @dataclass
+    class ByHand:  # It has no hash.
+        label: str
+        parts: list
+
+        def children(self):
+            return tuple(self.parts)
+
+        def rebuild(self, children):
+            return ByHand(self.label, children)
+
+    total = Apply("+", (Num(1), Num(2)))
+    assert str(display.tree(Success(ByHand("<top>", [total, total])))).splitlines() == [
+        "ByHand <top>",
+        "├─ Apply + #1",
+        "│  ├─ Num 1",
+        "│  └─ Num 2",
+        "└─ Apply + #1 again",
+    ]
 
 
 def test_a_tree_names_the_branches():
