@@ -141,6 +141,7 @@ def constant(index: Expr) -> int | None:
     return parts.get(ONE, 0) if parts.keys() <= {ONE} else None
 
 
+@memoized
 def in_range(index: Expr, start: Expr | int, stop: Expr) -> tuple[Expr, Expr]:
     """The conditions `start <= index` and `index < stop`."""
     return OpCall("less_equal", (as_expr(start), index)), OpCall("less", (index, stop))

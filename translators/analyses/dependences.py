@@ -36,6 +36,12 @@ def comes_before(first: Sequence[Expr], second: Sequence[Expr]) -> Expr:
     return condition
 
 
+@memoized
+def is_earlier(var: Var) -> Expr:
+    """The condition that the first of two accesses is at an earlier iteration of a loop."""
+    return comes_before([var], [primed(var)])
+
+
 def find_conflict(
     first: Iterable[Access],
     second: Iterable[Access],
@@ -161,9 +167,8 @@ def _witness(a: Access, b: Access, same: frozenset[Var], conditions: tuple[Expr,
 
 def carried_conflict(site: Site, among: Iterable[Access] | None = None) -> Witness | None:
     """Show two iterations of a loop that cannot run in either order. Reductions count."""
-    var = site.loop.var
     group = shared_accesses(site) if among is None else list(among)
-    return find_conflict(group, group, site.frames, comes_before([var], [primed(var)]))
+    return find_conflict(group, group, site.frames, is_earlier(site.loop.var))
 
 
 def shared_accesses(site: Site) -> list[Access]:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
@@ -22,6 +22,8 @@ from loopfold.adt import (
 )
 from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import with_bodies
+
+_RECENT_SITES = 256  # Few, since one answer may be as long as the program.
 
 
 class Loop(NamedTuple):
@@ -109,11 +111,12 @@ def framed_bodies(statement: Stmt) -> list[tuple[Sequence[Stmt], Frame]]:
     assert_never(statement)
 
 
-def inside(site: Site) -> list[Site]:
+@lru_cache(maxsize=_RECENT_SITES)
+def inside(site: Site) -> Sequence[Site]:
     """The sites directly below one."""
     bodies = framed_bodies(site.statement)
     framed = [(statement, (*site.frames, frame)) for body, frame in bodies for statement in body]
-    return [Site(s, (*site.path, place), frames) for place, (s, frames) in enumerate(framed)]
+    return tuple(Site(s, (*site.path, place), frames) for place, (s, frames) in enumerate(framed))
 
 
 def walk(*sites: Site) -> Iterator[Site]:

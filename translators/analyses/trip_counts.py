@@ -81,4 +81,4 @@ def typical_value(
                 return _ON_INTEGERS[op](*operands)
         return unknown
 
-    return fold(index, combine)
+    return fold(index, combine) if index.children() else combine(index, [])

@@ -68,7 +68,7 @@ def _chain(site: Site) -> list[Site]:
     """A loop, and each loop that is all of the last one's body but for guards."""
     chain, rest = [site], inside(site)
     while len(rest) == 1 and isinstance(rest[0].statement, Map | If):
-        chain += rest * isinstance(rest[0].statement, Map)
+        chain += rest if isinstance(rest[0].statement, Map) else []
         rest = inside(rest[0])
     return chain
 

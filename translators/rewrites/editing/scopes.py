@@ -69,7 +69,7 @@ class Names:
                     renamed[statement.tensor] = self.renamed(statement.tensor)
                 used = {statement.tensor} if isinstance(statement, Alloc) else touches(statement)
                 table = {old: renamed[old] for old in used if old in renamed}
-                joined += respell([statement], table)
+                joined += respell([statement], table) if table else [statement]
         return joined
 
     def opened(self, statements: list[Stmt]) -> list[Stmt]:

@@ -23,12 +23,7 @@ from loopfold.adt import (
 )
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.accesses import Access, touches
-from loopfold.translators.analyses.dependences import (
-    comes_before,
-    find_conflict,
-    primed,
-    shared_accesses,
-)
+from loopfold.translators.analyses.dependences import find_conflict, is_earlier, shared_accesses
 from loopfold.translators.analyses.sites import (
     Frames,
     Loop,
@@ -164,7 +159,7 @@ def _require_forward(site: Site, var: Var, place: int) -> None:
     shared = shared_accesses(site)
     first = [access for access in shared if access.site.path[depth] < place]
     second = [access for access in shared if access.site.path[depth] >= place]
-    if witness := exact_conflict(second, first, site.frames, comes_before([var], [primed(var)])):
+    if witness := exact_conflict(second, first, site.frames, is_earlier(var)):
         raise Refused(f"loop {var.name} cannot be cut in two there", witness)
 
 
