@@ -14,7 +14,7 @@ from numbers import Number
 from typing import Any, TypeVar, dataclass_transform
 from weakref import WeakValueDictionary
 
-from pyrsistent import pvector
+from pyrsistent import PMap, PSet, pvector
 
 from loopfold.adt.tree import fold, is_tree, postorder
 from loopfold.adt.vector import Vector
@@ -107,20 +107,20 @@ def strict_key(value: Any) -> Any:
         if _OWN_KEYS.issuperset(map(type, value)):
             return value
         return tuple([item if type(item) in _OWN_KEYS else strict_key(item) for item in value])
+    if isinstance(value, str) and kind is not str:
+        return kind, value
     if kind is Vector:
         return kind, strict_key(tuple(value))
     if kind in _OWN_KEYS or kind is list or kind.__eq__ is object.__eq__:
         return value
-    if isinstance(value, str):
-        return kind, value
     if isinstance(value, float):
         return kind, value.hex(), math.copysign(1.0, value)
     if is_tree(value):
         return kind, id(value)  # Written by hand: its own hash may recurse, or be missing.
     if isinstance(value, tuple | _PVector):
         return kind, strict_key(tuple(value))
-    if isinstance(value, frozenset):
-        return kind, frozenset(map(strict_key, value))
+    if isinstance(value, frozenset | PSet | PMap):
+        return kind, frozenset(map(strict_key, value.items() if isinstance(value, PMap) else value))
     if is_dataclass(kind) and kind.__hash__ is not None:
         return kind, strict_key(tuple(getattr(value, each.name) for each in fields(kind)))
     return kind, repr(value) if isinstance(value, Number) else value

@@ -26,6 +26,7 @@ class Step:
 
     name: str
     args: tuple[Hashable, ...] = ()
+    """An argument that is itself a rewrite is a Step."""
     proved: bool = field(default=True, kw_only=True)
     """False for a user's rule, which is checked to be well-formed and no more."""
     tactic: str | None = field(default=None, kw_only=True)
@@ -34,7 +35,13 @@ class Step:
     """For each rule that the step names, in order, what tells it from others of that name."""
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(map(repr, self.args))})"
+        return f"{self.name}({', '.join(map(_as_argument, self.args))})"
+
+
+def _as_argument(value: object) -> str:
+    if not isinstance(value, Step):
+        return repr(value)
+    return str(value) if value.args or value.proved else value.name
 
 
 @dataclass(frozen=True, slots=True, repr=False)

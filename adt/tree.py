@@ -5,7 +5,7 @@ keeps its own stack, so neither sharing nor depth is a limit. None asks a node f
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from operator import is_, methodcaller
+from operator import is_, itemgetter, methodcaller
 from typing import Any, Protocol, TypeVar, cast
 
 
@@ -35,7 +35,7 @@ def postorder(*roots: Tree, below: Below = _children) -> Iterator[Any]:
 
     `below` chooses the children to enter, which lets a caller prune the walk.
     """
-    return (node for node, _ in _visit(roots, below))
+    return map(itemgetter(0), _visit(roots, below))
 
 
 def _visit(roots: Sequence[Tree], below: Below) -> Iterator[tuple[Any, Sequence[Any]]]:

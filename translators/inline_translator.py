@@ -92,11 +92,26 @@ class InlineTranslator(Rewrite):
             object.__setattr__(self, "outputs", frozenset(self.outputs))
 
     def __call__(self, tree: Any) -> Result[Any, Refusal]:
+        roles: dict[int, tuple[Any, Role]] = {}
+
+        def view(node: Any) -> Role:
+            if id(node) not in roles:
+                roles[id(node)] = node, _as_role(self.view(node), node)
+            return roles[id(node)][1]
+
         def translate(root: Any) -> Any:
             # A dropped store may have been all that held another in place, so go round again.
-            return settled(root, lambda last: _translated(last, self.view, self.outputs))
+            return settled(root, lambda last: _translated(last, view, self.outputs))
 
         return checked(Step("InlineTranslator", proved=False), translate, tree)
+
+
+def _as_role(given: object, node: object) -> Role:
+    if not isinstance(given, Role):
+        raise TypeError(f"a view gives a role or None, not {given!r} for a {type(node).__name__}")
+    if isinstance(given, Loads | Stores) and not isinstance(given.place, Place):
+        raise TypeError(f"{type(given).__name__} takes a Place, not {given.place!r}")
+    return given
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -126,6 +141,8 @@ def _translated(root: Any, view: View, outputs: Collection[Hashable] | None) -> 
     runs = [run for node in nodes for run in _runs(below(node), view)]
     sources = {store: found for run in runs for store, found in _sources(run).items()}
     temporaries = _temporaries(map(view, nodes), sources, outputs)
+    if not temporaries:
+        return root
     kept = dict(pair for run in runs for pair in _inlined(run, sources, temporaries, view))
     gone = temporaries - {store.place.tensor for store in kept}
 

@@ -10,27 +10,14 @@ from returns.result import Result
 
 from loopfold.adt import Program, Refusal, Refused, Step
 from loopfold.adt.refusal import refusing
+from loopfold.translators import strategies
 from loopfold.translators.rewrites import REWRITES
 from loopfold.translators.rewrites.rewrite import Applied, Rewrite
 from loopfold.translators.rewrites.within import within
-from loopfold.translators.strategies import (
-    attempt,
-    bottom_up,
-    choice,
-    innermost,
-    once,
-    repeat,
-    seq,
-    top_down,
-)
-from loopfold.translators.strategies.rules import Rule, frozen
+from loopfold.translators.strategies.rules import Rule
 
 VERSION = 1
-_TRAVERSALS = {each.__name__: each for each in (top_down, bottom_up, once, innermost)}
-_COMBINATORS: Mapping[str, Callable[..., Rewrite]] = {
-    **{each.__name__: each for each in (seq, choice, attempt, repeat)},
-    **_TRAVERSALS,
-}
+_TRAVERSALS = ("top_down", "bottom_up", "once", "innermost")
 _DEEPEST_STRATEGY = 32
 
 
@@ -51,18 +38,27 @@ def dump_schedule(history: Iterable[Step]) -> str:
 
 
 def _encoded(step: Step) -> str:
-    fields: dict[str, object] = {"name": step.name, "args": step.args}
+    fields: dict[str, object] = {"name": step.name, "args": _as_json(step.args, step)}
     if not step.proved:
         fields["proved"] = False
     if step.tactic is not None:
         fields["tactic"] = step.tactic
     if step.fingerprints:
         fields["fingerprints"] = step.fingerprints
-    text = json.dumps(fields, ensure_ascii=False, default=lambda unknown: None)
-    read_back, args = frozen(json.loads(text)["args"]), frozen(step.args)
-    if read_back != args and repr(read_back) != repr(args):  # A NaN is like itself only in print.
-        raise TypeError(f"the step {step} has an argument that JSON cannot hold")
-    return text
+    return json.dumps(fields, ensure_ascii=False)
+
+
+def _as_json(value: object, step: Step) -> object:
+    match value:
+        case None | str() | int() | float():
+            return value
+        case [*items]:
+            return [_as_json(item, step) for item in items]
+        case Step(name, (), fingerprints=[_]):
+            return name
+        case Step(name, args):
+            return _as_json((name, *args), step)
+    raise TypeError(f"the step {step} has an argument that JSON cannot hold")
 
 
 @refusing
@@ -84,7 +80,7 @@ def load_schedule(text: str | bytes, *, rules: Iterable[Rule] | Mapping[str, Rul
             replayed.append(_decoded(fields, known))
         except Refused as refused:
             raise Refused(f"step {number} of the schedule: {refused}") from None
-    return seq(*replayed)
+    return strategies.seq(*replayed)
 
 
 def _listed_steps(text: str | bytes) -> list[Any]:
@@ -123,7 +119,7 @@ def _decoded(fields: Any, rules: list[tuple[str, Rule]]) -> Rewrite:
             "fingerprints": list(fingerprints),
         }:
             _require_only(fields, "name", *defaults)
-            rewrite = _Reader(rules, iter(fingerprints)).step(name, args, proved)
+            rewrite = _Reader(rules, iter(fingerprints), proved).read([name, *args])
             is_plain = tactic is None and (proved or fingerprints)
             return rewrite if is_plain else AsWritten(rewrite, tactic, tuple(fingerprints))
     raise Refused('a step is an object such as {"name": "split", "args": ["i", 4]}')
@@ -143,45 +139,47 @@ def _built_in(name: str, args: list[Any]) -> Rewrite:
     return rewrite
 
 
+def _combines(name: str, parts: list[Any], depth: int) -> bool:
+    """Whether this is a combinator. Only a traversal makes a step of its own."""
+    if name in _TRAVERSALS:
+        return len(parts) == 1
+    takes_one = name in ("attempt", "repeat") and len(parts) == 1
+    return depth > 0 and (takes_one or name in ("seq", "choice"))
+
+
 @dataclass(frozen=True, slots=True)
 class _Reader:
     """Reads one step, whose rules take the fingerprints in turn."""
 
     rules: list[tuple[str, Rule]]
     fingerprints: Iterator[str]
+    proved: bool
 
-    def step(self, name: str, args: list[Any], proved: bool, depth: int = 0) -> Rewrite:
-        match name, args:
-            case "within", [str(loop), [str(inner), *rest]] if depth < _DEEPEST_STRATEGY:
-                return within(loop, self.step(inner, rest, proved, depth + 1))
-            case _ if proved:
-                return _built_in(name, args)
-            case _, [spelled] if name in _TRAVERSALS:
-                return _TRAVERSALS[name](self._strategy(spelled, depth))
-        return self._rule(name, args)
-
-    def _strategy(self, spelled: Any, depth: int) -> Rewrite:
+    def read(self, spelled: Any, depth: int = 0) -> Rewrite:
         if depth > _DEEPEST_STRATEGY:
             raise Refused(f"strategies are nested more than {_DEEPEST_STRATEGY} deep")
-        match spelled:
-            case "seq" | "choice" if spelled not in dict(self.rules):
-                return _COMBINATORS[spelled]()
-            case str(name):
-                return self._rule(name, [])
-            case [str(name), *args] if name not in _COMBINATORS:
+        match [spelled] if isinstance(spelled, str) else spelled:
+            case ["within", str(loop), inner]:
+                return within(loop, self.read(inner, depth + 1))
+            case [str(name), *args] if self.proved:
+                return _built_in(name, args)
+            case ["InlineTranslator"]:
+                raise Refused("an InlineTranslator cannot be replayed, as no file holds its view")
+            case [str(name), *parts] if _combines(name, parts, depth) and name != spelled:
+                combinator: Callable[..., Rewrite] = getattr(strategies, name)
+                return combinator(*(self.read(part, depth + 1) for part in parts))
+            case [str(name), *args]:
                 return self._rule(name, args)
-            case [str(name), *parts] if name in ("seq", "choice") or len(parts) == 1:
-                return _COMBINATORS[name](*(self._strategy(part, depth + 1) for part in parts))
         raise Refused(f"{spelled!r} is not a strategy over rules")
 
     def _rule(self, name: str, args: list[Any]) -> Rule:
-        namesakes = {each.fingerprint: each for called, each in self.rules if called == name}
+        namesakes = {each.function: each for called, each in self.rules if called == name}
         if not namesakes:
             raise Refused(f"there is no rule named {name!r}; pass it in rules=")
         wanted = next(self.fingerprints, None)
-        if wanted is None and len(namesakes) > 1:
+        found = [each for each in namesakes.values() if wanted in (None, each.fingerprint)]
+        if len(found) > 1:
             raise Refused(f"several rules are named {name!r}, and the step does not say which")
-        found = [each for fingerprint, each in namesakes.items() if wanted in (None, fingerprint)]
         if not found:
             raise Refused(
                 f"the rule {name!r} in rules= is not the one that made this step; to replay it "

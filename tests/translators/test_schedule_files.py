@@ -6,12 +6,14 @@ from random import Random
 import pytest
 
 import loopfold as lf
+from loopfold.adt import Const
 from loopfold.testing import random_program
 from tests.translators.rewrites.checks import nest, rewritten
 from tests.translators.rewrites.sequences import random_step
 from tests.translators.strategies.test_rules import double_by_adding, halve_factor
 
-VERSION_1 = (Path(__file__).parents[1] / "fixtures" / "schedule_v1.json").read_text()
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+VERSION_1 = (FIXTURES / "schedule_v1.json").read_text()
 
 
 def test_a_version_1_file_replays_and_dumps_as_it_was_written():
@@ -21,6 +23,20 @@ def test_a_version_1_file_replays_and_dumps_as_it_was_written():
     assert [step.tactic for step in after.history] == ["blocks", None, None, None, None]
     assert lf.dump_schedule(after.history) == VERSION_1
     assert pickle.loads(pickle.dumps(replay)) == replay
+
+
+@lf.rule
+def renumber(node: Const, old, new):
+    """The stored fingerprints are of this very text."""
+    return Const(new, node.dtype) if node.value in old else None
+
+
+def test_a_file_with_parameters_places_and_fingerprints_replays_and_dumps_as_it_was_written():
+    text = (FIXTURES / "schedule_v1_rules.json").read_text()
+    replay = lf.load_schedule(text, rules=[renumber]).unwrap()
+    after = replay(nest("for i in range(N): A[i] = X[i] * 2 * 1\nB[0] = 2")).unwrap()
+    assert after == nest("for i in range(N): A[i] = X[i] * 6\nB[0] = 5")
+    assert lf.dump_schedule(after.history) == text
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -67,6 +83,7 @@ def of_one(step):
         (of_one({"name": "simplify", "arg": []}), "the field 'arg'"),
         (of_one("simplify"), "step 1 of the schedule: a step is an object"),
         (of_one({"name": "top_down", "args": [[7]], "proved": False}), "not a strategy"),
+        (of_one({"name": "InlineTranslator", "proved": False}), "no file holds its view"),
         (VERSION_1, "no rule named 'double_by_adding'; pass it in rules="),
     ],
 )

@@ -6,7 +6,10 @@ from itertools import chain
 from typing import Any, TypeVar, cast, get_args
 
 from loopfold.adt import (
+    Alloc,
+    Barrier,
     Body,
+    Call,
     Const,
     Expr,
     If,
@@ -15,6 +18,7 @@ from loopfold.adt import (
     Refused,
     Step,
     Stmt,
+    Store,
     Var,
     postorder,
 )
@@ -22,15 +26,16 @@ from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import statements_in
 from loopfold.adt.node import Node
 from loopfold.adt.refusal import accepted
+from loopfold.adt.vector import Vector
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames, Loop, known_facts, loops_of, negation
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.strategies import families
 from loopfold.translators.strategies.combinators import at
+from loopfold.translators.strategies.families import Classes
 from loopfold.translators.strategies.strategy import Strategy
 
 T = TypeVar("T")
-_EXPRESSIONS = get_args(Expr)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,14 +71,20 @@ class LoopContext(families.Context):
                 return type(self)((*self.frames, holds), self.nest)
         return self
 
-    def barren_for(self, wanted: tuple[type, ...]) -> tuple[type, ...]:
-        unwanted = tuple(kind for kind in _EXPRESSIONS if not issubclass(kind, wanted))
-        return unwanted if unwanted == _EXPRESSIONS else tuple({Const, Var}.intersection(unwanted))
+    def kinds_for(self, wanted: Classes) -> Classes:
+        return _kinds_for(wanted)
 
-    def views(self, node: Any) -> Sequence[Any]:
-        if type(node) is Body:
-            return list(node.statements), node.statements, node
-        return (node,) if isinstance(node, Node) else ()
+    def barren_for(self, wanted: Classes) -> Classes:
+        kinds = set(_kinds_for(wanted))
+        if kinds.isdisjoint(get_args(Expr)):
+            return tuple({*get_args(Expr), Store, Alloc, Call, Barrier} - kinds)
+        return tuple({Const, Var, Alloc} - kinds)
+
+    def shown(self, node: Any, wanted: Classes) -> Any:
+        if type(node) is not Body:
+            return node
+        forms = list(node.statements), node.statements, node
+        return next(form for form in forms if isinstance(form, wanted))
 
     def fitted(self, old: Any, new: Any, rule: object) -> Any:
         if isinstance(old, Expr):
@@ -88,11 +99,17 @@ class LoopContext(families.Context):
         return body.statements[0] if isinstance(old, Stmt) and len(body.statements) == 1 else body
 
 
+@memoized
+def _kinds_for(wanted: Classes) -> Classes:
+    kinds = tuple(kind for kind in get_args(Expr | Stmt) if issubclass(kind, wanted))
+    wants_lists = any(issubclass(form, wanted) for form in (list, Vector, Body))
+    return (*kinds, Body) if wants_lists else kinds
+
+
 class _AsWritten(LoopContext):
     """A built-in rule may draw a fresh name, so each use of a statement is rewritten by itself."""
 
-    def shares(self, node: Any) -> bool:
-        return isinstance(node, Expr)
+    shared = Expr
 
 
 def rewritten(strategy: Strategy, part: T, frames: Frames = ()) -> T:

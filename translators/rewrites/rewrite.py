@@ -10,6 +10,8 @@ import numpy as np
 from returns.result import Result
 
 from loopfold.adt import Program, Refusal, Refused, Step
+from loopfold.adt.refusal import accepted
+from loopfold.translators.analyses.verify import verify
 from loopfold.translators.strategies.strategy import Rewrite as Rewrite
 from loopfold.translators.strategies.strategy import checked
 
@@ -46,9 +48,8 @@ class Primitive(Generic[P]):
         return self.__name__
 
 
-def primitive(change: Callable[Concatenate[Program, P], Program]) -> Primitive[P]:
-    """Make a rewrite of a function that takes a verified program and may raise Refused."""
-    return Primitive(change)
+primitive = Primitive
+"""Makes a rewrite of a function that takes a verified program and may raise Refused."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -64,7 +65,7 @@ class Applied(Rewrite):
         return Step(self.primitive.__name__, self.args)
 
     def __call__(self, program: Program) -> Result[Program, Refusal]:
-        return checked(self.step, self._change, program)
+        return checked(self.step, self._change, program, lambda tree: accepted(verify(tree)))
 
     def __repr__(self) -> str:
         return str(self.step)
@@ -80,7 +81,5 @@ class Applied(Rewrite):
                     raise Refused(f"{name} must be {wanted}, not {value!r}")
 
     def _change(self, program: Program) -> Program:
-        if not isinstance(program, Program):
-            raise Refused(f"expected a Program, not {type(program).__name__}")
         self.check_arguments()
         return self.primitive.change(program, *self.args)

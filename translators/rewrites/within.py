@@ -1,26 +1,27 @@
 """Confining a strategy to one loop, by showing it the loop's body as a program of its own."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from returns.result import Result
 
-from loopfold.adt import Const, DType, Map, Param, Program, Refusal, Refused, Step, Tensor
+from loopfold.adt import Body, Const, DType, Param, Program, Refusal, Refused, Stmt, Tensor
 from loopfold.adt.printer import names_in
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import (
-    Frames,
     Loop,
+    Site,
+    enclosing_loops,
     find_loop,
     known_facts,
-    loops_of,
     splice,
 )
 from loopfold.translators.analyses.variables import fresh_name, loads_in
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.rewrites.context import LoopContext
-from loopfold.translators.strategies.families import context_of
+from loopfold.translators.strategies.families import context_of, verified
 from loopfold.translators.strategies.strategy import Rewrite, Strategy, guarded, require_strategy
 
 
@@ -55,48 +56,57 @@ class Within(Rewrite):
     name: str
     rewrite: Strategy
 
-    def __call__(self, program: Program) -> Result[Program, Refusal]:
-        result = verify(program).bind(self._applied).bind(verify)
+    def __call__(self, tree: Any) -> Result[Any, Refusal]:
+        result = self._applied(tree)
         return result.alt(lambda refusal: replace(refusal, step=refusal.step or repr(self)))
 
     def __repr__(self) -> str:
         return f"within({self.name!r}, {self.rewrite!r})"
 
     @refusing
-    def _applied(self, program: Program) -> Program:
+    def _applied(self, tree: Any) -> Any:
+        if isinstance(tree, Stmt | Body):
+            loose = _Excerpt("statements", (), Body([tree]).statements, is_loose=True)
+            return LoopContext().fitted(tree, self._applied_to(loose).body, self)
+        if not isinstance(tree, Program):
+            raise Refused(f"expected a Program or a statement, not {type(tree).__name__}")
+        return verified(self._applied_to(verified(tree)))
+
+    def _applied_to(self, program: Program) -> Program:
         site = find_loop(program, self.name)
-        loop = site.statement
-        assert isinstance(loop, Map)
-        known = program.frames if isinstance(program, _Excerpt) else known_facts(program)
-        around = site.frames[len(known_facts(program)) :]
-        before = _excerpt(program, loop, (*known, *around, Loop(loop.var, loop.start, loop.stop)))
+        before = _excerpt(program, site)
         after = accepted(guarded(self.rewrite)(before))
         if (after.params, after.assumes) != (before.params, before.assumes):
             raise Refused(f"it would change more than the body of loop {self.name}")
-        changed = splice(program, site.path, [replace(loop, body=after.body)])
-        return replace(changed, history=(*program.history, *map(self._confined, after.history)))
-
-    def _confined(self, step: Step) -> Step:
-        return replace(step, name="within", args=(self.name, (step.name, *step.args)))
+        changed = splice(program, site.path, [site.loop.with_body(after.body)])
+        steps = (replace(step, name="within", args=(self.name, step)) for step in after.history)
+        return replace(changed, history=(*program.history, *steps))
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class _Excerpt(Program):
-    frames: Frames = ()
+    context: LoopContext = LoopContext()  # noqa: RUF009
+    is_loose: bool = False
+    """Whether it comes from a statement that is in no program, and so goes unverified."""
 
 
-@context_of.register
-def _where_it_came_from(excerpt: _Excerpt) -> LoopContext:
-    return LoopContext(excerpt.frames)
+context_of.register(_Excerpt, lambda excerpt: excerpt.context)
+verified.register(_Excerpt, lambda part: part if part.is_loose else accepted(verify(part)))
 
 
-def _excerpt(program: Program, loop: Map, frames: Frames) -> _Excerpt:
+def _excerpt(program: Program, site: Site) -> _Excerpt:
     """A loop's body as a program: outer tensors are parameters, and outer variables are sizes."""
+    loop, outside = site.loop, context_of(program)
+    assert isinstance(outside, LoopContext)
+    around = site.frames[len(known_facts(program)) :]
+    frames = (*outside.frames, *around, Loop(loop.var, loop.start, loop.stop))
+    nest = (*outside.nest, *(each.loop for each in enclosing_loops(program, site)), loop)
     own = {param.tensor for param in program.params}
     outer = [Param(t, "inout") for t in sorted(touches(loop) - own, key=lambda t: t.name)]
     # A symbol has to appear in the signature, and as a stride it may have any value.
-    variables = tuple(each.var for each in loops_of(frames))
+    variables = tuple(each.var for each in nest)
     name = fresh_name("variables", names_in(program))
     symbols = Param(Tensor(name, DType.I64, (Const(1),) * len(variables), variables))
     facts = tuple(fact for fact in conditions_of(frames) if not loads_in(fact))
-    return _Excerpt(program.name, (*program.params, *outer, symbols), loop.body, facts, frames)
+    params, is_loose = (*program.params, *outer, symbols), getattr(program, "is_loose", False)
+    return _Excerpt(program.name, params, loop.body, facts, LoopContext(frames, nest), is_loose)

@@ -4,17 +4,17 @@ Each is defined once, over plain functions. Those functions act on a whole tree,
 traversal on one node, and the definition cannot tell which.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce, wraps
+from functools import wraps
 from inspect import signature
 from typing import Any, Concatenate, ParamSpec
 
 from returns.pipeline import is_successful
 from returns.result import Success
 
-from loopfold.adt import Refusal
-from loopfold.adt.refusal import Failure, accepted, refusing
+from loopfold.adt import Refusal, Refused, Step
+from loopfold.adt.refusal import Failure
 from loopfold.translators.strategies.families import Context, verified
 from loopfold.translators.strategies.progress import is_same, settled
 from loopfold.translators.strategies.strategy import (
@@ -38,12 +38,11 @@ class Combination(Local):
     parts: tuple[Any, ...]
 
     def __call__(self, tree: Any) -> Outcome:
-        result = self._on_whole(tree)
+        try:
+            result: Outcome = self.combinator.definition(verified(tree), *map(guarded, self.parts))
+        except Refused as refused:
+            result = Failure(refused.refusal)
         return result.alt(lambda refusal: replace(refusal, step=refusal.step or repr(self)))
-
-    @refusing
-    def _on_whole(self, tree: Any) -> Any:
-        return accepted(self.combinator.definition(verified(tree), *map(guarded, self.parts)))
 
     def __repr__(self) -> str:
         return f"{self.combinator.__name__}({', '.join(map(repr, self.parts))})"
@@ -52,12 +51,11 @@ class Combination(Local):
         definition, parts = self.combinator.definition, [at(p, context) for p in self.parts]
         return lambda node: definition(node, *parts)
 
-    def leaves(self) -> Iterator[Any]:
-        for part in self.parts:
-            yield from part.leaves() if isinstance(part, Local) else [part]
-
-    def spelled(self) -> tuple[Hashable, ...]:
-        return self.combinator.__name__, *map(_spelled, self.parts)
+    @property
+    def step(self) -> Step:
+        parts = [each.step if isinstance(each, Local) else Step(repr(each)) for each in self.parts]
+        fingerprints = tuple(digest for part in parts for digest in part.fingerprints)
+        return Step(self.combinator.__name__, tuple(parts), proved=False, fingerprints=fingerprints)
 
     @classmethod
     def defined_by(cls, definition: Callable[Concatenate[Any, P], Any]) -> Callable[P, Rewrite]:
@@ -76,9 +74,11 @@ class Combination(Local):
         return combine
 
 
-def _spelled(part: Strategy) -> Hashable:
-    name, *args = part.spelled() if isinstance(part, Local) else [repr(part)]
-    return (name, *args) if args else name
+def leaves(strategy: Strategy) -> list[Any]:
+    """The rules and other strategies that one is made of."""
+    if not isinstance(strategy, Combination):
+        return [strategy]
+    return [leaf for part in strategy.parts for leaf in leaves(part)]
 
 
 def at(strategy: Strategy, context: Context) -> Strategy:
@@ -98,8 +98,10 @@ def seq(tree: Any, *rewrites: Strategy) -> Outcome:
     >>> lf.seq(lf.split("i", 4), lf.attempt(lf.vectorize("i_i")))
     seq(split('i', 4), attempt(vectorize('i_i')))
     """
-    start: Outcome = Success(tree)
-    return reduce(lambda result, rewrite: result.bind(rewrite), rewrites, start)
+    result: Outcome = Success(tree)
+    for rewrite in rewrites:
+        result = result.bind(rewrite)
+    return result
 
 
 @combinator
@@ -142,5 +144,4 @@ def choice(tree: Any, *rewrites: Strategy) -> Outcome:
 
 def _matched_nowhere(strategy: Strategy, before: Any, after: Any) -> bool:
     """On a whole tree rules always succeed, so there a lack of change stands for a refusal."""
-    is_rules = isinstance(strategy, Local) and all(isinstance(x, Local) for x in strategy.leaves())
-    return is_rules and is_same(before, after)
+    return all(isinstance(leaf, Local) for leaf in leaves(strategy)) and is_same(before, after)

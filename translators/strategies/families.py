@@ -5,30 +5,35 @@ Loop programs register their own in `rewrites/context.py`.
 
 from collections.abc import Sequence
 from functools import singledispatch
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from loopfold.adt import Refused, Step, postorder
 from loopfold.adt.tree import is_tree
+
+Classes = tuple[type, ...]
 
 
 class Context:
     """Where a node stands. For a tree in general, nothing is known there."""
 
+    shared: ClassVar[Any] = object
+    """The nodes for which one rewriting stands for every use."""
+
     def inside(self, node: Any, earlier: Sequence[Any]) -> Self:
         """Where the child of a node stands that comes after the `earlier` ones."""
         return self
 
-    def barren_for(self, wanted: tuple[type, ...]) -> tuple[type, ...]:
-        """The classes of node that hold nothing for rules which ask for these classes."""
+    def kinds_for(self, wanted: Classes) -> Classes:
+        """The classes of node that are shown to a rule which asks for these classes."""
+        return wanted
+
+    def barren_for(self, wanted: Classes) -> Classes:
+        """The classes of node in which such a rule finds nothing, at any depth."""
         return ()
 
-    def shares(self, node: Any) -> bool:
-        """Whether what became of a node stands for every use of it."""
-        return True
-
-    def views(self, node: Any) -> Sequence[Any]:
-        """The forms in which a rule may be shown a node. It gets the first that it asks for."""
-        return (node,)
+    def shown(self, node: Any, wanted: Classes) -> Any:
+        """A node in the form that the rule asks for."""
+        return node
 
     def fitted(self, old: Any, new: Any, rule: object) -> Any:
         """What a rule gave for a node, as a node that can take its place. Raises Refused."""

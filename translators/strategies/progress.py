@@ -16,18 +16,14 @@ def _most_growth(size: int) -> int:
     return _SPARE_NODES + 16 * size
 
 
-class Budget:
-    """How deep and how long a traversal of one tree may go before it is taken to have run away."""
+def require_progress(size: Callable[[], int], depth: int, visits: int) -> None:
+    """Refuse a traversal that has gone deeper or longer than the size of its tree can explain."""
 
-    def __init__(self, tree: Any) -> None:
-        self._unmeasured, self._limit, self._visits = [tree], _SPARE_NODES, 0
+    def is_too_far(size: int) -> bool:
+        return depth > _SPARE_NODES + 2 * size or visits > _VISITS_A_NODE * _most_growth(size)
 
-    def allows(self, depth: int) -> bool:
-        """Count one more visit. Most traversals end before their tree needs measuring."""
-        self._visits += 1
-        if self._visits > _SPARE_NODES and self._unmeasured:
-            self._limit = _most_growth(size_of(self._unmeasured.pop()))
-        return depth <= self._limit and self._visits <= _VISITS_A_NODE * self._limit
+    if is_too_far(0) and is_too_far(size()):  # Most end before their tree needs measuring.
+        raise Refused("runaway growth or a cycle: the rules keep matching in what they have made")
 
 
 def settled(start: Any, step: Callable[[Any], Any]) -> Any:

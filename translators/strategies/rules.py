@@ -1,7 +1,7 @@
 """A rule: a function that looks at one node, and returns its replacement or None."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache, partial, update_wrapper
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
@@ -9,10 +9,10 @@ from typing import Any, Union, get_args, get_origin
 import numpy as np
 from returns.result import Result, Success
 
-from loopfold.adt import Program, Tree
+from loopfold.adt import Program, Step, Tree
 from loopfold.adt.interning import strict_key
 from loopfold.adt.tree import is_tree
-from loopfold.translators.strategies.families import Context
+from loopfold.translators.strategies.families import Classes, Context
 from loopfold.translators.strategies.fingerprints import fingerprint_of
 from loopfold.translators.strategies.progress import is_same
 from loopfold.translators.strategies.strategy import NO_MATCH, Local, Outcome, Strategy, checked
@@ -57,14 +57,11 @@ class Rule(Local):
         keywords: dict[str, Any] = {"context": context} if self.wants_context else {}
         keywords.update(zip(self.parameters, self.args, strict=False))
         function = partial(self.function, **keywords) if keywords else self.function
-        views, wanted = context.views, self.wanted
+        kinds = context.kinds_for(self.wanted)
 
         def apply(node: Any) -> Outcome:
-            for view in views(node):
-                if isinstance(view, wanted):
-                    found = function(view)
-                    return NO_MATCH if found is None else self._outcome(node, found, context)
-            return NO_MATCH
+            found = function(context.shown(node, self.wanted)) if isinstance(node, kinds) else None
+            return NO_MATCH if found is None else self._outcome(node, found, context)
 
         return apply
 
@@ -79,14 +76,12 @@ class Rule(Local):
         """What tells it from another rule of its name. It is taken before the rule first runs."""
         return self._fingerprint()
 
-    def leaves(self) -> Iterator["Rule"]:
-        yield self
-
-    def spelled(self) -> tuple[Hashable, ...]:
-        return self.__name__, *self.args
+    @property
+    def step(self) -> Step:
+        return Step(self.__name__, self.args, proved=False, fingerprints=(self.fingerprint,))
 
     def __repr__(self) -> str:
-        return self.__name__ + (f"({', '.join(map(repr, self.args))})" if self.args else "")
+        return str(Step(self.__name__, self.args)) if self.args else self.__name__
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Rule):
@@ -113,9 +108,7 @@ def frozen(argument: Any) -> Any:
     return argument.item() if isinstance(argument, np.integer | np.float64 | np.str_) else argument
 
 
-def _parameters_of(
-    function: Callable[..., Any],
-) -> tuple[tuple[type, ...], dict[str, inspect.Parameter]]:
+def _parameters_of(function: Callable[..., Any]) -> tuple[Classes, dict[str, inspect.Parameter]]:
     """The classes that the first parameter asks for, and the other parameters."""
     try:
         parameters = inspect.signature(function, eval_str=True).parameters

@@ -1,7 +1,7 @@
 """A strategy is a function from a tree to a Result: a new tree, or the reason why there is none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, overload
 
@@ -13,11 +13,10 @@ from loopfold.translators.strategies.families import Context, recorded, verified
 
 Outcome = Result[Any, Refusal]
 Strategy = Callable[[Any], Outcome]
+Change = Callable[[Any], Any]
 
 NO_MATCH: Outcome = Failure(Refusal(reason="no rule matches"))
 """Most rules fail at most nodes, so they all share one refusal."""
-
-_verify = refusing(verified)
 
 
 class Rewrite(ABC):
@@ -39,27 +38,16 @@ class Local(Rewrite):
     def at(self, context: Context) -> Strategy:
         """The rewrite as it acts on a node that stands there. Refused, if raised, ends all."""
 
-    @abstractmethod
-    def leaves(self) -> Iterator[Any]:
-        """The rules and other strategies that it is made of, from left to right."""
-
-    @abstractmethod
-    def spelled(self) -> tuple[Hashable, ...]:
-        """Its name and its arguments."""
-
     @property
+    @abstractmethod
     def step(self) -> Step:
         """How a history records it."""
-        name, *args = self.spelled()
-        rules: list[Any] = [leaf for leaf in self.leaves() if isinstance(leaf, Local)]
-        fingerprints = tuple(each.fingerprint for each in rules)
-        return Step(str(name), tuple(args), proved=False, fingerprints=fingerprints)
 
 
-def checked(step: Step, change: Callable[[Any], Any], tree: Any) -> Outcome:
+def checked(step: Step, change: Change, tree: Any, check: Change = verified) -> Outcome:
     """Make a change between two checks of the tree, and record it or sign its refusal."""
     try:
-        return Success(recorded(tree, step, verified(change(verified(tree)))))
+        return Success(recorded(tree, step, check(change(check(tree)))))
     except Refused as refused:
         return Failure(replace(refused.refusal, step=str(step)))
 
@@ -72,7 +60,7 @@ def guarded(strategy: Strategy) -> Strategy:
         if not isinstance(result, Result):
             name = getattr(strategy, "__name__", strategy)
             raise TypeError(f"{name} must return a Result, not {type(result).__name__}")
-        return result.lash(_as_refusal).bind(_verify)
+        return result.lash(_as_refusal).bind(refusing(verified))
 
     return strategy if isinstance(strategy, Rewrite) else checking
 

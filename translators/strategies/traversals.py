@@ -6,7 +6,7 @@ call itself, so that depth is no limit and a shared node is rewritten once.
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from returns.result import Success
@@ -14,9 +14,9 @@ from returns.result import Success
 from loopfold.adt import Program, Refused
 from loopfold.adt.refusal import accepted
 from loopfold.adt.tree import with_children
-from loopfold.translators.strategies.combinators import Combination, at, seq
-from loopfold.translators.strategies.families import Context, context_of
-from loopfold.translators.strategies.progress import Budget, is_same
+from loopfold.translators.strategies.combinators import Combination, at, leaves, seq
+from loopfold.translators.strategies.families import Classes, Context, context_of, size_of
+from loopfold.translators.strategies.progress import is_same, require_progress
 from loopfold.translators.strategies.strategy import (
     NO_MATCH,
     Local,
@@ -29,11 +29,14 @@ from loopfold.translators.strategies.strategy import (
 Descent = Generator[tuple["Visitor", Any], Any, Any]
 """Yields a node to rewrite in the same way, is sent what that became, and returns its own."""
 
+_UNFINISHED = object()
+_VISITS_A_CHECK = 512
+
 
 class Visitor:
     """A strategy at work in one context, and what has become of the nodes there."""
 
-    def __init__(self, traversal: "Traversal", context: Context, barren: tuple[type, ...]) -> None:
+    def __init__(self, traversal: "Traversal", context: Context, barren: Classes) -> None:
         self._traversal, self.context, self._barren = traversal, context, barren
         self.apply = at(traversal.parts[0], context)
         self.results: dict[int, tuple[Any, Any]] = {}
@@ -74,7 +77,7 @@ class Traversal(Combination):
 
     def __call__(self, tree: Any) -> Outcome:
         (part,) = self.parts
-        if all(_acts_on_nodes(leaf, tree) for leaf in self.leaves()):
+        if all(_acts_on_nodes(leaf, tree) for leaf in leaves(self)):
             return checked(self.step, self.on_root, tree)
         if type(part) is Combination:
             return replace(part, parts=tuple(map(self.combinator, part.parts)))(tree)
@@ -83,7 +86,7 @@ class Traversal(Combination):
     @cached_property
     def wants_context(self) -> bool:
         """Whether any of its rules asks where it stands."""
-        return any(getattr(leaf, "wants_context", False) for leaf in self.leaves())
+        return any(getattr(leaf, "wants_context", False) for leaf in leaves(self))
 
     def on_root(self, root: Any) -> Any:
         """The rewritten tree, unchecked. Raises Refused."""
@@ -93,26 +96,27 @@ class Traversal(Combination):
         return partial(self._descend, context)
 
     def _descend(self, context: Context, root: Any) -> Outcome:
-        wanted = tuple(k for leaf in self.leaves() for k in getattr(leaf, "wanted", [object]))
+        wanted = tuple(k for leaf in leaves(self) for k in getattr(leaf, "wanted", [object]))
         visitor = Visitor(self, context, context.barren_for(wanted))
-        definition, budget, result = self.combinator.definition, Budget(root), None
-        stack = [(root, visitor, definition(root, visitor))]
+        definition, size = self.combinator.definition, cache(partial(size_of, root))
+        stack, result, visits = [(root, visitor, definition(root, visitor))], None, 0
         while stack:
             try:
                 visitor, node = stack[-1][2].send(result)
             except StopIteration as finished:
                 node, visitor, _ = stack.pop()
                 visitor.remember(node, result := finished.value)
-                if not visitor.context.shares(node):
+                if not isinstance(node, visitor.context.shared):
                     del visitor.results[id(node)]
                 continue
-            if not budget.allows(depth=len(stack)):
-                raise Refused("runaway growth: the rules keep matching in what they have just made")
-            if id(node) in visitor.results:
-                _, result = visitor.results[id(node)]
-            else:
+            if (visits := visits + 1) % _VISITS_A_CHECK == 0:
+                require_progress(size, len(stack), visits)
+            if id(node) not in visitor.results:
+                visitor.remember(node, _UNFINISHED)
                 stack.append((node, visitor, definition(node, visitor)))
                 result = None
+            elif (result := visitor.results[id(node)][1]) is _UNFINISHED:
+                raise Refused("a cycle: rewriting a node comes back to that node")
         return NO_MATCH if result is None else Success(result)
 
 
@@ -165,4 +169,8 @@ def innermost(node: Any, rules: Visitor) -> Descent:
     """
     node = yield from rules.all(node)
     new = rules.attempt(node)
-    return node if is_same(new, node) else (yield rules, new)
+    if not is_same(new, node):
+        return (yield rules, new)
+    if isinstance(node, rules.context.shared):
+        rules.remember(node, node)  # It is likely to be part of what takes its parent's place.
+    return node

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
+from pyrsistent import pmap, pset
 from returns.pipeline import flow
 from returns.pointfree import bind, lash
 from returns.result import Failure, Success
@@ -62,7 +63,7 @@ def test_each_traversal_has_its_order(make):
     assert shown(lf.top_down(add_up)(tree)) == "(3+7)"
     assert shown(lf.bottom_up(add_up)(tree)) == shown(add_up(tree)) == "10"
     assert shown(lf.repeat(lf.once(add_up))(tree)) == "10"
-    assert str(lf.once(distribute)(tree).failure()) == "once('distribute'): no rule matches"
+    assert str(lf.once(distribute)(tree).failure()) == "once(distribute): no rule matches"
 
 
 def test_innermost_reaches_a_normal_form(make):
@@ -130,3 +131,33 @@ def test_a_bare_statement_is_rewritten_unverified():
         return loop.body * 2
 
     assert open_twice(Map(Var("i"), 0, 4, "serial", [store])).unwrap() is Body([store, store])
+
+
+def test_within_rewrites_a_bare_statement_in_its_context():
+    @lf.rule
+    def count_loops(store: Store, context):
+        return Store(store.tensor, (Var("undefined"),), len(context.loops))
+
+    def loops(index, value):
+        tensor = Tensor("A", "i64", (4,))
+        inner = Map(Var("j"), 0, Var("N"), "serial", [Store(tensor, (index,), value)])
+        return Map(Var("i"), 0, 9, "serial", [Store(tensor, (Var("i"),), 0), inner])
+
+    assert lf.within("j", count_loops)(loops(0, 0)).unwrap() is loops(Var("undefined"), 2)
+    assert "not defined" in lf.within("j", lf.simplify())(loops(0, 0)).failure().reason
+
+
+def test_innermost_names_a_cycle():
+    swap = lf.rule(lambda node: node.rebuild(node.parts[::-1]))
+    assert lf.innermost(swap)(Term("+", (Term(1), Term(2)))).failure().reason.startswith("a cycle")
+
+
+def test_persistent_maps_and_sets_in_fields_keep_their_types():
+    for holding in (lambda value: pmap({"a": value}), lambda value: pset([value])):
+        assert Term(holding(1)) is Term(holding(1)) is not Term(holding(1.0))
+
+
+@pytest.mark.parametrize("role", [3, lf.Sequential, lf.Loads("x")])
+def test_a_view_that_gives_no_role_is_named(role):
+    with pytest.raises(TypeError, match=r"a role or None|takes a Place"):
+        lf.InlineTranslator(lambda node: role)(Term(1))

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import runpy
 import subprocess
 import sys
 
@@ -71,6 +72,43 @@ def test_a_rule_is_known_again_in_another_process():
     assert printed.strip() == changing(2).fingerprint
 
 
+RULE_FILE = """
+import loopfold as lf
+from loopfold.adt import Const
+calls, log, NEW = {calls}, [{calls}], {new}
+@lf.rule
+def to_new(node: Const):  # {calls}
+    global calls
+    calls += 1
+    log.append(node)
+    return Const(NEW {sign} 1, node.dtype) if node.value == 2 else None
+"""
+
+
+def test_a_rule_is_known_by_its_syntax_and_constants_and_not_by_its_counters(tmp_path):
+    def written(calls, new, sign):
+        path = tmp_path / f"rules{len(list(tmp_path.iterdir()))}.py"
+        path.write_text(RULE_FILE.format(calls=calls, new=new, sign=sign))
+        return runpy.run_path(str(path))["to_new"]
+
+    after = written(0, 8, "+")(PROGRAM).unwrap()
+    assert replayed(after, [written(5, 8, "+")]).unwrap() == after
+    for other in (written(0, 7, "+"), written(0, 8, "-")):
+        assert "not the one" in replayed(after, [other]).failure().reason
+
+
+def test_rules_that_no_source_singles_out_are_told_apart():
+    sourceless = eval("lambda node: None"), eval("lambda node: node")
+    on_one_line = (lambda node: None), (lambda node: node)
+    for first, second in (sourceless, on_one_line):
+        assert lf.rule(first).fingerprint != lf.rule(second).fingerprint
+
+
+def test_a_history_prints_strategies_as_they_are_written():
+    strategy = lf.within("i", lf.once(lf.choice(change((2,), 5), changing(3))))
+    assert str(strategy(PROGRAM).unwrap().history[0]) == repr(strategy)
+
+
 def test_a_rule_sees_the_whole_loops_around_it():
     @lf.rule
     def count_threaded_loops(store: Store, context):
@@ -79,3 +117,5 @@ def test_a_rule_sees_the_whole_loops_around_it():
 
     text = "for i in parallel(N):\n for j in range(2): A[i] = {}\nB[0] = {}"
     assert count_threaded_loops(nest(text.format(7, 7))).unwrap() == nest(text.format(1, 0))
+    confined = lf.within("j", count_threaded_loops)
+    assert confined(nest(text.format(7, 7))).unwrap() == nest(text.format(1, 7))
