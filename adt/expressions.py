@@ -165,9 +165,9 @@ def _position(given: Expr | int, size: Expr) -> Expr:
     if index.dtype.kind not in "iu":
         raise TypeError(f"an index must be an integer, not the {index.dtype} `{index}`")
     if not isinstance(given, Expr) and given < 0:
-        if not isinstance(size, Const):
-            return size - -int(given)
-        return Const(range(int(size.value))[given])
+        if isinstance(size, Const) and size.value < -int(given):
+            raise IndexError(f"index {given} is out of bounds for size {size}")
+        return Const(size.value + int(given)) if isinstance(size, Const) else size - -int(given)
     return cast(index, DType.I64)
 
 

@@ -21,20 +21,16 @@ from loopfold.adt.vector import Vector
 
 C = TypeVar("C")
 _PVector: Any = type(pvector())
+_SEQUENCES = tuple, _PVector
 _LONGEST_REPR = 2000
 _OWN_KEYS: set[type] = {str, int, type(None)}
 """The classes whose `==` is strict already. Those made by `@data` join them."""
 _living: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 _lock = threading.RLock()
-
-
-def _renew_lock() -> None:
-    """A forked child must not wait for a thread that it does not have."""
-    global _lock
-    _lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
+# A forked child must not wait for a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
@@ -117,7 +113,7 @@ def strict_key(value: Any) -> Any:
         return kind, value.hex(), math.copysign(1.0, value)
     if is_tree(value):
         return kind, id(value)  # Written by hand: its own hash may recurse, or be missing.
-    if isinstance(value, tuple | _PVector):
+    if isinstance(value, _SEQUENCES):
         return kind, strict_key(tuple(value))
     if isinstance(value, frozenset | PSet | PMap):
         return kind, frozenset(map(strict_key, value.items() if isinstance(value, PMap) else value))
@@ -133,7 +129,7 @@ def is_interned(value: object) -> bool:
 
 def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     """A field with `change` applied to each item, through any sequences."""
-    if is_tree(value) or not isinstance(value, tuple | _PVector):
+    if not isinstance(value, _SEQUENCES) or is_tree(value):
         return change(value)
     return _like(value, [_mapped(item, change) for item in value])
 
@@ -174,7 +170,7 @@ def _rebuild(node: Any, children: Sequence[Any]) -> Any:
 
 
 def _is_list_of_trees(value: Any) -> bool:
-    return isinstance(value, tuple | _PVector) and all(map(is_tree, value))
+    return isinstance(value, _SEQUENCES) and all(map(is_tree, value))
 
 
 class _Verbatim(str):

@@ -69,3 +69,8 @@ def test_unwrapping_a_refusal_shows_it():
         pickle.loads(pickle.dumps(refused)).unwrap()
     assert str(pickle.loads(pickle.dumps(raised.value))) == str(refused.failure())
     assert Failure(refused.failure()) == refused == Failure(refused.failure())
+
+
+def test_an_index_from_the_end_stays_inside_the_tensor():
+    with pytest.raises(IndexError, match="index -5 is out of bounds for size 4"):
+        Tensor("A", "f32", (4,))[-5]

@@ -124,13 +124,8 @@ def rewritten(strategy: Strategy, part: T, frames: Frames = ()) -> T:
 
 
 @families.context_of.register
-def _nothing_known(part: Node) -> LoopContext:
-    return LoopContext()
-
-
-@families.context_of.register
-def _facts_about_sizes(program: Program) -> LoopContext:
-    return LoopContext(known_facts(program))
+def _around(tree: Node | Program) -> LoopContext:
+    return LoopContext(known_facts(tree) if isinstance(tree, Program) else ())
 
 
 @families.verified.register

@@ -32,7 +32,7 @@ class Rule(Local):
         self.function, self._fingerprint = function, cache(partial(fingerprint_of, function))
         self.wanted, others = _parameters_of(function)
         self.wants_context = others.pop("context", None) is not None
-        self.parameters, self._signature = tuple(others), inspect.Signature([*others.values()])
+        self.parameters = others
         self.needs_arguments = any(each.default is each.empty for each in others.values())
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
@@ -42,7 +42,7 @@ class Rule(Local):
         is_one_tree = len(args) == 1 and not keywords and is_tree(args[0])
         if not self.needs_arguments and (is_one_tree or self.args or not self.parameters):
             return checked(self.step, Traversal(bottom_up, (self,)).on_root, *args, **keywords)
-        bound = self._signature.bind(*args, **keywords)
+        bound = inspect.Signature([*self.parameters.values()]).bind(*args, **keywords)
         bound.apply_defaults()
         return self.given(bound.arguments.values())
 
