@@ -26,11 +26,11 @@ from loopfold.adt import (
 )
 from loopfold.adt.index import add, constant
 from loopfold.adt.library import works_by_element
-from loopfold.adt.printer import names_in
 from loopfold.adt.tree import transform
 from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.sites import Site, inside, top_level, walk
-from loopfold.translators.analyses.variables import fresh_name, substitute
+from loopfold.translators.analyses.variables import substitute
+from loopfold.translators.rewrites.editing.scopes import Names
 
 Axis = tuple[Tensor, int]
 _ALONG_ONE_AXIS = ("sort", "argsort", "cumsum", "cumprod")
@@ -127,17 +127,12 @@ class Chunked(NamedTuple):
 
 def for_one_chunk(dimensions: Dimensions, chunks: Mapping[Hashable, Collection[int]]) -> Chunked:
     """Cut these independent dimensions down to a chunk, which has one of the given lengths."""
-    program, taken = dimensions.program, set(names_in(dimensions.program))
-
-    def named(hint: str) -> str:
-        taken.add(name := fresh_name(hint, taken))
-        return name
-
+    program, names = dimensions.program, Names(dimensions.program)
     lengths: dict[Hashable, Expr] = {
-        dimension: Var(named("length")) if len(set(each)) > 1 else Const(max(each))
+        dimension: names.var("length") if len(set(each)) > 1 else Const(max(each))
         for dimension, each in chunks.items()
     }
-    starts = {dimension: Tensor(named("start"), DType.I64) for dimension in chunks}
+    starts = {dimension: Tensor(names.fresh("start"), DType.I64) for dimension in chunks}
 
     def cut(tensor: Tensor) -> Tensor:
         places = (dimensions.of((tensor, axis)) for axis in range(len(tensor.shape)))

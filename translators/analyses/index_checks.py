@@ -23,8 +23,8 @@ def check_bounds(access: Access) -> None:
     if access.indices is None:
         return
     doubtful = unproved_limits(access.indices, access.tensor.shape, access.frames)
-    if doubtful and (where := _where_broken(doubtful, access.frames)) is not None:
-        raise Refused(f"{Load(access.tensor, access.indices)} lies outside {access.tensor}{where}")
+    if doubtful and (place := _where_broken(doubtful, access.frames)) is not None:
+        raise Refused(f"{Load(access.tensor, access.indices)} lies outside {access.tensor}{place}")
 
 
 @memoized

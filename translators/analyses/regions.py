@@ -76,9 +76,8 @@ class Region:
         for place, meaning in enumerate(region._parameters()):
             if isinstance(meaning, Var) and meaning in names:
                 points = points.set_dim_name(_PARAM, place, isl_name(names[meaning]))
-        return Region(
-            points, {**self.meanings, **{isl_name(v): v for v in names.values()}}, region.exact
-        )
+        meanings = {isl_name(var): var for var in names.values()}
+        return Region(points, {**self.meanings, **meanings}, region.exact)
 
     def hull(self) -> Region:
         """A convex region around this one, bounded by its own kinds of constraint."""

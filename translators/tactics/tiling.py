@@ -31,12 +31,12 @@ def tile_stencils(program: Program, site: Site, estimates: Estimates) -> Strateg
     if not chain:
         return None
     row_bytes = sum(map(estimates.nbytes, chain)) // estimates.extent(site)
-    rows = _power_of_two(min(CACHE_BYTES // max(row_bytes, 1), MOST_ROWS))
+    rows = _power_of_two_within(min(CACHE_BYTES // max(row_bytes, 1), MOST_ROWS))
     inner, nest = list(inner_loops(site)), from_the_end(program, site)
     if rows >= FEWEST_ROWS or len(inner) != 1:
         return seq(step(split, site, max(rows, FEWEST_ROWS)), _compute_in_tiles(chain, nest, 0))
     columns = estimates.extent(inner[0]) * CACHE_BYTES // (row_bytes * FEWEST_ROWS)
-    width = max(_power_of_two(columns), FEWEST_ROWS)
+    width = max(_power_of_two_within(columns), FEWEST_ROWS)
     return seq(step(tile, site, inner[0], FEWEST_ROWS, width), _compute_in_tiles(chain, nest, 1))
 
 
@@ -86,7 +86,7 @@ def _reads_of(sites: list[Site]) -> set[Tensor]:
     return {tensor for site in sites for tensor in reads(site.statement)}
 
 
-def _power_of_two(limit: int) -> int:
+def _power_of_two_within(limit: int) -> int:
     return 1 << max(limit.bit_length() - 1, 0)
 
 

@@ -143,8 +143,8 @@ def _tests(
     statement: Stmt, var: Var, typical: Callable[[Expr], int], is_alone: bool
 ) -> Iterator[tuple[Expr, bool]]:
     """Inequalities that should hold in the main part, and whether nothing runs unless they do."""
-    guards_all = is_alone and isinstance(statement, If) and not statement.otherwise
-    needed = conjuncts(statement.cond) if guards_all and isinstance(statement, If) else []
+    guard = statement if is_alone and isinstance(statement, If) else None
+    needed = conjuncts(guard.cond) if guard and not guard.otherwise else []
     for node in postorder(*own_expressions(statement)):
         match node:
             case OpCall(op, (a, b)) if op in (*COMPARISONS, "minimum", "maximum"):

@@ -61,9 +61,8 @@ def shrunk(program: Program, lives: Iterable[Lifetime]) -> Program:
         if not life.uses:
             gone.add(site.path)
             continue
-        frames = (
-            site.frames if site.statement.scope == "shared" else _least_scope(life, site.frames)
-        )
+        scope = site.statement.scope
+        frames = site.frames if scope == "shared" else _least_scope(life, site.frames)
         box = box_around(old, life.uses, frames)
         if box.shape == old.shape or any(use.indices is None for use in life.uses):
             new = old
@@ -74,7 +73,7 @@ def shrunk(program: Program, lives: Iterable[Lifetime]) -> Program:
         deeper = len(frames) - len(site.frames)
         if deeper or new is not old:
             place = life.uses[0].site.path[: len(site.path) + deeper] if deeper else site.path
-            arrivals.setdefault(place, []).append(Alloc(new, site.statement.scope))
+            arrivals.setdefault(place, []).append(Alloc(new, scope))
             gone.add(site.path)
     edits = (
         (path, partial(_changed, arrivals.get(path, []), users.get(path, {}), path in gone))
