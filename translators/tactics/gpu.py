@@ -17,13 +17,7 @@ from loopfold.translators.lowering.gpu.plan import MOST_THREADS, SHARED_BYTES, W
 from loopfold.translators.rewrites import bind, compute_at, fuse, reorder, split, unroll, vectorize
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import (
-    at_each,
-    from_the_end,
-    inner_loops,
-    is_near,
-    step,
-)
+from loopfold.translators.tactics.steps import at_each, from_the_end, inner_loops, is_near, step
 from loopfold.translators.tactics.tiling import private_producers
 
 BLOCK, ACCESS_BYTES = 256, 16

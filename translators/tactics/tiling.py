@@ -11,12 +11,7 @@ from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
-from loopfold.translators.tactics.steps import (
-    at_each,
-    from_the_end,
-    inner_loops,
-    step,
-)
+from loopfold.translators.tactics.steps import at_each, from_the_end, inner_loops, step
 
 LONGEST_CHAIN = 6  # Each stage widens the border that neighbouring tiles both compute.
 FEWEST_ROWS, MOST_ROWS = 16, 4096

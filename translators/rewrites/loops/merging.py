@@ -2,17 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from loopfold.adt import (
-    Const,
-    Expr,
-    If,
-    Map,
-    OpCall,
-    Program,
-    Refused,
-    Stmt,
-    index,
-)
+from loopfold.adt import Const, Expr, If, Map, OpCall, Program, Refused, Stmt, index
 from loopfold.translators.analyses.accesses import accesses, reads, touches, writes
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.sites import (

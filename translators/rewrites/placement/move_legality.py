@@ -9,10 +9,7 @@ from loopfold.adt.index import FALSE, all_of
 from loopfold.translators.analyses.accesses import Access, accesses, touches
 from loopfold.translators.analyses.dataflow import common_frames, in_order, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict, primed
-from loopfold.translators.analyses.sites import (
-    Frames,
-    variables_of,
-)
+from loopfold.translators.analyses.sites import Frames, variables_of
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, iterations_of
 from loopfold.translators.rewrites.placement.moving_stores import Move, Plan, without_visitors
 

@@ -8,11 +8,7 @@ from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.bounding_boxes import box_around
 from loopfold.translators.analyses.dataflow import around, exposed, is_exposed, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
-from loopfold.translators.analyses.footprints import (
-    at_any_size,
-    enclosure,
-    touched,
-)
+from loopfold.translators.analyses.footprints import at_any_size, enclosure, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor
 from loopfold.translators.analyses.regions import Region, union, within
 from loopfold.translators.analyses.sites import (
