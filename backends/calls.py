@@ -11,7 +11,7 @@ import numpy as np
 
 from loopfold.adt import Call, Program, Refused
 from loopfold.adt.library import FUNCTIONS, TAKE_A_LIST, named_function, named_ufunc, with_operands
-from loopfold.translators.analyses.sites import top_level, walk
+from loopfold.adt.nesting import statements_in
 
 _WRITING_KEYWORDS = ("out", "overwrite_input")
 
@@ -29,9 +29,9 @@ def check_call(call: Call) -> None:
 
 def check_calls(program: Program) -> None:
     """`check_call` of every Call."""
-    for site in walk(*top_level(program)):
-        if isinstance(site.statement, Call):
-            check_call(site.statement)
+    for statement in statements_in(program.body):
+        if isinstance(statement, Call):
+            check_call(statement)
 
 
 def run_call(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any = np) -> None:

@@ -1,7 +1,7 @@
 """The "cupy" backend: the evaluator over CuPy's namespace, mended where that is not NumPy's."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from loopfold.adt import OPERATORS, Program
 from loopfold.backends import evaluator
 from loopfold.backends.devices import require_cupy
 from loopfold.backends.evaluator.lanes import Limits
-from loopfold.backends.kernel import Kernel, Unchecked
+from loopfold.backends.kernel import Kernel
 
 # A launch costs microseconds and a GPU has no cache to stay inside, so the portions are large.
 _FOR_A_GPU = Limits(lanes=2**24, private=2**26, worth_cutting=2**18)
@@ -18,23 +18,16 @@ _UFUNCS = {op.function.__name__ for op in OPERATORS.values() if isinstance(op.fu
 
 
 def compile_program(program: Program) -> Kernel:
-    """A kernel that evaluates a verified program on CuPy arrays."""
-    ready: list[Unchecked] = []
-
-    def unchecked(arrays: Sequence[Any], sizes: Sequence[int]) -> None:
-        if not ready:
-            namespace = _Namespace(require_cupy())
-            ready.append(evaluator.compile_program(program, namespace, _FOR_A_GPU).unchecked)
-        ready[0](arrays, sizes)
-
-    return Kernel(program, str(program), unchecked, on_device=True)
+    """A kernel that evaluates a verified program on CuPy arrays. Only a call needs CuPy."""
+    built = cache(lambda: evaluator.compile_program(program, _Namespace(), _FOR_A_GPU).unchecked)
+    return Kernel(program, str(program), lambda *arguments: built()(*arguments), on_device=True)
 
 
 class _Namespace:
     """CuPy, with NumPy's meaning for each operator."""
 
-    def __init__(self, cupy: Any) -> None:
-        self._cupy = cupy
+    def __init__(self) -> None:
+        self._cupy = require_cupy()
 
     def __getattr__(self, name: str) -> Any:
         if name in _MENDED:

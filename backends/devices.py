@@ -1,7 +1,7 @@
 """CuPy and its arrays. Nothing imports CuPy until something has to run on a GPU."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
 from types import SimpleNamespace
@@ -71,11 +71,15 @@ def may_overlap(a: Any, b: Any, effort: int = 100_000) -> bool:
         return bool(np.may_share_memory(a, b, effort))  # type: ignore[arg-type]
     if not (is_on_device(a) and is_on_device(b) and a.size and b.size):
         return False
-    return bool(np.may_share_memory(_addresses(a), _addresses(b), effort))  # type: ignore[arg-type]
+    # NumPy only reasons about these addresses, and never reads them.
+    a, b = (array_at(x.data.ptr, x.dtype, x.shape, x.strides, read_only=True) for x in (a, b))
+    return may_overlap(a, b, effort)
 
 
-def _addresses(array: Any) -> Any:
-    """A NumPy array at a device array's addresses, for NumPy to reason about and never to read."""
-    layout = {"shape": array.shape, "strides": array.strides, "typestr": array.dtype.str}
-    interface = {"version": 3, "data": (array.data.ptr, True), **layout}
+def array_at(
+    address: int, dtype: Any, shape: Iterable[int], strides: Iterable[int], *, read_only: bool
+) -> Any:
+    """A NumPy array over memory that it does not own. `strides` are in bytes."""
+    layout = {"shape": tuple(shape), "strides": tuple(strides), "typestr": dtype.str}
+    interface = {"version": 3, "data": (address, read_only), **layout}
     return np.asarray(SimpleNamespace(__array_interface__=interface))

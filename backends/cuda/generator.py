@@ -23,7 +23,6 @@ from loopfold.adt import (
     Var,
     index,
 )
-from loopfold.adt.expressions import as_expr
 from loopfold.adt.nesting import statements_in
 from loopfold.backends.cuda.expressions import ATOM, SUM, Code, ExpressionWriter, operation
 from loopfold.backends.cuda.names import Identifiers
@@ -52,7 +51,7 @@ class Signature(NamedTuple):
     arrays: tuple[Tensor, ...]
     numbers: tuple[Tensor, ...]
     """Each is passed twice: a pointer to it on the device or null, then its value on the host."""
-    scratch: tuple[tuple[Tensor, Expr], ...]
+    scratch: Mapping[Tensor, Expr]
     """Device memory, with the number of elements for each block."""
     sizes: tuple[Var, ...]
     packed: frozenset[Tensor]
@@ -70,7 +69,7 @@ def generate(plan: Plan) -> tuple[str, Mapping[Launch, Signature]]:
 
 
 def _elements(shape: Sequence[Expr]) -> Expr:
-    return reduce(index.multiply, shape, as_expr(1))
+    return reduce(index.multiply, (index.ONE, *shape))
 
 
 def _signature(name: str, launch: Launch, plan: Plan) -> Signature:
@@ -80,14 +79,11 @@ def _signature(name: str, launch: Launch, plan: Plan) -> Signature:
     inputs = {param.tensor for param in plan.program.params if param.mode == "in"}
     numbers = tuple(t for t in tensors if t in inputs and not t.shape)
     arrays = tuple(t for t in tensors if t not in numbers)
-    scratch = tuple(
-        (
-            s.tensor,
-            index.multiply(index.ceil_divide(_elements(s.tensor.shape), ALIGNMENT), ALIGNMENT),
-        )
+    scratch = {
+        s.tensor: index.multiply(index.ceil_divide(_elements(s.tensor.shape), ALIGNMENT), ALIGNMENT)
         for s in statements
         if isinstance(s, Alloc) and s.scope == "heap"
-    )
+    }
     layouts = [size for t in arrays for size in (t.strides or t.shape[1:])]
     sizes = free_variables(body).union(*map(free_variables, layouts))
     count = len(arrays) + 2 * len(numbers) + len(scratch) + len(sizes)
@@ -104,20 +100,14 @@ def _braced(head: str, lines: Iterable[str]) -> list[str]:
     return [f"{head} {{".lstrip(), *(f"  {line}" for line in lines), "}"]
 
 
-def _is_leader(team: Team) -> str:
-    return " && ".join(f"{axis} == 0" for axis in team.free)
-
-
 class _KernelWriter:
     def __init__(self, launch: Launch, signature: Signature, report: Tensor | None) -> None:
         self._launch, self._signature, self._report = launch, signature, report
         self._names, self._registers = Identifiers(), launch.registers
         self._statements = list(statements_in(launch.body))
         allocs = [s for s in self._statements if isinstance(s, Alloc) and s.scope == "stack"]
-        self._scalars = {
-            *signature.numbers,
-            *(a.tensor for a in allocs if self._length(a.tensor) == 1),
-        }
+        single = (alloc.tensor for alloc in allocs if self._length(alloc.tensor) == 1)
+        self._scalars = {*signature.numbers, *single}
         self._write = ExpressionWriter(self._names, self._scalars, self._registers.owned).write
         self._exchanges = False
 
@@ -141,7 +131,7 @@ class _KernelWriter:
             at, given = name(tensor, "_on_device"), name(tensor, "_given")
             parameters += [f"const {tensor.dtype}* {at}", f"{tensor.dtype} {given}"]
             opening.append(f"const {tensor.dtype} {name(tensor)} = {at} ? *{at} : {given};")
-        parameters += [f"{tensor.dtype}* {name(tensor, '_all')}" for tensor, _ in signature.scratch]
+        parameters += [f"{tensor.dtype}* {name(tensor, '_all')}" for tensor in signature.scratch]
         parameters += [f"i64 {name(size)}" for size in signature.sizes]
         body = self._together(self._launch.body, Team(self._launch.block))
         if self._exchanges:
@@ -176,7 +166,8 @@ class _KernelWriter:
         return lines
 
     def _only_leader(self, team: Team) -> str:
-        return f"if ({_is_leader(team)})" if team.free else ""
+        is_leader = " && ".join(f"{axis} == 0" for axis in team.free)
+        return is_leader and f"if ({is_leader})"
 
     def _thread(self, team: Team) -> str:
         axis, var = team.bound[-1]
@@ -242,7 +233,7 @@ class _KernelWriter:
     def _alloc(self, tensor: Tensor, scope: str) -> list[str]:
         name = self._names.of(tensor)
         if scope == "heap":
-            lines, (size,) = self._write([dict(self._signature.scratch)[tensor]])
+            lines, (size,) = self._write([self._signature.scratch[tensor]])
             start = f"{self._names.of(tensor, '_all')} + lf::block() * {size.at(ATOM)}"
             return [*lines, f"{tensor.dtype}* const {name} = {start};"]
         if tensor in self._scalars:

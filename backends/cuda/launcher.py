@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from importlib import import_module
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
@@ -43,12 +43,6 @@ class _Run(NamedTuple):
     device: Any
     arrays: dict[Tensor, Any]
     sizes: dict[Var, int]
-
-
-class _Geometry(NamedTuple):
-    grid: tuple[int, ...]
-    scratch: tuple[int, ...]
-    sizes: tuple[np.int64, ...]
 
 
 class Launcher:
@@ -105,6 +99,8 @@ class Launcher:
                         self._steps(inner, run)
                 case HostBranch(cond, then, otherwise):
                     self._steps(then if _read(cond, run) else otherwise, run)
+                case _:
+                    assert_never(step)
         # The pool gives freed memory only to later work on the same stream.
         for tensor in temporaries:
             del arrays[tensor]
@@ -119,7 +115,7 @@ class Launcher:
         for tensor in signature.numbers:
             number, zero = arrays[tensor], tensor.dtype.numpy.type(0)
             arguments += [number, zero] if isinstance(number, cupy.ndarray) else [_NULL, number]
-        for (tensor, _), elements in zip(signature.scratch, scratch, strict=True):
+        for tensor, elements in zip(signature.scratch, scratch, strict=True):
             arguments.append(cupy.empty((elements,), tensor.dtype.numpy))
         aligned = not any(arrays[tensor].data.ptr % ALIGNMENT for tensor in signature.packed)
         functions = self._functions.get((device.id, aligned)) or self._load(run, aligned)
@@ -137,21 +133,21 @@ class Launcher:
 
 def _geometry(
     signatures: Mapping[Launch, Signature], launch: Launch, values: tuple[int, ...]
-) -> _Geometry:
-    """A grid within CUDA's limits, and the elements of each scratch array for that grid."""
+) -> tuple[tuple[int, ...], list[int], list[np.int64]]:
+    """A grid within CUDA's limits, the elements of each scratch array for it, and the sizes."""
     signature = signatures[launch]
     sizes = dict(zip(signature.sizes, values, strict=True))
     wanted = zip(values_of(launch.grid, sizes), LARGEST_GRID, strict=True)
     grid = [max(0, min(extent, limit)) for extent, limit in wanted]
-    each = {tensor: value_of(elements, sizes) for tensor, elements in signature.scratch}
+    each = {tensor: value_of(elements, sizes) for tensor, elements in signature.scratch.items()}
     if each and 0 not in grid:
         nbytes = sum(elements * tensor.dtype.itemsize for tensor, elements in each.items())
         room = max(1, min(_MOST_BLOCKS_WITH_SCRATCH, _MOST_SCRATCH_BYTES // max(nbytes, 1)))
         for axis, extent in enumerate(grid):
             grid[axis] = min(extent, room)
             room //= grid[axis]
-    scratch = tuple(elements * prod(grid) for elements in each.values())
-    return _Geometry(tuple(grid), scratch, tuple(map(np.int64, values)))
+    scratch = [elements * prod(grid) for elements in each.values()]
+    return tuple(grid), scratch, list(map(np.int64, values))
 
 
 def _read(expression: Expr, run: _Run) -> Any:

@@ -53,11 +53,7 @@ def stored_type(dtype: DType) -> DType:
 def load(f: Function, buffer: Buffer, offset: Operand, lanes: Lanes) -> Value:
     """The elements at an offset: a scalar where the lanes share it."""
     count, dtype = lanes.width, stored_type(buffer.dtype)
-    if (
-        not isinstance(offset, Linear)
-        or abs(offset.step) > LONGEST_SHUFFLED_STRIDE
-        or offset.step < -1
-    ):
+    if not isinstance(offset, Linear) or not -1 <= offset.step <= LONGEST_SHUFFLED_STRIDE:
         vector, places = type_name(dtype, count), _addresses(f, buffer, offset, count)
         name = f"llvm.masked.gather.{suffix(dtype, count)}.v{count}p0"
         zero = constant(0, dtype, count)
@@ -77,10 +73,9 @@ def store(f: Function, buffer: Buffer, offset: Operand, value: Value, lanes: Lan
     """Write the lanes that are on."""
     count = lanes.width
     value = f.spread(convert(f, value, DType.U8) if value.dtype is DType.BOOL else value, count)
-    step = offset.step if isinstance(offset, Linear) else None
-    if isinstance(offset, Linear) and (count == 1 or step == 1):
+    if isinstance(offset, Linear) and (count == 1 or offset.step == 1):
         _store_run(f, buffer, offset, value, lanes)
-    elif isinstance(offset, Linear) and step == -1:
+    elif isinstance(offset, Linear) and offset.step == -1:
         start, backwards = _from_last_lane(f, offset, lanes)
         _store_run(f, buffer, start, _reversed(f, value), backwards)
     elif isinstance(offset, Linear) and 1 < offset.step <= LONGEST_SHUFFLED_STRIDE:

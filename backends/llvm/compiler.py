@@ -3,13 +3,11 @@
 import ctypes
 from collections.abc import Sequence
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, NoReturn
-
-import numpy as np
 
 from loopfold.adt import Call, Program
 from loopfold.backends.calls import run_call
+from loopfold.backends.devices import array_at
 from loopfold.backends.kernel import Kernel
 from loopfold.backends.llvm.generator import ENTRY, generate
 from loopfold.backends.llvm.library import ufuncs_named_in
@@ -61,12 +59,8 @@ def _run_call(calls: Sequence[Call], number: int, address: int) -> None:
         rank, dtype = len(tensor.shape), tensor.dtype
         data, *numbers = words[at : at + 1 + 2 * rank]
         at += 1 + 2 * rank
-        interface = {
-            "version": 3,
-            "typestr": dtype.numpy.str,
-            "data": (data, tensor not in call.outputs),
-            "shape": tuple(max(size, 0) for size in numbers[:rank]),
-            "strides": tuple(stride * dtype.itemsize for stride in numbers[rank:]),
-        }
-        arrays.append(np.asarray(SimpleNamespace(__array_interface__=interface)))
+        shape = (max(size, 0) for size in numbers[:rank])
+        strides = (stride * dtype.itemsize for stride in numbers[rank:])
+        read_only = tensor not in call.outputs
+        arrays.append(array_at(data, dtype.numpy, shape, strides, read_only=read_only))
     run_call(call, arrays[: len(call.inputs)], arrays[len(call.inputs) :])

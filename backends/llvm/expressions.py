@@ -9,12 +9,8 @@ from loopfold.backends.llvm.accesses import SCALAR, Buffer, Lanes
 from loopfold.backends.llvm.builder import Function, Value, constant
 from loopfold.backends.llvm.linear import ZERO, Linear, Operand, apply_linear, as_linear
 from loopfold.backends.llvm.operators import apply
-from loopfold.translators.lowering.lazy_branches import (
-    Plan,
-    as_guarded_load,
-    calls_library,
-    plan_evaluation,
-)
+from loopfold.translators.lowering.lazy_branches import Plan, as_guarded_load, plan_evaluation
+from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS
 
 
 class Layout(NamedTuple):
@@ -127,7 +123,9 @@ class Scope(NamedTuple):
             self._evaluate(nodes, plan, known)
             return self.value(known[node.args[position]])
 
-        return f.value_when(f.any(taken), compute, rarely=calls_library(nodes))
+        # A function that is left runs one lane at a time, and is kept for rare cases.
+        rarely = any(isinstance(part, OpCall) and part.op in LIBRARY_FUNCTIONS for part in nodes)
+        return f.value_when(f.any(taken), compute, rarely=rarely)
 
     def _guarded_load(
         self, condition: Expr, load: Load, otherwise: Const, known: Mapping[Expr, Operand]
@@ -136,7 +134,7 @@ class Scope(NamedTuple):
         allowed = self.value(known[condition])
         offset = self.offset(load.tensor, [known[index] for index in load.indices])
         lanes = self.lanes if allowed.lanes == 1 else self.lanes.only(f, allowed)
-        if allowed.lanes > 1 and not (isinstance(offset, Linear) and offset.step == 0):
+        if allowed.lanes > 1 and not is_shared_by_lanes(offset):
             value = accesses.load(f, buffer, offset, lanes)
         else:
             needed = allowed if allowed.lanes == 1 else f.any(lanes.mask or allowed)

@@ -87,7 +87,8 @@ class _StatementWriter:
     def _straight(self, statements: Iterable[Stmt], scope: Scope) -> Scope:
         """`block`, but a store may still be held back afterwards."""
         for statement in statements:
-            branches = bodies_of(statement) and not _is_unrolled(statement)
+            is_unrolled = isinstance(statement, Map) and statement.kind == "unrolled"
+            branches = bodies_of(statement) and not is_unrolled
             self._stores.flush(None if branches else reads(statement))
             match statement:
                 case Store():
@@ -182,9 +183,7 @@ class _StatementWriter:
         words = [f"ptr {scope.tensors[tensor].buffer.pointer}" for tensor in tensors]
         words += [str(scope.variables[var].first(f)) for var in variables]
         numbers = [n.first(f) for n in (start, stop, *scope.sizes([work_per_iteration(loop)]))]
-        status = f.call(
-            "i64", "loopfold_parallel", f"ptr @{name}", self._task.slots(words), WATCH, *numbers
-        )
+        status = f.call("i64", "loopfold_parallel", f"ptr @{name}", f.words(words), WATCH, *numbers)
         self._task.leave_if(f.emit(f"icmp ne i64 {status}, 0"), status)
 
     def _call(self, call: Call, scope: Scope) -> None:
@@ -196,9 +195,5 @@ class _StatementWriter:
         f.module.declarations["host"] = "@host = external global i8"
         number = f"i64 {len(self._calls)}"
         self._calls.append(call)
-        raised = f.call("i1", "loopfold_call", "ptr @host", number, self._task.slots(words))
+        raised = f.call("i1", "loopfold_call", "ptr @host", number, f.words(words))
         self._task.leave_if(raised, PYTHON_ERROR)
-
-
-def _is_unrolled(statement: Stmt) -> bool:
-    return isinstance(statement, Map) and statement.kind == "unrolled"

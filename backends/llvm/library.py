@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from loopfold.adt import OPERATORS, DType
-from loopfold.backends.llvm.builder import Function, Module, Value, suffix, type_name
+from loopfold.backends.llvm.builder import Function, Value, suffix, type_name
 
 # Where `PyUFuncObject`, a part of NumPy's public C interface, points to its loops and their data.
 _LOOPS_OFFSET, _DATA_OFFSET = object.__basicsize__ + 16, object.__basicsize__ + 24
@@ -69,22 +69,17 @@ def _numpy_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> No
 
 
 def _scalar_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> None:
-    function, scalar = _scalar_function(f.module, op, dtype, len(arrays)), type_name(dtype)
+    scalar = type_name(dtype)
+    if dtype.kind == "f":
+        function = op + ("f" if dtype is DType.F32 else "")
+        # `nobuiltin` keeps LLVM from trading one function for another.
+        declared = f"declare {scalar} @{function}({', '.join([scalar] * len(arrays))})"
+        f.module.declarations[function] = f"{declared} nobuiltin nounwind willreturn memory(none)"
+    else:
+        assert op == "power", f"no code for {op} on {dtype}"
+        function = f"power.{suffix(dtype, 1)}"
+        f.module.definitions[function] = _POWER.format(T=scalar, name=function)
     with f.loop("lane", "0", "%lanes") as lane:
         places = [f.emit(f"getelementptr {scalar}, {array}, i64 {lane}") for array in arrays]
         operands = [f.value(f"load {scalar}, ptr {place}", dtype) for place in places]
         f.do(f"store {scalar} {f.call(scalar, function, *operands)}, ptr {places[0]}")
-
-
-def _scalar_function(module: Module, op: str, dtype: DType, arity: int) -> str:
-    scalar = type_name(dtype)
-    if dtype.kind != "f":
-        assert op == "power", f"no code for {op} on {dtype}"
-        name = f"power.{suffix(dtype, 1)}"
-        module.definitions[name] = _POWER.format(T=scalar, name=name)
-        return name
-    name = op + ("f" if dtype is DType.F32 else "")
-    # `nobuiltin` keeps LLVM from trading one function for another.
-    signature = f"{scalar} @{name}({', '.join([scalar] * arity)})"
-    module.declarations[name] = f"declare {signature} nobuiltin nounwind willreturn memory(none)"
-    return name

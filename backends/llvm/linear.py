@@ -71,9 +71,8 @@ def as_linear(operand: Operand) -> Linear | None:
         return operand
     if operand.dtype is not DType.I64 or operand.lanes > 1:
         return None
-    return (
-        Linear({operand.code: 1}) if operand.constant is None else Linear({}, int(operand.constant))
-    )
+    known = operand.constant
+    return Linear({operand.code: 1}) if known is None else Linear({}, int(known))
 
 
 def apply_linear(op: str, a: Linear, b: Linear) -> Linear | None:

@@ -5,6 +5,7 @@ that is switched off, or an arm that is not chosen, may be computed all the same
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from loopfold.adt import DType
 from loopfold.adt.operators import CASTS, Number
@@ -57,8 +58,7 @@ def apply(f: Function, op: str, operands: Sequence[Value]) -> Value:
     if instruction := _COMPARISONS.get(op, _NONE)[column]:
         return f.value(f"{instruction} {a}, {b.code}", _BOOL, lanes)
     if intrinsic := _INTRINSICS.get(op, _NONE)[column]:
-        name = f"llvm.{intrinsic}.{suffix(a.dtype, lanes)}"
-        return Value(f.call(a.type, name, *args), a.dtype, lanes)
+        return _intrinsic(f, intrinsic, *args)
     if op in CASTS:
         return convert(f, a, DType(op))
     match op, a.dtype.kind:
@@ -67,8 +67,7 @@ def apply(f: Function, op: str, operands: Sequence[Value]) -> Value:
         case "negative", _:
             return _binary(f, "sub", _like(a, 0), a)
         case "absolute", "i":
-            name = f"llvm.abs.{suffix(a.dtype, lanes)}"
-            return Value(f.call(a.type, name, a, "i1 false"), a.dtype, lanes)
+            return _intrinsic(f, "abs", a, constant(False, _BOOL))
         case "absolute" | "ordered" | "unordered", _:
             return a
         case "invert" | "logical_not", _:
@@ -120,12 +119,10 @@ def _float_to_integer(f: Function, x: Value, to: DType) -> Value:
     fits = apply(f, "less", [apply(f, "absolute", [x]), _like(x, limit)])
     whole = _cast(f, "fptosi", apply(f, "where", [fits, x, _like(x, -limit)]), through)
     if to is DType.U64:
-        high = [
-            apply(f, "greater_equal", [x, _like(x, limit)]),
-            apply(f, "less", [x, _like(x, 2 * limit)]),
-        ]
+        above = apply(f, "greater_equal", [x, _like(x, limit)])
+        below = apply(f, "less", [x, _like(x, 2 * limit)])
         unsigned = _cast(f, "fptoui", x, through)
-        whole = apply(f, "where", [apply(f, "and", high), unsigned, whole])
+        whole = apply(f, "where", [apply(f, "and", [above, below]), unsigned, whole])
     return convert(f, whole, to)
 
 
@@ -134,21 +131,17 @@ def _extreme(f: Function, op: str, a: Value, b: Value) -> Value:
 
     On x86 the first select is one instruction, which gives `b` for a tie or if either is NaN.
     """
-    types = suffix(a.dtype, a.lanes)
     if f.module.target.is_arm:
-        return Value(f.call(a.type, f"llvm.{op}.{types}", a, b), a.dtype, a.lanes)
+        return _intrinsic(f, op, a, b)
     if b.constant and b.constant == b.constant:  # A tie with it cannot show.
         a, b = b, a
     beats = apply(f, "greater" if op == "maximum" else "less", [a, b])
     best = apply(f, "where", [beats, a, b])
     if a.constant is not None and a.constant == a.constant:
         return best
-
     # Fences cost nothing. They stop LLVM from making one slower select of the two, and from
     # making a masked store of the second.
-    def fenced(value: Value) -> Value:
-        return Value(f.call(a.type, f"llvm.arithmetic.fence.{types}", value), a.dtype, a.lanes)
-
+    fenced = partial(_intrinsic, f, "arithmetic.fence")
     return fenced(apply(f, "where", [apply(f, "not_equal", [a, a]), a, fenced(best)]))
 
 
@@ -198,6 +191,11 @@ def _like(value: Value, number: Number) -> Value:
 
 def _binary(f: Function, instruction: str, a: Value, b: Value) -> Value:
     return f.value(f"{instruction} {a}, {b.code}", a.dtype, a.lanes)
+
+
+def _intrinsic(f: Function, name: str, a: Value, *others: Value) -> Value:
+    result = f.call(a.type, f"llvm.{name}.{suffix(a.dtype, a.lanes)}", a, *others)
+    return Value(result, a.dtype, a.lanes)
 
 
 def _cast(f: Function, instruction: str, value: Value, to: DType) -> Value:

@@ -23,7 +23,6 @@ FIRST, LAST = "%first", "%last"
 WATCH = "ptr %watch"
 _RESERVE = "declare noalias align 64 ptr @loopfold_reserve(ptr, i64) nounwind"
 _POLL = "declare i1 @loopfold_poll(ptr, i64) nounwind memory(argmem: readwrite)"
-_MEMSET = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)"
 
 
 class Task:
@@ -99,10 +98,6 @@ class Task:
         with f.when(f.value(f"icmp slt i64 {left}, 0", DType.BOOL), rarely=True):
             self.poll(INSIDE_A_KERNEL)
 
-    def slots(self, words: Sequence[str]) -> str:
-        """An argument that points at these addresses and numbers."""
-        return self.f.words(words)
-
     def allocate(self, alloc: Alloc, scope: Scope) -> Scope:
         """The scope with a temporary in it."""
         place = self._on_stack if alloc.scope == "stack" else self._from_heap
@@ -121,7 +116,6 @@ class Task:
         # Uninitialised memory may hold anything, but LLVM would let two reads of it disagree, and
         # so let an index pass its check. Clear a small tensor, and hide that a large one is fresh.
         if size <= REGISTER_BYTES:
-            f.module.declarations["memset"] = _MEMSET
             f.at_entry(f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)")
         else:
             f.at_entry(f'call void asm sideeffect "", "r,~{{memory}}"(ptr {pointer})')

@@ -7,7 +7,7 @@ the number of the first check that fails is reduced into one more output.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
@@ -30,12 +30,12 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.index import all_of
-from loopfold.adt.nesting import own_expressions
+from loopfold.adt.nesting import over_bodies, own_expressions, with_own_expressions
 from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.accesses import guarded_loads
 from loopfold.translators.analyses.checked_integers import OUTGROWN, is_checked, value_and_failure
 from loopfold.translators.analyses.index_checks import unproved_limits
-from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
+from loopfold.translators.analyses.sites import Frames, framed_bodies, known_facts
 from loopfold.translators.rewrites.context import rewritten
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
@@ -82,13 +82,11 @@ def skip_after_fault(call: Call, report: Tensor) -> If:
 class _Checker:
     def __init__(self, program: Program) -> None:
         self._names = Names(program)
-        self._report: Tensor | None = None
         self.numbers: dict[Fault, int] = {}
 
-    @property
+    @cached_property
     def report(self) -> Tensor:
-        self._report = self._report or Tensor(self._names.fresh("fault"), NO_FAULT.dtype)
-        return self._report
+        return Tensor(self._names.fresh("fault"), NO_FAULT.dtype)
 
     def block(self, statements: Iterable[Stmt], frames: Frames) -> list[Stmt]:
         return [part for statement in statements for part in self._statement(statement, frames)]
@@ -108,15 +106,11 @@ class _Checker:
                 store = Store(tensor, tuple(safe[: len(indices)]), value)
                 otherwise = self._record(self._number(_outside(target)))
                 return [*reports, If(all_of(safe[len(indices) :]), [*inner, store], [otherwise])]
-            case Map(var, start, stop, kind, body):
+            case Map() | If():
                 reports, safe = self._expressions(roots, frames)
-                inner = self.block(body, (*frames, Loop(var, start, stop)))
-                return [*reports, Map(var, safe[0], safe[1], kind, inner)]
-            case If(cond, then, otherwise_body):
-                reports, safe = self._expressions(roots, frames)
-                taken = self.block(then, (*frames, cond))
-                other = self.block(otherwise_body, (*frames, negation(cond)))
-                return [*reports, If(safe[0], taken, other)]
+                header = with_own_expressions(statement, lambda root: safe[roots.index(root)])
+                bodies = (self.block(body, (*frames, at)) for body, at in framed_bodies(statement))
+                return [*reports, over_bodies(header, bodies)]
             case Alloc() | Call() | Barrier():
                 return [statement]
         assert_never(statement)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, postorder
 from loopfold.adt.memo import memoized
-from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS, cost_of
+from loopfold.translators.lowering.work import cost_of
 
 _WORTH_A_BRANCH = 20  # The cost of the cheapest elementary function.
 _DEEPEST = 8
@@ -68,11 +68,6 @@ def plan_evaluation(roots: tuple[Expr, ...]) -> Plan:
         costly = [arm for arm in within[node] if costs[arm] >= _WORTH_A_BRANCH]
         (arms.setdefault(costly[-1], []) if costly else always).append(node)
     return plan
-
-
-def calls_library(nodes: Sequence[Expr]) -> bool:
-    """Whether some node is a function that runs one lane at a time."""
-    return any(isinstance(node, OpCall) and node.op in LIBRARY_FUNCTIONS for node in nodes)
 
 
 def _common_start(a: tuple[Arm, ...], b: tuple[Arm, ...]) -> tuple[Arm, ...]:

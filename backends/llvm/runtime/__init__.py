@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -13,12 +14,12 @@ from loopfold.backends.llvm.targets import host
 
 __all__ = ["NO_MEMORY", "PYTHON_ERROR", "runtime"]
 
-_EXPORTS = (*entry.EXPORTS, *pool.EXPORTS, *results.EXPORTS, *scratch.EXPORTS, *signals.EXPORTS)
+_EXPORT = re.compile(r"^(?:define \w+ )?@(loopfold_\w+)(?:\(| = constant)", re.MULTILINE)
 _first_use = threading.Lock()
 
 
 def runtime() -> Mapping[str, int]:
-    """The addresses of what the one runtime of this process exports."""
+    """The addresses of all that the one runtime of this process defines as `loopfold_...`."""
     with _first_use:
         return _load()
 
@@ -27,9 +28,10 @@ def runtime() -> Mapping[str, int]:
 def _load() -> Mapping[str, int]:
     source = "\n".join(part.SOURCE for part in (signals, entry, pool, workers, scratch, results))
     imports = {"loopfold_threads": ctypes.addressof(workers.threads), "Py_None": id(None)}
-    library = link(object_code(source, host(), quickly=True), imports, _EXPORTS)
+    exports = _EXPORT.findall(source)
+    library = link(object_code(source, host(), quickly=True), imports, exports)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # A result may outlive every module.
-    symbols = {name: library[name] for name in _EXPORTS}
+    symbols = {name: library[name] for name in exports}
 
     def procedure(name: str) -> Callable[[], None]:
         return ctypes.PYFUNCTYPE(None)(symbols[f"loopfold_{name}"])

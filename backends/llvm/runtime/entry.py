@@ -13,7 +13,6 @@ from typing import Any
 from loopfold.adt import DType, Param
 
 PYTHON_ERROR, NO_MEMORY, WRONG_COUNT = -1, -2, -3
-EXPORTS = ("loopfold_entry", "loopfold_call")
 
 _ARRAY, _INTEGER, _BOOL, _F32, _F64, _SIZE = range(6)
 _SCALAR_KINDS = {DType.BOOL: _BOOL, DType.F32: _F32, DType.F64: _F64}

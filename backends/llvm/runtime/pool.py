@@ -10,8 +10,6 @@ from loopfold.backends.llvm.runtime.entry import PYTHON_ERROR
 from loopfold.backends.llvm.runtime.signals import INSIDE_A_KERNEL
 from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS
 
-EXPORTS = ("loopfold_parallel", "loopfold_reset_pool", "loopfold_before_fork")
-
 _WORK_FOR_THREADS = 40_000  # Instructions. Less than this is over before another thread can help.
 _WORK_PER_PIECE = 8_000
 _PIECES_PER_THREAD = 4
@@ -224,10 +222,6 @@ define internal i1 @is_given_up() nounwind {{
   ret i1 %given_up
 }}
 
-declare i64 @llvm.ssub.sat.i64(i64, i64)
-declare i64 @llvm.smax.i64(i64, i64)
-declare i64 @llvm.smin.i64(i64, i64)
-declare i64 @llvm.umin.i64(i64, i64)
 declare i64 @pthread_self()
 declare i32 @fegetenv(ptr)
 declare i32 @fesetenv(ptr)

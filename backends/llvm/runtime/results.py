@@ -4,8 +4,6 @@ It is native code because NumPy frees arrays where no Python can run: while an e
 way up, and after the interpreter has shut down.
 """
 
-EXPORTS = ("loopfold_handler", "loopfold_capsule_name")
-
 # A load waits on any recent store whose address has the same low 12 bits. NumPy's large arrays
 # start just after a page boundary, so results start half a page on.
 _PAGE, _START = 4096, 2048

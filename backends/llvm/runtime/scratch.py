@@ -8,8 +8,6 @@ of spares, newest first. A block's first 64 bytes hold its capacity and the next
 import mmap
 import sys
 
-EXPORTS = ("loopfold_times", "loopfold_reserve", "loopfold_release", "loopfold_reset_scratch")
-
 MOST_SPARE_BYTES, _MOST_SPARES = 2**29, 256
 _TOO_LARGE = 2**60
 _HUGE_PAGE = 2**21
@@ -160,7 +158,6 @@ unlock:
   ret void
 }}
 
-declare {{i64, i1}} @llvm.smul.with.overflow.i64(i64, i64)
 declare i32 @posix_memalign(ptr, i64, i64)
 declare i32 @madvise(ptr, i64, i32)
 declare void @free(ptr)

@@ -7,8 +7,6 @@ then takes the GIL to run the handlers. A poll on a worker asks whether its loop
 
 from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS
 
-EXPORTS = ("loopfold_poll", "loopfold_find_main_thread")
-
 # Nanoseconds since the handlers last had a turn. The second is longer so that a program of short
 # kernels stops between two of them, with no array half written.
 BETWEEN_KERNELS, INSIDE_A_KERNEL = 50_000_000, 300_000_000

@@ -16,11 +16,7 @@ threads = ctypes.c_int64(1)
 _SPIN_NANOSECONDS = 100_000
 _SPINS_BETWEEN_YIELDS = 1024
 _STACK_BYTES = 8 * 2**20
-
-if host().is_arm:
-    _PAUSE, _PAUSE_DECLARED = "@llvm.aarch64.hint(i32 1)", "@llvm.aarch64.hint(i32)"
-else:
-    _PAUSE = _PAUSE_DECLARED = "@llvm.x86.sse2.pause()"
+_PAUSE = "@llvm.aarch64.hint(i32 1)" if host().is_arm else "@llvm.x86.sse2.pause()"
 
 # Linux counts a thread for a moment after it is joined: for as long as its clock can be read.
 if sys.platform == "linux":
@@ -210,7 +206,6 @@ define internal i64 @now() nounwind {{
   ret i64 %nanoseconds
 }}
 
-declare void {_PAUSE_DECLARED}
 declare i32 @pthread_join(i64, ptr)
 declare i32 @pthread_getcpuclockid(i64, ptr)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)

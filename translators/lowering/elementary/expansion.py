@@ -5,10 +5,15 @@ from collections.abc import Callable, Container, Mapping
 from loopfold.adt import postorder
 from loopfold.adt.expressions import Const, Expr, OpCall
 from loopfold.adt.tree import T
-from loopfold.translators.lowering.elementary.cube_root import cbrt
-from loopfold.translators.lowering.elementary.error_function import erf
-from loopfold.translators.lowering.elementary.exponential import cosh, exp, exp2, expm1, sinh, tanh
-from loopfold.translators.lowering.elementary.hypotenuse import hypot
+from loopfold.translators.lowering.elementary.exponential import (
+    cosh,
+    erf,
+    exp,
+    exp2,
+    expm1,
+    sinh,
+    tanh,
+)
 from loopfold.translators.lowering.elementary.inverse_trigonometric import (
     arccos,
     arcsin,
@@ -26,6 +31,7 @@ from loopfold.translators.lowering.elementary.logarithm import (
 )
 from loopfold.translators.lowering.elementary.notation import Term
 from loopfold.translators.lowering.elementary.power import constant_power, power
+from loopfold.translators.lowering.elementary.roots import cbrt, hypot
 from loopfold.translators.lowering.elementary.trigonometric import cos, sin, tan
 from loopfold.translators.rewrites.context import rewritten
 from loopfold.translators.strategies import bottom_up, choice, rule

@@ -2,7 +2,16 @@
 
 import math
 
-from loopfold.translators.lowering.elementary.coefficients import EXP, EXP2, EXPM1, LN2, SINH, TANH
+from loopfold.translators.lowering.elementary.coefficients import (
+    ERF,
+    ERF_TAIL,
+    EXP,
+    EXP2,
+    EXPM1,
+    LN2,
+    SINH,
+    TANH,
+)
 from loopfold.translators.lowering.elementary.notation import (
     Term,
     at_least,
@@ -32,12 +41,6 @@ def exp2(x: Term) -> Term:
     x = clamp(x, _widest_k(x))
     k, exponent = nearest_integer(x, 1, 2 * x.bias)
     return _scale(fma(polynomial(x - k, EXP2), x - k, 1), exponent)
-
-
-def exp_of_normal_result(x: Term) -> Term:
-    """e^x, for a caller who knows that it neither overflows nor is subnormal."""
-    r, exponent = _reduce(x, x.bias)
-    return fma(polynomial(r, EXP), r, 1) * from_bits(exponent << x.fraction_bits)
 
 
 def precise_exp(x: Term, correction: Term | None = None, doublings: int = 0) -> Term:
@@ -87,6 +90,17 @@ def sinh(x: Term) -> Term:
     """e^x / 2 - e^-x / 2, and a series where those would cancel."""
     half = precise_exp(abs(x), doublings=-1)
     return where(abs(x) < 1, odd_series(x, SINH), copysign(half - 0.25 / half, x))
+
+
+def erf(x: Term) -> Term:
+    """A series up to 1, and from there 1 - e^(-x^2) times a factor that changes slowly."""
+    size = at_most(abs(x), 6)  # erf(6) rounds to 1.
+    square = size * size
+    series = fma(size, polynomial(square, ERF), size)
+    factor = polynomial((size - 1) / (size + 2), ERF_TAIL)
+    r, exponent = _reduce(-square, x.bias)  # This e^(-x^2) is never subnormal.
+    decay = fma(polynomial(r, EXP), r, 1) * from_bits(exponent << x.fraction_bits)
+    return copysign(where(size < 1, series, fma(-decay, factor, 1)), x)
 
 
 def _reduce(x: Term, offset: int) -> tuple[Term, Term]:

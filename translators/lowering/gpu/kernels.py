@@ -121,10 +121,10 @@ class _Splitter:
         names, report = self._names, self._report
         grid, block = [Loop(loop.var, loop.start, loop.stop) for loop in loops], block_for(body)
         body, totals = fit_threads(body, block, names, report)
-        body, registers, shared_bytes = place_temporaries(body, grid, block, totals, names)
+        body, registers = place_temporaries(body, grid, block, totals, names)
         body = place_barriers(body, frames, grid, block, registers, report)
         body = settle_unrolling(widen_accesses(body, names))
         final = expand_arithmetic(Body(nested(loops, body)))
         extents = {loop.kind: subtract(loop.stop, loop.start) for loop in loops}
         x, y, z = (extents.get(axis, Const(1)) for axis in BLOCK_AXES)
-        return Launch(tuple(final.statements), (x, y, z), block, registers, shared_bytes)
+        return Launch(tuple(final.statements), (x, y, z), block, registers)

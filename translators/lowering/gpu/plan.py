@@ -40,7 +40,6 @@ class Launch:
     """The iterations on each axis. A smaller grid strides over them."""
     block: Triple
     registers: Registers
-    shared_bytes: int
 
 
 class HostLoop(NamedTuple):

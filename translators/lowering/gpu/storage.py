@@ -34,14 +34,6 @@ Indices = tuple[Expr, ...]
 Use = tuple[Piece, Access]
 
 
-class Placed(NamedTuple):
-    """A block's statements. Those Allocs that are not for the "stack" come first."""
-
-    body: list[Stmt]
-    registers: Registers
-    shared_bytes: int
-
-
 class _Temporary(NamedTuple):
     alloc: Alloc
     loops: tuple[Loop, ...]
@@ -65,8 +57,11 @@ def place_temporaries(
     block: Triple,
     totals: frozenset[Tensor],
     names: Names,
-) -> Placed:
-    """Give each Alloc in a block its scope. Raises Unsuited if a size cannot be bounded."""
+) -> tuple[list[Stmt], Registers]:
+    """Give each Alloc in a block its scope. Those that are not for the "stack" move to the front.
+
+    Raises Unsuited if a size cannot be bounded.
+    """
     body = _named_apart(body, set(), names)
     sites = (Site(statement, (place,), tuple(grid)) for place, statement in enumerate(body))
     parts = list(pieces(sites, Team(block)))
@@ -130,8 +125,7 @@ def place_temporaries(
 
     body = rewritten(bottom_up(choice(redirect, keep_on_stack)), list(body))
     owned = {moved[tensor]: len(found) for tensor, found in shares.items()}
-    registers = Registers(frozenset(replicated), owned, totals)
-    return Placed([*hoisted, *body], registers, shared_bytes)
+    return [*hoisted, *body], Registers(frozenset(replicated), owned, totals)
 
 
 def _named_apart(statements: Iterable[Stmt], seen: set[str], names: Names) -> list[Stmt]:

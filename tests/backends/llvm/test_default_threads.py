@@ -3,7 +3,7 @@ import os
 import pytest
 
 import loopfold as lf
-from loopfold.backends.llvm import cpus
+from loopfold.backends.llvm import threads
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ def test_omp_num_threads_comes_before_the_cpus(monkeypatch, text, count):
         patch.setenv("OMP_NUM_THREADS", text)
         patch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
         patch.setattr(os, "cpu_count", lambda: 16)
-        patch.setattr(cpus, "cpu_quotas", lambda: [32, 7])
+        patch.setattr(threads, "cpu_quotas", lambda: [32, 7])
         lf.set_num_threads(None)
     chosen = lf.get_num_threads()
     lf.set_num_threads(None)
@@ -51,4 +51,4 @@ def test_the_quota_of_a_control_group(tmp_path, groups, files, least):
     for name, text in (texts | ({"proc/self/cgroup": f"{groups}\n"} if groups else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert min(cpus.cpu_quotas(tmp_path), default=None) == least
+    assert min(threads.cpu_quotas(tmp_path), default=None) == least
