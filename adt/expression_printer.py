@@ -87,7 +87,7 @@ class ExpressionPrinter:
         return literal(node) if isinstance(node, Const) else self._texts[node].code
 
     def position(self, node: Expr) -> str:
-        """The expression as an index, a size or a loop's end, which cannot reach 2**63 anyway."""
+        """The expression as an index, a size or a loop's end, which no call lets reach 2**63."""
         return self._positions[node].code if node in self._positions else self.code(node)
 
     def _note_position(self, node: OpCall) -> None:

@@ -18,12 +18,6 @@ TRUE, FALSE = Const(True, DType.BOOL), Const(False, DType.BOOL)
 def terms(index: Expr) -> Terms:
     """An i64 expression as a sum: each part with its factor, and the constant as that of `ONE`."""
 
-    def below(node: Expr) -> tuple[Expr, ...]:
-        match node:
-            case OpCall(op, args) if op in POLYNOMIAL:
-                return args
-        return ()
-
     def combine(node: Expr, parts: list[Terms]) -> Terms:
         match node, parts:
             case Const(value), _:
@@ -40,7 +34,12 @@ def terms(index: Expr) -> Terms:
                 return _sum([(a, b.get(ONE, 0))])
         return {node: 1}
 
-    return fold(index, combine, below=below)
+    return fold(index, combine, below=polynomial_operands)
+
+
+def polynomial_operands(node: Expr) -> tuple[Expr, ...]:
+    """The operands of a sum, difference or product. Any other node is a leaf of a polynomial."""
+    return node.args if isinstance(node, OpCall) and node.op in POLYNOMIAL else ()
 
 
 def _sum(scaled: Iterable[tuple[Terms, int]]) -> Terms:
@@ -89,6 +88,11 @@ def subtract(a: Expr | int, b: Expr | int) -> Expr:
 def multiply(a: Expr | int, b: Expr | int) -> Expr:
     """a * b."""
     return from_terms(terms(OpCall("multiply", (as_expr(a), as_expr(b)))))
+
+
+def product(sizes: Iterable[Expr]) -> Expr:
+    """The number of elements of a shape."""
+    return reduce(multiply, sizes, as_expr(1))
 
 
 def floor_divide(a: Expr | int, divisor: int) -> Expr:

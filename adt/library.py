@@ -1,6 +1,7 @@
 """The functions that a Call may name. Each computes its results from its operands, and no more."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -84,6 +85,19 @@ def may_raise(name: str) -> bool:
     if name.startswith("fft.") or name in (*_FOR_ANY_VALUES.split(), *_BY_ELEMENT):
         return False
     return name == "power" or type(named_ufunc(name)) is not np.ufunc
+
+
+def call_arguments(
+    function: str, operands: Sequence[Any], attrs: Mapping[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    """The positional arguments and the keywords that a Call passes to its function."""
+    keywords = dict(attrs)
+    if "arguments" in keywords:
+        keywords = {name: with_operands(value, operands) for name, value in keywords.items()}
+        return keywords.pop("arguments"), keywords
+    if function == "einsum":
+        return [keywords.pop("subscripts", None), *operands], keywords
+    return [operands] if function in TAKE_A_LIST else operands, keywords
 
 
 def with_operands(template: Any, operands: Any) -> Any:

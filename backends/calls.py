@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import Call, Program, Refused
-from loopfold.adt.library import FUNCTIONS, TAKE_A_LIST, named_function, named_ufunc, with_operands
+from loopfold.adt.library import FUNCTIONS, TAKE_A_LIST, call_arguments, named_function, named_ufunc
 from loopfold.adt.nesting import statements_in
 
 _WRITING_KEYWORDS = ("out", "overwrite_input")
@@ -59,7 +59,9 @@ def _fill(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any) ->
     is_first_argument = len(inputs) == 1 or call.function in TAKE_A_LIST
     if xp is not np and ("arguments" in dict(call.attrs) or not is_first_argument):
         inputs = [operand.copy() for operand in inputs]  # CuPy has no read-only arrays.
-    operands, keywords = _arguments(call, inputs)
+    # An operand past a function's own would land in its `out`, which must be read-only.
+    guarded = [_read_only(operand) for operand in inputs]
+    operands, keywords = call_arguments(call.function, guarded, dict(call.attrs))
     given = function(*operands, **keywords)
     results = given if isinstance(given, tuple | list) else [given]
     if len(results) != len(outputs):
@@ -99,18 +101,6 @@ def _is_plain_ufunc(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -
     dtype = ufunc.resolve_dtypes((*(x.dtype for x in inputs), None))[-1]
     shape = np.broadcast_shapes(*(x.shape for x in inputs))
     return (dtype, shape) == (outputs[0].dtype, outputs[0].shape)
-
-
-def _arguments(call: Call, inputs: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
-    keywords: dict[str, Any] = dict(call.attrs)
-    # An operand past a function's own would land in its `out`, which must be read-only.
-    operands = [_read_only(operand) for operand in inputs]
-    if "arguments" in keywords:
-        keywords = {name: with_operands(value, operands) for name, value in keywords.items()}
-        return keywords.pop("arguments"), keywords
-    if call.function == "einsum":
-        return [keywords.pop("subscripts", None), *operands], keywords
-    return [operands] if call.function in TAKE_A_LIST else operands, keywords
 
 
 def _read_only(operand: Any) -> Any:

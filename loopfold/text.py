@@ -30,7 +30,7 @@ from numpy import (
 
 # isort: on
 from loopfold.adt import OPERATORS
-from loopfold.adt.library import TAKE_A_LIST, named_function, with_operands
+from loopfold.adt.library import call_arguments, named_function
 from loopfold.adt.scalar_functions import (
     checked_add,
     checked_left_shift,
@@ -249,12 +249,7 @@ def empty(tensor_type: Any, scope: str = "auto") -> Any:
 
 def call(function: str, inputs: Sequence[Any], outputs: Sequence[Any], /, **keywords: Any) -> None:
     """Run the NumPy function of that name on whole tensors."""
-    operands: list[Any] = [inputs] if function in TAKE_A_LIST else list(inputs)
-    if "arguments" in keywords:
-        keywords = {name: with_operands(value, inputs) for name, value in keywords.items()}
-        operands = keywords.pop("arguments")
-    elif function == "einsum":
-        operands.insert(0, keywords.pop("subscripts"))
+    operands, keywords = call_arguments(function, inputs, keywords)
     results = named_function(function)(*operands, **keywords)
     several = isinstance(results, tuple | list)
     for output, result in zip(outputs, results if several else [results], strict=True):

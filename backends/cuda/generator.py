@@ -1,7 +1,6 @@
 """A lowered program as CUDA C++, node by node."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Iterable, Mapping
 from math import prod
 from typing import NamedTuple, assert_never
 
@@ -68,10 +67,6 @@ def generate(plan: Plan) -> tuple[str, Mapping[Launch, Signature]]:
     return f"{prelude_for(code)}\n{code}\n", signatures
 
 
-def _elements(shape: Sequence[Expr]) -> Expr:
-    return reduce(index.multiply, (index.ONE, *shape))
-
-
 def _signature(name: str, launch: Launch, plan: Plan) -> Signature:
     body, statements = Body(launch.body), list(statements_in(launch.body))
     places = {param.tensor: place for place, param in enumerate(plan.program.params)}
@@ -80,7 +75,9 @@ def _signature(name: str, launch: Launch, plan: Plan) -> Signature:
     numbers = tuple(t for t in tensors if t in inputs and not t.shape)
     arrays = tuple(t for t in tensors if t not in numbers)
     scratch = {
-        s.tensor: index.multiply(index.ceil_divide(_elements(s.tensor.shape), ALIGNMENT), ALIGNMENT)
+        s.tensor: index.multiply(
+            index.ceil_divide(index.product(s.tensor.shape), ALIGNMENT), ALIGNMENT
+        )
         for s in statements
         if isinstance(s, Alloc) and s.scope == "heap"
     }
@@ -113,7 +110,7 @@ class _KernelWriter:
 
     def _length(self, tensor: Tensor) -> int:
         shape = tensor.shape[self._registers.owned.get(tensor, 0) :]
-        return max(1, index.constant(_elements(shape)) or 0)
+        return max(1, index.constant(index.product(shape)) or 0)
 
     def kernel(self) -> str:
         signature, name, threads = self._signature, self._names.of, prod(self._launch.block)

@@ -24,9 +24,8 @@ from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import own_expressions, statements_in
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.dependences import (
-    comes_before,
     find_conflict,
-    primed,
+    is_earlier,
     shared_by_tensor,
 )
 from loopfold.translators.analyses.reductions import as_ordered_reduction
@@ -134,7 +133,7 @@ def _sweep(loop: Map, frames: Frames) -> Sweep:
 def _reduced(site: Site, var: Var) -> frozenset[Tensor] | None:
     if any(isinstance(statement, Call) for statement in statements_in([site.statement])):
         return None  # A Call takes one lane's tensors.
-    reduced, swapped = set(), comes_before([var], [primed(var)])
+    reduced, swapped = set(), is_earlier(var)
     for tensor, group in shared_by_tensor(site).items():
         if not any(access.writes for access in group):
             continue

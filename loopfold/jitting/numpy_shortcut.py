@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from loopfold.adt import Call, Const, Expr, Load, OpCall, Program, Stmt, Store
-from loopfold.adt.index import maximum
+from loopfold.adt.index import maximum, product
 from loopfold.adt.library import named_ufunc
 from loopfold.adt.nesting import statements_in
-from loopfold.tracing.sizes import ZERO, product
+from loopfold.tracing.sizes import ZERO
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.variables import loads_in
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from loopfold.adt import DType, Expr, Load, Refused, cast, index
+from loopfold.adt.index import product
 from loopfold.tracing.basic_indexing import fitted, get_view, is_integer, set_view, sliced
 from loopfold.tracing.elementwise import broadcast, check_fits
 from loopfold.tracing.formulas import op
@@ -17,7 +18,7 @@ from loopfold.tracing.masks import get_masked, is_mask, set_masked
 from loopfold.tracing.recording import Recording, Scatter
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
-from loopfold.tracing.sizes import ONE, ZERO, Shape, product
+from loopfold.tracing.sizes import ONE, ZERO, Shape
 from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.views import Indices, Order, Selection, View, flat_index
 from loopfold.translators.promotion import apply_ufunc

@@ -20,8 +20,11 @@ from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.sizes import Shape
 from loopfold.tracing.views import Indices, View
 
-_SILENT = """where maximum minimum fmax fmin negative absolute sign copysign signbit isnan
-    isinf isfinite less less_equal greater greater_equal equal not_equal bool"""
+_SILENT = (
+    *("where", "maximum", "minimum", "fmax", "fmin", "negative", "absolute", "sign", "copysign"),
+    *("signbit", "isnan", "isinf", "isfinite", "bool"),
+    *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
+)
 """Operators that report nothing, whatever floats they are given."""
 _ARITHMETIC = ("add", "subtract", "multiply", "divide", "sqrt", "f32", "f64")
 _MAY_UNDERFLOW = ("multiply", "divide", "f32", "exp", "exp2", "power")
@@ -85,7 +88,7 @@ def _doubt(root: Expr, tiny: bool, scalar: bool) -> Expr:
     """Whether any step of an expression might report an error."""
 
     def step(node: Expr, below: list[Expr]) -> Expr:
-        if isinstance(node, OpCall) and (node.op not in _SILENT.split() or node.dtype.kind in "iu"):
+        if isinstance(node, OpCall) and (node.op not in _SILENT or node.dtype.kind in "iu"):
             return _any(*below, *_hazards(node, tiny, scalar))
         return FALSE if isinstance(node, Load) else _any(*below)
 

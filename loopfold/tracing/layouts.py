@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import Const, Expr, index
-from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols, product
+from loopfold.adt.index import product
+from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols
 from loopfold.tracing.views import Order, View, axes, dense_strides
 
 

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from loopfold.adt import Refused
+from loopfold.adt.index import product
 from loopfold.tracing.elementwise import broadcast
 from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
-from loopfold.tracing.sizes import Shape, product
+from loopfold.tracing.sizes import Shape
 from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.views import View
 

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
 from loopfold.adt import Alloc, Call, Expr, Load, Map, OpCall, Stmt, Store, Tensor, Var
+from loopfold.adt.index import product
 from loopfold.tracing.layouts import order_of
 from loopfold.tracing.recording import Assign, LibraryCall, Operation, Reduce, Scatter
-from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols, product
+from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols
 from loopfold.tracing.views import Buffer, Indices, View
 from loopfold.translators.analyses.variables import fresh_name
 

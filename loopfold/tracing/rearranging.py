@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from loopfold.adt import DType, Expr, Refused, index
+from loopfold.adt.index import product
 from loopfold.tracing.basic_indexing import get_view, sliced
 from loopfold.tracing.constructors import as_shape
 from loopfold.tracing.elementwise import call_ufunc, check_fits
@@ -17,7 +18,7 @@ from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES, as_view, traces
-from loopfold.tracing.sizes import ONE, ZERO, product
+from loopfold.tracing.sizes import ONE, ZERO
 from loopfold.tracing.symbolic_numbers import as_size, number, pinned
 from loopfold.tracing.views import Indices, View
 from loopfold.tracing.views import axis as own_axis

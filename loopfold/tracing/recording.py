@@ -8,9 +8,10 @@ import numpy as np
 
 from loopfold.adt import Const, DType, Expr, Load, Refused, index
 from loopfold.adt.dtypes import tensor_type_of
+from loopfold.adt.index import product
 from loopfold.tracing.error_state import Notices
 from loopfold.tracing.layouts import elementwise_order, moving_axes, numpy_order, order_of
-from loopfold.tracing.sizes import ZERO, Shape, Symbols, product
+from loopfold.tracing.sizes import ZERO, Shape, Symbols
 from loopfold.tracing.views import Buffer, Indices, Order, View, flat_index
 
 MOST_OPERATIONS = 100_000

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, Refused, cast
+from loopfold.adt.index import product
 from loopfold.tracing.elementwise import call_ufunc, elementwise
 from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import elementwise_order
 from loopfold.tracing.recording import Recording, Reduce, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
-from loopfold.tracing.sizes import ONE, product
+from loopfold.tracing.sizes import ONE
 from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.views import Indices, View, flat_index
 from loopfold.tracing.views import axis as own_axis

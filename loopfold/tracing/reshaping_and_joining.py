@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from loopfold.adt import Const, Expr, Refused, index
+from loopfold.adt.index import product
 from loopfold.tracing.basic_indexing import set_view, sliced
 from loopfold.tracing.constructors import layout
 from loopfold.tracing.elementwise import call_ufunc
@@ -14,7 +15,7 @@ from loopfold.tracing.layouts import is_dense, moving_axes, numpy_order
 from loopfold.tracing.rearranging import as_array, crossed, expand_dims, transpose
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import as_view, traces
-from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols, product
+from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols
 from loopfold.tracing.symbolic_numbers import as_size
 from loopfold.tracing.views import View
 from loopfold.tracing.views import axis as own_axis

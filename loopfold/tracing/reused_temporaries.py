@@ -6,9 +6,9 @@ from functools import cache
 
 import numpy as np
 
+from loopfold.adt.index import product
 from loopfold.tracing.layouts import moving_axes
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.sizes import product
 from loopfold.tracing.views import View
 
 _LEAST_BYTES = 2**18

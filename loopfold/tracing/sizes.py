@@ -1,21 +1,13 @@
 """Sizes while tracing: symbols with known values, and what the trace took for granted of them."""
 
-from collections.abc import Iterable
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Var, fold, index, postorder
-from loopfold.adt.expressions import as_expr
 
 Shape = tuple[Expr, ...]
 ZERO, ONE = Const(0), Const(1)
-
-
-def product(sizes: Iterable[Expr]) -> Expr:
-    """The number of elements of a shape."""
-    return reduce(index.multiply, sizes, as_expr(1))
 
 
 class Symbols:

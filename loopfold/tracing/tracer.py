@@ -11,12 +11,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from loopfold.adt import Refused
+from loopfold.adt.index import product
 from loopfold.tracing import array_indexing, dispatch, rearranging, reused_temporaries
 from loopfold.tracing.containers import map_leaves, rebuilt
 from loopfold.tracing.error_state import report_overflowing_literals
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import Rule
-from loopfold.tracing.sizes import product
 from loopfold.tracing.symbolic_numbers import number
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from loopfold.adt import DType, Expr, Load, Tensor, Var, index
+from loopfold.adt.index import product
 from loopfold.adt.memo import memoized
-from loopfold.tracing.sizes import ONE, ZERO, Shape, product
+from loopfold.tracing.sizes import ONE, ZERO, Shape
 from loopfold.translators.analyses.variables import replaced
 
 UNKNOWN_LENGTH = "how many elements a mask selects depends on its values"

@@ -20,6 +20,7 @@ from loopfold.adt import (
     fold,
     postorder,
 )
+from loopfold.adt.index import polynomial_operands
 from loopfold.adt.intervals import POLYNOMIAL, Interval, exact_intervals, loop_intervals
 from loopfold.adt.nesting import own_expressions
 from loopfold.adt.tree import with_children
@@ -54,9 +55,9 @@ def doubtful_positions(program: Program) -> list[Positions]:
         for node in (site.statement, *postorder(*own_expressions(site.statement))):
             match node:
                 case Load(_, indices) | Store(_, indices):
-                    parts += postorder(*indices, below=_operands_of_polynomial)
+                    parts += postorder(*indices, below=polynomial_operands)
                 case Map(stop=stop):
-                    parts += postorder(stop, below=_operands_of_polynomial)
+                    parts += postorder(stop, below=polynomial_operands)
                 case Alloc(tensor):
                     parts += postorder(*tensor.shape)
     found = [
@@ -64,10 +65,6 @@ def doubtful_positions(program: Program) -> list[Positions]:
         for loops, parts in inside_loops.items()
     ]
     return [each for each in found if each.parts and list(each.outgrown_at({}))]
-
-
-def _operands_of_polynomial(node: Expr) -> Sequence[Expr]:
-    return node.args if isinstance(node, OpCall) and node.op in POLYNOMIAL else ()
 
 
 def _can_grow(node: Expr) -> bool:

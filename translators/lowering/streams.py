@@ -6,12 +6,21 @@ soon want the next row, nor that an output will not be read again.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from functools import reduce
 from itertools import chain
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Const, Expr, Load, Map, OpCall, Program, Stmt, Store, Tensor
-from loopfold.adt.index import FALSE, ONE, add, all_of, constant, multiply, remainder, terms
+from loopfold.adt.index import (
+    FALSE,
+    ONE,
+    add,
+    all_of,
+    constant,
+    multiply,
+    product,
+    remainder,
+    terms,
+)
 from loopfold.adt.nesting import bodies_of
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.trip_counts import most_trips, trip_count
@@ -72,7 +81,7 @@ def is_worth_streaming(tensor: Tensor) -> Expr:
     spares = [remainder(pitch, per_line) for pitch in pitches if not _is_short(pitch)]
     if not _may_reach(tensor, _STREAMED_BYTES) or any(map(constant, spares)):
         return FALSE
-    size = multiply(reduce(multiply, tensor.shape), tensor.dtype.itemsize)
+    size = multiply(product(tensor.shape), tensor.dtype.itemsize)
     whole = (OpCall("equal", (spare, Const(0))) for spare in spares)
     return all_of([OpCall("greater_equal", (size, Const(_STREAMED_BYTES))), *whole])
 

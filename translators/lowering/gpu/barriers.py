@@ -25,7 +25,7 @@ from loopfold.adt import (
 from loopfold.adt.index import TRUE, all_of
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import Access, reads, writes
-from loopfold.translators.analyses.dependences import may_conflict, primed
+from loopfold.translators.analyses.dependences import is_earlier, may_conflict, primed
 from loopfold.translators.analyses.sites import Frames, Loop, Site, inside
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.gpu.plan import Registers, Triple
@@ -137,7 +137,7 @@ class _Placer:
             case Map(var, kind=kind):
                 body, pending = self.block(inner, flow, header)
                 if kind not in THREAD_AXES:
-                    later = OpCall("less", (var, primed(var)))
+                    later = is_earlier(var)
                     pending = [each for each in pending if not any(each is h for h in header)]
                     if _clash(pending, self.touches(pieces(inner, team)), team, site.frames, later):
                         flow.require_meeting()
