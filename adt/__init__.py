@@ -7,7 +7,7 @@ from loopfold.adt.interning import data
 from loopfold.adt.operators import OPERATORS, Operator
 from loopfold.adt.program import Param, Program, Step
 from loopfold.adt.refusal import Refusal, Refused, Touch, Witness
-from loopfold.adt.statements import Alloc, Barrier, Body, Call, If, Map, Stmt, Store
+from loopfold.adt.statements import Alloc, Barrier, Body, Call, If, Map, Stmt, Store, While
 from loopfold.adt.tree import Tree, fold, postorder, transform
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "Touch",
     "Tree",
     "Var",
+    "While",
     "Witness",
     "cast",
     "data",

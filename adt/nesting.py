@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import assert_never
 
 from loopfold.adt.expressions import Expr
-from loopfold.adt.statements import Alloc, Barrier, Call, If, Map, Stmt, Store
+from loopfold.adt.statements import Alloc, Barrier, Call, If, Map, Stmt, Store, While
 
 
 def own_expressions(statement: Stmt) -> tuple[Expr, ...]:
@@ -14,7 +14,7 @@ def own_expressions(statement: Stmt) -> tuple[Expr, ...]:
             return statement.children()
         case Map(_, start, stop):
             return start, stop
-        case If(cond):
+        case If(cond) | While(cond):
             return (cond,)
         case Alloc(tensor):
             return tensor.shape
@@ -33,7 +33,7 @@ def bodies_of(statement: Stmt) -> tuple[Sequence[Stmt], ...]:
     match statement:
         case Store() | Alloc() | Call() | Barrier():
             return ()
-        case Map(body=body):
+        case Map(body=body) | While(body=body):
             return (body,)
         case If(_, then, otherwise):
             return then, otherwise
@@ -49,6 +49,8 @@ def over_bodies(statement: Stmt, bodies: Iterable[Iterable[Stmt]]) -> Stmt:
             return Map(var, start, stop, kind, *bodies)
         case If(cond):
             return If(cond, *bodies)
+        case While(cond):
+            return While(cond, *bodies)
     assert_never(statement)
 
 
@@ -63,3 +65,8 @@ def statements_in(statements: Iterable[Stmt]) -> Iterator[Stmt]:
         yield statement
         for body in bodies_of(statement):
             yield from statements_in(body)
+
+
+def holds_while(statements: Iterable[Stmt]) -> bool:
+    """Whether there is a While among these statements or inside them."""
+    return any(isinstance(statement, While) for statement in statements_in(statements))

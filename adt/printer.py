@@ -13,7 +13,7 @@ from loopfold.adt.expressions import Const, Expr, Load, OpCall, Tensor, Var
 from loopfold.adt.intervals import Interval, loop_interval
 from loopfold.adt.node import Node, text_form
 from loopfold.adt.program import Param, Program
-from loopfold.adt.statements import Alloc, Barrier, Body, Call, If, Map, Stmt, Store
+from loopfold.adt.statements import Alloc, Barrier, Body, Call, If, Map, Stmt, Store, While
 from loopfold.adt.tree import postorder
 
 # A name may hide an operator, which then prints as `ops.name`. It may not hide one of these.
@@ -69,6 +69,7 @@ def names_in(program: Program) -> frozenset[str]:
     tensors = [p.tensor for p in program.params] + [n.tensor for n in nodes if isinstance(n, Alloc)]
     sizes = postorder(*(size for t in tensors for size in (*t.shape, *(t.strides or ()))))
     variables = [node.var if isinstance(node, Map) else node for node in (*nodes, *sizes)]
+    variables += program.integers
     return frozenset([t.name for t in tensors] + [v.name for v in variables if isinstance(v, Var)])
 
 
@@ -79,7 +80,9 @@ def _inline(expressions: tuple[Expr, ...], taken: Container[str]) -> str:
 def _program(program: Program) -> Iterator[str]:
     taken = names_in(program)
     scalars = {p.tensor for p in program.params if p.mode == "in" and not p.tensor.shape}
-    yield f"def {program.name}({', '.join(_param(param, taken) for param in program.params)}):"
+    params = [_param(param, taken) for param in program.params]
+    integers = ["*", *(f"{var.name}: int" for var in program.integers)] if program.integers else []
+    yield f"def {program.name}({', '.join([*params, *integers])}):"
     for fact in program.assumes:
         yield f"    assert {_inline((fact,), taken)}"
     yield from _StatementPrinter(scalars, taken).block(program.body, "    ")
@@ -121,6 +124,10 @@ class _StatementPrinter:
                 return [*text.definitions, f"for {var.name} in {over}:", *self.block(body, "    ")]
             case If():
                 return self._branches(statement)
+            case While(cond, body):
+                # A line that named a part of it would run once, and not before each test.
+                text = ExpressionPrinter([cond], None, self._scalars, self._taken, self._loops)
+                return [f"while {text.code(cond)}:", *self.block(body, "    ")]
             case Alloc(tensor, scope):
                 placed = "" if scope == "auto" else f', "{scope}"'
                 return [f"{tensor.name} = empty({tensor_type(tensor, self._taken)}{placed})"]

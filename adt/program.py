@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from loopfold.adt.expressions import Expr, Tensor
+from loopfold.adt.expressions import Expr, Tensor, Var
 from loopfold.adt.node import text_form
 from loopfold.adt.statements import Body, Stmt
 from loopfold.adt.vector import Vector
@@ -48,20 +48,23 @@ def _as_argument(value: object) -> str:
 class Program:
     """A function over tensors. `str` gives its text form, which is Python.
 
-    `assumes` holds affine facts about the sizes, checked at each call. `history` takes no part in
-    equality.
+    `assumes` holds affine facts about the sizes, checked at each call. `integers` are symbols
+    that the caller gives by name: they go wherever a size may, and may be negative. `history` takes
+    no part in equality.
     """
 
     name: str
     params: tuple[Param, ...]
     body: Vector[Stmt]
     assumes: tuple[Expr, ...] = ()
+    integers: tuple[Var, ...] = field(default=(), kw_only=True)
     history: tuple[Step, ...] = field(default=(), compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", tuple(self.params))
         object.__setattr__(self, "body", Vector(self.body))
         object.__setattr__(self, "assumes", tuple(self.assumes))
+        object.__setattr__(self, "integers", tuple(self.integers))
 
     def with_body(self, body: Iterable[Stmt]) -> Program:
         """The same signature and history over other statements."""
@@ -80,7 +83,8 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # As one Body, what the statements share is written once.
-        return _unpickle, (self.name, self.params, Body(self.body), self.assumes, self.history)
+        body = Body(self.body)
+        return _unpickle, (self.name, self.params, body, self.assumes, self.history, self.integers)
 
 
 def _unpickle(
@@ -89,5 +93,6 @@ def _unpickle(
     body: Body,
     assumes: tuple[Expr, ...],
     history: tuple[Step, ...],
+    integers: tuple[Var, ...] = (),
 ) -> Program:
-    return Program(name, params, body.statements, assumes, history=history)
+    return Program(name, params, body.statements, assumes, integers=integers, history=history)

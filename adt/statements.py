@@ -1,4 +1,4 @@
-"""The six kinds of statement, and the list that holds them."""
+"""The seven kinds of statement, and the list that holds them."""
 
 from __future__ import annotations
 
@@ -89,6 +89,25 @@ class If(Node):
 
 
 @data
+class While(Node):
+    """`while cond: body`. Rewrites take it that the loop ends."""
+
+    cond: Expr
+    body: Vector[Stmt]
+
+    def __init__(self, cond: Expr, body: Iterable[Stmt]) -> None:
+        self._set("cond", cond)
+        self._set("body", Vector(body))
+
+    def children(self) -> tuple[Expr, Body]:
+        return self.cond, _as_body(self.body)
+
+    def rebuild(self, children: Sequence[Any]) -> While:
+        cond, body = children
+        return While(cond, body.statements)
+
+
+@data
 class Alloc(Node):
     """A fresh, uninitialised tensor that lives to the end of this statement list.
 
@@ -120,13 +139,13 @@ class Barrier(Node):
     """Where the threads of a GPU block wait for each other. Read sequentially, it does nothing."""
 
 
-Stmt = Store | Map | If | Alloc | Call | Barrier
+Stmt = Store | Map | If | While | Alloc | Call | Barrier
 """Any statement."""
 
 
 @data
 class Body(Node):
-    """A statement list as a tree node: how a Map, an If or a Program shows its lists to a fold.
+    """A statement list as a tree node: how a statement or a Program shows its lists to a fold.
 
     A Body among the statements is spliced in, so a fold can replace one statement by any number.
     """

@@ -205,7 +205,7 @@ def stride_symbols(program: Program) -> list[Var]:
     """The symbols that appear in strides and in no shape."""
     shapes = [size for param in program.params for size in param.tensor.shape]
     in_shapes = {var for size in shapes for var in free_variables(size)}
-    return [size for size in sizes_of(program) if size not in in_shapes]
+    return [size for size in sizes_of(program) if size not in (*in_shapes, *program.integers)]
 
 
 def require_known(sizes: Sequence[Var], solution: Solution) -> None:

@@ -26,9 +26,10 @@ from loopfold.adt import (
 )
 from loopfold.adt.index import add, constant
 from loopfold.adt.library import works_by_element
+from loopfold.adt.nesting import statements_in
 from loopfold.adt.tree import transform
 from loopfold.translators.analyses.accesses import accesses
-from loopfold.translators.analyses.sites import Site, inside, top_level, walk
+from loopfold.translators.analyses.sites import Site, inside, top_level, walk, with_inner
 from loopfold.translators.analyses.variables import substitute
 from loopfold.translators.rewrites.editing.scopes import Names
 
@@ -44,10 +45,9 @@ class Dimensions:
         self._leader: dict[Hashable, Hashable] = {}
         faults: list[tuple[Hashable, str]] = []
         for nest in top_level(program):
-            if isinstance(nest.statement, Call):
-                faults += self._join_call(nest.statement)
-            else:
-                faults += self._join_nest(nest)
+            faults += self._join_nest(nest)
+            for call in (s for s in statements_in([nest.statement]) if isinstance(s, Call)):
+                faults += self._join_call(call)
         for tensor in _tensors(program):
             found = [self.of((tensor, axis)) for axis in range(len(tensor.shape))]
             twice = (dimension for dimension in found if found.count(dimension) > 1)
@@ -136,7 +136,7 @@ def for_one_chunk(dimensions: Dimensions, chunks: Mapping[Hashable, Collection[i
 
     def cut(tensor: Tensor) -> Tensor:
         places = (dimensions.of((tensor, axis)) for axis in range(len(tensor.shape)))
-        whole = (Const(dimensions.extent(size) or 0) for size in tensor.shape)
+        whole = (add(substitute(size, dimensions.sizes)) for size in tensor.shape)
         return Tensor(tensor.name, tensor.dtype, tuple(map(lengths.get, places, whole)))
 
     def in_chunk(tensor: Tensor, indices: Sequence[Expr]) -> tuple[Tensor, tuple[Expr, ...]]:
@@ -165,16 +165,17 @@ def for_one_chunk(dimensions: Dimensions, chunks: Mapping[Hashable, Collection[i
                     places = {var: add(var, Load(starts[dimension])), Var(f"{var}'"): var}
                     body, stop = substitute(body, places), lengths[dimension]
                 return Map(var, start, stop, kind, body.statements)
-        return site.statement
+        return with_inner(site.statement, lambda place, _: [shorten(inside(site)[place])])
 
     redirected = transform(program, redirect)
     body = substitute(Body(map(shorten, top_level(redirected))), dimensions.sizes)
     params = [replace(param, tensor=cut(param.tensor)) for param in program.params]
     hints = {str(n): max(chunks[d]) for d, n in lengths.items() if isinstance(n, Var)}
     params += map(Param, starts.values())
-    return Chunked(Program(program.name, tuple(params), body.statements), hints)
+    integers = tuple(var for var in program.integers if var.name not in dimensions.sizes)
+    return Chunked(Program(program.name, tuple(params), body.statements, integers=integers), hints)
 
 
 def _tensors(program: Program) -> Iterator[Tensor]:
     yield from (param.tensor for param in program.params)
-    yield from (statement.tensor for statement in program.body if isinstance(statement, Alloc))
+    yield from (s.tensor for s in statements_in(program.body) if isinstance(s, Alloc))

@@ -20,6 +20,7 @@ from loopfold.adt import (
     Store,
     Tensor,
     Var,
+    While,
     index,
 )
 from loopfold.adt.nesting import statements_in
@@ -186,6 +187,12 @@ class _KernelWriter:
                 lines, (holds,) = self._write([cond])
                 lines += _braced(f"if ({holds.text})", block(then))
                 return [*lines[:-1], *_braced("} else", block(otherwise))] if otherwise else lines
+            case While(cond, body):
+                lines, (holds,) = self._write([cond])
+                if not lines:
+                    return _braced(f"while ({holds.text})", block(body))
+                leave = _braced("", [*lines, f"if (!({holds.text})) break;"])
+                return _braced("while (true)", [*leave, *block(body)])
             case Map(kind="vector"):
                 return self._copy(statement)
             case Map(kind=kind, body=body) if team and kind in THREAD_AXES:

@@ -26,6 +26,7 @@ from loopfold.translators.lowering.gpu.plan import (
     LARGEST_GRID,
     HostBranch,
     HostLoop,
+    HostWhile,
     Launch,
     Plan,
     Step,
@@ -96,6 +97,9 @@ class Launcher:
                     run_call(step, given, [arrays[tensor] for tensor in outputs], cupy)
                 case HostLoop(var, start, stop, inner):
                     for sizes[var] in range(_read(start, run), _read(stop, run)):
+                        self._steps(inner, run)
+                case HostWhile(cond, inner):
+                    while _read(cond, run):
                         self._steps(inner, run)
                 case HostBranch(cond, then, otherwise):
                     self._steps(then if _read(cond, run) else otherwise, run)

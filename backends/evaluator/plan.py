@@ -17,6 +17,7 @@ from loopfold.adt import (
     Store,
     Tensor,
     Var,
+    While,
     postorder,
 )
 from loopfold.adt.intervals import MODERATE
@@ -48,7 +49,7 @@ class Block(NamedTuple):
 class Step(NamedTuple):
     """A statement, with the temporaries that it is the first and the last to use."""
 
-    action: Store | Call | Branch | Sweep
+    action: Store | Call | Branch | Repeat | Sweep
     opens: Sequence[Tensor] = ()
     closes: Sequence[Tensor] = ()
 
@@ -59,6 +60,13 @@ class Branch(NamedTuple):
     cond: Expr
     then: Block
     otherwise: Block = Block()
+
+
+class Repeat(NamedTuple):
+    """A While."""
+
+    cond: Expr
+    body: Block
 
 
 class Sweep(NamedTuple):
@@ -95,12 +103,12 @@ def plan(sites: Sequence[Site]) -> Block:
     return Block(tuple(steps), used, breadth)
 
 
-def breadth_of(action: Store | Call | Branch | Sweep) -> int:
+def breadth_of(action: Store | Call | Branch | Repeat | Sweep) -> int:
     """`Block.breadth` for one statement."""
     match action:
         case Branch(_, then, otherwise):
             return max(then.breadth, otherwise.breadth)
-        case Sweep(_, body, None):
+        case Repeat(_, body) | Sweep(_, body, None):
             return body.breadth
         case Sweep(loop, body):
             extent = trip_count(loop)
@@ -110,13 +118,15 @@ def breadth_of(action: Store | Call | Branch | Sweep) -> int:
     assert_never(action)
 
 
-def _action(site: Site) -> Store | Call | Branch | Sweep | None:
+def _action(site: Site) -> Store | Call | Branch | Repeat | Sweep | None:
     match statement := site.statement:
         case Store() | Call():
             return statement
         case If(cond, then):
             arms = inside(site)
             return Branch(cond, plan(arms[: len(then)]), plan(arms[len(then) :]))
+        case While(cond):
+            return Repeat(cond, plan(inside(site)))
         case Map():
             return _sweep(statement, site.frames)
         case Alloc() | Barrier():

@@ -10,7 +10,7 @@ from loopfold.backends.evaluator.box_cutting import pieces
 from loopfold.backends.evaluator.expressions import evaluate, operate
 from loopfold.backends.evaluator.lanes import Lanes, Value, is_array
 from loopfold.backends.evaluator.memory import allocate, largest
-from loopfold.backends.evaluator.plan import Block, Branch, Step, Sweep, breadth_of
+from loopfold.backends.evaluator.plan import Block, Branch, Repeat, Step, Sweep, breadth_of
 from loopfold.backends.evaluator.stores import run_store
 
 _MOST_AXES = 24  # NumPy's arrays have at most 64, and some of its functions take only 32.
@@ -35,6 +35,8 @@ def run_block(block: Block, lanes: Lanes) -> None:
                 _run_sweep(action, lanes)
             case Branch():
                 _run_branch(action, lanes)
+            case Repeat():
+                _run_repeat(action, lanes)
             case Call(_, inputs, outputs):
                 given, filled = ([tensors[t].array for t in group] for group in (inputs, outputs))
                 run_call(action, given, filled, lanes.machine.xp)
@@ -63,6 +65,13 @@ def _run_branch(branch: Branch, lanes: Lanes) -> None:
                 run_block(branch.then, taken)
             if skipped:
                 run_block(branch.otherwise, skipped)
+
+
+def _run_repeat(repeat: Repeat, lanes: Lanes) -> None:
+    """Each lane drops out when its condition fails."""
+    for chunk in lanes.chunks():
+        while active := chunk.where(*evaluate((repeat.cond,), chunk)):
+            run_block(repeat.body, chunk := active)
 
 
 def _run_sweep(sweep: Sweep, lanes: Lanes) -> None:

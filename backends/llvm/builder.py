@@ -212,6 +212,17 @@ class Function:
         self.begin(after)
 
     @contextmanager
+    def repeating(self) -> Iterator[Callable[[], None]]:
+        """What is written inside starts over wherever it calls the function that this gives."""
+        self._go_on_to(top := self.name("while"))
+
+        def again() -> None:
+            self.do(f"br label %{top}")
+            self.begin(self.name("unreachable"))
+
+        yield again
+
+    @contextmanager
     def strips(self, start: str, stop: str, most: int) -> Iterator[tuple[str, str, str]]:
         """Repeat for the start, stop and length of each part of a range, at most `most` long.
 

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Barrier, Body, Call, If, Load, Map, Stmt, Store
+from loopfold.adt import Alloc, Barrier, Body, Call, If, Load, Map, Stmt, Store, While
 from loopfold.adt.nesting import bodies_of, statements_in
 from loopfold.backends.llvm import accesses
 from loopfold.backends.llvm.accesses import SCALAR
@@ -71,7 +71,7 @@ class _StatementWriter:
         task: Task,
         streams: Streams,
         calls: list[Call],
-        long: Mapping[Map, int],
+        long: Mapping[Stmt, int],
         polled: Container[Map] = (),
     ) -> None:
         self._task, self._streams, self._calls = task, streams, calls
@@ -99,6 +99,8 @@ class _StatementWriter:
                         self._task.poll(BETWEEN_KERNELS)
                 case If():
                     self._branch(statement, scope)
+                case While():
+                    self._while(statement, scope)
                 case Alloc():
                     scope = self._task.allocate(statement, scope)
                 case Call():
@@ -130,6 +132,17 @@ class _StatementWriter:
                 lanes = scope.lanes if taken.lanes == 1 else scope.lanes.only(f, taken)
                 with f.when(taken if taken.lanes == 1 else f.any(lanes.mask or taken)):
                     self.block(statements, scope._replace(lanes=lanes))
+
+    def _while(self, loop: While, scope: Scope) -> None:
+        """In a vector loop, repeat until no lane goes on. One that has stopped changes nothing."""
+        f = self._f
+        with f.repeating() as again:
+            holds = scope.compute(loop.cond)
+            lanes = scope.lanes if holds.lanes == 1 else scope.lanes.only(f, holds)
+            with f.when(holds if holds.lanes == 1 else f.any(lanes.mask or holds)):
+                self.block(loop.body, scope._replace(lanes=lanes))
+                self._task.count_work(str(self._long[loop]))
+                again()
 
     def _loop(self, loop: Map, scope: Scope) -> None:
         start, stop = scope.sizes([loop.start, loop.stop])

@@ -22,6 +22,7 @@ from loopfold.adt import (
     Store,
     Tree,
     Var,
+    While,
     postorder,
 )
 from loopfold.adt.refusal import accepted
@@ -107,6 +108,8 @@ def _parts(node: Any) -> list[tuple[str, Any]]:
         case If(cond, then, otherwise):
             branches = (("then", then), ("otherwise", otherwise))
             return [("cond", cond), *((role, s) for role, branch in branches for s in branch)]
+        case While(cond, body):
+            return [("cond", cond), *(("", statement) for statement in body)]
         case Store(_, indices, value):
             return [*(("index", index) for index in indices), ("value", value)]
     return [("", child) for child in node.children()]

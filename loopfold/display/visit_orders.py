@@ -6,7 +6,7 @@ from itertools import pairwise, product
 from math import prod
 from typing import NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Refused, Store, Tensor, Var
+from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Refused, Store, Tensor, Var, While
 from loopfold.backends.sizes import evaluate, values_of
 from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes, settings
 from loopfold.display.drawing import (
@@ -146,6 +146,8 @@ def _visits(program: Program, chosen: list[Access], sizes: Mapping[Var, int]) ->
                 case Map(var, start, stop):
                     for value in range(*values_of((start, stop), values)) if below else ():
                         yield from run(below, len(site.frames), {**values, var: value})
+                case While():
+                    raise Refused("the iterations of a While depend on the data")
                 case If() | Store() | Alloc() | Call() | Barrier():
                     yield from run(below, len(site.frames), values) if below else ()
                 case _:

@@ -20,13 +20,14 @@ from loopfold.adt import (
     Store,
     Tensor,
     Var,
+    While,
     postorder,
 )
 from loopfold.adt.index import all_of
 from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Frames, Site, inside, negation
+from loopfold.translators.analyses.sites import Frames, Site, inside, negation, retest
 from loopfold.translators.analyses.variables import loads_in
 
 Part = Program | Body | Stmt | Expr
@@ -73,7 +74,7 @@ def _footprint(part: Body | Stmt | Expr) -> tuple[frozenset[Tensor], frozenset[T
     match part:
         case Call(_, inputs, outputs):
             return frozenset(inputs), frozenset(outputs)
-        case Body() | Map() | If():
+        case Body() | Map() | If() | While():
             children = part.children()
             local = {child.tensor for child in children if isinstance(child, Alloc)}
             inner = [_footprint(child) for child in children]
@@ -105,12 +106,17 @@ def _within(site: Site, homes: Mapping[Tensor, Site]) -> Iterator[Access]:
         case Call(_, inputs, outputs):
             yield from (access(tensor, None, False) for tensor in inputs)
             yield from (access(tensor, None, True) for tensor in outputs)
-        case Map() | If():
+        case Map() | If() | While():
             inner_homes = dict(homes)
             for inner in inside(site):
                 if isinstance(inner.statement, Alloc):
                     inner_homes[inner.statement.tensor] = inner
                 yield from _within(inner, inner_homes)
+            if isinstance(statement, While):
+                again = retest(site)
+                for load, guards in guarded_loads((statement.cond,)):
+                    read = access(load.tensor, load.indices, False)
+                    yield read._replace(site=again, frames=again.frames + guards)
         case Alloc() | Barrier():
             pass
         case _:

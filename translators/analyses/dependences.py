@@ -140,8 +140,8 @@ def _at_second(condition: Expr, variables: frozenset[Var]) -> Expr:
 
 
 def _witness(a: Access, b: Access, same: frozenset[Var], conditions: tuple[Expr, ...]) -> Witness:
-    at_a = {loop.var: loop.var for loop in a.site.loops}
-    at_b = {loop.var: loop.var if loop.var in same else primed(loop.var) for loop in b.site.loops}
+    at_a = {var: var for var in variables_of(a.site.frames)}
+    at_b = {var: var if var in same else primed(var) for var in variables_of(b.site.frames)}
     axes = element(len(a.tensor.shape))
     named = dict.fromkeys([*at_a.values(), *at_b.values(), *axes])
     others = {var for condition in conditions for var in free_variables(condition)} - {*named}

@@ -10,28 +10,52 @@ from loopfold.adt import (
     Barrier,
     Call,
     Const,
+    DType,
     Expr,
     If,
+    Load,
     Map,
     OpCall,
     Program,
     Refused,
     Stmt,
     Store,
+    Tensor,
     Var,
+    While,
 )
 from loopfold.adt.memo import memoized
-from loopfold.adt.nesting import with_bodies
+from loopfold.adt.nesting import bodies_of, with_bodies
 
 _RECENT_SITES = 256  # Few, since one answer may be as long as the program.
 
 
 class Loop(NamedTuple):
-    """A Map without its body."""
+    """A Map without its body, or the trips of a While: see `trips_of`."""
 
     var: Var
     start: Expr
     stop: Expr
+
+
+_UNTOLD = Load(Tensor("(trips)", DType.I64))
+
+
+def trips_of(loop: While) -> Loop:
+    """A While as the analyses see it: a loop that no program can name, whose end is in memory."""
+    depth = _whiles_deep(loop)
+    return Loop(Var("(trip)" if depth == 1 else f"(trip {depth})"), Const(0), _UNTOLD)
+
+
+@memoized
+def _whiles_deep(statement: Stmt) -> int:
+    inner = (_whiles_deep(s) for body in bodies_of(statement) for s in body)
+    return isinstance(statement, While) + max(inner, default=0)
+
+
+def is_while(frame: "Frame") -> bool:
+    """Whether a frame stands for a While."""
+    return isinstance(frame, Loop) and frame.stop is _UNTOLD
 
 
 # What holds where a statement runs: a loop's range, or a condition that was true on the way in.
@@ -62,7 +86,7 @@ class Site(NamedTuple):
 
     @property
     def loops(self) -> tuple[Loop, ...]:
-        """The loops around the statement, outermost first."""
+        """The Maps around the statement, outermost first."""
         return loops_of(self.frames)
 
     def encloses(self, other: "Site") -> bool:
@@ -71,13 +95,13 @@ class Site(NamedTuple):
 
 
 def loops_of(frames: Frames) -> tuple[Loop, ...]:
-    """The loops among some frames."""
-    return tuple(frame for frame in frames if isinstance(frame, Loop))
+    """The Maps among some frames."""
+    return tuple(frame for frame in frames if isinstance(frame, Loop) and not is_while(frame))
 
 
 def variables_of(frames: Frames) -> list[Var]:
-    """The variables of the loops among some frames."""
-    return [loop.var for loop in loops_of(frames)]
+    """The variables that tell the iterations of some frames apart, a While's trips included."""
+    return [frame.var for frame in frames if isinstance(frame, Loop)]
 
 
 @memoized
@@ -108,6 +132,8 @@ def framed_bodies(statement: Stmt) -> list[tuple[Sequence[Stmt], Frame]]:
             return [(body, Loop(var, start, stop))]
         case If(cond, then, otherwise):
             return [(then, cond), (otherwise, negation(cond))]
+        case While(_, body):
+            return [(body, trips_of(statement))]
     assert_never(statement)
 
 
@@ -117,6 +143,20 @@ def inside(site: Site) -> Sequence[Site]:
     bodies = framed_bodies(site.statement)
     framed = [(statement, (*site.frames, frame)) for body, frame in bodies for statement in body]
     return tuple(Site(s, (*site.path, place), frames) for place, (s, frames) in enumerate(framed))
+
+
+def retest(site: Site) -> Site:
+    """Where a While reads its condition again: one place past the end of its body."""
+    loop = site.statement
+    assert isinstance(loop, While)
+    return Site(loop, (*site.path, len(loop.body)), (*site.frames, trips_of(loop)))
+
+
+def as_written(site: Site) -> Site:
+    """The site itself, or for a `retest` that of its While."""
+    if isinstance(loop := site.statement, While) and site.frames[-1:] == (trips_of(loop),):
+        return Site(loop, site.path[:-1], site.frames[:-1])
+    return site
 
 
 def walk(*sites: Site) -> Iterator[Site]:
@@ -141,7 +181,7 @@ def site_at(program: Program, path: Path) -> Site:
 
 
 def enclosing_loops(program: Program, site: Site) -> list[Site]:
-    """The loops around a statement, outermost first."""
+    """The Maps around a statement, outermost first."""
     return [s for s in sites_along(program, site.path)[:-1] if isinstance(s.statement, Map)]
 
 

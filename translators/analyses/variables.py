@@ -23,6 +23,7 @@ from loopfold.adt import (
     Tensor,
     Tree,
     Var,
+    While,
     fold,
     index,
     postorder,
@@ -77,16 +78,16 @@ def defined_in(statement: Stmt) -> tuple[Tensor | Var, ...]:
             return (tensor,)
         case Map(var):
             return (var, *inner)
-        case Store() | If() | Call() | Barrier():
+        case Store() | If() | While() | Call() | Barrier():
             return tuple(inner)
     assert_never(statement)
 
 
 def sizes_of(program: Program) -> tuple[Var, ...]:
-    """The symbols in the parameters' shapes and strides, in order of first appearance."""
+    """The symbols in the parameters' shapes and strides as they appear, then the integers."""
     tensors = [param.tensor for param in program.params]
     parts = postorder(*(size for t in tensors for size in (*t.shape, *(t.strides or ()))))
-    return tuple(part for part in parts if isinstance(part, Var))
+    return tuple(dict.fromkeys([*(p for p in parts if isinstance(p, Var)), *program.integers]))
 
 
 def fresh_name(hint: str, taken: Program | Container[str]) -> str:
@@ -132,7 +133,7 @@ def _declared_in(root: Tree) -> list[Tensor]:
 def _renamed(node: Expr | Stmt | Body | Program, table: Mapping[Any, Any]) -> Tree:
     """A node with new values for what it names, which is not among its children."""
     match node:
-        case OpCall() | Var() | Const() | If() | Barrier() | Body() | Program():
+        case OpCall() | Var() | Const() | If() | While() | Barrier() | Body() | Program():
             return node
         case Load(tensor) | Store(tensor) | Alloc(tensor):
             return replace(node, tensor=table[tensor]) if tensor in table else node

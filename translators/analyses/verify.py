@@ -23,6 +23,7 @@ from loopfold.adt import (
     Store,
     Tensor,
     Var,
+    While,
     postorder,
 )
 from loopfold.adt.memo import memoized
@@ -72,6 +73,10 @@ def _check_program(program: Program) -> None:
 def _check_signature(program: Program) -> Scope:
     if not program.name.isidentifier() or keyword.iskeyword(program.name):
         raise Refused(f"{program.name!r} cannot be the name of a program")
+    if not all(isinstance(var, Var) for var in program.integers):
+        raise Refused(f"a program's integers must be Vars, not {program.integers!r}")
+    if len({*program.integers}) < len(program.integers):
+        raise Refused(f"{program.name} names one of its integers twice")
     scope: dict[str, Tensor | Var] = {}
     for size in sizes_of(program):
         _declare(size, scope)
@@ -156,7 +161,7 @@ def _check_statement(statement: Stmt) -> None:
                 raise Refused(f"loop {var.name} has the unknown kind {kind!r}")
             for bound in (start, stop):
                 _expect(bound, DType.I64, f"a bound of loop {var.name}")
-        case If(cond):
+        case If(cond) | While(cond):
             _expect(cond, DType.BOOL, "a condition")
         case Alloc(tensor, scope):
             _check_layout(tensor)

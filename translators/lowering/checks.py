@@ -5,7 +5,7 @@ doubtful load becomes `T[i] if 0 <= i and i < N else 0`, a doubtful store goes u
 the number of the first check that fails is reduced into one more output.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import NamedTuple, assert_never
@@ -13,6 +13,7 @@ from typing import NamedTuple, assert_never
 from loopfold.adt import (
     Alloc,
     Barrier,
+    Body,
     Call,
     Const,
     DType,
@@ -27,18 +28,24 @@ from loopfold.adt import (
     Stmt,
     Store,
     Tensor,
+    While,
     postorder,
 )
 from loopfold.adt.index import all_of
-from loopfold.adt.nesting import over_bodies, own_expressions, with_own_expressions
+from loopfold.adt.nesting import (
+    holds_while,
+    over_bodies,
+    own_expressions,
+    with_bodies,
+    with_own_expressions,
+)
 from loopfold.adt.tree import with_children
-from loopfold.translators.analyses.accesses import guarded_loads
+from loopfold.translators.analyses.accesses import guarded_loads, writes
 from loopfold.translators.analyses.checked_integers import OUTGROWN, is_checked, value_and_failure
 from loopfold.translators.analyses.index_checks import unproved_limits
 from loopfold.translators.analyses.sites import Frames, framed_bodies, known_facts
-from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.analyses.variables import replace_tensor
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.strategies import bottom_up, rule
 
 NO_FAULT = Const(2**31 - 1, DType.I32)
 _LONGEST_QUOTE = 200
@@ -68,25 +75,58 @@ def insert_checks(program: Program) -> Checked:
     if not checker.numbers:
         return Checked(program.with_body(body), ())
     reporting = replace(program, params=(*program.params, Param(checker.report, "out")))
-    body = rewritten(bottom_up(skip_after_fault(report=checker.report)), body)
-    body = [Store(checker.report, (), NO_FAULT), *body]
+    body = [Store(checker.report, (), NO_FAULT), *_stopping(body, checker.report, checker.names)]
     return Checked(reporting.with_body(body), tuple(checker.numbers))
 
 
-@rule
-def skip_after_fault(call: Call, report: Tensor) -> If:
-    """After a fault a Call would see made-up values, and its own error would hide the cause."""
-    return If(OpCall("equal", (report[()], NO_FAULT)), [call])
+def _stopping(statements: Iterable[Stmt], report: Tensor, names: Names) -> list[Stmt]:
+    """After a fault the values are made up: a While might never end, and a Call hide the cause."""
+    no_fault = OpCall("equal", (report[()], NO_FAULT))
+
+    def stop(statement: Stmt) -> Stmt:
+        match statement:
+            case Call():
+                return If(no_fault, [statement])
+            case While(cond, body):
+                return While(OpCall("and", (no_fault, cond)), map(stop, body))
+            case Map(body=body) if _is_unordered(statement) and holds_while(body):
+                return If(no_fault, [_with_own_report(statement, report, names)])
+        return with_bodies(statement, lambda body: map(stop, body))
+
+    return list(map(stop, statements))
+
+
+def _is_unordered(statement: Stmt) -> bool:
+    return isinstance(statement, Map) and statement.kind not in ("serial", "unrolled")
+
+
+def _with_own_report(loop: Stmt, report: Tensor, names: Names) -> Stmt:
+    """Iterations that run at once may only reduce into the report, so each watches its own."""
+
+    def watching(body: Sequence[Stmt]) -> list[Stmt]:
+        if report not in writes(Body(body)):
+            return list(body)
+        if len(body) == 1 and (_is_unordered(body[0]) or isinstance(body[0], If)):
+            return [_with_own_report(body[0], report, names)]
+        own = Tensor(names.fresh(report.name), report.dtype)
+        inner = _stopping(replace_tensor(Body(body), report, own).statements, own, names)
+        return [Alloc(own), Store(own, (), NO_FAULT), *inner, _recorded(report, own[()])]
+
+    return with_bodies(loop, watching)
+
+
+def _recorded(report: Tensor, code: Expr) -> Store:
+    return Store(report, (), OpCall("minimum", (Load(report), code)))
 
 
 class _Checker:
     def __init__(self, program: Program) -> None:
-        self._names = Names(program)
+        self.names = Names(program)
         self.numbers: dict[Fault, int] = {}
 
     @cached_property
     def report(self) -> Tensor:
-        return Tensor(self._names.fresh("fault"), NO_FAULT.dtype)
+        return Tensor(self.names.fresh("fault"), NO_FAULT.dtype)
 
     def block(self, statements: Iterable[Stmt], frames: Frames) -> list[Stmt]:
         return [part for statement in statements for part in self._statement(statement, frames)]
@@ -104,13 +144,16 @@ class _Checker:
                 # The store's own guard covers its element, so a reduction keeps its form.
                 inner, (value,) = self._expressions((value,), frames, covered=target)
                 store = Store(tensor, tuple(safe[: len(indices)]), value)
-                otherwise = self._record(self._number(_outside(target)))
+                otherwise = _recorded(self.report, self._number(_outside(target)))
                 return [*reports, If(all_of(safe[len(indices) :]), [*inner, store], [otherwise])]
             case Map() | If():
                 reports, safe = self._expressions(roots, frames)
                 header = with_own_expressions(statement, lambda root: safe[roots.index(root)])
                 bodies = (self.block(body, (*frames, at)) for body, at in framed_bodies(statement))
                 return [*reports, over_bodies(header, bodies)]
+            case While(_, body):
+                reports, (cond,) = self._expressions(roots, frames)
+                return [*reports, While(cond, [*self.block(body, frames), *reports])]
             case Alloc() | Call() | Barrier():
                 return [statement]
         assert_never(statement)
@@ -152,14 +195,11 @@ class _Checker:
                 found.append(OpCall("where", (fails, number, NO_FAULT)))
             codes[node] = _first(found)
         code = _first(codes[root] for root in roots)
-        reports: list[Stmt] = [] if code is NO_FAULT else [self._record(code)]
+        reports: list[Stmt] = [] if code is NO_FAULT else [_recorded(self.report, code)]
         return reports, [safe[root] for root in roots]
 
     def _number(self, fault: Fault) -> Const:
         return Const(self.numbers.setdefault(fault, len(self.numbers)), NO_FAULT.dtype)
-
-    def _record(self, code: Expr) -> Store:
-        return Store(self.report, (), OpCall("minimum", (Load(self.report), code)))
 
 
 def _with_safe_operands(limit: Expr, safe: Mapping[Expr, Expr]) -> Expr:

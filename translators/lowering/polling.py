@@ -7,7 +7,7 @@ loop. A loop that is sure to be short stays as it is, and counts as a part of th
 from collections.abc import Iterable, Mapping
 from typing import assert_never
 
-from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Stmt, Store
+from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Stmt, Store, While
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.trip_counts import most_trips, trip_count
 from loopfold.translators.lowering.work import code_size
@@ -17,9 +17,9 @@ WORK_BETWEEN_POLLS = 2**18
 _LANES_AN_INSTRUCTION = 8
 
 
-def long_loops(program: Program) -> Mapping[Map, int]:
+def long_loops(program: Program) -> Mapping[Stmt, int]:
     """The long loops of a lowered program, each with the work of a trip that no other counts."""
-    found: dict[Map, int] = {}
+    found: dict[Stmt, int] = {}
 
     def work(statements: Iterable[Stmt], lanes: int) -> int:
         return sum(work_of(statement, lanes) for statement in statements)
@@ -37,6 +37,9 @@ def long_loops(program: Program) -> Mapping[Map, int]:
                 if trips is not None and (trips * each <= WORK_BETWEEN_POLLS or kind == "unrolled"):
                     return own + trips * each
                 found[statement] = each
+                return own
+            case While(_, body):
+                found[statement] = own + work(body, lanes)
                 return own
             case If(_, then, otherwise):
                 return own + work([*then, *otherwise], lanes)

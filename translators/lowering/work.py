@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from sys import maxsize
 from typing import assert_never
 
-from loopfold.adt import Const, Expr, Load, Map, OpCall, Stmt, Tensor, Var, postorder
+from loopfold.adt import Const, Expr, Load, Map, OpCall, Stmt, Tensor, Var, While, postorder
 from loopfold.adt.index import add, multiply
 from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import bodies_of, own_expressions, statements_in
@@ -90,6 +90,8 @@ def work_per_iteration(loop: Map, *, guess_sizes: bool = False) -> Expr:
                 if kind == "vector" and isinstance(trips, Const):
                     trips = Const(-(-int(trips.value) // _GUESSED_LANES))
                 return multiply(trips, work(body))
+            case While(_, body):
+                return multiply(Const(_GUESSED_TRIPS), work(body))
         if bodies := bodies_of(statement):
             return add(*map(work, bodies))
         return Const(1 + cost(*own_expressions(statement)[-1:]))

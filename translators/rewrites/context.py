@@ -20,6 +20,7 @@ from loopfold.adt import (
     Stmt,
     Store,
     Var,
+    While,
     postorder,
 )
 from loopfold.adt.memo import memoized
@@ -28,7 +29,14 @@ from loopfold.adt.node import Node
 from loopfold.adt.refusal import accepted
 from loopfold.adt.vector import Vector
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.sites import Frames, Loop, known_facts, loops_of, negation
+from loopfold.translators.analyses.sites import (
+    Frames,
+    Loop,
+    known_facts,
+    loops_of,
+    negation,
+    trips_of,
+)
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.strategies import families
 from loopfold.translators.strategies.combinators import at
@@ -44,11 +52,11 @@ class LoopContext(families.Context):
 
     frames: Frames = ()
     nest: tuple[Map, ...] = field(default=(), compare=False, repr=False)
-    """The loops around the node as whole statements, outermost first."""
+    """The Maps around the node as whole statements, outermost first."""
 
     @property
     def loops(self) -> tuple[Loop, ...]:
-        """The loops around the node, outermost first, each with its `var`, `start` and `stop`."""
+        """The Maps around the node, outermost first, each with its `var`, `start` and `stop`."""
         return loops_of(self.frames)
 
     @property
@@ -69,6 +77,8 @@ class LoopContext(families.Context):
             case If(), [condition, *then]:
                 holds = negation(condition) if then else condition
                 return type(self)((*self.frames, holds), self.nest)
+            case While(), [_]:
+                return type(self)((*self.frames, trips_of(node)), self.nest)
         return self
 
     def kinds_for(self, wanted: Classes) -> Classes:

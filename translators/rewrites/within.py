@@ -5,8 +5,7 @@ from typing import Any
 
 from returns.result import Result
 
-from loopfold.adt import Body, Const, DType, Param, Program, Refusal, Refused, Stmt, Tensor
-from loopfold.adt.printer import names_in
+from loopfold.adt import Body, Param, Program, Refusal, Refused, Stmt
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.polyhedra import conditions_of
@@ -15,10 +14,11 @@ from loopfold.translators.analyses.sites import (
     Site,
     enclosing_loops,
     find_loop,
+    is_while,
     known_facts,
     splice,
 )
-from loopfold.translators.analyses.variables import fresh_name, loads_in
+from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.rewrites.context import LoopContext
 from loopfold.translators.strategies.families import context_of, verified
@@ -76,7 +76,7 @@ class Within(Rewrite):
         site = find_loop(program, self.name)
         before = _excerpt(program, site)
         after = accepted(guarded(self.rewrite)(before))
-        if (after.params, after.assumes) != (before.params, before.assumes):
+        if _signature(after) != _signature(before):
             raise Refused(f"it would change more than the body of loop {self.name}")
         changed = splice(program, site.path, [site.loop.with_body(after.body)])
         steps = (replace(step, name="within", args=(self.name, step)) for step in after.history)
@@ -94,8 +94,12 @@ context_of.register(_Excerpt, lambda excerpt: excerpt.context)
 verified.register(_Excerpt, lambda part: part if part.is_loose else accepted(verify(part)))
 
 
+def _signature(program: Program) -> object:
+    return program.params, program.integers, program.assumes
+
+
 def _excerpt(program: Program, site: Site) -> _Excerpt:
-    """A loop's body as a program: outer tensors are parameters, and outer variables are sizes."""
+    """A loop's body as a program: outer tensors are parameters, and outer variables integers."""
     loop, outside = site.loop, context_of(program)
     assert isinstance(outside, LoopContext)
     around = site.frames[len(known_facts(program)) :]
@@ -103,10 +107,13 @@ def _excerpt(program: Program, site: Site) -> _Excerpt:
     nest = (*outside.nest, *(each.loop for each in enclosing_loops(program, site)), loop)
     own = {param.tensor for param in program.params}
     outer = [Param(t, "inout") for t in sorted(touches(loop) - own, key=lambda t: t.name)]
-    # A symbol has to appear in the signature, and as a stride it may have any value.
-    variables = tuple(each.var for each in nest)
-    name = fresh_name("variables", names_in(program))
-    symbols = Param(Tensor(name, DType.I64, (Const(1),) * len(variables), variables))
-    facts = tuple(fact for fact in conditions_of(frames) if not loads_in(fact))
-    params, is_loose = (*program.params, *outer, symbols), getattr(program, "is_loose", False)
-    return _Excerpt(program.name, params, loop.body, facts, LoopContext(frames, nest), is_loose)
+    known = conditions_of(tuple(frame for frame in frames if not is_while(frame)))
+    return _Excerpt(
+        program.name,
+        (*program.params, *outer),
+        loop.body,
+        tuple(fact for fact in known if not loads_in(fact)),
+        LoopContext(frames, nest),
+        getattr(program, "is_loose", False),
+        integers=tuple(dict.fromkeys([*program.integers, *(each.var for each in nest)])),
+    )

@@ -11,8 +11,8 @@ def written_in(statement: ast.stmt) -> Iterator[str]:
     pending: list[ast.AST] = [statement]
     while pending:
         match pending.pop():
-            case ast.For(body=body, orelse=orelse) | ast.If(body=body, orelse=orelse):
-                pending += reversed([*body, *orelse])
+            case ast.For() | ast.While() | ast.If() as compound:
+                pending += reversed([*compound.body, *compound.orelse])
             case ast.Assign([target]) | ast.AugAssign(target) | ast.Subscript(target):
                 pending.append(target)
             case ast.Expr(ast.Call(args=[_, _, ast.List(outputs)])):

@@ -14,7 +14,12 @@ from loopfold.translators.text.expressions import ExpressionReader
 from loopfold.translators.text.local_variables import Findings, Locals
 from loopfold.translators.text.python_integers import WeakInt, unchecked
 from loopfold.translators.text.scope import Alias, Array, Scope, is_part_name
-from loopfold.translators.text.signature import parameters_of, read_parameter, symbols_in
+from loopfold.translators.text.signature import (
+    integers_of,
+    parameters_of,
+    read_parameter,
+    symbols_in,
+)
 from loopfold.translators.text.source import Mistake, blaming, function_in
 from loopfold.translators.text.statements import StatementReader
 from loopfold.translators.text.values import truth
@@ -81,6 +86,10 @@ def _local_assigned_by(node: ast.AST) -> str | None:
 def _read_once(function: ast.FunctionDef, scope: Scope, local_variables: Locals) -> Program:
     reader = ExpressionReader(scope, local_variables)
     annotated = parameters_of(function)
+    for arg in integers_of(function):
+        with blaming(arg):
+            scope.define(arg.arg, Alias(WeakInt(Var(arg.arg), USUAL_SIZE), "an integer parameter"))
+    integers = tuple(map(Var, scope.names))
     for _, annotation in annotated:
         for symbol in symbols_in(annotation, scope.constants):
             if symbol.id not in scope.names:
@@ -100,7 +109,9 @@ def _read_once(function: ast.FunctionDef, scope: Scope, local_variables: Locals)
     leading = takewhile(lambda statement: isinstance(statement, ast.Assert), body)
     assumes = [_assumption(s.test, reader) for s in leading if isinstance(s, ast.Assert)]
     statements = StatementReader(scope, local_variables, assumes).block(body[len(assumes) :])
-    return Program(function.name, tuple(params), Vector(statements), tuple(assumes))
+    return Program(
+        function.name, tuple(params), Vector(statements), tuple(assumes), integers=integers
+    )
 
 
 def _is_remark(statement: ast.stmt) -> bool:

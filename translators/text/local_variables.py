@@ -6,6 +6,8 @@ later line teaches is used on the next reading of the text, until a reading lear
 """
 
 import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from loopfold.adt import (
@@ -63,11 +65,11 @@ class Findings:
 
     types: dict[str, DType] = field(default_factory=dict)
     homes: dict[str, set[Block]] = field(default_factory=dict)
-    loop_ends: dict[ast.For, State] = field(default_factory=dict)
+    loop_ends: dict[ast.For | ast.While, State] = field(default_factory=dict)
     large: set[str] = field(default_factory=set)
     """The integers that are not counters, and so may come near 64 bits."""
 
-    def unsettled(self, earlier: "Findings") -> tuple[ast.For, str] | None:
+    def unsettled(self, earlier: "Findings") -> tuple[ast.For | ast.While, str] | None:
         """A loop after which some local is not what it was on the earlier reading."""
         for loop, state in self.loop_ends.items():
             for name, held in state.items():
@@ -84,6 +86,8 @@ class Locals:
         self.state: State = {}
         self.block: Block = ()
         self.loops: list[Var] = []
+        self.whiles = 0
+        """How many are around here."""
         self.facts: tuple[Expr, ...] = ()
         """Conditions known to hold here."""
         self.doubts: list[Mistake] = []
@@ -109,7 +113,7 @@ class Locals:
             value = WeakInt(known, interval_of(value)) if type(value) is int else Weak(known)
         for case in cases_of(value):
             self._propose(name, case, in_choice=isinstance(value, Choice))
-            if dtype_of(case) == DType.I64 and not _is_modest(case, Load(Tensor(name, DType.I64))):
+            if dtype_of(case) == DType.I64 and not _is_modest(case, name, bool(self.whiles)):
                 self.found.large.add(name)
         tensor = self.tensor(name)
         self.state[name] = Held(self._kept(target, value), self.block)
@@ -128,6 +132,14 @@ class Locals:
         """Whether the tensor is allocated in this block: as far in as its values allow."""
         homes = self.earlier.homes.get(name, set())
         return block in homes and not any(block[:n] in homes for n in range(len(block)))
+
+    @contextmanager
+    def repeating(self, loop: ast.For | ast.While) -> Iterator[None]:
+        """Follow the locals through a loop's body, which may run any number of times."""
+        before = self.state
+        self.state = before | self.join(self.earlier.loop_ends.get(loop, {}), before)
+        yield
+        self.found.loop_ends[loop] = {n: v for n, v in self.state.items() if v is not before.get(n)}
 
     def join(self, then: State, otherwise: State, cond: Expr | None = None) -> State:
         """The state where two paths meet. `cond`, if known, says that the first was taken."""
@@ -237,10 +249,12 @@ class Locals:
         return Choice(cond, then, otherwise, (load, content))
 
 
-def _is_modest(value: Plain, own: Load) -> bool:
+def _is_modest(value: Plain, name: str, in_while: bool) -> bool:
     """Whether an int leaves a counter within its limits: it is far from them, or a small step."""
-    if isinstance(value, WeakInt) and terms(value.value).get(own) == 1:
-        return value.interval.magnitude <= _COUNTER.high + _COUNTER.high // 2 // LARGEST_SIZE
+    if isinstance(value, WeakInt) and terms(value.value).get(Load(Tensor(name, DType.I64))) == 1:
+        # Only time limits the trips of a While, and 2**61 of them take a lifetime.
+        step = 1 if in_while else _COUNTER.high // 2 // LARGEST_SIZE
+        return value.interval.magnitude <= _COUNTER.high + step
     return interval_of(value).magnitude <= _COUNTER.high // 2
 
 

@@ -14,17 +14,31 @@ from loopfold.translators.text.source import Mistake
 def parameters_of(function: ast.FunctionDef) -> list[tuple[ast.arg, ast.expr]]:
     """Each parameter with its annotation."""
     arguments = function.args
-    for extra in (arguments.vararg, *arguments.kwonlyargs, arguments.kwarg):
+    for extra in (arguments.vararg, arguments.kwarg):
         if extra is not None:
             raise Mistake(extra, "a program takes a fixed list of plain parameters")
-    if arguments.defaults:
-        raise Mistake(arguments.defaults[0], "a parameter has no default value")
+    for default in filter(None, (*arguments.defaults, *arguments.kw_defaults)):
+        raise Mistake(default, "a parameter has no default value")
     annotated = []
     for arg in (*arguments.posonlyargs, *arguments.args):
         if arg.annotation is None:
             raise Mistake(arg, f"{arg.arg} needs a type, as in {arg.arg}: f32[N]")
+        if _is_int(arg):
+            raise Mistake(arg, f"an integer follows a `*`, as in (A: f32[N], *, {arg.arg}: int)")
         annotated.append((arg, arg.annotation))
     return annotated
+
+
+def integers_of(function: ast.FunctionDef) -> list[ast.arg]:
+    """The parameters after the `*`."""
+    for arg in function.args.kwonlyargs:
+        if not _is_int(arg):
+            raise Mistake(arg, f"only integers follow the `*`, as in {arg.arg}: int")
+    return function.args.kwonlyargs
+
+
+def _is_int(arg: ast.arg) -> bool:
+    return isinstance(arg.annotation, ast.Name) and arg.annotation.id == "int"
 
 
 def symbols_in(annotation: ast.expr, constants: Container[str]) -> Iterator[ast.Name]:

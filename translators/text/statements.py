@@ -21,6 +21,7 @@ from loopfold.adt import (
     Store,
     Tensor,
     Var,
+    While,
     index,
 )
 from loopfold.adt.intervals import Interval, interval_of, loop_interval
@@ -45,7 +46,6 @@ from loopfold.translators.text.values import Value, as_type, truth
 _DEEPEST_BLOCKS = 128
 _KINDS = {("range" if kind == "serial" else kind): kind for kind in LOOP_KINDS}
 _INSTEAD: dict[type[ast.stmt], str] = {
-    ast.While: "`while` is not in the text form: write `for ... in range(...)`",
     ast.Break: "`break` is not in the text form: guard the body with `if`",
     ast.Continue: "`continue` is not in the text form: guard the rest with `if`",
     ast.Return: "a program returns nothing: write results to an Out[...] parameter",
@@ -71,7 +71,9 @@ class StatementReader:
         outer = self._locals.block
         here = self._locals.block = (*outer, next(self._numbers))
         if nodes and len(here) > _DEEPEST_BLOCKS:
-            raise Mistake(nodes[0], f"`for`, `if` and `elif` may nest {_DEEPEST_BLOCKS} deep")
+            raise Mistake(
+                nodes[0], f"`for`, `while`, `if` and `elif` may nest {_DEEPEST_BLOCKS} deep"
+            )
         allocated: set[str] = set()
         with self._scope.block():
             for node in nodes:
@@ -99,6 +101,8 @@ class StatementReader:
                 return [self._store(node, target, sign, value)]
             case ast.For():
                 return [self._loop(node)]
+            case ast.While():
+                return [self._while(node)]
             case ast.If():
                 return [self._branch(node)]
             case ast.Expr(ast.Call(ast.Name("barrier"), [], [])):
@@ -213,6 +217,21 @@ class StatementReader:
             self._locals.loops.pop()
         return Map(var, start, stop, kind, body)
 
+    def _while(self, node: ast.While) -> While:
+        if node.orelse:
+            raise Mistake(node.orelse[0], "a loop has no `else` in the text form")
+        self._scope.writes += written_in(node)
+        variables = self._locals
+        with variables.repeating(node):
+            at_each_test = dict(variables.state)
+            cond = truth(self._reader.value(node.test))
+            variables.check_settled(node, cond)
+            variables.whiles += 1
+            body = self.block(node.body)
+            variables.whiles -= 1
+        variables.state = at_each_test
+        return While(cond, body)
+
     def _range(self, node: ast.expr) -> tuple[str, Expr, Expr, int]:
         match node:
             case ast.Call(ast.Name(name), args, []) if name in _KINDS:
@@ -234,16 +253,15 @@ class StatementReader:
 
     @contextmanager
     def _repeating(self, node: ast.For, start: Expr, stop: Expr) -> Iterator[None]:
-        """Follow the locals through a loop's body, which may run any number of times."""
+        """Follow the locals through a `for`, and past it whether or not it has run."""
         variables = self._locals
         before, facts = variables.state, variables.facts
         runs = OpCall("less", (start, stop))
-        variables.state = before | variables.join(variables.earlier.loop_ends.get(node, {}), before)
         variables.facts = (*facts, runs)
-        yield
+        with variables.repeating(node):
+            yield
         end = variables.state
         variables.facts = facts
-        variables.found.loop_ends[node] = {n: v for n, v in end.items() if v is not before.get(n)}
         if runs in facts or surely_runs(start, stop, self._assumes):
             variables.state = dict(end)
         else:

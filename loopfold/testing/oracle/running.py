@@ -153,8 +153,8 @@ def _compiled(function: ast.FunctionDef) -> Any:
         if depth == _DEEPEST_PYTHON_LOOPS and body:
             return as_call(split(body, 0))
         for statement in body:
-            if isinstance(statement, ast.For | ast.If):
-                statement.body = split(statement.body, depth + isinstance(statement, ast.For))
+            if isinstance(statement, ast.For | ast.While | ast.If):
+                statement.body = split(statement.body, depth + (type(statement) is not ast.If))
                 statement.orelse = split(statement.orelse, depth)
         return body
 

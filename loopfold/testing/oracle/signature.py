@@ -64,7 +64,8 @@ class Signature:
         self.parameters = list(map(_parameter, (*function.args.posonlyargs, *function.args.args)))
         self.assumes = [Formula(s.test) for s in function.body if isinstance(s, ast.Assert)]
         self.extents = [extent for p in self.parameters for extent in p.shape]
-        self.sizes = sorted({symbol for extent in self.extents for symbol in extent.symbols})
+        self.integers = [arg.arg for arg in function.args.kwonlyargs]
+        self.sizes = sorted({name for e in self.extents for name in e.symbols}.union(self.integers))
         in_strides = {name for p in self.parameters for step in p.strides for name in step.symbols}
         self.stride_symbols = sorted(in_strides.difference(self.sizes))
 

@@ -21,6 +21,7 @@ from loopfold.adt import (
     Store,
     Tensor,
     Var,
+    While,
 )
 from loopfold.testing.oracle.vocabulary import TYPES
 
@@ -46,6 +47,8 @@ class Transcription:
             f"{_name(param.tensor)}: {wrappers[param.mode].format(_annotation(param.tensor))}"
             for param in program.params
         ]
+        if program.integers:
+            parameters += ["*", *(f"{_name(var)}: int" for var in program.integers)]
         facts = [f"assert {_size(fact)}" for fact in program.assumes]
         body = [*_parsed(*facts), *self._block(program.body)]
         self.function: ast.FunctionDef = _compound(f"def f({', '.join(parameters)})", body)
@@ -74,6 +77,9 @@ class Transcription:
                 branch = _compound(f"if {test}", self._block(then))
                 branch.orelse = self._block(otherwise)
                 return [*parts, branch]
+            case While(cond, body):
+                parts, (test,) = self._expressions(cond)
+                return [*parts, _compound(f"while {test}", [*self._block(body), *parts])]
             case Alloc(tensor):
                 parts, shape = self._expressions(*tensor.shape)
                 tensor_type = f"{tensor.dtype}[{', '.join(shape) or '()'}]"

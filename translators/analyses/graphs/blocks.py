@@ -7,7 +7,7 @@ from typing import assert_never
 
 from pyrsistent import PVector, pvector
 
-from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Store, Tensor
+from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Store, Tensor, While
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import Site, top_level, walk
@@ -74,6 +74,6 @@ def _stem(site: Site) -> str:
             return tensor.name
         case Call(function):
             return f"{function}()"
-        case Map() | If() | Alloc() | Barrier():
+        case Map() | If() | While() | Alloc() | Barrier():
             return ""
     assert_never(statement)

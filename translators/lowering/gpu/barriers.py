@@ -21,12 +21,13 @@ from loopfold.adt import (
     Store,
     Tensor,
     Var,
+    While,
 )
 from loopfold.adt.index import TRUE, all_of
-from loopfold.adt.nesting import with_bodies
+from loopfold.adt.nesting import holds_while, over_bodies, with_bodies
 from loopfold.translators.analyses.accesses import Access, reads, writes
 from loopfold.translators.analyses.dependences import is_earlier, may_conflict, primed
-from loopfold.translators.analyses.sites import Frames, Loop, Site, inside
+from loopfold.translators.analyses.sites import Frames, Loop, Site, inside, trips_of
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.gpu.plan import Registers, Triple
 from loopfold.translators.lowering.gpu.thread_groups import (
@@ -72,7 +73,9 @@ def place_barriers(
 ) -> list[Stmt]:
     """A block's statements with their barriers. Raises Unsuited if some thread could miss one."""
     scratch = {s.tensor for s in body if isinstance(s, Alloc) and s.scope != "stack"}
-    placer = _Placer(registers, (writes(Body(body)) | scratch) - {report})
+    # Only a While watches the report, and all of a team must then see the same.
+    unread = set() if holds_while(body) else {report}
+    placer = _Placer(registers, (writes(Body(body)) | scratch) - unread)
     sites = [Site(statement, (place,), (*frames, *grid)) for place, statement in enumerate(body)]
     team = Team(block)
     if not team.free:
@@ -134,15 +137,20 @@ class _Placer:
             case If(cond, then):
                 arms = inner[: len(then)], inner[len(then) :]
                 return If(cond, *(self.block(arm, flow, header)[0] for arm in arms))
-            case Map(var, kind=kind):
+            case Map(kind=kind) if kind in THREAD_AXES:
+                return statement.with_body(self.block(inner, flow, header)[0])
+            case Map() | While():
                 body, pending = self.block(inner, flow, header)
-                if kind not in THREAD_AXES:
-                    later = is_earlier(var)
-                    pending = [each for each in pending if not any(each is h for h in header)]
-                    if _clash(pending, self.touches(pieces(inner, team)), team, site.frames, later):
-                        flow.require_meeting()
-                        body.append(Barrier())
-                return statement.with_body(body)
+                pending = [each for each in pending if not any(each is h for h in header)]
+                again = self.touches(pieces(inner, team))
+                if isinstance(statement, While):
+                    var, again = trips_of(statement).var, [*header, *again]
+                else:
+                    var = statement.var
+                if _clash(pending, again, team, site.frames, is_earlier(var)):
+                    flow.require_meeting()
+                    body.append(Barrier())
+                return over_bodies(statement, [body])
             case Store() | Alloc() | Call() | Barrier():
                 return statement
         assert_never(statement)

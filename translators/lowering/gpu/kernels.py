@@ -8,10 +8,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import assert_never
 
-from loopfold.adt import Alloc, Barrier, Body, Call, Const, If, Map, Program, Stmt, Store, Tensor
+from loopfold.adt import (
+    Alloc,
+    Barrier,
+    Body,
+    Call,
+    Const,
+    If,
+    Map,
+    Program,
+    Stmt,
+    Store,
+    Tensor,
+    While,
+)
 from loopfold.adt.index import subtract
 from loopfold.adt.nesting import statements_in
-from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation
+from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation, trips_of
 from loopfold.translators.analyses.variables import defined_in, loads_in
 from loopfold.translators.lowering.arithmetic import expand_arithmetic
 from loopfold.translators.lowering.checks import insert_checks
@@ -21,6 +34,7 @@ from loopfold.translators.lowering.gpu.grids import grid_loops, in_two_stages, n
 from loopfold.translators.lowering.gpu.plan import (
     HostBranch,
     HostLoop,
+    HostWhile,
     Launch,
     Plan,
     Step,
@@ -85,6 +99,8 @@ class _Splitter:
                 taken = self.steps(then, (*frames, cond))
                 other = self.steps(otherwise, (*frames, negation(cond)))
                 return HostBranch(cond, tuple(taken), tuple(other))
+            case While(cond, body):
+                return HostWhile(cond, tuple(self.steps(body, (*frames, trips_of(statement)))))
             case Call():
                 return statement
             case Store() | Alloc() | Barrier():

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Call, Expr, If, Map, Program, Stmt, Tensor, Var
+from loopfold.adt import Alloc, Call, Expr, If, Map, Program, Stmt, Tensor, Var, While
 from loopfold.translators.lowering.checks import Fault
 
 Triple = tuple[int, int, int]
@@ -51,6 +51,13 @@ class HostLoop(NamedTuple):
     steps: tuple[Step, ...]
 
 
+class HostWhile(NamedTuple):
+    """A While that launches kernels."""
+
+    cond: Expr
+    steps: tuple[Step, ...]
+
+
 class HostBranch(NamedTuple):
     """A choice between kernels."""
 
@@ -59,7 +66,7 @@ class HostBranch(NamedTuple):
     otherwise: tuple[Step, ...]
 
 
-Step = Launch | HostLoop | HostBranch | Alloc | Call
+Step = Launch | HostLoop | HostWhile | HostBranch | Alloc | Call
 
 
 class Plan(NamedTuple):
@@ -82,7 +89,7 @@ def launches(steps: Iterable[Step]) -> Iterator[Launch]:
         match step:
             case Launch():
                 yield step
-            case HostLoop():
+            case HostLoop() | HostWhile():
                 yield from launches(step.steps)
             case HostBranch():
                 yield from launches((*step.then, *step.otherwise))
@@ -96,6 +103,8 @@ def as_statements(steps: Iterable[Step]) -> Iterator[Stmt]:
                 yield from step.body
             case HostLoop(var, start, stop, inner):
                 yield Map(var, start, stop, "serial", as_statements(inner))
+            case HostWhile(cond, inner):
+                yield While(cond, as_statements(inner))
             case HostBranch(cond, then, otherwise):
                 yield If(cond, as_statements(then), as_statements(otherwise))
             case _:

@@ -15,10 +15,11 @@ from loopfold.adt import (
     Stmt,
     Store,
     Tensor,
+    While,
     postorder,
 )
 from loopfold.adt.library import may_raise
-from loopfold.adt.nesting import bodies_of
+from loopfold.adt.nesting import bodies_of, over_bodies, statements_in
 from loopfold.translators.analyses.accesses import reads, touches, writes
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.rewrites.cleanup.simplification import branches
@@ -87,9 +88,9 @@ def _live_part(statement: Stmt, live: set[Tensor]) -> list[Stmt]:
         case If(cond, then, otherwise):
             after = live & writes(statement)
             return branches(cond, _pruned(then, after), _pruned(otherwise, after))
-        case Map(body=body):
+        case Map(body=body) | While(body=body):
             inner = _pruned(body, _kept_alive(statement, live))
-            return [] if does_nothing(inner) else [statement.with_body(inner)]
+            return [] if does_nothing(inner) else [over_bodies(statement, [inner])]
     assert_never(statement)
 
 
@@ -98,7 +99,7 @@ def _must_run(statement: Stmt) -> bool:
     return may_fail or isinstance(statement, Barrier)
 
 
-def _kept_alive(loop: Map, live: set[Tensor]) -> set[Tensor]:
+def _kept_alive(loop: Map | While, live: set[Tensor]) -> set[Tensor]:
     """The tensors that may be needed after one iteration of a loop, by the next ones too."""
     sources: dict[Tensor, list[Tensor]] = defaultdict(list)
     needed = live & writes(loop)
@@ -112,4 +113,6 @@ def _kept_alive(loop: Map, live: set[Tensor]) -> set[Tensor]:
                 needed.update([tensor] if _must_run(statement) else [])
 
     note(loop.body, frozenset())
+    if isinstance(loop, While) and (needed or any(map(_must_run, statements_in(loop.body)))):
+        needed |= reads(loop.cond)
     return set(postorder(*needed, below=sources.__getitem__))

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from loopfold.adt import Const, Expr, If, Load, Map, Program, Stmt, Store
+from loopfold.adt import Const, Expr, If, Load, Map, Program, Stmt, Store, While
+from loopfold.adt.index import FALSE
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Site, negation
@@ -49,7 +50,8 @@ def simplify(program: Program) -> Program:
 
 def on_statements(names: Names) -> tuple[Rule, ...]:
     """The rules that drop statements which do nothing."""
-    return drop_copy_to_itself, drop_idle_loop, open_decided_if(names), drop_idle_branches
+    on_loops = drop_idle_loop, drop_idle_while
+    return drop_copy_to_itself, *on_loops, open_decided_if(names), drop_idle_branches
 
 
 @rule
@@ -62,6 +64,12 @@ def drop_copy_to_itself(store: Store) -> list[Stmt] | None:
 def drop_idle_loop(loop: Map, context: LoopContext) -> list[Stmt] | None:
     """A loop is nothing if its body is, or its range"""
     return [] if does_nothing(loop.body) or at_most(loop.stop, loop.start, context.frames) else None
+
+
+@rule
+def drop_idle_while(loop: While) -> list[Stmt] | None:
+    """`while False: s` is nothing"""
+    return [] if loop.cond is FALSE else None
 
 
 @rule

@@ -15,9 +15,11 @@ from loopfold.adt import (
     If,
     Map,
     OpCall,
+    Refused,
     Stmt,
     Store,
     Var,
+    While,
     index,
 )
 from loopfold.adt.index import ONE
@@ -95,6 +97,8 @@ class _Slicer(NamedTuple):
                 code = self._loop(site, statement, context)
             case If():
                 code = self._branch(site, statement, context)
+            case While():
+                raise Refused("a While cannot be cut down to some of its work")
             case Store() | Call() | Barrier():
                 code = [_Guarded((), statement)]
             case _:

@@ -13,6 +13,7 @@ from loopfold.adt import (
     Refused,
     Stmt,
     Tensor,
+    While,
     postorder,
 )
 from loopfold.adt.nesting import own_expressions
@@ -34,6 +35,8 @@ def describe(statement: Stmt) -> str:
             return f"loop {var.name}"
         case If(cond):
             return f"`if {str(cond).splitlines()[-1]}`"
+        case While(cond):
+            return f"`while {str(cond).splitlines()[-1]}`"
     return f"`{str(statement).splitlines()[-1]}`"
 
 

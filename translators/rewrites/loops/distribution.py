@@ -18,6 +18,7 @@ from loopfold.adt import (
     Store,
     Tensor,
     Var,
+    While,
     Witness,
     index,
 )
@@ -41,7 +42,7 @@ from loopfold.translators.analyses.variables import free_variables, loads_in, re
 from loopfold.translators.rewrites.cleanup.simplification import branches
 from loopfold.translators.rewrites.editing.edits import does_nothing
 from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, upper_limit
-from loopfold.translators.rewrites.editing.reevaluation import require_steady
+from loopfold.translators.rewrites.editing.reevaluation import describe, require_steady
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.rewrite import primitive
 
@@ -136,6 +137,8 @@ def _cut(site: Site, place: int, names: Names, *, sink: bool = True) -> _Halves:
     listed = [inner.statement for inner in inside(site)]
     if place in (0, len(listed)):
         return _Halves([], [statement], []) if place else _Halves([], [], [statement])
+    if isinstance(statement, While):
+        raise Refused(f"{describe(statement)} cannot be cut in two")
     require_steady(statement, listed[:place])
     match statement:
         case Map(var):

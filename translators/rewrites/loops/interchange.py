@@ -7,7 +7,15 @@ from loopfold.adt import If, Map, Program, Refused, Stmt, Tensor, Var, index
 from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
-from loopfold.translators.analyses.sites import Frames, Loop, Site, find_loop, inside, splice
+from loopfold.translators.analyses.sites import (
+    Frames,
+    Loop,
+    Site,
+    find_loop,
+    inside,
+    is_while,
+    splice,
+)
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites.editing.loop_bounds import (
     at_most,
@@ -73,6 +81,8 @@ def reordered(program: Program, sites: Sequence[Site]) -> Program:
     if not moves:
         return program
     outer, inner = moves[0][0], moves[-1][0]
+    if any(map(is_while, inner.frames[len(outer.frames) :])):
+        raise Refused(f"a While lies between loops {outer.loop.var.name} and {inner.loop.var.name}")
     depth = len(inner.path) - len(outer.path)
     before, nest, after = isolate(outer, inner.path[len(outer.path) :], Names(program))
     chain = [outer._replace(statement=nest)]

@@ -16,6 +16,7 @@ from loopfold.translators.analyses.sites import (
     Frames,
     Loop,
     Path,
+    as_written,
     loops_of,
     siblings,
     site_at,
@@ -73,7 +74,9 @@ def inlined(program: Program, life: Lifetime) -> Program:
     sources: dict[Path, dict[Expr, tuple[Access, Iteration]]] = {}
     for read in life.reads:
         load = Load(read.tensor, read.indices or ())
-        sources.setdefault(read.site.path, {})[load] = _source(program, life, read)
+        source = _source(program, life, read)
+        if sources.setdefault(as_written(read.site).path, {}).setdefault(load, source) != source:
+            raise Refused(f"a While reads {load} from one store at first and from another later")
     edits: list[tuple[Path, Edit]] = [(path, removal) for path in (life.alloc.path, *stores)]
     edits += [(path, partial(_with_values, loads)) for path, loads in sources.items()]
     return edited(program, edits)

@@ -17,6 +17,7 @@ from loopfold.adt import (
     Stmt,
     Store,
     Var,
+    While,
 )
 from loopfold.adt.index import ONE, terms
 from loopfold.adt.memo import memoized
@@ -72,7 +73,7 @@ def role_of(node: Body | Stmt | Expr) -> Role:
             return Declares(tensor)
         case Call(_, inputs, outputs):
             return Uses((*inputs, *outputs))
-        case OpCall() | Var() | Const() | Map() | If() | Barrier():
+        case OpCall() | Var() | Const() | Map() | If() | While() | Barrier():
             return None
     assert_never(node)
 

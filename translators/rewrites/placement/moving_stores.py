@@ -20,6 +20,7 @@ from loopfold.translators.analyses.sites import (
     Loop,
     Path,
     Site,
+    is_while,
     siblings,
     site_at,
     variables_of,
@@ -85,6 +86,9 @@ class Move:
             raise Refused(
                 f"the stores to {name} lie partly inside and partly outside the other nest"
             )
+        for site in (self.spot.site, *(access.site for access in self.moved)):
+            if any(map(is_while, site.frames[len(self.outer) :])):
+                raise Refused(f"the stores to {name} cannot move into a While or out of one")
         for access in (access for access in self.moved if access.writes):
             if access.home and access.site in self.stores:
                 raise Refused(f"{name} is made anew inside a nest that its stores would leave")
