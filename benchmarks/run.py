@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[0] = str(ROOT)  # In place of this folder, whose examples.py would hide the examples.
 
-from benchmarks import compiler, examples, gpu, latency  # noqa: E402
+from benchmarks import compiler, examples, gpu, latency, loops, npbench  # noqa: E402
 from benchmarks.other_workloads import OTHER_WORKLOADS  # noqa: E402
 from benchmarks.workloads import WORKLOADS  # noqa: E402
 from loopfold.adt import Refused  # noqa: E402
@@ -51,7 +51,10 @@ def on_a_gpu():
         gpu.report(WORKLOADS, scale)
 
 
+# The first two fork, so they come before any that starts a peer's threads or warms a compiler.
 SECTIONS = {
+    "npbench": npbench.report,
+    "loops": lambda _: loops.report(),
     "workloads": workloads,
     "ten-times": lambda _: beside_the_peers(WORKLOADS, 10),
     "others": lambda _: beside_the_peers(OTHER_WORKLOADS, 1),
@@ -66,16 +69,22 @@ SECTIONS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--only", nargs="+", choices=SECTIONS)
     parser.add_argument("--chart", type=Path, help="where to write an SVG of the workloads")
     parser.add_argument("--gpu", action="store_true", help="time the workloads on a GPU instead")
+    npbench.add_options(parser)
     options = parser.parse_args()
-    options.chart = options.chart and options.chart.resolve()
+    sections = options.only or [name for name in SECTIONS if name != "npbench" or options.npbench]
+    if "npbench" in sections and not options.npbench:
+        parser.error("the npbench section needs --npbench PATH, a checkout of NPBench")
+    for name, value in vars(options).items():
+        if isinstance(value, Path):
+            setattr(options, name, value.resolve())
     os.chdir(ROOT)
     if options.gpu:
         on_a_gpu()
         return
-    for section in options.only:
+    for section in sorted(sections, key=list(SECTIONS).index):
         print(f"\n## {section}\n", flush=True)
         SECTIONS[section](options)
 

@@ -1,0 +1,282 @@
+"""NPBench's NumPy kernels, unchanged, under `jit`, beside NumPy and NPBench's own numba ports.
+
+The kernels are read from a checkout of github.com/spcl/npbench. Each contender runs in a forked
+process of its own, so its first call includes its compiler's start-up, and not its import.
+"""
+
+import argparse
+import importlib
+import importlib.util
+import json
+import math
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import loopfold as lf
+from benchmarks.timing import Unfinished, in_a_child
+
+# By the ending of their modules' names. The object modes come last, since they seldom win.
+PORTS = {
+    "n": "nopython",
+    "np": "parallel",
+    "npr": "prange",
+    "o": "object",
+    "op": "object parallel",
+    "opr": "object prange",
+}
+_FEWEST_CALLS, _TURN_SECONDS, _HOPELESS = 3, 0.3, 5
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("npbench").add_argument
+    add("--npbench", type=Path, metavar="PATH", help="a checkout of NPBench")
+    add("--preset", choices=("S", "M", "L", "paper"), default="S", help="the size of the inputs")
+    add("--kernels", type=lambda names: names.split(","), help="names, with commas between")
+    add("--without", choices=("numba", "loopfold"), help="leave this contender out")
+    add("--timeout", type=float, default=120, help="seconds for one contender on one kernel")
+    add(
+        "--peer-times",
+        type=Path,
+        metavar="JSON",
+        help="for tuning: take the peers' times from this file, and add those that it lacks",
+    )
+
+
+@dataclass(frozen=True)
+class Run:
+    """One contender on one kernel, in seconds."""
+
+    first: float = math.inf
+    warm: float = math.inf
+    wrong: bool = False
+    unfinished: str = ""
+    fell_back: str = ""
+
+    @property
+    def counts(self) -> bool:
+        return not (self.wrong or self.unfinished)
+
+
+@dataclass
+class Kernel:
+    info: dict[str, Any]
+    preset: str
+
+    def module(self, ending: str = "") -> str:
+        folder = self.info["relative_path"].replace("/", ".")
+        return f"npbench.benchmarks.{folder}.{self.info['module_name']}{ending}"
+
+    def function(self, ending: str = "_numpy") -> Callable[..., Any]:
+        return getattr(importlib.import_module(self.module(ending)), self.info["func_name"])
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        values = dict(self.info["parameters"][self.preset])
+        if init := self.info.get("init"):
+            initialise = getattr(importlib.import_module(self.module()), init["func_name"])
+            made, names = initialise(*map(values.get, init["input_args"])), init["output_args"]
+            values.update(zip(names, made if len(names) > 1 else [made], strict=True))
+        return {name: values[name] for name in self.info["input_args"]}
+
+    def call(self, function: Callable[..., Any]) -> tuple[float, list[Any], dict[str, Any]]:
+        """The time of a call on fresh copies of the inputs, its results, and the copies."""
+        copies = {name: np.copy(self.inputs[name]) for name in self.info["array_args"]}
+        args = [copies.get(name, value) for name, value in self.inputs.items()]
+        start = time.perf_counter()
+        result = function(*args)
+        seconds = time.perf_counter() - start
+        several = isinstance(result, tuple | list)
+        return seconds, list(result) if several else [] if result is None else [result], copies
+
+    @cached_property
+    def expected(self) -> tuple[list[Any], dict[str, Any]]:
+        return self.call(self.function())[1:]
+
+    def is_close(self, wanted: Any, got: Any) -> bool:
+        """NPBench's rule: near in each element, or else near in the norm."""
+        rtol, atol = self.info.get("rtol", 1e-5), self.info.get("atol", 1e-8)
+        if np.array_equal(wanted, got) or np.allclose(wanted, got, rtol, atol, equal_nan=True):
+            return True
+        error = np.linalg.norm(wanted - got) / np.linalg.norm(wanted)
+        return bool(error < self.info.get("norm_error", 1e-5))
+
+    def validates(self, results: list[Any], copies: dict[str, Any]) -> bool:
+        """What NPBench asks of a port."""
+        wanted, written = self.expected
+        return all(map(self.is_close, wanted, results)) and all(
+            self.is_close(written[name], copies[name]) for name in self.info["output_args"]
+        )
+
+    def is_numpys(self, results: list[Any], copies: dict[str, Any]) -> bool:
+        """What we ask of ourselves: NumPy's shapes and types too, and every argument."""
+        wanted, written = self.expected
+        forms = [[(np.shape(x), np.result_type(x)) for x in each] for each in (wanted, results)]
+        pairs = [*wanted, *written.values()], [*results, *copies.values()]
+        return forms[0] == forms[1] and all(map(self.is_close, *pairs))
+
+
+def _timed(
+    kernel: Kernel, load: Callable[[], Any], is_right: Callable[..., bool], rival: float
+) -> Run:
+    """The first call, and the best of the later ones. The first two are checked."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", lf.FallbackWarning)
+        function, times = load(), []
+        for _ in range(2):
+            seconds, results, copies = kernel.call(function)
+            times.append(seconds)
+            if not is_right(results, copies):
+                return Run(times[0], wrong=True)
+        deadline = time.perf_counter() + _TURN_SECONDS
+        while len(times) <= _FEWEST_CALLS or time.perf_counter() < deadline:
+            if len(times) > 2 and min(times) > _HOPELESS * rival:
+                break
+            times.append(kernel.call(function)[0])
+    causes = [str(each.message) for each in caught if each.category is lf.FallbackWarning]
+    cause = causes[0].partition("plain NumPy: ")[2] if causes else ""
+    return Run(times[0], min(times[1:]), fell_back=" ".join(cause.split()))
+
+
+def _run(
+    kernel: Kernel,
+    load: Callable[[], Any],
+    is_right: Callable[..., bool],
+    timeout: float,
+    rival: float = math.inf,
+) -> Run:
+    _ = kernel.expected  # Made once, here, for all of the children.
+    try:
+        return in_a_child(partial(_timed, kernel, load, is_right, rival), timeout)
+    except Unfinished as why:
+        return Run(unfinished=str(why))
+
+
+@dataclass
+class Row:
+    peers: dict[str, Run] = field(default_factory=dict)
+    ours: Run = Run(unfinished="left out")
+
+    @property
+    def ports(self) -> dict[str, Run]:
+        return {name: run for name, run in self.peers.items() if name != "NumPy" and run.counts}
+
+    @property
+    def best_port(self) -> str | None:
+        return min(self.ports, key=lambda name: self.ports[name].warm, default=None)
+
+    @property
+    def fastest_peer(self) -> float:
+        return min((run.warm for run in self.peers.values()), default=math.inf)
+
+
+def _measured(kernel: Kernel, known: dict[str, Run], options: argparse.Namespace) -> Row:
+    row, endings = Row(known), {"NumPy": "_numpy"}
+    if options.without != "numba":
+        endings |= {name: f"_numba_{ending}" for ending, name in PORTS.items()}
+    for name, ending in endings.items():
+        if name not in known and importlib.util.find_spec(kernel.module(ending)):
+            if name != "NumPy":
+                importlib.import_module("numba")  # Once, for all of the children.
+            load = partial(kernel.function, ending)
+            row.peers[name] = _run(
+                kernel, load, kernel.validates, options.timeout, row.fastest_peer
+            )
+    if options.without != "loopfold":
+        row.ours = _run(
+            kernel, lambda: lf.jit(kernel.function()), kernel.is_numpys, options.timeout
+        )
+    return row
+
+
+def _cell(number: float, digits: int = 2) -> str:
+    return f"{number:.{digits}f}" if 0 < number < math.inf else ""
+
+
+def _print_row(name: str, row: Row) -> None:
+    numpy, port, ours = row.peers["NumPy"], row.ports.get(row.best_port, Run()), row.ours
+    cells = [
+        name,
+        *(_cell(run.warm * 1e3) for run in (numpy, port, ours)),
+        *(_cell(peer / ours.warm) for peer in (numpy.warm, row.fastest_peer)),
+        *(_cell(run.first) for run in (port, ours)),
+        row.best_port or "",
+        "WRONG" if ours.wrong else ours.unfinished or ours.fell_back,
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _counted(names: Iterable[str]) -> str:
+    names = list(names)
+    return f"{len(names)} ({', '.join(names)})" if names else "0"
+
+
+def _print_summary(rows: dict[str, Row]) -> None:
+    ours = {name: row.ours for name, row in rows.items()}
+    done = {name: row for name, row in rows.items() if row.ours.counts}
+    print(f"\n- Wrong: {_counted(name for name, run in ours.items() if run.wrong)}.")
+    print(f"- Unfinished: {_counted(name for name, run in ours.items() if run.unfinished)}.")
+    compiled = sum(not row.ours.fell_back for row in done.values())
+    print(f"- With no fall-back: {compiled} of {len(rows)}.")
+    if not done:
+        return
+    over_numpy, over_fastest = (
+        statistics.geometric_mean(peer(row) / row.ours.warm for row in done.values())
+        for peer in (lambda row: row.peers["NumPy"].warm, lambda row: row.fastest_peer)
+    )
+    print(
+        f"- Geometric mean of the {len(done)} that are right: {over_numpy:.2f} times NumPy, "
+        f"{over_fastest:.2f} times the fastest of NumPy and the ports."
+    )
+    median = statistics.median(row.ours.first for row in done.values())
+    slowest = max(done, key=lambda name: ours[name].first)
+    print(f"- First call: median {median:.2f} s, slowest {ours[slowest].first:.2f} s ({slowest}).")
+    for which, runs in {
+        "fastest": [row.ports[row.best_port] for row in rows.values() if row.ports],
+        "nopython": [row.ports["nopython"] for row in rows.values() if "nopython" in row.ports],
+    }.items():
+        if runs:
+            theirs = statistics.median(run.first for run in runs)
+            print(
+                f"- First call of numba's {which} port, on {len(runs)} kernels: "
+                f"median {theirs:.2f} s, of which ours is {median / theirs:.2f}."
+            )
+
+
+def report(options: argparse.Namespace) -> None:
+    """Print a row for each kernel as soon as it is measured, and then a summary."""
+    found = {path.stem: path for path in sorted(options.npbench.glob("bench_info/*.json"))}
+    if not found:
+        sys.exit(f"{options.npbench} is not a checkout of NPBench: it has no bench_info/*.json")
+    if unknown := [name for name in options.kernels or [] if name not in found]:
+        sys.exit(f"NPBench has no {', '.join(unknown)}; choose from {', '.join(found)}")
+    sys.path.insert(0, str(options.npbench))
+    file = options.peer_times
+    saved = json.loads(file.read_text()) if file and file.exists() else {}
+    print(
+        f"| size {options.preset} | NumPy, ms | numba, ms | loopfold, ms | vs NumPy | vs fastest "
+        f"| numba's first, s | our first, s | port | fall-back or fault |\n"
+        f"|---{'|--:' * 7}|---|---|",
+        flush=True,
+    )
+    rows, start = {}, time.perf_counter()
+    for name in options.kernels or found:
+        kernel = Kernel(json.loads(found[name].read_text())["benchmark"], options.preset)
+        key = f"{name} {options.preset}"
+        known = {peer: Run(**run) for peer, run in saved.get(key, {}).items()}
+        row = rows[name] = _measured(kernel, dict(known), options)
+        _print_row(name, row)
+        if file and row.peers != known:
+            saved[key] = {peer: asdict(run) for peer, run in row.peers.items()}
+            file.write_text(json.dumps(saved, indent=1))
+    if options.without != "loopfold":
+        _print_summary(rows)
+    print(f"\nThis took {time.perf_counter() - start:.0f} s.")
