@@ -13,7 +13,15 @@ from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes
 from loopfold.display.picture import counted
 from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.footprints import element
-from loopfold.translators.analyses.sites import Frame, Frames, Loop, loops_of, top_level, walk
+from loopfold.translators.analyses.sites import (
+    Frame,
+    Frames,
+    Loop,
+    is_while,
+    loops_of,
+    top_level,
+    walk,
+)
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
 DEFAULT_SIZE = 64
@@ -37,7 +45,7 @@ def costs(program: ProgramOrResult, sizes: Mapping[str, int] | None = None) -> C
     A size that is not given is 64. These are the program's own accesses, before a backend keeps any
     in registers. Equal loads in one statement count once, a scalar parameter not at all, and a
     library call once for each element. A condition on data counts as letting both branches run.
-    Each temporary counts once, at its largest. A loop bound that is data raises `Refused`.
+    Each temporary counts once, at its largest. A While, or a bound that is data, raises `Refused`.
 
     >>> p = lf.parse("def f(A: InOut[f32[N]]):\\n  for i in range(1, N): A[i] += A[0]").unwrap()
     >>> costs(p, {"N": 100})
@@ -88,6 +96,8 @@ def _independent(frames: Frames, sizes: Mapping[Var, int]) -> list[Frames]:
     """The frames in groups that share no loop variable, so that their counts multiply."""
     groups: list[tuple[set[Var], list[Frame]]] = []
     for frame in frames:
+        if is_while(frame):
+            raise Refused("the iterations of a While depend on the data")
         if isinstance(frame, Loop) or not loads_in(frame):
             own = {*_reads(frame), *(loop.var for loop in loops_of((frame,)))} - {*sizes}
             linked = [group for group in groups if group[0] & own]

@@ -22,7 +22,7 @@ from loopfold.display.drawing import (
 )
 from loopfold.display.listings import Line, highlighted, listing
 from loopfold.display.picture import Picture, column, paragraph, row
-from loopfold.translators.analyses.sites import top_level, walk
+from loopfold.translators.analyses.sites import top_level, variables_of, walk
 
 _MARKED, _RED = "rgba(248,81,73,0.16)", "#e5484d"
 _NO_STATEMENT = re.compile(r"def |\s+(assert |_\d+ = |else:$|pass$)")
@@ -83,7 +83,7 @@ def _marked_in(program: Program, witness: Witness) -> list[Line]:
     def places(touch: Touch) -> list[int]:
         same = [(number, site) for number, site in sites if site.statement is touch.statement]
         names = [name for name, _ in touch.iteration]
-        exact = [n for n, site in same if [loop.var.name for loop in site.loops] == names]
+        exact = [n for n, site in same if [v.name for v in variables_of(site.frames)] == names]
         return exact or [number for number, _ in same]
 
     first, second = places(witness.first), places(witness.second)

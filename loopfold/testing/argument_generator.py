@@ -33,6 +33,7 @@ def draw_arguments(
     if values not in ("whole", "natural", "rough"):
         raise ValueError(f"values is 'whole', 'natural' or 'rough', not {values!r}")
     wanted = {symbol: choose.among([*range(1, max_size + 1), 0]) for symbol in signature.sizes}
+    wanted |= {name: -wanted[name] for name in signature.integers if choose.one_in(4)}
     sizes = sizes_near(signature, wanted)
     generator = np.random.default_rng(choose.below(2**16))
     return arguments_of(

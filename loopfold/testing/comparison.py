@@ -18,17 +18,35 @@ NO_MEANING = (
 )
 _EXTREMES = {"maximum", "minimum", "fmax", "fmin"}  # These leave the sign of a zero open.
 _MOST_OVERHEAD = 64  # A tile's guards may idle through many iterations for each that works.
+_MOST_TRIPS = 10_000  # Of all the Whiles in a run. On made-up arguments one may never end.
 
 
 class TooLong(Exception):
     """A run would take more loop iterations than it was allowed."""
 
 
+class _Endless(TooLong):
+    """A While has gone on for too long."""
+
+
 class _Meter:
-    """A `range` that counts iterations, and stops a nest as soon as it looks too long."""
+    """Counts iterations, and stops a nest as soon as it looks too long."""
 
     def __init__(self, limit: float) -> None:
         self.iterations, self._limit, self._around = 0, limit, 1
+        self.trips_left = _MOST_TRIPS
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """What it takes the place of."""
+        return {"range": self.range, "__goes_on__": self.goes_on}
+
+    def goes_on(self, condition: Any) -> bool:
+        holds = bool(condition)
+        self.iterations, self.trips_left = self.iterations + holds, self.trips_left - holds
+        if self.trips_left < 0:
+            raise _Endless("a While does not seem to end")
+        return holds
 
     def range(self, start: int, stop: int) -> Iterator[Any]:
         trips, around = max(index(stop) - index(start), 0), self._around
@@ -57,9 +75,12 @@ class Comparison:
         """How `after` departs from `before`. Raises what `before` raises, or TooLong."""
         first, second = _Meter(limit), _Meter(limit * _MOST_OVERHEAD)
         try:
-            expected = self._before.execute(arguments, True, range=first.range, **self._arithmetic)
+            expected = self._before.execute(arguments, True, **first.names, **self._arithmetic)
+            second.trips_left += first.iterations * _MOST_OVERHEAD
             try:
-                actual = self._after.execute(arguments, False, range=second.range)
+                actual = self._after.execute(arguments, False, **second.names)
+            except _Endless:
+                return "a While now does not seem to end"
             except (*NO_MEANING, NameError, TypeError) as error:
                 return f"the program now fails with {type(error).__name__}: {error}"
         finally:

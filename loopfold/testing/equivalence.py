@@ -124,7 +124,8 @@ class _Search:
         """Compare on one trial, and say whether that could be done within the limit."""
         if max(trial.sizes.values(), default=0) > limit:
             return False
-        sizes = sizes_near(self._signature, trial.sizes)
+        negative = [name for name in self._signature.integers if self._random.random() < 0.25]
+        sizes = sizes_near(self._signature, trial.sizes | {n: -trial.sizes[n] for n in negative})
         shapes = [[extent(sizes) for extent in p.shape] for p in self._signature.parameters]
         if trial.kind != "whole" and any(prod(shape) > 64 * limit for shape in shapes):
             return False
@@ -194,4 +195,5 @@ def _program(given: Comparable) -> Program:
 
 
 def _interface(program: Program) -> list[tuple[object, ...]]:
-    return [(p.tensor.name, p.tensor.dtype, len(p.tensor.shape), p.mode) for p in program.params]
+    params = [(p.tensor.name, p.tensor.dtype, len(p.tensor.shape), p.mode) for p in program.params]
+    return [*params, tuple(sorted(var.name for var in program.integers))]

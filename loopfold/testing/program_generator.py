@@ -1,10 +1,11 @@
 """Random programs: chains of maps, reductions and in-place updates, written as text and parsed.
 
-Each is valid for every input, reads nothing uninitialised and writes all of each Out tensor. On
-whole inputs its float sums are exact, so that regrouping one changes no bit.
+Each is valid for every input, ends, reads nothing uninitialised and writes all of each Out tensor.
+On whole inputs its float sums are exact, so that regrouping one changes no bit.
 """
 
 from collections.abc import Sequence
+from itertools import count
 from math import inf
 from random import Random
 
@@ -58,6 +59,7 @@ class _ProgramWriter:
         ]
         self._made: list[Array] = []
         self._suffix = ""
+        self._counters = (f"n{number}" for number in count())
 
     def text(self, max_stages: int) -> str:
         """The whole program."""
@@ -156,6 +158,10 @@ class _ProgramWriter:
             local = f"x{target.name[1:]}"
             lines = [f"{local} = {value.code}"]
             value = self._write.value(target.dtype, loops, Term(local, value.bound))
+        elif self._choose.one_in(14):
+            local = f"x{target.name[1:]}"
+            doubling = self._while(3, f"{local} < 3", [f"{local} = {local} * 2 + 1"])
+            lines, value = [f"{local} = {value.code}", *doubling], Term(local, value.bound * 8 + 7)
         target.bound, store = value.bound, f"{target.at(indices)} = {value.code}"
         if cond is None:
             return [*lines, store]
@@ -163,6 +169,11 @@ class _ProgramWriter:
         target.bound = max(value.bound, other.bound)
         otherwise = _under(["else:"], [f"{target.at(indices)} = {other.code}"])
         return [*lines, *_under([f"if {cond}:"], [store]), *otherwise]
+
+    def _while(self, most: int, cond: str, body: Sequence[str]) -> list[str]:
+        """A While of at most so many trips."""
+        n = next(self._counters)
+        return [f"{n} = 0", *_under([f"while {n} < {most} and ({cond}):"], [*body, f"{n} += 1"])]
 
     def _reduction(self) -> list[str]:
         producer = self._producer()
@@ -229,7 +240,7 @@ class _ProgramWriter:
         if len(loops) > 1 and loops[0].extent == loops[1].extent and self._choose.one_in(2):
             loops[1] = Loop(loops[1].name, loops[1].extent)
             headers[1] = self._triangular(loops[1], loops[0])
-        repeated = self._choose.one_in(5)
+        repeated = self._choose.one_in(3)
         element, body = target.at([loop.name for loop in loops]), []
         cond = [f"if {self._write.condition(loops)}:"] if self._choose.one_in(3) else []
         target.bound = inf
@@ -241,7 +252,10 @@ class _ProgramWriter:
             # Under a time loop `+=` would be a reduction, of terms that may not add up exactly.
             sign = self._choose.among(["-="] if repeated else ["+=", "=", "-=", "*="])
             body += _under(cond, [f"{element} {sign} {value.code}"])
-        return _under([f"for t{self._suffix} in range(2):"] * repeated + headers, body)
+        nest = _under(headers, body)
+        if repeated and self._choose.one_in(2):
+            return self._while(2, f"{self._write.load(target.dtype, [], target).code} != 1", nest)
+        return _under([f"for t{self._suffix} in range(2):"] * repeated, nest)
 
     def _sort(self) -> list[str]:
         source = self._producer()

@@ -48,7 +48,7 @@ class PythonProgram:
         if isinstance(program, Program):
             tree = Transcription(program, overrides or {})
             function, self._integer = tree.function, np.int64
-            self._names = NAMES | tree.constants | {"range": _typed_range}
+            self._names = NAMES | tree.constants | {"range": _typed_range, "__goes_on__": bool}
         elif isinstance(program, str):
             function, self._integer, self._names = _function_in(program), int, NAMES
         else:

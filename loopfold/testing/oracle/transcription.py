@@ -79,7 +79,10 @@ class Transcription:
                 return [*parts, branch]
             case While(cond, body):
                 parts, (test,) = self._expressions(cond)
-                return [*parts, _compound(f"while {test}", [*self._block(body), *parts])]
+                return [
+                    *parts,
+                    _compound(f"while __goes_on__({test})", [*self._block(body), *parts]),
+                ]
             case Alloc(tensor):
                 parts, shape = self._expressions(*tensor.shape)
                 tensor_type = f"{tensor.dtype}[{', '.join(shape) or '()'}]"

@@ -35,6 +35,18 @@ ENDLESS = {
         T[0] = 1.0
         for j in range(n): T[j % 2 + 1] = T[0] + X[i]
         S[i] = T[0] + T[1]""",
+    "a while": """
+    k = 0
+    while k < n or n > 10**6:
+        S[0] = S[0] * 0.5 + X[0]
+        k += 1""",
+    "a while with nothing in it": "while n > 10**6: pass",
+    "a while on each thread and lane": """
+    for i in parallel(2):
+        for j in vector(8):
+            x = X[j]
+            while x < 9 or n > 10**6: x += 1.0
+            S[i] += x""",
     "one row is left to a worker": """
     for i in parallel(2):
         for j in range(n * i + min(n, 20000000)): S[i] = S[i] * 0.5 + X[i]""",

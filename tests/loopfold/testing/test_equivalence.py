@@ -243,3 +243,16 @@ def test_a_size_that_is_out_of_reach_is_named_unless_it_was_ruled_out():
         assert_equivalent(before, after)
     with warnings.catch_warnings(action="error"):
         assert_equivalent(before, after, max_size=20)
+
+
+def test_integer_parameters_are_also_tried_below_zero():
+    text = "def f(y: Out[i64], *, n: int): y[()] = "
+    with pytest.raises(AssertionError, match="n = -"):
+        assert_equivalent(text + "n", text + "abs(n)")
+
+
+def test_a_while_that_no_longer_ends_is_a_difference_and_one_that_never_did_is_passed_over():
+    text = "def f(x: InOut[i8]):\n while x[()] % 8 != 0: x[()] += "
+    with pytest.raises(AssertionError, match="does not seem to end"):
+        assert_equivalent(text + "1", text + "8", examples=2)
+    assert_equivalent(text + "2", text + "1 + 1", examples=2)

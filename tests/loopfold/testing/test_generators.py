@@ -31,6 +31,7 @@ def test_a_seed_gives_one_program_and_seeds_cover_the_language():
     texts = "".join(str(random_program(Random(seed))) for seed in range(80))
     for feature in [
         "else:",
+        "while ",
         "InOut[",
         "empty(",
         "+=",

@@ -17,7 +17,7 @@ from loopfold.testing.oracle import vocabulary
 
 FOLDER = Path(oracle.__file__).parent
 NODES = {"Program", "Stmt", "Expr", "Tensor", "Const", "Var", "Load", "OpCall"}
-NODES |= {"Store", "Map", "If", "Alloc", "Call", "Barrier"}
+NODES |= {"Store", "Map", "If", "While", "Alloc", "Call", "Barrier"}
 EVERY_HELPER = """
 def f(A: f32[2 * N + 1], C: Out[f32[N]], D: Out[f32[N]]):
     for i in range(N):

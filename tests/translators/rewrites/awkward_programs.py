@@ -1,19 +1,21 @@
 """Random integer programs with what array code seldom has, and loop rewrites get wrong.
 
-Bounds and guards read tensors that the loops write, temporaries live inside loops and branches and
-share names with their neighbours, ranges may be empty, and guards are all that keeps a load in
-bounds.
+Bounds, guards and Whiles read tensors that the loops write, temporaries live inside loops and
+branches and share names with their neighbours, ranges may be empty, and guards are all that keeps a
+load in bounds.
 """
 
 import loopfold as lf
 
-SIGNATURE = "def f(X: i64[N], A: InOut[i64[8]], B: InOut[i64[8]], M: InOut[i64[8, 8]]):"
+SIGNATURE = "def f(X: i64[N], A: InOut[i64[8]], B: InOut[i64[8]], M: InOut[i64[8, 8]], *, s: int):"
 
 
 def awkward_program(random):
     writer = _Writer(random)
     body = writer.block([], {}, 3, count=random.choice([1, 2, 2, 3]))
-    return lf.parse("\n".join([SIGNATURE, *_indented(["assert N <= 6", *body])])).unwrap()
+    return lf.parse(
+        "\n".join([SIGNATURE, *_indented(["assert N <= 6 and s <= 6", *body])])
+    ).unwrap()
 
 
 def _indented(lines):
@@ -26,6 +28,7 @@ class _Writer:
     def __init__(self, random):
         self.random, self.pick = random, random.choice
         self.last_range = self.last_condition = None
+        self.whiles = 0
 
     def block(self, loops, temporaries, depth, count=None):
         lines, temporaries = [], dict(temporaries)
@@ -56,13 +59,19 @@ class _Writer:
 
     def statement(self, loops, temporaries, depth):
         kinds = ["loop"] * (4 - min(len(loops), 3)) * 2 + ["if"] * 2 + ["store"] * 2 * len(loops)
-        kind = self.pick([*kinds, "store"]) if depth else "store"
+        kind = self.pick([*kinds, "store", "while"]) if depth else "store"
         var = self.free_name("ijkl", loops, temporaries)
         if kind == "loop" and var:
             header = f"for {var} in range({self.bounds(loops)}):"
             return [header, *_indented(self.block([*loops, var], temporaries, depth - 1))]
         if kind == "if":
             return self.branch(loops, temporaries, depth)
+        if kind == "while":
+            n, self.whiles = f"n{self.whiles}", self.whiles + 1
+            header = f"while {n} < 3 and ({self.condition(loops, temporaries)}):"
+            body = self.block(loops, temporaries, depth - 1)
+            body = self.pick([[*body, f"{n} += 1"], [f"{n} += 1", *body]])
+            return [f"{n} = 0", header, *_indented(body)]
         target = self.element(loops, temporaries)
         return [f"{target} {self.pick(['=', '=', '+=', '-='])} {self.value(loops, temporaries)}"]
 
@@ -81,7 +90,7 @@ class _Writer:
         return lines
 
     def bounds(self, loops):
-        plain = ["N", "N", "4", "6", "1", "1, 6", "2, N", "N - 3", "3, 3", "N, 7"]
+        plain = ["N", "N", "4", "6", "1", "1, 6", "2, N", "N - 3", "3, 3", "N, 7", "s"]
         loaded = ["A[0] % 5", "B[1] % 3, 5"]
         varying = [f.format(v) for v in loops for f in ("{}", "{} + 1", "{}, 6", "A[{}] % 4")]
         if self.last_range not in plain or self.random.random() < 0.6:
@@ -90,6 +99,7 @@ class _Writer:
 
     def condition(self, loops, temporaries):
         a, b = (self.pick([*loops, *loops, "N"]) for _ in "ab")
+        b = self.pick([b, b, "s"])
         affine = [f"{a} < 3", f"{a} >= 2", f"{a} <= {b}", f"{a} + {b} < 7", f"{a} == 0"]
         affine += [f"2 * {a} > N", f"{a} % 2 == 0", f"{a} != 4", f"not {a} > 4"]
         loaded = [f"{self.element(loops, temporaries)} > 0", f"({a} < N and X[{a}] > 0)"]

@@ -38,7 +38,8 @@ def outputs_of(program, examples, judge):
     for given, expected in examples:
         arrays = {name: np.full_like(array, 77) for name, array in expected.items()}
         arrays |= {name: np.array(array) for name, array in given.items()}
-        kernel(*(arrays[param.tensor.name] for param in program.params))
+        integers = {var.name: given[var.name] for var in program.integers}
+        kernel(*(arrays[param.tensor.name] for param in program.params), **integers)
         yield arrays
 
 

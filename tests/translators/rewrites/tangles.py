@@ -10,7 +10,7 @@ from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.sites import name_of, top_level, walk
 
 SIGNATURE = (
-    "def f(A: i64[N + 2], B: InOut[i64[N + 2]], C: InOut[i64[N + 2, 3]], D: Out[i64[N + 2]]):"
+    "def f(A: i64[N + 2], B: InOut[i64[N + 2]], C: InOut[i64[N + 2, 3]], D: InOut[i64[N + 2]]):"
 )
 
 
@@ -79,6 +79,9 @@ class _Writer:
             if self.chance(0.4):
                 emit("else:")
                 self.block(target, loops, indent + 1, extra)
+        elif choice > 0.68 and indent < 5 and self.chance(0.4):
+            self.repeat(loops, indent)
+            self.block(target, loops, indent + 1, extra)
         elif choice > 0.78 and loops:
             self.locals += 1
             emit(f"s{self.locals} = empty(i64)")
@@ -87,6 +90,13 @@ class _Writer:
         else:
             sign = "+=" if target in self.readable and self.chance(0.4) else "="
             emit(f"{self.element(target, loops)} {sign} {self.value(loops, extra)}")
+
+    def repeat(self, loops, indent):
+        """The start of a While of up to two trips."""
+        self.locals += 1
+        n, element = f"n{self.locals}", self.element(self.random.choice(self.readable), loops)
+        lines = [f"{n} = 0", f"while {n} < 2 and {element} % 3 != 0:", f"    {n} += 1"]
+        self.lines += ["    " * indent + line for line in lines]
 
     def fill(self, tensor, indent):
         """A nest that writes all of a tensor."""
@@ -109,7 +119,10 @@ def tangled_program(random):
     repeats_from = random.choice([0, 1, None, None, None])
     for place, tensor in enumerate([*random.sample("TU", random.randint(1, 2)), "D"]):
         if place == repeats_from:
-            writer.lines.append("    for t in range(2):")
+            if writer.chance(0.5):
+                writer.repeat({}, indent)
+            else:
+                writer.lines.append("    for t in range(2):")
             indent += 1
         writer.fill(tensor, indent)
         if tensor != "D":

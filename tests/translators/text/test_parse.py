@@ -225,3 +225,16 @@ def test_a_damaged_text_gives_a_program_or_a_located_refusal():
     refusals = [result.failure() for result in results if isinstance(result, Failure)]
     assert 0 < len(refusals) < len(results)
     assert all(refusal.line and refusal.column for refusal in refusals)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ("n: int", "follows a `*`"),
+        ("*, x: f32", "only integers"),
+        ("*, n: int = 3", "no default"),
+        ("n: f32, *, n: int", "already an integer parameter"),
+    ],
+)
+def test_a_mistaken_integer_parameter_is_refused(parameters, cause):
+    assert cause in lf.parse(f"def f({parameters}): pass").failure().reason

@@ -159,3 +159,16 @@ def f(A: f32[N * M * K], B: InOut[f32[N * M * K]], C: Out[f64[N, M]]):
     assert str(lf.verify(lf.parse(text).unwrap()).unwrap()) == text
     counter = program_of("n += 1; C[i] = 0.0", before="n = 0")
     assert "checked" not in str(lf.vectorize("i")(counter).unwrap())
+
+
+@pytest.mark.parametrize("backend", ["numpy", "llvm"])
+@pytest.mark.parametrize(("start", "step"), [("1", "n *= 2"), ("2**61", "n += 2**60")])
+def test_an_int_that_a_while_lets_grow_does_not_wrap(start, step, backend):
+    text = f"def f(C: Out[i64]):\n n = {start}\n while n > 0:\n  {step}\n C[()] = n"
+    assert "outgrows" in str(lf.run(lf.parse(text).unwrap(), {}, backend).failure())
+
+
+@pytest.mark.parametrize(("step", "is_checked"), [(1, False), (-1, False), (1000, True)])
+def test_a_while_may_take_any_number_of_steps_so_only_those_of_one_go_unchecked(step, is_checked):
+    text = f"def f(C: InOut[i64]):\n n = 0\n while n != C[()]:\n  n += {step}"
+    assert ("checked" in str(lf.parse(text).unwrap())) == is_checked

@@ -1,21 +1,24 @@
-"""Text that an earlier release printed must open in every later one. Never edit the fixture."""
+"""Text that an earlier release printed must open in every later one. Never edit a fixture."""
 
 from pathlib import Path
 
 import numpy as np
+import pytest
 from returns.result import Success
 
 import loopfold as lf
 from loopfold.testing import run_as_python
 from loopfold.translators.analyses.verify import verify
 
-TEXT = (Path(__file__).parents[2] / "fixtures" / "text_form_v1.txt").read_text()
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+TEXT, TEXT_2 = ((FIXTURES / f"text_form_v{version}.txt").read_text() for version in (1, 2))
 
 
-def test_version_1_opens_and_prints_as_it_was_stored():
-    program = lf.parse(TEXT).unwrap()
+@pytest.mark.parametrize("text", [TEXT, TEXT_2], ids=["1", "2"])
+def test_each_version_opens_and_prints_as_it_was_stored(text):
+    program = lf.parse(text).unwrap()
     assert verify(program) == Success(program)
-    assert str(program) == TEXT
+    assert str(program) == text
 
 
 def test_version_1_computes_what_it_did():
@@ -43,4 +46,12 @@ def test_version_1_computes_what_it_did():
     }
     program = lf.parse(TEXT).unwrap()
     for outputs in (run_as_python(TEXT, arguments), lf.run(program, arguments).unwrap()):
+        np.testing.assert_equal(dict(outputs), expected)
+
+
+def test_version_2_computes_what_it_did():
+    arguments = {"A": np.array([1, 8, 3, 7]), "limit": 4, "rows": 2}
+    expected = {"A": [1, 1, 1, 17], "trips": [0, 1, 4, 4], "C": [-4, -3]}
+    program = lf.parse(TEXT_2).unwrap()
+    for outputs in (run_as_python(TEXT_2, arguments), lf.run(program, arguments).unwrap()):
         np.testing.assert_equal(dict(outputs), expected)

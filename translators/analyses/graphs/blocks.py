@@ -8,9 +8,9 @@ from typing import assert_never
 from pyrsistent import PVector, pvector
 
 from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Store, Tensor, While
+from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.accesses import reads, writes
-from loopfold.translators.analyses.polyhedra import conditions_of
-from loopfold.translators.analyses.sites import Site, top_level, walk
+from loopfold.translators.analyses.sites import Site, sites_along, top_level, walk
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -64,8 +64,9 @@ def blocks_and_allocs(program: Program) -> Iterator[Block | Alloc]:
         elif stem:
             name = stem if totals[stem] == 1 else f"{stem}#{seen[stem]}"
             seen[stem] += 1
-            read = reads(site.statement).union(*map(reads, conditions_of(site.frames)))
-            yield Block(name, site, read, writes(site.statement))
+            around = (outer.statement for outer in sites_along(program, site.path)[:-1])
+            headers = (reads(e) for statement in around for e in own_expressions(statement))
+            yield Block(name, site, reads(site.statement).union(*headers), writes(site.statement))
 
 
 def _stem(site: Site) -> str:
