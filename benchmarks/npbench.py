@@ -14,7 +14,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ import numpy as np
 import loopfold as lf
 from benchmarks.timing import Unfinished, in_a_child
 
-# By the ending of their modules' names. The object modes come last, since they seldom win.
+# By the endings of their modules' names.
 PORTS = {
     "n": "nopython",
     "np": "parallel",
@@ -33,16 +33,16 @@ PORTS = {
     "op": "object parallel",
     "opr": "object prange",
 }
-_FEWEST_CALLS, _TURN_SECONDS, _HOPELESS = 3, 0.3, 5
+_FEWEST_CALLS, _TURN_SECONDS, _LONG_SECONDS = 3, 0.2, 1
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("npbench").add_argument
     add("--npbench", type=Path, metavar="PATH", help="a checkout of NPBench")
-    add("--preset", choices=("S", "M", "L", "paper"), default="S", help="the size of the inputs")
+    add("--preset", nargs="+", choices=("S", "M", "L", "paper"), default=["S"], help="input sizes")
     add("--kernels", type=lambda names: names.split(","), help="names, with commas between")
     add("--without", choices=("numba", "loopfold"), help="leave this contender out")
-    add("--timeout", type=float, default=120, help="seconds for one contender on one kernel")
+    add("--timeout", type=float, default=240, help="seconds for one contender on one kernel")
     add(
         "--peer-times",
         type=Path,
@@ -124,45 +124,47 @@ class Kernel:
         return forms[0] == forms[1] and all(map(self.is_close, *pairs))
 
 
-def _timed(
-    kernel: Kernel, load: Callable[[], Any], is_right: Callable[..., bool], rival: float
-) -> Run:
+def _timed(kernel: Kernel, function: Callable[..., Any], is_right: Callable[..., bool]) -> Run:
     """The first call, and the best of the later ones. The first two are checked."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", lf.FallbackWarning)
-        function, times = load(), []
+        times = []
         for _ in range(2):
             seconds, results, copies = kernel.call(function)
             times.append(seconds)
             if not is_right(results, copies):
                 return Run(times[0], wrong=True)
         deadline = time.perf_counter() + _TURN_SECONDS
-        while len(times) <= _FEWEST_CALLS or time.perf_counter() < deadline:
-            if len(times) > 2 and min(times) > _HOPELESS * rival:
-                break
+        fewest = _FEWEST_CALLS if times[1] < _LONG_SECONDS else 1
+        while len(times) <= fewest or (fewest > 1 and time.perf_counter() < deadline):
             times.append(kernel.call(function)[0])
     causes = [str(each.message) for each in caught if each.category is lf.FallbackWarning]
     cause = causes[0].partition("plain NumPy: ")[2] if causes else ""
     return Run(times[0], min(times[1:]), fell_back=" ".join(cause.split()))
 
 
-def _run(
-    kernel: Kernel,
-    load: Callable[[], Any],
-    is_right: Callable[..., bool],
-    timeout: float,
-    rival: float = math.inf,
-) -> Run:
-    _ = kernel.expected  # Made once, here, for all of the children.
+def _time_peer(kernels: list[Kernel], ending: str) -> list[Run]:
+    """One compilation serves all sizes, so only the first has a first call."""
+    warnings.simplefilter("ignore")
+    first, *others = [_timed(each, each.function(ending), each.validates) for each in kernels]
+    return [first, *(replace(run, first=math.inf) for run in others)]
+
+
+def _time_ours(kernels: list[Kernel]) -> list[Run]:
+    return [_timed(each, lf.jit(each.function()), each.is_numpys) for each in kernels]
+
+
+def _runs(timer: Callable[..., list[Run]], kernels: list[Kernel], timeout: float) -> list[Run]:
+    _ = [kernel.expected for kernel in kernels]  # Made once, here, for all of the children.
     try:
-        return in_a_child(partial(_timed, kernel, load, is_right, rival), timeout)
+        return in_a_child(partial(timer, kernels), timeout)
     except Unfinished as why:
-        return Run(unfinished=str(why))
+        return [Run(unfinished=str(why))] * len(kernels)
 
 
 @dataclass
 class Row:
-    peers: dict[str, Run] = field(default_factory=dict)
+    peers: dict[str, Run]
     ours: Run = Run(unfinished="left out")
 
     @property
@@ -178,23 +180,21 @@ class Row:
         return min((run.warm for run in self.peers.values()), default=math.inf)
 
 
-def _measured(kernel: Kernel, known: dict[str, Run], options: argparse.Namespace) -> Row:
-    row, endings = Row(known), {"NumPy": "_numpy"}
+def _fill(rows: list[Row], kernels: list[Kernel], options: argparse.Namespace) -> None:
+    """Measure what the rows lack. They are of one kernel, at each size."""
+    endings = {"NumPy": "_numpy"}
     if options.without != "numba":
+        importlib.import_module("numba")  # Once, for all of the children.
         endings |= {name: f"_numba_{ending}" for ending, name in PORTS.items()}
     for name, ending in endings.items():
-        if name not in known and importlib.util.find_spec(kernel.module(ending)):
-            if name != "NumPy":
-                importlib.import_module("numba")  # Once, for all of the children.
-            load = partial(kernel.function, ending)
-            row.peers[name] = _run(
-                kernel, load, kernel.validates, options.timeout, row.fastest_peer
-            )
+        is_known = all(name in row.peers for row in rows)
+        if not is_known and importlib.util.find_spec(kernels[0].module(ending)):
+            runs = _runs(partial(_time_peer, ending=ending), kernels, options.timeout)
+            for row, run in zip(rows, runs, strict=True):
+                row.peers[name] = run
     if options.without != "loopfold":
-        row.ours = _run(
-            kernel, lambda: lf.jit(kernel.function()), kernel.is_numpys, options.timeout
-        )
-    return row
+        for row, kernel in zip(rows, kernels, strict=True):
+            (row.ours,) = _runs(_time_ours, [kernel], options.timeout)
 
 
 def _cell(number: float, digits: int = 2) -> str:
@@ -222,10 +222,13 @@ def _counted(names: Iterable[str]) -> str:
 def _print_summary(rows: dict[str, Row]) -> None:
     ours = {name: row.ours for name, row in rows.items()}
     done = {name: row for name, row in rows.items() if row.ours.counts}
-    print(f"\n- Wrong: {_counted(name for name, run in ours.items() if run.wrong)}.")
+    print(f"- Wrong: {_counted(name for name, run in ours.items() if run.wrong)}.")
     print(f"- Unfinished: {_counted(name for name, run in ours.items() if run.unfinished)}.")
     compiled = sum(not row.ours.fell_back for row in done.values())
     print(f"- With no fall-back: {compiled} of {len(rows)}.")
+    peers = {f"{name} {x}": run for name, row in rows.items() for x, run in row.peers.items()}
+    lost = _counted(name for name, run in peers.items() if not run.counts)
+    print(f"- Peers that fail, run out of time or do not validate: {lost}.")
     if not done:
         return
     over_numpy, over_fastest = (
@@ -243,7 +246,7 @@ def _print_summary(rows: dict[str, Row]) -> None:
         "fastest": [row.ports[row.best_port] for row in rows.values() if row.ports],
         "nopython": [row.ports["nopython"] for row in rows.values() if "nopython" in row.ports],
     }.items():
-        if runs:
+        if runs := [run for run in runs if run.first < math.inf]:
             theirs = statistics.median(run.first for run in runs)
             print(
                 f"- First call of numba's {which} port, on {len(runs)} kernels: "
@@ -262,21 +265,24 @@ def report(options: argparse.Namespace) -> None:
     file = options.peer_times
     saved = json.loads(file.read_text()) if file and file.exists() else {}
     print(
-        f"| size {options.preset} | NumPy, ms | numba, ms | loopfold, ms | vs NumPy | vs fastest "
+        f"| kernel and size | NumPy, ms | numba, ms | loopfold, ms | vs NumPy | vs fastest "
         f"| numba's first, s | our first, s | port | fall-back or fault |\n"
         f"|---{'|--:' * 7}|---|---|",
         flush=True,
     )
-    rows, start = {}, time.perf_counter()
+    tables, start = {preset: {} for preset in options.preset}, time.perf_counter()
     for name in options.kernels or found:
-        kernel = Kernel(json.loads(found[name].read_text())["benchmark"], options.preset)
-        key = f"{name} {options.preset}"
-        known = {peer: Run(**run) for peer, run in saved.get(key, {}).items()}
-        row = rows[name] = _measured(kernel, dict(known), options)
-        _print_row(name, row)
-        if file and row.peers != known:
-            saved[key] = {peer: asdict(run) for peer, run in row.peers.items()}
-            file.write_text(json.dumps(saved, indent=1))
+        info, keys = json.loads(found[name].read_text()), [f"{name} {size}" for size in tables]
+        rows = [Row({x: Run(**run) for x, run in saved.get(key, {}).items()}) for key in keys]
+        _fill(rows, [Kernel(info["benchmark"], size) for size in tables], options)
+        for table, key, row in zip(tables.values(), keys, rows, strict=True):
+            table[name] = row
+            _print_row(key, row)
+            if file and row.peers.keys() != saved.get(key, {}).keys():
+                saved[key] = {peer: asdict(run) for peer, run in row.peers.items()}
+                file.write_text(json.dumps(saved, indent=1))
     if options.without != "loopfold":
-        _print_summary(rows)
+        for size, table in tables.items():
+            print(f"\nAt size {size}:\n")
+            _print_summary(table)
     print(f"\nThis took {time.perf_counter() - start:.0f} s.")

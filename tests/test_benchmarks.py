@@ -40,13 +40,14 @@ def test_npbench_counts_only_ports_that_validate_and_names_what_is_wrong(tmp_pat
             "relative_path": "all",
             "module_name": name,
             "func_name": "kernel",
-            "parameters": {"S": {"N": 8}},
+            "parameters": {"S": {"N": 8}, "M": {"N": 80}},
             "init": {"func_name": "ones", "input_args": ["N"], "output_args": ["x"]},
             **{key: ["x"] for key in ("input_args", "array_args", "output_args")},
         }
         (tmp_path / "bench_info" / f"{name}.json").write_text(json.dumps({"benchmark": info}))
-    command = [sys.executable, RUN, "--only", "npbench", "--npbench", tmp_path]
-    printed = subprocess.check_output(command, text=True)
-    (doubles,) = [line for line in printed.splitlines() if line.startswith("| doubles")]
+    options = ["--only", "npbench", "--npbench", tmp_path, "--preset", "S", "M"]
+    printed = subprocess.check_output([sys.executable, RUN, *options], text=True)
+    (doubles,) = [line for line in printed.splitlines() if line.startswith("| doubles M")]
     assert doubles.endswith("| parallel |  |")
     assert "Wrong: 1 (differs)." in printed and "With no fall-back: 1 of 2." in printed
+    assert "do not validate: 3 (differs NumPy, doubles nopython, doubles object)." in printed
