@@ -1,31 +1,29 @@
 """From a trace to a kernel: its backend, its schedule, and the sizes that the schedule suits."""
 
 import itertools
-import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopfold.adt import Call, Const, Expr, OpCall, Program, Refused, Var
+from loopfold.adt import Alloc, Call, Const, Expr, OpCall, Program, Refused, Var, While
 from loopfold.adt.library import may_raise
 from loopfold.adt.memo import forget_answers
+from loopfold.adt.nesting import statements_in
 from loopfold.adt.refusal import accepted
 from loopfold.backends import devices
 from loopfold.backends.sizes import value_of
 from loopfold.tracing.guards import HasLayout, Reading
 from loopfold.tracing.trace_call import Traced
+from loopfold.translators import rolling
 from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.rewrites import Rewrite
-from loopfold.translators.rolling import Rolled, count_barriers, roll, schedule_in_pieces
 from loopfold.translators.tactics import accurate_sums, auto_schedule
+from loopfold.translators.tactics.pieces import schedule_in_pieces
 
 _LARGE_WORK = 2**22
 _LONG_ROW = 2**15
 _FEW_ROWS = 16
-_MOST_BARRIERS = 256
-_MOST_SECONDS = 4
-"""Of this thread's own processor time, so that a busy machine does not decide."""
 _COMPILATIONS_REMEMBERED = 32
 
 _compilations = itertools.count(1)
@@ -86,27 +84,21 @@ def scheduled(
 
 
 def _automatic(program: Program, backend: str, hints: Mapping[str, int]) -> Scheduled:
-    if backend in ("numpy", "cupy"):
-        unrolled, plain = Rolled(program, frozenset(), {}), auto_schedule(backend)
-        return Scheduled(schedule_in_pieces(unrolled, lambda piece, _: accepted(plain(piece))))
-    rolled = roll(program)
-    given = {param.tensor for param in program.params if param.mode == "inout"}
-    if (count := count_barriers(rolled.program.body, given)) > _MOST_BARRIERS:
-        raise Refused(
-            f"its {count:,} reductions, library calls and writes in place do not repeat as the "
-            f"steps of a loop, and would take too long to compile"
-        )
-    deadline = time.thread_time() + _MOST_SECONDS
-
     def schedule_piece(piece: Program, steps: Mapping[str, int]) -> Program:
-        if time.thread_time() > deadline:
-            raise Refused(f"it would take too long to compile: more than {_MOST_SECONDS} seconds")
         known = {**hints, **steps}
         own = {size.name: known[size.name] for size in sizes_of(piece) if size.name in known}
         return accepted(auto_schedule(backend, own)(piece))
 
-    tables = (np.array([c.value for c in v], t.dtype.numpy) for t, v in rolled.tables.items())
-    return Scheduled(schedule_in_pieces(rolled, schedule_piece), tuple(tables), rolled.steps)
+    nested = statements_in(s for s in program.body if not isinstance(s, Alloc))
+    if backend not in ("numpy", "cupy") and not any(isinstance(s, Alloc | While) for s in nested):
+        rolled = rolling.roll(program)
+        if rolled.steps:
+            tables = [
+                np.array([c.value for c in v], t.dtype.numpy) for t, v in rolled.tables.items()
+            ]
+            whole = rolling.schedule_in_pieces(rolled, schedule_piece)
+            return Scheduled(whole, tuple(tables), rolled.steps)
+    return Scheduled(schedule_in_pieces(program, lambda piece: schedule_piece(piece, {})))
 
 
 def _forget_old_programs() -> None:

@@ -226,8 +226,13 @@ def find_alloc(program: Program, name: str) -> Site:
     return _find(program, Alloc, "temporary", name)
 
 
+def find_call(program: Program, name: str) -> Site:
+    """The call whose first output is `"T"`, or `"T#1"` for the second such."""
+    return _find(program, Call, "call", name)
+
+
 def name_of(program: Program, site: Site) -> str:
-    """The shortest name that finds a loop, a store or an Alloc."""
+    """The shortest name that finds a loop, a store, an Alloc or a Call."""
     name = _plain_name(site.statement)
     paths = _paths_by_name(program, type(site.statement))[name]
     return name if len(paths) == 1 else f"{name}#{paths.index(site.path)}"
@@ -272,4 +277,6 @@ def _plain_name(statement: Stmt) -> str:
             return var.name
         case Store(tensor) | Alloc(tensor):
             return tensor.name
+        case Call(function, _, outputs):
+            return outputs[0].name if outputs else function
     raise TypeError(f"a {type(statement).__name__} has no name")

@@ -15,6 +15,7 @@ from loopfold.translators.rewrites.loops.kinds import bind, parallel, unroll, ve
 from loopfold.translators.rewrites.loops.merging import merge_loops
 from loopfold.translators.rewrites.loops.partial_reductions import rfactor
 from loopfold.translators.rewrites.loops.peeling import partition
+from loopfold.translators.rewrites.loops.products import expand_call
 from loopfold.translators.rewrites.loops.tiling import fuse, split, tile
 from loopfold.translators.rewrites.placement.compute_at import compute_at
 from loopfold.translators.rewrites.placement.compute_at_reduction import compute_at_reduction
@@ -40,6 +41,7 @@ __all__ = [
     "compute_at",
     "compute_at_reduction",
     "compute_inline",
+    "expand_call",
     "fission",
     "fuse",
     "fuse_ifs",

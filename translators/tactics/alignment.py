@@ -3,17 +3,18 @@
 from itertools import takewhile
 from math import inf, prod
 
-from loopfold.adt import Const, Load, Map, OpCall, Program, Store, postorder
+from loopfold.adt import Const, Load, Map, OpCall, Program, Store, Tensor, postorder
 from loopfold.adt.index import remainder
+from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.reductions import as_ordered_reduction, as_reduction
 from loopfold.translators.analyses.sites import Site, enclosing_loops
-from loopfold.translators.analyses.variables import loads_in
+from loopfold.translators.analyses.variables import defined_in, loads_in
 from loopfold.translators.rewrites import reorder, simplify, split
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
-from loopfold.translators.tactics.steps import at_each, step
+from loopfold.translators.tactics.steps import at_each, is_product, step
 
 LONG_RUN = 512
 
@@ -27,14 +28,28 @@ def align_iteration_spaces(program: Program, site: Site, estimates: Estimates) -
     reduction = as_reduction(site.statement) or as_ordered_reduction(site.statement)
     if reduction is None or not loads_in(reduction.term):
         return None
-    largest = max(loads_in(reduction.term), key=lambda load: estimates.nbytes(load.tensor))
-    loops = enclosing_loops(program, site)
+    largest = max(
+        loads_in(reduction.term), key=lambda load: estimates.nbytes(load.tensor, site.frames)
+    )
+    loops = _own_loops(program, site)
+    if is_product(site.store) and not all(estimates.stride(largest, loop) for loop in loops):
+        return None  # A product of matrices, in which no one operand sets the order.
     wanted = sorted(loops, key=lambda loop: estimates.stride(largest, loop) or inf, reverse=True)
     while loops and loops[0] == wanted[0]:
         loops, wanted = loops[1:], wanted[1:]
     if not loops or _reads_long_runs(loops, wanted, estimates):
         return None
     return step(reorder, *wanted)
+
+
+def _own_loops(program: Program, site: Site) -> list[Site]:
+    """The loops around a store that are there for its tensor alone, and so are no time loops."""
+
+    def is_own(loop: Site) -> bool:
+        allocates = any(isinstance(named, Tensor) for named in defined_in(loop.statement))
+        return not allocates and len(writes(loop.statement)) == 1
+
+    return list(takewhile(is_own, reversed(enclosing_loops(program, site))))[::-1]
 
 
 def _reads_long_runs(loops: list[Site], wanted: list[Site], estimates: Estimates) -> bool:

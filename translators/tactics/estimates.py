@@ -4,17 +4,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 
-from loopfold.adt import Expr, Load, Map, Tensor
+from loopfold.adt import Expr, Load, Stmt, Tensor
 from loopfold.adt.index import terms
+from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of, walk
+from loopfold.translators.analyses.sites import (
+    Frames,
+    Loop,
+    Site,
+    framed_bodies,
+    is_while,
+    loops_of,
+)
 from loopfold.translators.analyses.trip_counts import typical_value
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.work import cost
 
+WHILE_TRIPS = 16
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Estimates:
     """Figures for a program, given likely values of its symbolic sizes."""
 
@@ -28,31 +38,47 @@ class Estimates:
 
     def extent(self, site: Site) -> int:
         """How many times a loop goes round."""
-        return self._extent(site.loop, site.frames)
+        loop = site.loop
+        return _trips(self, (*site.loops, Loop(loop.var, loop.start, loop.stop)))
 
     def runs(self, site: Site) -> int:
         """How many times a statement runs in all."""
-        loops = site.loops
-        return prod(self._extent(loop, loops[:depth]) for depth, loop in enumerate(loops))
+        loops = tuple(frame for frame in site.frames if isinstance(frame, Loop))
+        return prod(_trips(self, loops[: depth + 1]) for depth in range(len(loops)))
 
     def work(self, site: Site) -> int:
         """The cost of running a statement once, with all that is inside it."""
-        total = sum(self.runs(s) * (1 + cost(*own_expressions(s.statement))) for s in walk(site))
-        return total // self.runs(site)
+        return _work(self, site.statement, site.loops)
 
-    def nbytes(self, tensor: Tensor) -> int:
-        """The size of a tensor."""
-        return tensor.dtype.itemsize * prod(self.value(size) for size in tensor.shape)
+    def nbytes(self, tensor: Tensor, frames: Frames = ()) -> int:
+        """The size of a tensor, whose shape may depend on the loops among the frames."""
+        return tensor.dtype.itemsize * prod(self.value(size, frames) for size in tensor.shape)
 
     def stride(self, access: Access | Load, site: Site) -> int:
         """How many elements an access moves from one iteration of a loop to the next."""
         tensor, indices, var = access.tensor, access.indices or (), site.loop.var
-        shape = [self.value(size) for size in tensor.shape]
+        shape = [self.value(size, site.frames) for size in tensor.shape]
         strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
         if tensor.strides is not None:
             strides = [self.value(stride) for stride in tensor.strides]
         factors = [terms(index).get(var, var in free_variables(index)) for index in indices]
         return abs(sum(factor * stride for factor, stride in zip(factors, strides, strict=True)))
 
-    def _extent(self, loop: Loop | Map, frames: Frames) -> int:
-        return max(1, self.value(loop.stop, frames) - self.value(loop.start, frames))
+
+@memoized
+def _trips(estimates: Estimates, loops: tuple[Loop, ...]) -> int:
+    """How often the last of some loops goes round."""
+    outer, loop = loops[:-1], loops[-1]
+    if is_while(loop):
+        return WHILE_TRIPS
+    return max(1, estimates.value(loop.stop, outer) - estimates.value(loop.start, outer))
+
+
+@memoized
+def _work(estimates: Estimates, statement: Stmt, loops: tuple[Loop, ...]) -> int:
+    total = 1 + cost(*own_expressions(statement))
+    for body, frame in framed_bodies(statement):
+        inner = (*loops, frame) if isinstance(frame, Loop) else loops
+        times = _trips(estimates, inner) if isinstance(frame, Loop) else 1
+        total += times * sum(_work(estimates, each, inner) for each in body)
+    return total

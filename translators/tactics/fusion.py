@@ -22,6 +22,8 @@ from loopfold.translators.tactics.steps import at_each, step
 # writes it back and pushes the operands out of the cache.
 IN_CACHE, IN_MEMORY = (1, 1), (20, 4)
 CACHE_BYTES = 512 * 1024
+# Each link of a chain of shifts is cheap to inline, and multiplies the loads of the one before.
+MOST_LOADS = 16
 
 
 def fuse_neighbours(_: Estimates) -> Strategy:
@@ -41,16 +43,21 @@ def inline_by_cost(estimates: Estimates) -> Strategy:
 
 @at_each(Alloc)
 def _inline_if_cheaper(program: Program, alloc: Site, estimates: Estimates) -> Strategy | None:
+    assert isinstance(alloc.statement, Alloc)
+    if not (tensor := alloc.statement.tensor).shape and tensor.dtype.kind == "f":
+        return None  # It is in a register. Only the copy of a count can hide a reduction.
     life = declared_at(program, alloc)
-    if len(life.writes) != 1 or not (loads := life.reads):
+    if len(life.writes) != 1 or not 0 < len(loads := life.reads) <= MOST_LOADS:
         return None
     producer = life.writes[0].site
     if not isinstance(store := producer.statement, Store) or as_reduction(store):
         return None
+    if any(load.indices is None for load in loads):
+        return None
     made, used = estimates.runs(producer), sum(estimates.runs(load.site) for load in loads)
     # With all its readers in one nest, a later tactic can keep it in the cache.
-    nearby = len({load.site.path[0] for load in loads}) == 1
-    cached = nearby or estimates.nbytes(life.tensor) <= CACHE_BYTES
+    nearby = len({load.site.path[len(alloc.path) - 1] for load in loads}) == 1
+    cached = nearby or estimates.nbytes(tensor, alloc.frames) <= CACHE_BYTES
     storing, loading = IN_CACHE if cached else IN_MEMORY
     if cost(store.value) * (used - made) > storing * made + loading * used:
         return None

@@ -17,7 +17,14 @@ from loopfold.translators.lowering.gpu.plan import MOST_THREADS, SHARED_BYTES, W
 from loopfold.translators.rewrites import bind, compute_at, fuse, reorder, split, unroll, vectorize
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import at_each, from_the_end, inner_loops, is_near, step
+from loopfold.translators.tactics.steps import (
+    at_each,
+    from_the_end,
+    inner_loops,
+    is_near,
+    is_outermost_free,
+    step,
+)
 from loopfold.translators.tactics.tiling import private_producers
 
 BLOCK, ACCESS_BYTES = 256, 16
@@ -286,7 +293,8 @@ def _columns(chain: list[Site], reducing: int, estimates: Estimates, program: Pr
 @at_each(Map)
 def stage_stencils(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Give each block a tile, and compute the temporaries that only it reads in shared memory."""
-    chain = _spreadable(site) if len(site.path) == 1 and site.loop.kind not in GPU_AXES else []
+    is_nest = site.loop.kind not in GPU_AXES and is_outermost_free(program, site)
+    chain = _spreadable(site) if is_nest else []
     shape = STENCIL_TILES.get(len(chain))
     if not shape or any(inner_loops(chain[-1])) or any(map(carried_reductions, chain)):
         return None

@@ -1,13 +1,14 @@
 """Choosing the loops that become vectors and threads."""
 
-from loopfold.adt import Const, Map, Program
+from loopfold.adt import Call, Const, Map, Program
+from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.sites import Site, enclosing_loops, inside
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.rewrites import fuse, parallel, split, unroll, vectorize
 from loopfold.translators.strategies import choice, seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import at_each, inner_loops, is_near, step
+from loopfold.translators.tactics.steps import at_each, inner_loops, is_free, is_near, step
 
 SHORT_LOOP = 7  # Up to here a loop leaves most of a vector empty, and is unrolled instead.
 WORTH_THREADS = 200_000  # In additions: below this, waking a thread costs more than it saves.
@@ -15,7 +16,8 @@ ENOUGH_TASKS = 16
 TASK_ELEMENTS = 4096
 
 
-def _is_short(site: Site) -> bool:
+def is_short(site: Site) -> bool:
+    """Whether this is an innermost loop of a few iterations."""
     extent = trip_count(site.loop)
     return extent is not None and extent <= SHORT_LOOP and not any(inner_loops(site))
 
@@ -23,7 +25,7 @@ def _is_short(site: Site) -> bool:
 def _suits_vectors(site: Site) -> bool:
     """Whether this is the innermost loop that is long enough to fill them."""
     chosen = site.loop.kind == "vector"
-    return chosen or (not _is_short(site) and all(map(_is_short, inner_loops(site))))
+    return chosen or (not is_short(site) and all(map(is_short, inner_loops(site))))
 
 
 def _is_worth_threads(site: Site, estimates: Estimates) -> bool:
@@ -36,15 +38,22 @@ def use_threads(program: Program, site: Site, estimates: Estimates) -> Strategy 
     """In each nest with enough work, make parallel the outermost loop with enough iterations."""
     if not _is_worth_threads(site, estimates) or is_near(("parallel",), program, site):
         return None
+    if any(isinstance(s, Call) for s in statements_in(site.loop.body)) or not is_free(site):
+        return None
     threads = step(parallel, site)
     if _suits_vectors(site):
         length = min(TASK_ELEMENTS, max(64, estimates.extent(site) // ENOUGH_TASKS // 64 * 64))
         return seq(step(split, site, length), threads)
     if estimates.extent(site) >= ENOUGH_TASKS:
         return threads
-    alone = [] if any(_is_worth_threads(s, estimates) for s in inner_loops(site)) else [threads]
+    is_shared_inside = any(
+        _is_worth_threads(s, estimates) and is_free(s) for s in inner_loops(site)
+    )
+    alone = [] if is_shared_inside else [threads]
     match inside(site):
-        case [Site(Map(_, Const(), Const())) as inner] if not _suits_vectors(inner):
+        case [Site(Map(_, Const(), Const())) as inner] if is_free(inner) and not _suits_vectors(
+            inner
+        ):
             return choice(seq(step(fuse, site, inner), threads), *alone)
     return choice(*alone)
 
@@ -52,9 +61,10 @@ def use_threads(program: Program, site: Site, estimates: Estimates) -> Strategy 
 @at_each(Map)
 def use_vectors(program: Program, site: Site, _: Estimates) -> Strategy | None:
     """Vectorize the innermost loops. Around very short ones, unroll those and take the next."""
-    if site.loop.kind != "serial":
+    if site.loop.kind != "serial" or trip_count(site.loop) in (0, 1):
         return None
-    if _is_short(site):
+    if is_short(site):
         return step(unroll, site)
     in_lanes = any(outer.loop.kind == "vector" for outer in enclosing_loops(program, site))
-    return step(vectorize, site) if _suits_vectors(site) and not in_lanes else None
+    suits = _suits_vectors(site) and not in_lanes
+    return step(vectorize, site) if suits and is_free(site) else None

@@ -24,6 +24,8 @@ from loopfold.translators.tactics.fusion import (
 )
 from loopfold.translators.tactics.gpu import bind_nests, stage_stencils
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
+from loopfold.translators.tactics.outer_loops import move_steps_inward, vectorize_outer_loops
+from loopfold.translators.tactics.products import expand_products
 from loopfold.translators.tactics.short_reductions import (
     reduce_down_short_rows,
     vectorize_across_reductions,
@@ -50,7 +52,6 @@ def clear_guards(_: Estimates) -> Strategy:
 
 
 _FUSION = (
-    drop_unused,
     align_iteration_spaces,
     fuse_neighbours,
     inline_by_cost,
@@ -58,14 +59,18 @@ _FUSION = (
 )
 _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
     "llvm": (
+        drop_unused,
+        expand_products,
         *_FUSION,
         tile_stencils,
         localise_buffers,
+        move_steps_inward,
         split_reshaped_loops,
         stage_outputs,
         tile_transposes,
         tile_wide_reductions,
         vectorize_across_reductions,
+        vectorize_outer_loops,
         block_long_sums,
         clear_guards,
         use_threads,
@@ -75,7 +80,14 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
     ),
     # Each nest is already one whole-array operation, and NumPy sums pairwise by itself.
     "numpy": (drop_unused,),
-    "cuda": (*_FUSION, localise_buffers, stage_stencils, bind_nests, keep_sums_accurate),
+    "cuda": (
+        drop_unused,
+        *_FUSION,
+        localise_buffers,
+        stage_stencils,
+        bind_nests,
+        keep_sums_accurate,
+    ),
     "cupy": (drop_unused,),
 }
 

@@ -2,7 +2,6 @@
 
 from loopfold.adt import Map, Program, Tensor
 from loopfold.translators.analyses.accesses import accesses, writes
-from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Site, inside
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, fresh_name
@@ -11,7 +10,14 @@ from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
-from loopfold.translators.tactics.steps import at_each, from_the_end, inner_loops, step
+from loopfold.translators.tactics.steps import (
+    at_each,
+    from_the_end,
+    inner_loops,
+    is_free,
+    reduced,
+    step,
+)
 
 LONGEST_REDUCTION = 128
 FEWEST_LANES = 8
@@ -30,8 +36,9 @@ def vectorize_across_reductions(
     inner = list(inner_loops(site))
     if site.loop.kind != "serial" or estimates.extent(site) < FEWEST_LANES or not inner:
         return None
-    tables = _crosswise_tables(program, site, estimates)
-    if tables is None or not all(map(_is_short_reduction, inner)):
+    if not all(map(_is_short_reduction, inner)):
+        return None
+    if (tables := _crosswise_tables(program, site, estimates)) is None or not is_free(site):
         return None
     copies = (_transposed_copy(table, axis) for table, axis in tables.items())
     return seq(*copies, step(vectorize, from_the_end(program, site)))
@@ -49,7 +56,7 @@ def _transposed_copy(table: Tensor, axis: int) -> Strategy:
 def _is_short_reduction(site: Site) -> bool:
     extent = trip_count(site.loop)
     short = extent is not None and extent <= LONGEST_REDUCTION
-    return short and not any(inner_loops(site)) and bool(carried_reductions(site))
+    return short and not any(inner_loops(site)) and bool(reduced(site))
 
 
 def _crosswise_tables(
@@ -64,8 +71,8 @@ def _crosswise_tables(
         if access.home or estimates.stride(access, site) <= 1:
             continue
         size = estimates.nbytes(tensor)
-        reused = estimates.runs(access.site) * tensor.dtype.itemsize >= REUSE * size
-        if size > CACHE_BYTES // 2 or not reused or tensor in writes(program):
+        is_reused = estimates.runs(access.site) * tensor.dtype.itemsize >= REUSE * size
+        if size > CACHE_BYTES // 2 or not is_reused or tensor in writes(program):
             return None
         tables[tensor] = next(n for n, index in enumerate(indices) if var in free_variables(index))
     return tables
@@ -84,6 +91,6 @@ def reduce_down_short_rows(program: Program, site: Site, estimates: Estimates) -
             return None
     if length < FEWEST_LANES or rows * length > LARGEST_BLOCK or not _is_short_reduction(row):
         return None
-    if not writes(site.statement) <= carried_reductions(site).keys():
+    if not writes(site.statement) <= reduced(site).keys():
         return None
     return seq(step(reorder, row, site), step(vectorize, site))

@@ -12,7 +12,7 @@ from loopfold.translators.strategies import attempt, seq
 from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
-from loopfold.translators.tactics.steps import step
+from loopfold.translators.tactics.steps import is_free, step
 
 LARGE_OUTPUT = 8 * CACHE_BYTES
 
@@ -31,6 +31,8 @@ def stage_outputs(estimates: Estimates) -> Strategy:
         shared = [loop for loop in around[0] if all(loop in loops for loops in around)]
         piece = estimates.nbytes(tensor) // prod(map(estimates.extent, shared))
         if piece > CACHE_BYTES // 8 or any(use.reduces_by for use in uses):
+            return NO_MATCH
+        if not all(map(is_free, shared)):
             return NO_MATCH
         return seq(step(cache_write, tensor.name, shared[-1]), step(merge_loops))(program)
 

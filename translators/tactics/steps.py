@@ -1,20 +1,30 @@
 """What tactics are made of. Each gives a strategy over the public rewrites."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial, wraps
 from typing import Any
 
 from returns.result import Success
 
-from loopfold.adt import Map, Program
+from loopfold.adt import Map, OpCall, Program, Store, Tensor
+from loopfold.adt.memo import memoized
 from loopfold.adt.refusal import refusing
+from loopfold.translators.analyses.dependences import (
+    is_earlier,
+    may_conflict,
+    only_reduction,
+    shared_by_tensor,
+    stays_put,
+)
 from loopfold.translators.analyses.sites import (
+    Frames,
     Path,
     Site,
     enclosing_loops,
     inside,
     name_of,
     site_at,
+    sites_along,
     top_level,
     walk,
 )
@@ -26,8 +36,8 @@ Tactic = Callable[[Estimates], Strategy]
 Choice = Callable[[Program, Site, Estimates], Strategy | None]
 """What to do about one statement, if anything."""
 
-# Each step reads the whole program, so this bounds steps times statements.
-PATIENCE = 2_000_000
+# Each choice that is tried reads the whole program, so this bounds choices times statements.
+PATIENCE = 200_000
 
 
 def step(rewrite: Callable[..., Strategy], *args: Any) -> Strategy:
@@ -48,28 +58,31 @@ def _name_at(program: Program, path: Path) -> str:
 
 
 def from_the_end(program: Program, site: Site) -> Site:
-    """A site whose path holds good while the program's earlier statements come and go."""
-    return site._replace(path=(site.path[0] - len(program.body), *site.path[1:]))
+    """A site whose path holds good while earlier statements come and go, in any list around it."""
+    lengths = [len(program.body), *(len(inside(s)) for s in sites_along(program, site.path)[:-1])]
+    return site._replace(path=tuple(a - b for a, b in zip(site.path, lengths, strict=True)))
 
 
 def at_each(kind: type, *, outermost_first: bool = False) -> Callable[[Choice], Tactic]:
     """Make a tactic that offers a function each statement of a kind, consumers first.
 
     A choice that is refused is dropped. So is one that leads back to an earlier program, as when
-    two statements of one nest ask for opposite loop orders.
+    two statements of one nest ask for opposite loop orders. The tactic stops when it has done
+    `PATIENCE` units of work.
     """
 
     def tactic(choose: Callable[..., Outcome], estimates: Estimates, start: Program) -> Outcome:
-        declined, reached = set(), {start}
+        declined, reached, spent = set(), {start}, 0
 
         def somewhere(program: Program) -> Outcome:
+            nonlocal spent
             sites = list(walk(*top_level(program)))
-            if (len(reached) - 1) * len(sites) > PATIENCE:
-                return NO_MATCH
             for site in sites if outermost_first else reversed(sites):
-                key = site.statement, site.frames
-                if isinstance(site.statement, kind) and key not in declined:
+                if not isinstance(site.statement, kind) or spent > PATIENCE:
+                    continue
+                if (key := (site.statement, site.frames)) not in declined:
                     chosen = choose(program, site, estimates).value_or(None)
+                    spent += len(sites) if chosen else 0
                     if chosen and (new := chosen(program).value_or(program)) not in reached:
                         reached.add(new)
                         return Success(new)
@@ -96,3 +109,33 @@ def is_near(kinds: Container[str], program: Program, site: Site) -> bool:
     """Whether a loop of one of these kinds lies at a site, around it or inside it."""
     related = (*enclosing_loops(program, site), *walk(site))
     return any(isinstance(s.statement, Map) and s.statement.kind in kinds for s in related)
+
+
+def is_free(site: Site) -> bool:
+    """Whether a loop's iterations may run in any order. Asking this way makes no witness."""
+    return _reduced(site.loop, site.frames) is not None
+
+
+def reduced(site: Site) -> Mapping[Tensor, str]:
+    """What the iterations of a free loop reduce into. Nothing, for any other loop."""
+    return _reduced(site.loop, site.frames) or {}
+
+
+@memoized
+def _reduced(loop: Map, frames: Frames) -> Mapping[Tensor, str] | None:
+    groups = shared_by_tensor(Site(loop, (), frames)).values()
+    ops = {g[0].tensor: op for g in groups if (op := only_reduction(g, loop.var))}
+    others = [group for group in groups if group[0].tensor not in ops]
+    if any(a.writes and stays_put(a.indices or (), loop.var) for group in others for a in group):
+        return None  # The mark of most time loops, and seen without isl.
+    return None if any(may_conflict(g, g, frames, is_earlier(loop.var)) for g in others) else ops
+
+
+def is_product(store: Store) -> bool:
+    """Whether a store adds one term of a product of matrices or vectors of floats."""
+    return isinstance(store.value, OpCall) and store.value.op == "unordered"
+
+
+def is_outermost_free(program: Program, site: Site) -> bool:
+    """Whether a loop is free, and stands at the top level or in nothing but time loops."""
+    return is_free(site) and not any(map(is_free, enclosing_loops(program, site)))

@@ -1,6 +1,6 @@
 """Adding floats in blocks, so that rounding error grows about as slowly as in a pairwise sum."""
 
-from loopfold.adt import Program, Store
+from loopfold.adt import DType, Program, Store
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.reductions import as_reduction
@@ -10,7 +10,7 @@ from loopfold.translators.rewrites import merge_loops, rfactor, shrink_buffers, 
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import at_each, inner_loops, step
+from loopfold.translators.tactics.steps import at_each, inner_loops, is_product, step
 
 SCALAR_BLOCK = 64
 LANES = 8  # A vector loop keeps at least this many partial sums, each with a block of its own.
@@ -21,7 +21,8 @@ _LONG = Estimates({}, unknown=2**24)
 @at_each(Store)
 def block_long_sums(program: Program, site: Site, _: Estimates) -> Strategy | None:
     """Keep float sums accurate, counting on the lanes that innermost loops are about to get."""
-    return _in_blocks(program, site, 256, will_vectorize=True)
+    has_lanes = any(loop.loop.kind == "vector" for loop in enclosing_loops(program, site))
+    return _in_blocks(program, site, 256, will_vectorize=not has_lanes)
 
 
 @at_each(Store)
@@ -35,6 +36,8 @@ def _in_blocks(program: Program, site: Site, length: int, will_vectorize: bool) 
     reduction, store = as_reduction(site.statement), site.store
     if reduction is None or reduction.op != "add" or store.tensor.dtype.kind != "f":
         return None
+    if store.tensor.dtype is DType.F64 and is_product(store):
+        return None  # BLAS has no blocks either.
     loops = _summing_loops(program, site)
     # Partial sums of one number cost next to nothing, so their blocks can be shorter.
     adds_partial_sums = loops and any(inner_loops(loops[0])) and not store.indices

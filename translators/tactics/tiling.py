@@ -2,8 +2,7 @@
 
 from loopfold.adt import Alloc, Map, Program, Tensor
 from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
-from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Site, inside, site_at, top_level
+from loopfold.translators.analyses.sites import Site, inside, siblings, site_at
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites import compute_at, reorder, split, tile
 from loopfold.translators.strategies import attempt, seq
@@ -11,7 +10,15 @@ from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
-from loopfold.translators.tactics.steps import at_each, from_the_end, inner_loops, step
+from loopfold.translators.tactics.steps import (
+    at_each,
+    from_the_end,
+    inner_loops,
+    is_free,
+    is_outermost_free,
+    reduced,
+    step,
+)
 
 LONGEST_CHAIN = 6  # Each stage widens the border that neighbouring tiles both compute.
 FEWEST_ROWS, MOST_ROWS = 16, 4096
@@ -22,10 +29,10 @@ STRIP = 1024
 @at_each(Map)
 def tile_stencils(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Cut a nest into tiles, and compute the large temporaries that only it reads tile by tile."""
-    chain = private_producers(program, site, estimates) if len(site.path) == 1 else []
-    if not chain:
+    chain = private_producers(program, site, estimates)
+    if not chain or not is_outermost_free(program, site):
         return None
-    row_bytes = sum(map(estimates.nbytes, chain)) // estimates.extent(site)
+    row_bytes = sum(estimates.nbytes(t, site.frames) for t in chain) // estimates.extent(site)
     rows = _power_of_two_within(min(CACHE_BYTES // max(row_bytes, 1), MOST_ROWS))
     inner, nest = list(inner_loops(site)), from_the_end(program, site)
     if rows >= FEWEST_ROWS or len(inner) != 1:
@@ -49,31 +56,34 @@ def _compute_in_tiles(chain: list[Tensor], nest: Site, depth: int) -> Strategy:
 
 def private_producers(program: Program, nest: Site, estimates: Estimates) -> list[Tensor]:
     """The large temporaries that feed this nest and no other, consumers first."""
-    if nest.loop.kind != "serial":
+    statements = siblings(program, nest)
+    allocated = (s.statement.tensor for s in statements if isinstance(s.statement, Alloc))
+    temporaries = {t for t in allocated if estimates.nbytes(t, nest.frames) > CACHE_BYTES // 2}
+    if nest.loop.kind != "serial" or temporaries.isdisjoint(reads(nest.statement)):
         return []
-    statements = top_level(program)
-    temporaries = {s.statement.tensor for s in statements if isinstance(s.statement, Alloc)}
     group, chain = [nest], list[Tensor]()
-    for site in reversed(statements[: nest.path[0]]):
+    for site in reversed(statements[: statements.index(nest)]):
         made = writes(site.statement)
         if len(made) != 1 or not made <= temporaries or len(chain) == LONGEST_CHAIN:
             continue
         (tensor,) = made
-        if estimates.nbytes(tensor) <= CACHE_BYTES // 2 or tensor not in _reads_of(group):
+        if tensor not in _reads_of(group):
             continue
         others = [s for s in statements if s not in group and s != site]
         loads = [a for a in accesses(*group) if a.tensor is tensor]
-        if all(map(_goes_row_by_row, loads)) and tensor not in _reads_of(others):
+        if all(_goes_row_by_row(a, len(nest.loops)) for a in loads) and tensor not in _reads_of(
+            others
+        ):
             group.append(site)
             chain.append(tensor)
     return chain
 
 
-def _goes_row_by_row(load: Access) -> bool:
-    """Whether its rows go with the outermost loop, so that a tile needs only some of them."""
-    if not load.indices or not load.site.loops:
+def _goes_row_by_row(load: Access, depth: int) -> bool:
+    """Whether its rows go with its nest's first loop, so that a tile needs only some of them."""
+    if not load.indices or len(load.site.loops) <= depth:
         return False
-    return load.site.loops[0].var in free_variables(load.indices[0])
+    return load.site.loops[depth].var in free_variables(load.indices[0])
 
 
 def _reads_of(sites: list[Site]) -> set[Tensor]:
@@ -98,14 +108,18 @@ def tile_transposes(program: Program, site: Site, estimates: Estimates) -> Strat
         and estimates.stride(a, row) > TRANSPOSE_TILE
         for a in accesses(site)
     )
-    return step(tile, site, row, TRANSPOSE_TILE, TRANSPOSE_TILE) if crosswise else None
+    return (
+        step(tile, site, row, TRANSPOSE_TILE, TRANSPOSE_TILE)
+        if crosswise and is_free(site)
+        else None
+    )
 
 
 @at_each(Map)
 def tile_wide_reductions(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Reduce down very long rows a strip of columns at a time, each strip's sums in the cache."""
     row = _only_row(site)
-    if row and estimates.extent(row) >= STRIP * ENOUGH_TASKS and carried_reductions(site):
+    if row and estimates.extent(row) >= STRIP * ENOUGH_TASKS and reduced(site):
         return seq(step(split, row, STRIP), step(reorder, row, site))
     return None
 

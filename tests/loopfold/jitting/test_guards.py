@@ -231,7 +231,8 @@ def test_unusual_arrays_never_reach_a_cached_kernel(array):
         assert_same(jitted(array), array + 1)
 
 
-def test_a_loop_too_long_to_compile_falls_back():
+def test_a_loop_too_long_to_compile_falls_back(monkeypatch):
+    monkeypatch.setattr("loopfold.translators.tactics.pieces._MOST_WORK", 1000)
     choices = [np.add, np.subtract, np.minimum, np.maximum, np.fmod, np.remainder, np.copysign]
     ufuncs = random.Random(0).choices(choices, k=599)
 

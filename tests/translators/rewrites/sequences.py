@@ -9,7 +9,7 @@ from hypothesis import assume, given, note
 from hypothesis import strategies as st
 from returns.result import Failure
 
-from loopfold.adt import Alloc, Map, OpCall, Store, transform
+from loopfold.adt import Alloc, Call, Map, OpCall, Store, transform
 from loopfold.adt.statements import GPU_AXES
 from loopfold.testing import assert_equivalent, programs, random_arguments, random_program
 from loopfold.testing.oracle import PythonProgram
@@ -17,20 +17,38 @@ from loopfold.translators.analyses.accesses import reads
 from loopfold.translators.analyses.sites import name_of, top_level, walk
 from loopfold.translators.rewrites import REWRITES
 from tests.translators.rewrites.awkward_programs import awkward_program
-from tests.translators.rewrites.checks import outputs_of
+from tests.translators.rewrites.checks import outputs_of, parsed
 
 BACKENDS = ("numpy", "llvm")
 _AIMS = 4  # How often a rewrite is aimed at a program before another is taken.
 
 
-def subjects():
+def subjects(including=None):
     """Programs of array code, and awkward ones. Those of `programs` shrink the furthest.
 
     Hypothesis begins with the simplest that it can draw, so a short run needs the seeded ones too.
     """
     seeded = st.integers(0, 2**32).map(Random)
     array_code = seeded.map(partial(random_program, max_stages=3))
+    if including == "expand_call":
+        return seeded.map(product_program)
     return programs(max_stages=3) | array_code | seeded.map(awkward_program)
+
+
+def product_program(random):
+    """A product of vectors, matrices or batches of them, perhaps in a loop, and a reader of it."""
+    batch = random.choice([[], [], ["2"], ["N", "2"]])
+    rows, columns = (random.choice([[], [size]]) if not batch else [size] for size in ("N", "3"))
+    others = random.choice([batch, batch[1:], ["1"] * len(batch)])
+    dtype = random.choice(["i32", "i64"])
+    a, b, c = (
+        f"{dtype}[{', '.join(shape)}]" if shape else dtype
+        for shape in ([*batch, *rows, "K"], [*others, "K", *columns], [*batch, *rows, *columns])
+    )
+    lines = [f"T = empty({c})", 'call("matmul", [A, B], [T])', 'call("add", [T, T], [C])']
+    if random.random() < 0.5:
+        lines = ["for t in range(2):", *(f"    {line}" for line in lines)]
+    return parsed("\n    ".join([f"def f(A: {a}, B: {b}, C: Out[{c}]):", *lines]))
 
 
 def law(tally, *, including=None, most_steps=4, backends=BACKENDS):
@@ -41,7 +59,9 @@ def law(tally, *, including=None, most_steps=4, backends=BACKENDS):
     """
     steps = st.tuples(st.sampled_from(list(REWRITES)), st.integers(0, 2**16))
 
-    @given(subjects(), st.lists(steps, min_size=1, max_size=3 * most_steps), st.integers(0, 1))
+    @given(
+        subjects(including), st.lists(steps, min_size=1, max_size=3 * most_steps), st.integers(0, 1)
+    )
     def holds(program, plan, place):
         note(f"p = lf.parse('''\n{program}''').unwrap()")
         if including:
@@ -143,6 +163,8 @@ def _arguments(name, program, sites, loops, random):
             alloc = random.choice([site for site in sites if isinstance(site.statement, Alloc)])
             rank = len(alloc.statement.tensor.shape)
             return [*named(alloc), *random.sample(range(rank), rank)]
+        case "expand_call":
+            return named(random.choice([s for s in sites if isinstance(s.statement, Call)]))
         case "fission":
             loop = random.choice(loops)
             stores = [site for site in walk(loop) if isinstance(site.statement, Store)]

@@ -46,12 +46,6 @@ def test_steps_that_do_not_repeat_are_scheduled_in_pieces():
     assert_agrees(scattered, lambda: (grid(),))
 
 
-def test_when_time_runs_out_the_function_runs_in_numpy(monkeypatch):
-    monkeypatch.setattr("loopfold.jitting.compiling._MOST_SECONDS", -1)
-    with pytest.warns(lf.FallbackWarning, match="too long to compile"):
-        np.testing.assert_array_equal(lf.jit(scattered)(grid()), scattered(grid()))
-
-
 def run_moves(moves, steps, pick, u):
     """Registers that steps overwrite, update, swap and keep, at offsets that may move."""
     r, kept = [u.copy(), u * 2, u + 1], []

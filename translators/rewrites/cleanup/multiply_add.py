@@ -1,4 +1,4 @@
-"""The one place where a rounding is dropped."""
+"""Dropping the rounding between a product and a sum."""
 
 from loopfold.adt import Expr, Load, OpCall, Program, Refused, Store
 from loopfold.translators.analyses.lifetimes import find_tensor
