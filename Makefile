@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test fuzz check packages bench notebooks lab handouts
+.PHONY: demo test fuzz fuzz-control-flow check packages bench notebooks lab handouts
 
 demo: .venv/installed
 	$(BIN)/python examples/softmax.py
@@ -11,6 +11,10 @@ test: .venv/installed
 
 fuzz: .venv/installed
 	$(BIN)/python scripts/fuzz_rewrites.py $(OPTIONS)
+	$(BIN)/python scripts/fuzz_control_flow.py
+
+fuzz-control-flow: .venv/installed
+	$(BIN)/python scripts/fuzz_control_flow.py $(OPTIONS)
 
 check: .venv/installed
 	$(BIN)/ruff check .
