@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -53,7 +54,12 @@ _BY_ELEMENT = ("where", "real", "imag", "angle", "sinc", "i0", "astype", "copy")
 
 def is_pure_ufunc(value: Any) -> bool:
     """Whether a value is a compiled ufunc. `frompyfunc` makes ones that run any Python."""
-    return type(value) is np.ufunc and any("O" not in loop for loop in value.types)
+    return type(value) is np.ufunc and _has_compiled_loop(value)
+
+
+@lru_cache(maxsize=256)
+def _has_compiled_loop(ufunc: Any) -> bool:
+    return any("O" not in loop for loop in ufunc.types)
 
 
 def named_ufunc(name: str) -> Any:

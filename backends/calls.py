@@ -3,8 +3,8 @@
 A program may come from a stranger's text, so it reaches only the pure functions of adt/library.py.
 """
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -36,33 +36,51 @@ def check_calls(program: Program) -> None:
 
 def run_call(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any = np) -> None:
     """Fill the arrays of a Call's outputs from those of its inputs."""
+    ready_call(call, inputs, outputs, xp)()
+
+
+def ready_call(
+    call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any = np
+) -> Callable[[], object]:
+    """`run_call`, to be run later. It decides once what to do, and only NumPy's may run twice."""
     check_call(call)
-    try:
-        with np.errstate(all="ignore"):
-            _fill(call, inputs, outputs, xp)
-    except (TypeError, ValueError) as error:
-        error.add_note(f"{call.function} failed")
-        raise
+    fill: Callable[[], object] | None = None
+
+    def run() -> None:
+        nonlocal fill
+        try:
+            fill = fill or _filler(call, inputs, outputs, xp)
+            with np.errstate(all="ignore"):
+                fill()
+        except (TypeError, ValueError) as error:
+            error.add_note(f"{call.function} failed")
+            raise
+
+    return run
 
 
-def _fill(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any) -> None:
+def _filler(
+    call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any
+) -> Callable[[], object]:
     if xp is not np and not _is_offered(call.function, xp):
         raise Refused(f"{xp.__name__} has no {call.function}")
     function = named_function(call.function, xp)
     if _is_plain_product(call, inputs, outputs) or _is_plain_ufunc(call, inputs, outputs):
-        function(*inputs, out=outputs[0])
-        return
+        return partial(function, *inputs, out=outputs[0])
     if xp is not np and call.function == "take" and inputs and not inputs[0].size:
         # This only checks indices, and CuPy would wrap those that are out of range.
-        _fill(call, [x.get() for x in inputs], [np.empty(x.shape, x.dtype) for x in outputs], np)
-        return
+        on_host = [np.empty(x.shape, x.dtype) for x in outputs]
+        return lambda: _filler(call, [x.get() for x in inputs], on_host, np)()
     is_first_argument = len(inputs) == 1 or call.function in TAKE_A_LIST
     if xp is not np and ("arguments" in dict(call.attrs) or not is_first_argument):
         inputs = [operand.copy() for operand in inputs]  # CuPy has no read-only arrays.
     # An operand past a function's own would land in its `out`, which must be read-only.
     guarded = [_read_only(operand) for operand in inputs]
     operands, keywords = call_arguments(call.function, guarded, dict(call.attrs))
-    given = function(*operands, **keywords)
+    return lambda: _store(call, function(*operands, **keywords), outputs, xp)
+
+
+def _store(call: Call, given: Any, outputs: Sequence[Any], xp: Any) -> None:
     results = given if isinstance(given, tuple | list) else [given]
     if len(results) != len(outputs):
         raise Refused(f"{call.function} gives {len(results)} results, not {len(outputs)}")
@@ -104,7 +122,7 @@ def _is_plain_ufunc(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -
 
 
 def _read_only(operand: Any) -> Any:
-    if isinstance(operand, np.ndarray):
+    if isinstance(operand, np.ndarray) and operand.flags.writeable:
         operand = operand.view()
         operand.flags.writeable = False
     return operand

@@ -88,6 +88,12 @@ def store(f: Function, buffer: Buffer, offset: Operand, value: Value, lanes: Lan
         f.call("void", name, value, _addresses(f, buffer, offset, count), "i32 1", _mask(lanes))
 
 
+def update_atomically(f: Function, buffer: Buffer, update: str, value: Value) -> None:
+    """Fold a value into a tensor of rank 0, as other threads may be doing."""
+    stored = convert(f, value, stored_type(buffer.dtype))
+    f.emit(f"atomicrmw {update} ptr {buffer.pointer}, {stored} monotonic")
+
+
 def prefetch(f: Function, buffer: Buffer, start: Linear, count: int) -> None:
     """Start bringing a run of elements into the cache. Any address is allowed."""
     for skipped in range(0, count, LINE_BYTES // buffer.dtype.itemsize):

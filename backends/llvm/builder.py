@@ -194,13 +194,7 @@ class Function:
 
     @contextmanager
     def loop(self, hint: str, start: str, stop: str) -> Iterator[str]:
-        """Repeat what is written inside for each i64 from `start` up to `stop`."""
-        with self.when(self._less(start, stop)), self.loop_at_least_once(hint, start, stop) as i:
-            yield i
-
-    @contextmanager
-    def loop_at_least_once(self, hint: str, start: str, stop: str) -> Iterator[str]:
-        """`loop`, for a range that is not empty."""
+        """Repeat what is written inside for each i64 of a range that is not empty."""
         counter, before = self.name(hint), self.block
         body, latch, after = (f"{counter}.{part}" for part in ("body", "latch", "after"))
         self._go_on_to(body)
@@ -208,7 +202,7 @@ class Function:
         yield f"%{counter}"
         self._go_on_to(latch)
         self.do(f"%{counter}.next = add nsw i64 %{counter}, 1")
-        self.do(f"br {self._less(f'%{counter}.next', stop)}, label %{body}, label %{after}")
+        self.do(f"br {self.less(f'%{counter}.next', stop)}, label %{body}, label %{after}")
         self.begin(after)
 
     @contextmanager
@@ -237,20 +231,21 @@ class Function:
         body, latch, after = (f"{strip}.{part}" for part in ("body", "latch", "after"))
         first, last, length = (f"%{strip}.{part}" for part in ("first", "last", "length"))
         opening = length_from(start)
-        with self.when(self._less(start, stop)):
+        with self.when(self.less(start, stop)):
             before = self.block
             self._go_on_to(body)
             self.do(f"{first} = phi i64 [{start}, %{before}], [{last}, %{latch}]")
             self.do(f"{length} = phi i64 [{opening}, %{before}], [{length}.next, %{latch}]")
             self.do(f"{last} = add nsw i64 {first}, {length}")
             yield first, last, length
-            self.do(f"br {self._less(last, stop)}, label %{latch}, label %{after}{_RARELY}")
+            self.do(f"br {self.less(last, stop)}, label %{latch}, label %{after}{_RARELY}")
             self.begin(latch)
             self.do(f"{length}.next = add i64 {length_from(last)}, 0")
             self.do(f"br label %{body}")
             self.begin(after)
 
-    def _less(self, a: str, b: str) -> Value:
+    def less(self, a: str, b: str) -> Value:
+        """Whether one i64 is less than another."""
         return self.value(f"icmp slt i64 {a}, {b}", DType.BOOL)
 
     def _go_on_to(self, block: str) -> None:

@@ -1,12 +1,12 @@
 """A verified program as a Kernel: lower it, generate IR, compile, link."""
 
 import ctypes
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any, NoReturn
 
 from loopfold.adt import Call, Program
-from loopfold.backends.calls import run_call
+from loopfold.backends.calls import ready_call
 from loopfold.backends.devices import array_at
 from loopfold.backends.kernel import Kernel
 from loopfold.backends.llvm.generator import ENTRY, generate
@@ -19,6 +19,8 @@ from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.lowering.checks import Fault
 from loopfold.translators.lowering.cpu import lower_for_cpu
 
+_MOST_LAYOUTS = 256
+
 
 def compile_program(program: Program, target: Target | None = None) -> Kernel:
     """Machine code for a verified program. It is freed with the Kernel.
@@ -28,7 +30,7 @@ def compile_program(program: Program, target: Target | None = None) -> Kernel:
     target = target or host()
     lowered = lower_for_cpu(program, target.machine)
     source, calls = generate(lowered, target)
-    symbols, run_calls = runtime(), partial(_run_call, calls)
+    symbols, run_calls = runtime(), _call_runner(calls)
     imports = {**symbols, **ufuncs_named_in(source), "host": id(run_calls)}
     library = link(object_code(source, target), imports, [ENTRY])
     unchecked = builtin_function(
@@ -51,16 +53,28 @@ def _fail(name: str, faults: Sequence[Fault], status: int) -> NoReturn:
     raise error(message)
 
 
-def _run_call(calls: Sequence[Call], number: int, address: int) -> None:
-    """Run a Call on views of the memory that native code describes at `address`."""
-    call, words, at = calls[number], ctypes.cast(address, ctypes.POINTER(ctypes.c_int64)), 0
-    arrays: list[Any] = []
-    for tensor in (*call.inputs, *call.outputs):
-        rank, dtype = len(tensor.shape), tensor.dtype
+def _call_runner(calls: Sequence[Call]) -> Callable[[int, int], None]:
+    """What native code calls, with a Call's number and the address of its operands' layouts."""
+    lengths = [sum(8 + 16 * len(t.shape) for t in (*call.inputs, *call.outputs)) for call in calls]
+
+    # From one step of a loop to the next, the operands mostly lie where they did.
+    @lru_cache(maxsize=_MOST_LAYOUTS)
+    def ready(number: int, layouts: bytes) -> Callable[[], object]:
+        return _on_views(calls[number], memoryview(layouts).cast("q").tolist())
+
+    def run(number: int, address: int) -> None:
+        ready(number, ctypes.string_at(address, lengths[number]))()
+
+    return run
+
+
+def _on_views(call: Call, words: Sequence[int]) -> Callable[[], object]:
+    arrays, at = list[Any](), 0
+    for place, tensor in enumerate((*call.inputs, *call.outputs)):
+        rank, dtype = len(tensor.shape), tensor.dtype.numpy
         data, *numbers = words[at : at + 1 + 2 * rank]
         at += 1 + 2 * rank
-        shape = (max(size, 0) for size in numbers[:rank])
-        strides = (stride * dtype.itemsize for stride in numbers[rank:])
-        read_only = tensor not in call.outputs
-        arrays.append(array_at(data, dtype.numpy, shape, strides, read_only=read_only))
-    run_call(call, arrays[: len(call.inputs)], arrays[len(call.inputs) :])
+        shape = [max(size, 0) for size in numbers[:rank]]
+        strides = [stride * dtype.itemsize for stride in numbers[rank:]]
+        arrays.append(array_at(data, dtype, shape, strides, read_only=place < len(call.inputs)))
+    return ready_call(call, arrays[: len(call.inputs)], arrays[len(call.inputs) :])

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Barrier, Body, Call, If, Load, Map, Stmt, Store, While
+from loopfold.adt import Alloc, Barrier, Body, Call, If, Load, Map, OpCall, Stmt, Store, While
 from loopfold.adt.nesting import bodies_of, statements_in
 from loopfold.backends.llvm import accesses
 from loopfold.backends.llvm.accesses import SCALAR
@@ -20,8 +20,10 @@ from loopfold.translators.analyses.accesses import reads, touches
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, sizes_of
+from loopfold.translators.lowering.accumulators import reduction_windows
 from loopfold.translators.lowering.checks import NO_FAULT, Checked
-from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS, long_loops
+from loopfold.translators.lowering.chunks import flag_update
+from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS, Counting, Long, long_loops
 from loopfold.translators.lowering.scratch import last_uses
 from loopfold.translators.lowering.streams import Streams, plan_streams
 from loopfold.translators.lowering.work import work_per_iteration
@@ -71,7 +73,7 @@ class _StatementWriter:
         task: Task,
         streams: Streams,
         calls: list[Call],
-        long: Mapping[Stmt, int],
+        long: Mapping[Stmt, Long],
         polled: Container[Map] = (),
     ) -> None:
         self._task, self._streams, self._calls = task, streams, calls
@@ -141,7 +143,8 @@ class _StatementWriter:
             lanes = scope.lanes if holds.lanes == 1 else scope.lanes.only(f, holds)
             with f.when(holds if holds.lanes == 1 else f.any(lanes.mask or holds)):
                 self.block(loop.body, scope._replace(lanes=lanes))
-                self._task.count_work(str(self._long[loop]))
+                self._task.count_work(self._long[loop].work)
+                self._task.poll_if_due()
                 again()
 
     def _loop(self, loop: Map, scope: Scope) -> None:
@@ -163,15 +166,23 @@ class _StatementWriter:
         def trip(counter: str) -> None:
             self.block(loop.body, scope.binding(loop.var, Linear({counter: 1})))
 
-        f, work = self._f, self._long.get(loop)
-        if work is None:
-            with f.loop(loop.var.name, start, stop) as counter:
-                trip(counter)
+        f, task, name = self._f, self._task, loop.var.name
+        counting, work = self._long.get(loop, (None, 0))
+        if counting is Counting.BY_STRIPS:
+            with f.strips(start, stop, max(WORK_BETWEEN_POLLS // work, 1)) as (first, last, length):
+                with f.loop(name, first, last) as counter:
+                    trip(counter)
+                task.count_work(f.emit(f"mul i64 {length}, {work}"))
+                task.poll_if_due()
             return
-        with f.strips(start, stop, max(WORK_BETWEEN_POLLS // work, 1)) as (first, last, length):
-            with f.loop_at_least_once(loop.var.name, first, last) as counter:
+        with f.when(f.less(start, stop)):
+            if counting is Counting.AS_A_ROW:
+                task.count_work(f.emit(f"mul i64 {f.emit(f'sub i64 {stop}, {start}')}, {work}"))
+            with f.loop(name, start, stop) as counter:
                 trip(counter)
-            self._task.count_work(f.emit(f"mul i64 {length}, {work}"))
+                if counting is Counting.BY_TRIPS:
+                    task.count_work(work)
+                    task.poll_if_due()
 
     def _prefetch(self, loop: Map, count: int, scope: Scope) -> None:
         for element in self._streams.ahead.get(loop, ()):
@@ -190,7 +201,7 @@ class _StatementWriter:
         name = f.name(f"parallel_{loop.var.name}")
         task = Task(f.module, tensors, variables, self._streams.write_only)
         writer = _StatementWriter(task, self._streams, self._calls, self._long)
-        writer._serial(loop, FIRST, LAST, task.scope)
+        writer._share_of(loop)
         task.finish(name)
 
         words = [f"ptr {scope.tensors[tensor].buffer.pointer}" for tensor in tensors]
@@ -198,6 +209,19 @@ class _StatementWriter:
         numbers = [n.first(f) for n in (start, stop, *scope.sizes([work_per_iteration(loop)]))]
         status = f.call("i64", "loopfold_parallel", f"ptr @{name}", f.words(words), WATCH, *numbers)
         self._task.leave_if(f.emit(f"icmp ne i64 {status}, 0"), status)
+
+    def _share_of(self, loop: Map) -> None:
+        """One thread's iterations. It raises flags of its own, and merges them at the end."""
+        task, f, scope = self._task, self._f, self._task.scope
+        windows = reduction_windows(loop).values()
+        flags = {w.tensor: (w.identity, update) for w in windows if (update := flag_update(w))}
+        for flag, (lowered, _) in flags.items():
+            scope = self.block([Alloc(flag, "stack"), Store(flag, (), lowered)], scope)
+        self._serial(loop, FIRST, LAST, scope)
+        for flag, (lowered, update) in flags.items():
+            with f.when(scope.compute(OpCall("not_equal", (flag[()], lowered)))):
+                shared = task.scope.tensors[flag].buffer
+                accesses.update_atomically(f, shared, update, scope.compute(flag[()]))
 
     def _call(self, call: Call, scope: Scope) -> None:
         """Hand Python the address, shape and strides of each operand."""

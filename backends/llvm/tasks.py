@@ -13,14 +13,17 @@ from loopfold.backends.llvm.accesses import Buffer, stored_type
 from loopfold.backends.llvm.builder import Function, Module, Value, constant, type_name
 from loopfold.backends.llvm.expressions import Scope
 from loopfold.backends.llvm.linear import Linear
+from loopfold.backends.llvm.operators import apply
 from loopfold.backends.llvm.runtime import NO_MEMORY, PYTHON_ERROR
 from loopfold.backends.llvm.runtime.signals import INSIDE_A_KERNEL
 from loopfold.translators.lowering.loop_kinds import REGISTER_BYTES, constant_bytes
+from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS
 from loopfold.translators.lowering.scratch import LINE_BYTES
 from loopfold.translators.lowering.streams import is_worth_streaming
 
 FIRST, LAST = "%first", "%last"
 WATCH = "ptr %watch"
+_TOO_LARGE = constant(2**60, DType.I64)
 _RESERVE = "declare noalias align 64 ptr @loopfold_reserve(ptr, i64) nounwind"
 _POLL = "declare i1 @loopfold_poll(ptr, i64) nounwind memory(argmem: readwrite)"
 
@@ -41,6 +44,8 @@ class Task:
         self._heap_slots: list[str] = []
         self._status = f.local("i64", "status")
         f.do(f"store i64 0, ptr {self._status}")
+        self._work_left = ""
+        """A local that stands in for the watch's count, so that a register can hold it."""
         self._streams = not module.target.is_arm and any(t in write_only for t in tensors)
 
         self._pointers = {tensor: f"%{f.name(tensor.name)}" for tensor in tensors}
@@ -56,6 +61,8 @@ class Task:
         f = self.f
         f.do("br label %leave")
         f.begin("leave")
+        if self._work_left:
+            f.do(f"store i64 {f.emit(f'load i64, ptr {self._work_left}')}, {WATCH}")
         if self._streams:
             f.call("void", "llvm.x86.sse.sfence")  # Streamed stores are not ordered without it.
         for slot in self._heap_slots:
@@ -90,12 +97,21 @@ class Task:
         self.f.module.declarations["loopfold_poll"] = _POLL
         self.leave_if(self.f.call("i1", "loopfold_poll", WATCH, f"i64 {patience}"), PYTHON_ERROR)
 
-    def count_work(self, work: str) -> None:
-        """Note that about this many instructions have run, and poll if it is time to."""
+    def count_work(self, work: str | int) -> None:
+        """Note that about this many instructions have run."""
         f = self.f
-        left = f.emit(f"sub i64 {f.emit(f'load i64, {WATCH}')}, {work}")
-        f.do(f"store i64 {left}, {WATCH}")
-        with f.when(f.value(f"icmp slt i64 {left}, 0", DType.BOOL), rarely=True):
+        if not self._work_left:
+            self._work_left = f.local("i64", "work_left")
+            f.at_entry(f"%allowed = load i64, {WATCH}")
+            f.at_entry(f"store i64 %allowed, ptr {self._work_left}")
+        left = f.emit(f"load i64, ptr {self._work_left}")
+        f.do(f"store i64 {f.emit(f'sub i64 {left}, {work}')}, ptr {self._work_left}")
+
+    def poll_if_due(self) -> None:
+        """Poll, if enough work has been counted."""
+        f = self.f
+        with f.when(f.less(f.emit(f"load i64, ptr {self._work_left}"), "0"), rarely=True):
+            f.do(f"store i64 {WORK_BETWEEN_POLLS}, ptr {self._work_left}")
             self.poll(INSIDE_A_KERNEL)
 
     def allocate(self, alloc: Alloc, scope: Scope) -> Scope:
@@ -115,7 +131,10 @@ class Task:
         pointer = f.local(array, tensor.name, LINE_BYTES if size > 8 else 8)
         # Uninitialised memory may hold anything, but LLVM would let two reads of it disagree, and
         # so let an index pass its check. Clear a small tensor, and hide that a large one is fresh.
-        if size <= REGISTER_BYTES:
+        if not tensor.shape:  # Here, so that no value passes from one iteration to the next.
+            zero = constant(0, stored_type(tensor.dtype), scope.lanes.width)
+            f.do(f"store {zero}, ptr {pointer}, align 1")
+        elif size <= REGISTER_BYTES:
             f.at_entry(f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)")
         else:
             f.at_entry(f'call void asm sideeffect "", "r,~{{memory}}"(ptr {pointer})')
@@ -130,13 +149,22 @@ class Task:
         slot = self.on_heap[tensor]
         total = constant(tensor.dtype.itemsize * scope.lanes.width, DType.I64)
         for extent in scope.sizes(tensor.shape):
-            total = Value(f.call("i64", "loopfold_times", total, extent.first(f)), DType.I64)
+            total = _bytes_for(f, total, extent.first(f))
         f.module.declarations["loopfold_reserve"] = _RESERVE
         pointer = f.call("ptr", "loopfold_reserve", f"ptr {slot}", total)
         self.leave_if(f.emit(f"icmp eq ptr {pointer}, null"), NO_MEMORY)
         # With the address in the slot, LLVM moves no access past the call that reuses the block.
         f.do(f"store ptr {pointer}, ptr {f.emit(f'getelementptr ptr, ptr {slot}, i64 1')}")
         return Buffer(pointer, tensor.dtype, scope.lanes)
+
+
+def _bytes_for(f: Function, each: Value, extent: Value) -> Value:
+    """A product that never wraps. A negative extent counts as zero."""
+    count = apply(f, "maximum", [extent, constant(0, DType.I64)])
+    pair = "{i64, i1} " + f.call("{i64, i1}", "llvm.smul.with.overflow.i64", each, count)
+    product = f.value(f"extractvalue {pair}, 0", DType.I64)
+    wrapped = f.value(f"extractvalue {pair}, 1", DType.BOOL)
+    return apply(f, "where", [wrapped, _TOO_LARGE, apply(f, "minimum", [product, _TOO_LARGE])])
 
 
 def _readable(tensor: Tensor) -> str:

@@ -25,6 +25,10 @@ def value_and_failure(checked: OpCall) -> tuple[Expr, Expr]:
         outside = OpCall("less", (value, low)), OpCall("greater", (value, high))
         return value, OpCall("logical_or", outside)
     value = OpCall(CHECKED[checked.op], checked.args)
+    if value.op in ("add", "subtract"):  # It moves from its first operand the wrong way.
+        first, second = checked.args
+        falls = OpCall("less" if value.op == "add" else "greater", (second, Const(0)))
+        return value, OpCall("logical_xor", (OpCall("less", (value, first)), falls))
     a, b = (cast(operand, DType.F64) for operand in checked.args)
     estimate = a * OpCall("exp2", (b,)) if value.op == "left_shift" else OpCall(value.op, (a, b))
     # Rounding errs by a few thousand at most, and wrapping by 2**64 or more.

@@ -10,12 +10,18 @@
                                        S[()] += S_parts[c]
 
 The chunks are fixed and are merged in order, so the result does not depend on who runs which.
+A loop that only raises flags needs none of this, and keeps its balance between the threads.
 """
 
-from loopfold.adt import Alloc, Const, Map, Program, Stmt, Store, Tensor
+from loopfold.adt import Alloc, Const, DType, Map, Program, Stmt, Store, Tensor
 from loopfold.adt.index import add, ceil_divide, constant, minimum, subtract
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.lowering.accumulators import private_copies, redirected, reduction_windows
+from loopfold.translators.lowering.accumulators import (
+    Window,
+    private_copies,
+    redirected,
+    reduction_windows,
+)
 from loopfold.translators.lowering.nests import with_steady_bounds
 from loopfold.translators.lowering.work import work_per_iteration
 from loopfold.translators.rewrites.context import rewritten
@@ -23,6 +29,12 @@ from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
 
 _WORK_PER_BLOCK = 2**15
+_FLAGS = {("logical_or", DType.BOOL): "or", ("minimum", DType.I32): "min"}
+
+
+def flag_update(window: Window) -> str | None:
+    """The atomic update that merges a flag, such as the report of a fault. None for any other."""
+    return None if window.tensor.shape else _FLAGS.get((window.op, window.tensor.dtype))
 
 
 def chunk_parallel_reductions(program: Program, chunks: int) -> Program:
@@ -33,7 +45,8 @@ def chunk_parallel_reductions(program: Program, chunks: int) -> Program:
 @rule
 def chunk_reduction(loop: Map, chunks: int, names: Names) -> list[Stmt] | None:
     """A reduction over a parallel loop is that of its chunks' totals"""
-    if loop.kind == "parallel" and reduction_windows(loop):
+    windows = reduction_windows(loop).values() if loop.kind == "parallel" else ()
+    if not all(map(flag_update, windows)):
         return with_steady_bounds(loop, names, lambda steady: _chunked(steady, chunks, names))
     return None
 

@@ -13,7 +13,7 @@ from loopfold.translators.lowering.elementary import (
 )
 from loopfold.translators.lowering.loop_kinds import settle_kinds, settle_unrolling
 from loopfold.translators.lowering.roundings import later_rounded
-from loopfold.translators.lowering.scratch import align_rows, place_scratch, sink_allocs
+from loopfold.translators.lowering.scratch import place_scratch, sink_allocs, widen_temporaries
 from loopfold.translators.lowering.vectors import Registers, fix_vector_widths
 
 _STACK_BYTES = 64 * 1024
@@ -38,7 +38,7 @@ def lower_for_cpu(program: Program, machine: Machine) -> Checked:
     program = chunk_parallel_reductions(program, machine.chunks)
     program = fix_vector_widths(program, machine.registers)
     program = program.with_body(settle_unrolling(list(program.body)))
-    program = place_scratch(sink_allocs(align_rows(program)), _STACK_BYTES)
+    program = place_scratch(sink_allocs(widen_temporaries(program)), _STACK_BYTES)
     program = expand_arithmetic(program)
     # The polynomials rest on fma, and NumPy's functions are quicker than an emulated one.
     if machine.has_fma:

@@ -88,7 +88,9 @@ def settle_unrolling(statements: list[Stmt]) -> list[Stmt]:
             return None
         trips = trip_count(loop)
         kinds = {s.kind for s in statements_in(loop.body) if isinstance(s, Map)}
-        if trips is None or "parallel" in kinds:
+        if trips == 1:  # It only names a value.
+            unrolls = True
+        elif trips is None or "parallel" in kinds:
             unrolls = False
         elif loop.kind == "unrolled":
             unrolls = trips * code_size(loop.body) <= _LARGEST_UNROLLED

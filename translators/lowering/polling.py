@@ -1,51 +1,102 @@
-"""Which serial loops may run long enough that they must look out for an interrupt.
+"""Which loops may run long enough that they must look out for an interrupt, and how each does.
 
-Such a loop runs in strips, and counts its work after each, as the thread pool does for a parallel
-loop. A loop that is sure to be short stays as it is, and counts as a part of the loop around it.
+They count down the instructions that they run, as the thread pool does for a parallel loop, and
+poll when the count runs out. A loop that is sure to be short is a part of the loop around it.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import assert_never
+from enum import IntEnum
+from typing import NamedTuple, assert_never
 
 from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Stmt, Store, While
-from loopfold.adt.nesting import with_bodies
+from loopfold.adt.index import subtract
+from loopfold.adt.intervals import ANY_SIZE, Interval, Known, interval_of, loop_intervals
+from loopfold.translators.analyses.sites import Loop
 from loopfold.translators.analyses.trip_counts import most_trips, trip_count
-from loopfold.translators.lowering.work import code_size
+from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.lowering.work import own_size
 
 WORK_BETWEEN_POLLS = 2**18
 """Instructions. Even if each waits for memory, they take a small part of a second."""
 _LANES_AN_INSTRUCTION = 8
+# Memory limits an axis of a dense array. With this taken for one, a row is under so much work.
+_LONG_AXIS, _LONGEST_ROW = Interval(0, 2**20), 2**30
 
 
-def long_loops(program: Program) -> Mapping[Stmt, int]:
-    """The long loops of a lowered program, each with the work of a trip that no other counts."""
-    found: dict[Stmt, int] = {}
+class Counting(IntEnum):
+    """When a loop counts its work. Each way can stand in for those before it."""
 
-    def work(statements: Iterable[Stmt], lanes: int) -> int:
-        return sum(work_of(statement, lanes) for statement in statements)
+    AS_A_ROW = 0
+    """All at once, and it leaves the polling to a loop around it."""
+    BY_STRIPS = 1
+    BY_TRIPS = 2
 
-    def work_of(statement: Stmt, lanes: int) -> int:
-        own = code_size([with_bodies(statement, lambda _: ())])
+
+class Long(NamedTuple):
+    """How a loop counts, and the work of a trip that no other loop counts."""
+
+    counting: Counting
+    work: int
+
+
+class _Work(NamedTuple):
+    uncounted: int
+    has_long_loop: bool = False
+
+
+def long_loops(program: Program) -> Mapping[Stmt, Long]:
+    """The long loops of a lowered program."""
+    found: dict[Stmt, Long] = {}
+    dense = (n for p in program.params if p.tensor.strides is None for n in p.tensor.shape)
+    axes: Known = {var: _LONG_AXIS for size in dense for var in free_variables(size)}
+
+    def note(loop: Stmt, counting: Counting, work: int) -> _Work:
+        # One statement may stand in several places.
+        found[loop] = max(found.get(loop, long := Long(counting, work)), long)
+        return _Work(own_size(loop), has_long_loop=True)
+
+    def work(
+        statements: Iterable[Stmt], around: tuple[Loop, ...], lanes: int, nested: bool
+    ) -> _Work:
+        parts = [work_of(statement, around, lanes, nested) for statement in statements]
+        return _Work(sum(p.uncounted for p in parts), any(p.has_long_loop for p in parts))
+
+    def work_of(statement: Stmt, around: tuple[Loop, ...], lanes: int, nested: bool) -> _Work:
+        own = own_size(statement)
         match statement:
-            case Map(kind="vector", body=body):
-                return own + work(body, trip_count(statement) or 1)
-            case Map(kind="parallel", body=body):
-                work(body, lanes)  # For the long loops inside it.
-                return own
-            case Map(kind=kind, body=body):
-                trips, each = most_trips(statement), 1 + work(body, lanes)
-                if trips is not None and (trips * each <= WORK_BETWEEN_POLLS or kind == "unrolled"):
-                    return own + trips * each
-                found[statement] = each
-                return own
+            case Map(var, start, stop, "vector" | "unrolled" as kind, body):
+                trips, within = trip_count(statement) or 1, (*around, Loop(var, start, stop))
+                copies, lanes = (1, trips) if kind == "vector" else (trips, lanes)
+                each, is_long = work(body, within, lanes, nested)
+                return _Work(own + copies * each, is_long)
+            case Map(var, start, stop, kind, body):
+                each, is_long = work(body, (*around, Loop(var, start, stop)), lanes, True)
+                if is_long:
+                    return note(statement, Counting.BY_TRIPS, each + 1)
+                if kind == "parallel":
+                    return _Work(own, has_long_loop=False)
+                if (most := _most_trips(statement, around, {}) * (each + 1)) <= WORK_BETWEEN_POLLS:
+                    return _Work(own + most)
+                is_row = nested and _most_trips(statement, around, axes) * each <= _LONGEST_ROW
+                return note(
+                    statement, Counting.AS_A_ROW if is_row else Counting.BY_STRIPS, each + 1
+                )
             case While(_, body):
-                found[statement] = own + work(body, lanes)
-                return own
+                each, _ = work(body, around, lanes, True)
+                return note(statement, Counting.BY_TRIPS, own + each)
             case If(_, then, otherwise):
-                return own + work([*then, *otherwise], lanes)
+                each, is_long = work([*then, *otherwise], around, lanes, nested)
+                return _Work(own + each, is_long)
             case Store() | Alloc() | Call() | Barrier():
-                return own * max(lanes // _LANES_AN_INSTRUCTION, 1)
+                return _Work(own * max(lanes // _LANES_AN_INSTRUCTION, 1))
         assert_never(statement)
 
-    work(program.body, 1)
+    work(program.body, (), 1, False)
     return found
+
+
+def _most_trips(loop: Map, around: tuple[Loop, ...], sizes: Known) -> int:
+    if (most := most_trips(loop)) is not None:
+        return most
+    known = loop_intervals(around, sizes, ANY_SIZE)
+    return max(interval_of(subtract(loop.stop, loop.start), known, ANY_SIZE).high, 0)

@@ -1,35 +1,53 @@
 """Choosing the memory that holds each temporary."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from loopfold.adt import Alloc, Call, Const, Map, Program, Stmt, Tensor
-from loopfold.adt.nesting import statements_in, with_bodies
+from loopfold.adt import Alloc, Call, Const, Expr, Map, Program, Stmt, Tensor
+from loopfold.adt.intervals import ANY_SIZE, interval_of, loop_intervals
+from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import touches
+from loopfold.translators.analyses.sites import Loop, top_level, walk
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import replace_tensor
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 
 LINE_BYTES = 64
-_SMALL_BYTES = 64
+_SMALL_BYTES, _MOST_FIXED_BYTES = 64, 8192
 
 
-def align_rows(program: Program) -> Program:
-    """Lengthen the long rows of temporaries so that each starts on a cache line.
-
-    A vector that straddles two lines takes two accesses.
-    """
-    statements = list(statements_in(program.body))
-    whole = {t for s in statements if isinstance(s, Call) for t in (*s.inputs, *s.outputs)}
-    for tensor in dict.fromkeys(s.tensor for s in statements if isinstance(s, Alloc)):
-        match tensor.shape:
-            case (_, *_, Const(int(length))) if tensor not in whole:
-                per_line = LINE_BYTES // tensor.dtype.itemsize
-                if length % per_line and length > 4 * per_line:
-                    shape = (*tensor.shape[:-1], Const(length + -length % per_line))
-                    program = replace_tensor(
-                        program, tensor, Tensor(tensor.name, tensor.dtype, shape)
-                    )
+def widen_temporaries(program: Program) -> Program:
+    """Give temporaries roomier shapes where that is quicker. One that a Call uses keeps its own."""
+    sites = list(walk(*top_level(program)))
+    calls = [site.statement for site in sites if isinstance(site.statement, Call)]
+    whole = {tensor for call in calls for tensor in (*call.inputs, *call.outputs)}
+    shapes: dict[Tensor, set[tuple[Expr, ...]]] = {}
+    for site in sites:
+        if isinstance(site.statement, Alloc) and (tensor := site.statement.tensor) not in whole:
+            shapes.setdefault(tensor, set()).add(_aligned(_fixed(tensor, site.loops)).shape)
+    for tensor, (shape, *others) in shapes.items():
+        if shape != tensor.shape and not others:
+            program = replace_tensor(program, tensor, replace(tensor, shape=shape))
     return program
+
+
+def _fixed(tensor: Tensor, loops: Sequence[Loop]) -> Tensor:
+    """A small shape that varies with the loops becomes its largest, to go on the stack."""
+    if constant_bytes(tensor) is not None:
+        return tensor
+    known = loop_intervals(loops, {}, ANY_SIZE)
+    most = (Const(max(interval_of(size, known, ANY_SIZE).high, 0)) for size in tensor.shape)
+    largest = replace(tensor, shape=tuple(most))
+    return largest if 0 < (constant_bytes(largest) or 0) <= _MOST_FIXED_BYTES else tensor
+
+
+def _aligned(tensor: Tensor) -> Tensor:
+    """Long rows start on a cache line, since a vector that straddles two takes two accesses."""
+    per_line = LINE_BYTES // tensor.dtype.itemsize
+    match tensor.shape:
+        case (_, *_, Const(int(length))) if length > 4 * per_line:
+            return replace(tensor, shape=(*tensor.shape[:-1], Const(length + -length % per_line)))
+    return tensor
 
 
 def sink_allocs(program: Program) -> Program:

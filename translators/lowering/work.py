@@ -69,8 +69,13 @@ def code_size(statements: Iterable[Stmt]) -> int:
         inner = sum(map(code_size, bodies_of(statement)))
         if isinstance(statement, Map) and statement.kind == "unrolled":
             inner *= trip_count(statement) or 1
-        size += 1 + cost(*own_expressions(statement)[-1:], most_each=_FUNCTION_SIZE) + inner
+        size += own_size(statement) + inner
     return size
+
+
+def own_size(statement: Stmt) -> int:
+    """`code_size`, apart from the statements inside."""
+    return 1 + cost(*own_expressions(statement)[-1:], most_each=_FUNCTION_SIZE)
 
 
 def work_per_iteration(loop: Map, *, guess_sizes: bool = False) -> Expr:

@@ -9,7 +9,6 @@ import mmap
 import sys
 
 MOST_SPARE_BYTES, _MOST_SPARES = 2**29, 256
-_TOO_LARGE = 2**60
 _HUGE_PAGE = 2**21
 _ADVICE = mmap.MADV_HUGEPAGE if sys.platform == "linux" else mmap.MADV_NORMAL
 
@@ -22,17 +21,6 @@ define void @loopfold_reset_scratch() nounwind {{
   store ptr null, ptr @spares
   call i32 @pthread_mutex_init(ptr @spares.mutex, ptr null)
   ret void
-}}
-
-; bytes * extent, which never wraps. A negative extent counts as zero.
-define i64 @loopfold_times(i64 %bytes, i64 %extent) nounwind {{
-  %count = call i64 @llvm.smax.i64(i64 %extent, i64 0)
-  %result = call {{i64, i1}} @llvm.smul.with.overflow.i64(i64 %bytes, i64 %count)
-  %product = extractvalue {{i64, i1}} %result, 0
-  %wrapped = extractvalue {{i64, i1}} %result, 1
-  %bounded = call i64 @llvm.smin.i64(i64 %product, i64 {_TOO_LARGE})
-  %total = select i1 %wrapped, i64 {_TOO_LARGE}, i64 %bounded
-  ret i64 %total
 }}
 
 ; The address of this many bytes, or null.

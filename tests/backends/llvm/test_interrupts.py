@@ -11,7 +11,7 @@ import pytest
 import loopfold as lf
 from loopfold.backends.llvm.targets import host
 from loopfold.translators.lowering.cpu import lower_for_cpu
-from loopfold.translators.lowering.polling import long_loops
+from loopfold.translators.lowering.polling import Counting, long_loops
 from tests.backends.llvm.harness import parsed
 
 FOREVER = 2**58
@@ -35,6 +35,9 @@ ENDLESS = {
         T[0] = 1.0
         for j in range(n): T[j % 2 + 1] = T[0] + X[i]
         S[i] = T[0] + T[1]""",
+    "rows of a triangle": """
+    for i in range(n):
+        for j in range(i % 64): S[0] = S[0] * 0.5 + X[j]""",
     "a while": """
     k = 0
     while k < n or n > 10**6:
@@ -165,3 +168,23 @@ def f(A: InOut[f32[N, 1000]], B: InOut[f32[N]], C: InOut[f32[1000, 1000]]):
 """)
     lowered = lower_for_cpu(program, host().machine).program
     assert {loop.var.name for loop in long_loops(lowered)} == {"row", "flat_wide", "outer"}
+
+
+def test_an_inner_loop_that_memory_keeps_short_leaves_the_polling_to_the_loop_around_it():
+    program = parsed("""
+def f(A: InOut[f32[N]], V: Strided[f32[M], S], B: InOut[f32[60]], *, steps: int):
+    for outer in range(steps):
+        for row in range(1, N): A[row] += 1.0
+        for broadcast in range(M): A[0] += V[broadcast]
+        for many in range(steps): A[0] += 1.0
+        for square in range(N * N): A[0] += 1.0
+        for i in range(60):
+            for j in range(i): B[i] += B[j]
+            for n in range(i64(B[i]), i64(B[i]) + 1): A[0] += f32(n)
+""")
+    long = long_loops(lower_for_cpu(program, host().machine).program)
+    assert {loop.var.name: each.counting for loop, each in long.items()} == {
+        "outer": Counting.BY_TRIPS,
+        "row": Counting.AS_A_ROW,
+        **dict.fromkeys(["broadcast", "many", "square"], Counting.BY_STRIPS),
+    }

@@ -169,3 +169,22 @@ def test_workers_follow_the_floating_point_mode_of_each_caller(run, mode):
             libc.fesetenv(usual)
         assert np.array_equal(ours.view(np.uint32), np.frombuffer(results[-1], np.uint32))
     assert len(set(results)) == 2
+
+
+FLAGGING = """
+def f(A: InOut[f64[N]], flag: InOut[bool]):
+    for i in parallel(N):
+        flag[()] = logical_or(flag[()], A[i] > 0.0)
+        A[i] += 2.0
+"""
+
+
+@pytest.mark.parametrize("before", [False, True])
+@pytest.mark.parametrize("at", [None, 0, 77_777, 299_999])
+def test_any_thread_may_raise_a_flag(before, at):
+    kernel = lf.build(parsed(FLAGGING), "llvm").unwrap()
+    a, flag = np.zeros(300_000), np.array(before)
+    a[at] = at is not None
+    kernel(a, flag)
+    assert flag == (before or at is not None) and (a >= 2).all()
+    assert "atomicrmw or" in kernel.source

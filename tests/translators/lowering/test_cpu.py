@@ -74,3 +74,17 @@ def test_the_stack_has_a_budget():
     )
     scopes = [s.scope for s in lowered.program.body if isinstance(s, Alloc)]
     assert scopes == ["stack"] * 4 + ["heap"] * 3
+
+
+def test_a_small_temporary_of_changing_size_goes_on_the_stack_and_a_named_value_is_no_loop():
+    program = parsed("""
+def f(K: i64[N], C: Out[i64[N]]):
+    for i in range(N):
+        for n in range(minimum(K[i], 50), minimum(K[i], 50) + 1):
+            T = empty(i64[n])
+            for j in range(n): T[j] = j * i
+            C[i] = T[n - 1] if n > 0 else i64(-1)
+""")
+    text = str(lower_for_cpu(program, MACHINE).program)
+    assert 'empty(i64[50], "stack")' in text and "for n in unrolled(" in text
+    assert_lowering_keeps_meaning(program, {"K": np.array([3, -2, 0, 70, 50])})
