@@ -18,7 +18,6 @@ from loopfold.adt import (
     Const,
     DType,
     Expr,
-    Load,
     OpCall,
     Param,
     Refusal,
@@ -27,6 +26,7 @@ from loopfold.adt import (
     Var,
     postorder,
 )
+from loopfold.adt.intervals import LARGEST_SIZE
 from loopfold.backends import Kernel, devices, memory
 from loopfold.tracing import guards, results
 from loopfold.tracing.containers import items_of
@@ -61,8 +61,7 @@ def make_entry(
     code = _Code(function, traced.readings, kernel.on_device)
     params = list(zip(traced.program.params, traced.sources, strict=True))
     given = [(param, code.names[source]) for param, source in params if isinstance(source, Reading)]
-    code.names.update({Load(param.tensor): name for param, name in given if not param.tensor.shape})
-    for fact in (*traced.program.assumes, *conditions, *traced.divisors):
+    for fact in (*traced.program.assumes, *conditions):
         code.miss_if(f"not {code.expression(fact)}")
     code.check_written(given, traced.copyable)
     if plain_if is not None:
@@ -95,7 +94,6 @@ def make_lazy_entry(
     code = _Code(function, traced.readings)
     params = list(zip(traced.program.params, traced.sources, strict=True))
     given = [(param, code.argument(param, s)) for param, s in params if param.mode != "out"]
-    code.names.update({Load(param.tensor): name for param, name in given if not param.tensor.shape})
     made = code.local(f"{code.constant(launch)}{_tuple([name for _, name in given])}")
     code.outputs = [code.local(f"{made}[{n}]") for n in range(len(params) - len(given))]
     code.namespace["window"] = _no_window
@@ -234,6 +232,17 @@ class _Code:
                 name = self.local("ABSENT")
                 # Python runs no signal handler here, since there is no call and no loop.
                 self.lines += [f"try: {name} = {parent}.cell_contents", "except ValueError: pass"]
+            case "computed":
+                function, operands = reading.key
+                parts = [
+                    self.expression(x) if isinstance(x, Expr) else self.constant(x)
+                    for x in operands
+                ]
+                name, call = self.local("ABSENT"), f"{self.constant(function)}{_tuple(parts)}"
+                self.lines += [
+                    f"try: {name} = {call}",
+                    "except (ArithmeticError, ValueError): pass",
+                ]
         self.names[reading] = name
         for expectation in reading.expected:
             self._expect(name, expectation)
@@ -260,6 +269,11 @@ class _Code:
                 found = self.local(f"[*{name}]") if keys else ""
                 for place, key in enumerate(keys):
                     self._expect(f"{found}[{place}]", guards.Equals(key))
+            case guards.StandsFor(symbol):
+                if self.names.setdefault(symbol, name) != name:
+                    self.miss_if(f"{name} != {self.names[symbol]}")
+                elif isinstance(symbol, Var):
+                    self.miss_if(f"not {-LARGEST_SIZE} <= {name} <= {LARGEST_SIZE}")
             case guards.HasLayout():
                 self._expect_layout(name, expectation)
 
@@ -267,9 +281,9 @@ class _Code:
         self._expect(name, guards.HasType(layout.kind))
         self._expect(f"{name}.dtype", guards.Equals(layout.dtype))
         shape = self.local(f"{name}.shape")
-        for size in layout.shape[:1]:
+        for axis, size in enumerate(layout.shape):
             if isinstance(size, Var) and size not in self.names:
-                self.names[size] = self.local(f"{shape} and {shape}[0]")
+                self.names[size] = self.local(f"len({shape}) > {axis} and {shape}[{axis}]")
         self.miss_if(f"{shape} != {_tuple([self.expression(n) for n in layout.shape])}")
         flags = self.local(f"{name}.flags")
         aligned = f"{flags}.aligned"
@@ -310,9 +324,10 @@ class _Code:
         undo = "".join(f"{name}[...] = {self.local(f'{name}.copy()')}; " for name in written)
         # NumPy may meet another error first, or make other writes before this one.
         again = f"{undo}function(*args, **kwargs); raise"
-        self.lines += [f"try: {launch}", f"except (IndexError, ValueError): {again}"]
-        if alarm is not None:
-            self.lines.append(f"if {self.outputs[alarm]}: {undo}return function(*args, **kwargs)")
+        doubt = "False" if alarm is None else self.outputs[alarm]
+        self.lines += [f"try: {launch}", "except (IndexError, ValueError, MemoryError):"]
+        self.lines += [f"    if not {doubt}: {again}"]
+        self.lines.append(f"if {doubt}: {undo}return function(*args, **kwargs)")
 
     def learn_types(self, returned: results.Returned) -> None:
         """Leave the first call to NumPy, to see which results are `longlong` and which `int64`."""
@@ -368,6 +383,8 @@ class _Code:
             case results.Window(base, start, shape, strides, writeable):
                 parts = [_tuple([*map(self.expression, part)]) for part in (start, shape, strides)]
                 return f"window({self.result(base)}, {', '.join(parts)}, {writeable})"
+            case results.Converted(function, given):
+                return f"{self.constant(function)}{_tuple([self.result(part) for part in given])}"
             case results.Collection(kind, items, keys):
                 values = _tuple([self.result(item) for item in items])
                 if kind is dict:

@@ -10,8 +10,9 @@ from loopfold.adt import Refusal
 from loopfold.backends.devices import is_on_device
 from loopfold.jitting.cached_calls import Entry
 from loopfold.jitting.dask_arrays import is_dask_array
+from loopfold.tracing.inputs import CHANGING, Seen
 from loopfold.tracing.sameness import fingerprint
-from loopfold.tracing.trace_call import Arguments
+from loopfold.tracing.trace_call import Arguments, Traced
 
 _MOST_VARIANTS = 32
 """Kernels for arrays of the same shapes, after which a function is not compiled again."""
@@ -33,6 +34,7 @@ class History:
         """The most recently used first. It is replaced whole, so a call takes no lock."""
         self.refusals: tuple[Entry, ...] = ()
         self._compiled: dict[Hashable, int] = {}
+        self._seen: dict[Hashable, Seen] = {}
         self._passed_over: dict[Hashable, int] = {}
         self._streaks: dict[Hashable, tuple[int, Refusal]] = {}
         """By outline: how many new calls fell back since one compiled, and the last cause."""
@@ -67,10 +69,20 @@ class History:
         """End the streak."""
         self._streaks.pop(_kinds(call), None)
 
-    def note_kernel(self, call: Arguments, needs_floats: bool) -> None:
+    def seen(self, call: Arguments) -> Seen:
+        """The integers and sizes of the calls like this one that were compiled."""
+        return self._seen.get(_kinds(call), {})
+
+    def note_kernel(self, call: Arguments, traced: Traced) -> None:
         """Count one more compilation."""
         self.note_success(call)
-        cost = _FLOAT_VARIANT_COST if needs_floats else 1
+        seen = self.seen(call)
+        seen = {
+            **seen,
+            **{k: n if seen.get(k, n) == n else CHANGING for k, n in traced.seen.items()},
+        }
+        self._seen = _with(self._seen, _kinds(call), seen)
+        cost = _FLOAT_VARIANT_COST if traced.needs_floats else 1
         self._compiled = _counted(_counted(self._compiled, _kinds(call)), _shapes(call), cost)
 
     def should_be_general(self, call: Arguments) -> bool:

@@ -110,9 +110,13 @@ def _forget_old_programs() -> None:
         forget_answers()
 
 
-def may_stop_midway(traced: Traced) -> bool:
-    """Whether a trace both writes to an argument and makes a Call that may raise."""
-    raises = any(isinstance(s, Call) and may_raise(s.function) for s in traced.program.body)
+def may_stop_midway(traced: Traced, keeps_order: bool) -> bool:
+    """Whether a Call may raise once the wrong writes have been made to an argument.
+
+    The automatic schedule `keeps_order` between the two, but not inside a loop or a branch.
+    """
+    nests = (s for s in traced.program.body if not (keeps_order and isinstance(s, Call)))
+    raises = any(isinstance(s, Call) and may_raise(s.function) for s in statements_in(nests))
     return raises and any(param.mode == "inout" for param in traced.program.params)
 
 
@@ -120,7 +124,7 @@ def size_class(traced: Traced) -> list[Expr]:
     """Conditions on the sizes, outside which the automatic schedule should choose afresh."""
     return [
         OpCall("less" if size < _FEW_ROWS else "greater_equal", (Var(name), Const(_FEW_ROWS)))
-        for name, size in traced.sizes.items()
+        for name, size in _axes(traced).items()
         if _work_a_row(traced, name) >= _LONG_ROW
     ]
 
@@ -131,11 +135,15 @@ def size_hints(traced: Traced) -> dict[str, int]:
     A schedule for large work serves small work too, so one kernel does for both. Only a few very
     long rows need one of their own, which shares out the work within a row.
     """
-    hints = dict(traced.sizes)
-    for name, size in traced.sizes.items():
+    hints = {name: abs(size) for name, size in traced.sizes.items()}
+    for name, size in _axes(traced).items():
         if (row := _work_a_row(traced, name)) < _LONG_ROW:
             hints[name] = max(size, _LARGE_WORK // row)
     return hints
+
+
+def _axes(traced: Traced) -> dict[str, int]:
+    return {name: n for name, n in traced.sizes.items() if Var(name) not in traced.program.integers}
 
 
 def _work_a_row(traced: Traced, name: str) -> int:

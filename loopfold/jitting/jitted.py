@@ -41,15 +41,16 @@ from loopfold.jitting.compiling import (
 from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays
 from loopfold.jitting.explanation import explain
 from loopfold.jitting.numpy_shortcut import Shortcut, shortcut_for
-from loopfold.tracing.containers import map_leaves
+from loopfold.tracing.containers import leaves, map_leaves
 from loopfold.tracing.error_state import watched_errors
 from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.outside_values import Transparent, users_code
 from loopfold.tracing.trace_call import Arguments, Traced, Untraceable, trace_call
+from loopfold.translators.analyses.verify import verify
 from loopfold.translators.rewrites import Rewrite
 
 _MOST_ENTRIES = 32
-_ALARM = "under this np.errstate it checks its numbers, and runs again in NumPy if one is extreme"
+_ALARM = "it checks its numbers, and runs again in NumPy if one might cause an error"
 _OVERLAPPING = Refusal(reason="an argument that it writes to shares memory with another array")
 
 _compiling = threading.RLock()
@@ -110,8 +111,11 @@ class Jitted(Transparent):
         raised = isinstance(outcome, Untraceable) and outcome.raised
         if raised:
             # If NumPy raises too, its error is the answer and there is nothing to warn of.
-            trial = map_leaves(_copied, call) if self._strict else call
-            result = self.__wrapped__(*trial[0], **trial[1])
+            result = (
+                _on_trial(self.__wrapped__, call)
+                if self._strict
+                else self.__wrapped__(*args, **kwargs)
+            )
         if isinstance(outcome, Untraceable):
             guard = make_refusing_entry(self.__wrapped__, outcome)
             history.refusals = (guard, *history.refusals)[:_MOST_ENTRIES]
@@ -141,37 +145,43 @@ class Jitted(Transparent):
             return refused.with_traceback(None)
 
     def _new_entry(self, history: History, call: Arguments) -> Entry:
-        general = history.should_be_general(call)
-        traced = trace_call(self.__wrapped__, *call, general=general, watched=history.watched)
-        entry = self._compile(traced)
-        history.note_kernel(call, traced.needs_floats)
+        traced = self._trace(history, call)
+        entry = self._compile(traced, history.watched)
+        history.note_kernel(call, traced)
         history.entries = (entry, *history.entries)[:_MOST_ENTRIES]
         return entry
 
+    def _trace(self, history: History, call: Arguments) -> Traced:
+        general, earlier = history.should_be_general(call), history.seen(call)
+        return trace_call(
+            self.__wrapped__, *call, general=general, earlier=earlier, watched=history.watched
+        )
+
     @np.errstate(all="ignore")
-    def _compile(self, traced: Traced) -> Entry:
+    def _compile(self, traced: Traced, watched: frozenset[str]) -> Entry:
         backend = backend_for(traced, self._backend)
         shortcut = self._shortcut(traced, backend)
         try:
-            program, tables, _ = self._plan(traced, backend)
+            program, tables, _ = self._plan(traced, backend, watched)
             kernel = accepted(build(program, backend))
         except (WillNotRun, WrongDevice):
             raise
         except Refused as refused:
-            facts = traced.program.assumes
-            raise Untraceable(refused.refusal, traced.readings, facts, raised=False) from None
-        reordered = self._schedule is not None and not kernel.on_device and may_stop_midway(traced)
+            facts, raised = traced.program.assumes, traced.alarm is not None
+            raise Untraceable(refused.refusal, traced.readings, facts, raised) from None
+        reordered = not kernel.on_device and may_stop_midway(traced, self._schedule is None)
         traced = replace(traced, program=program, sources=(*traced.sources, *tables))
         tuned = self._schedule is None and backend not in ("numpy", "cupy")
         conditions = size_class(traced) if tuned else []
         plain_if = shortcut and shortcut.when
         return make_entry(self.__wrapped__, traced, kernel, conditions, plain_if, reordered)
 
-    def _plan(self, traced: Traced, backend: str) -> Scheduled:
+    def _plan(self, traced: Traced, backend: str, watched: frozenset[str]) -> Scheduled:
+        accepted(verify(traced.program))  # A loop may be sure to run past the end of an array.
         try:
             return scheduled(traced.program, backend, self._schedule, size_hints(traced))
         except WillNotRun:
-            if traced.alarm is None:
+            if not watched:
                 raise
             raise Refused("its schedule does not suit the checks for np.errstate") from None
 
@@ -206,10 +216,21 @@ class Jitted(Transparent):
             if holds_dask_arrays(call):
                 return self._chunked(call).explain()
             with _compiling, np.errstate(all="ignore"):
-                traced = trace_call(self.__wrapped__, args, kwargs, watched=history.watched)
+                traced = self._trace(history, call)
                 backend = backend_for(traced, self._backend)
-                report = explain(traced.program, self._plan(traced, backend), backend, traced.sizes)
-            notes = self._shortcut(traced, backend), traced.alarm is not None and _ALARM
+                report = explain(
+                    traced.program,
+                    self._plan(traced, backend, history.watched),
+                    backend,
+                    traced.sizes,
+                )
+            notes: tuple[Any, ...] = (
+                self._shortcut(traced, backend),
+                traced.alarm is not None and _ALARM,
+            )
+            notes += tuple(
+                f"a loop is unrolled: {replace(why, step='')}" for why in traced.unrolled
+            )
             return "".join(f"{note}\n" for note in notes if note) + report
         except (WillNotRun, WrongDevice):
             raise
@@ -249,6 +270,18 @@ class Jitted(Transparent):
 
     def __repr__(self) -> str:
         return f"<jitted {self._name}>"
+
+
+def _on_trial(function: Callable[..., Any], call: Arguments) -> Any:
+    """Run a function on copies, whose writes are kept only if it raises."""
+    args, kwargs = trial = map_leaves(_copied, call)
+    try:
+        return function(*args, **kwargs)
+    except Exception:
+        for given, written in zip(leaves(call), leaves(trial), strict=True):
+            if written is not given:
+                given[...] = written
+        raise
 
 
 def _copied(value: Any) -> Any:

@@ -15,11 +15,13 @@ from loopfold.tracing.elementwise import broadcast, check_fits
 from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import is_dense, numpy_order
 from loopfold.tracing.masks import get_masked, is_mask, set_masked
-from loopfold.tracing.recording import Recording, Scatter
+from loopfold.tracing.operations import Scatter
+from loopfold.tracing.python_arithmetic import as_type
+from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE, ZERO, Shape
-from loopfold.tracing.symbolic_numbers import pinned
+from loopfold.tracing.symbolic_numbers import pinned, settled, varies
 from loopfold.tracing.views import Indices, Order, Selection, View, flat_index
 from loopfold.translators.promotion import apply_ufunc
 
@@ -86,23 +88,27 @@ def _lookup(recording: Recording, view: View, parts: Sequence[Any]) -> _Lookup:
     start = min(tables) if advanced[-1] - advanced[0] < len(advanced) else 0
     others = [size for axis, size in enumerate(base.shape) if axis not in tables]
     shape = (*others[:start], *joint, *others[start:])
-    if len(tables) > 1 and not all(recording.symbols.at_least(size, 1) for size in joint):
+    if len(tables) > 1 and not all(recording.symbols.expect_at_least(size, 1) for size in joint):
         raise Refused("indexing by several arrays is not traced where they are empty")
     return _Lookup(base, tables, shape, slice(start, start + len(joint)))
 
 
 def _checked(recording: Recording, part: Any, size: Expr, axis: int) -> View:
     """The indices along one axis, made sure to raise IndexError if any is out of range."""
-    table, symbols = as_view(recording, pinned(part)), recording.symbols
+    table, symbols = as_view(recording, settled(part)), recording.symbols
     if table.dtype.kind not in "iu":
         raise Refused("indexing is traced by integers, or by one mask")
-    if not symbols.at_least(size, 1):
+    if not symbols.expect_at_least(size, 1):
         raise Refused("indexing an empty axis by an array is not traced")
-    known: Any = pinned(part) if is_integer(part) else recording.constants.get(table.buffer)
+    known: Any = recording.constants.get(table.buffer)
+    known = pinned(part) if is_integer(part) and not varies(part) else known
     if known is not None:
         reach = max(int(np.max(known, initial=0)) + 1, -int(np.min(known, initial=0)))
-        if symbols.at_least(size, reach):
+        if symbols.holds(op("greater_equal", size, reach)):
             return table
+    if recording.is_capturing or symbols.varies(size, *table.shape):
+        recording.doubt(table.shape, [table], lambda at: _is_outside(table.at(at), size))
+        return table
     is_empty = not all(symbols.at_least(length, 1) for length in table.shape)
     if is_empty or (table.contents, size) in recording.checked:
         return table
@@ -114,15 +120,18 @@ def _checked(recording: Recording, part: Any, size: Expr, axis: int) -> View:
     return table
 
 
+def _is_outside(place: Expr, size: Expr) -> Expr:
+    # Without a sign, one comparison tests both ends.
+    given, half = cast(cast(place, DType.I64), DType.U64), as_type(size, DType.U64)
+    return op("greater_equal", given + half, half + half)
+
+
 def _first_outside(recording: Recording, table: View, size: Expr) -> View:
     """The first of the indices that is out of range, or else the last of all."""
     last = index.subtract(product(table.shape), 1)
 
     def place_if_outside(at: Indices) -> Expr:
-        # Without a sign, one comparison tests both ends.
-        given, half = cast(cast(table.at(at), DType.I64), DType.U64), cast(size, DType.U64)
-        outside = op("greater_equal", given + half, half + half)
-        return op("where", outside, flat_index(at, table.shape), last)
+        return op("where", _is_outside(table.at(at), size), flat_index(at, table.shape), last)
 
     places = recording.compute(DType.I64, table.shape, [table], place_if_outside)
     first = reduce_ufunc(recording, np.minimum, places, None)

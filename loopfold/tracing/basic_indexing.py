@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, Refused, index
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
 from loopfold.tracing.constructors import astype
 from loopfold.tracing.elementwise import assign, check_fits
+from loopfold.tracing.python_arithmetic import whole
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.rules import as_view
+from loopfold.tracing.rules import as_view, require_room
 from loopfold.tracing.sizes import ONE, ZERO, Symbols
-from loopfold.tracing.symbolic_numbers import Number, as_size, pinned
+from loopfold.tracing.symbolic_numbers import Number, as_size, expression, fitting, pinned, varies
 from loopfold.tracing.views import View, axis
 from loopfold.translators.promotion import convert
 
@@ -25,29 +26,37 @@ def is_integer(part: Any) -> bool:
     return isinstance(part, int | np.integer) and not isinstance(part, bool)
 
 
-def _bound(symbols: Symbols, given: Any, size: Expr, low: Expr, high: Expr) -> Expr:
+def from_the_start(symbols: Symbols, place: Expr, size: Expr) -> Expr:
+    """An index, of which a negative one counts from the end."""
+    is_natural = OpCall("greater_equal", (place, ZERO))
+    answer = symbols.decides(is_natural) if symbols.varies(place) else symbols.at_least(place, 0)
+    if answer is None:
+        return OpCall("where", (is_natural, place, index.add(place, size)))
+    return place if answer else index.add(place, size)
+
+
+def _bound(recording: Recording, given: Any, size: Expr, low: Expr, high: Expr) -> Expr:
     """One end of a slice, counted from the start and clamped as Python does."""
+    symbols = recording.symbols
     place = as_size(given if type(given) is Number else max(-_FAR, min(given, _FAR)))
-    if not symbols.at_least(place, 0):
-        place = index.add(place, size)
-        return place if symbols.at_least(place, low) else low
-    return place if symbols.at_least(high, place) else high
+    place = from_the_start(symbols, place, size)
+    return recording.let(symbols.smaller(symbols.larger(place, low), high))
 
 
-def _slice(symbols: Symbols, part: slice, size: Expr) -> tuple[Expr, int, Expr]:
+def _slice(recording: Recording, part: slice, size: Expr) -> tuple[Expr, int, Expr]:
     """The first index, the step and the number of elements."""
     step = 1 if part.step is None else operator.index(part.step)
     if step == 0:
         raise ValueError("slice step cannot be zero")
     low, high = (ZERO, size) if step > 0 else (Const(-1), index.subtract(size, 1))
     start, stop = (
-        default if given is None else _bound(symbols, given, size, low, high)
+        default if given is None else _bound(recording, given, size, low, high)
         for given, default in zip(
             (part.start, part.stop), (low, high)[:: np.sign(step)], strict=True
         )
     )
     span = index.subtract(stop, start) if step > 0 else index.subtract(start, stop)
-    return start, step, index.ceil_divide(span, abs(step)) if symbols.at_least(span, 0) else ZERO
+    return start, step, index.ceil_divide(recording.symbols.as_count(span), abs(step))
 
 
 def sliced(recording: Recording, view: View, key: Any) -> View:
@@ -72,15 +81,15 @@ def sliced(recording: Recording, view: View, key: Any) -> View:
             continue
         size, stride = view.shape[len(indices)], view.strides[len(indices)]
         if type(part) is slice:
-            start, step, count = _slice(symbols, part, size)
+            start, step, count = _slice(recording, part, size)
             indices.append(index.add(index.multiply(step, axis(len(shape))), start))
             shape.append(count)
             strides.append(stride * step)
             continue
-        place = as_size(part)
-        place = place if symbols.at_least(place, 0) else index.add(place, size)
-        if not symbols.at_least(place, 0) or symbols.at_least(place, size):
-            raise IndexError(f"index {part} is out of bounds for axis {len(indices)}")
+        place = from_the_start(symbols, as_size(part), size)
+        last = index.subtract(size, 1)
+        if not (symbols.expect_at_least(place, 0) and symbols.expect_at_least(last, place)):
+            raise IndexError(f"an index is out of bounds for axis {len(indices)}")
         indices.append(place)
     return view.through(shape, strides, tuple(indices))
 
@@ -88,11 +97,17 @@ def sliced(recording: Recording, view: View, key: Any) -> View:
 def stored(recording: Recording, value: Any, dtype: DType) -> Any:
     """A value as an operand of a store. NumPy checks that a scalar fits, and not an array."""
     if isinstance(value, View):
-        if value.scalar and dtype.kind in "iu" and not np.can_cast(value.dtype.numpy, dtype.numpy):
-            raise Refused(f"whether a scalar fits in {dtype.numpy} depends on its value")
+        if value.scalar:
+            require_room(recording, value, dtype)
         return value
-    if type(value) is Number and dtype.kind == "f":
-        return value
+    if varies(value) and dtype.kind in "iu":
+        value = Number(recording.symbols, whole(recording.symbols, expression(value)))
+    if type(value) is Number and (
+        dtype.kind in "fb" or (isinstance(value, int) and dtype.computable)
+    ):
+        value = fitting(value, dtype)
+        if type(value) is Number:
+            return value
     if isinstance(value, int | float | complex | np.generic):
         cell = np.empty(1, dtype.numpy)
         cell[0] = pinned(value)
@@ -108,7 +123,9 @@ def get_view(recording: Recording, view: View, key: Any) -> View:
     part = sliced(recording, recording.copy(view) if view.scalar else view, key)
     if part.shape or any(p is ... for p in (key if type(key) is tuple else (key,))):
         return part
-    return recording.copy(replace(part, scalar=True))  # A scalar does not see later writes.
+    element = recording.copy(replace(part, scalar=True))  # A scalar does not see later writes.
+    element.buffer.contents = recording.number_of(part.contents)
+    return element
 
 
 def fitted(recording: Recording, value: Any, dtype: DType, rank: int) -> Any:

@@ -12,14 +12,32 @@ from loopfold.tracing.containers import map_leaves
 from loopfold.tracing.elementwise import assign
 from loopfold.tracing.layouts import is_ascending, is_dense, order_of
 from loopfold.tracing.recording import Recording, element_type
-from loopfold.tracing.rules import RULES, as_view, holds_view, scalar_if_0d, traces
+from loopfold.tracing.rules import (
+    RULES,
+    as_python_integer,
+    as_view,
+    holds_view,
+    require_room,
+    scalar_if_0d,
+    traces,
+)
 from loopfold.tracing.sizes import ZERO, Shape
 from loopfold.tracing.symbolic_numbers import Number, as_size, pinned
 from loopfold.tracing.views import Order, View
 from loopfold.translators.promotion import convert
 
 MAKES_ARRAYS: frozenset[Any] = frozenset(
-    [np.empty, np.zeros, np.ones, np.full, np.arange, np.array, np.asarray, np.asanyarray]
+    [
+        np.ndarray,
+        np.empty,
+        np.zeros,
+        np.ones,
+        np.full,
+        np.arange,
+        np.array,
+        np.asarray,
+        np.asanyarray,
+    ]
 )
 """These are traced even when no argument is."""
 
@@ -32,10 +50,11 @@ def evaluate_now(recording: Recording, function: Any, /, *args: Any, **kwargs: A
 
 def as_shape(recording: Recording, shape: Any) -> Shape:
     """A size or a sequence of sizes."""
-    sizes = tuple(map(as_size, shape if type(shape) in (tuple, list) else [shape]))
-    if not all(recording.symbols.at_least(size, 0) for size in sizes):
+    given = shape if type(shape) in (tuple, list) else [shape]
+    sizes = [as_size(as_python_integer(recording, size)) for size in given]
+    if not all(recording.symbols.expect_at_least(size, 0) for size in sizes):
         raise ValueError("negative dimensions are not allowed")
-    return sizes
+    return tuple(recording.let(recording.symbols.as_count(size)) for size in sizes)
 
 
 def layout(recording: Recording, order: str | None, rank: int, like: View | None = None) -> Order:
@@ -89,6 +108,7 @@ def _like(
 
 
 RULES[np.empty], RULES[np.empty_like] = partial(_new, None), partial(_like, None)
+RULES[np.ndarray] = lambda recording, shape, dtype=None: _new(None, recording, shape, dtype)
 RULES[np.zeros], RULES[np.zeros_like] = partial(_new, 0), partial(_like, 0)
 RULES[np.ones], RULES[np.ones_like] = partial(_new, 1), partial(_like, 1)
 
@@ -112,7 +132,7 @@ def _arange(recording: Recording, *args: Any, **options: Any) -> Any:
     if options or len(args) not in (1, 2) or not all(isinstance(x, int) for x in args):
         return evaluate_now(recording, np.arange, *args, **options)
     start, stop = (ZERO, *map(as_size, args))[-2:]
-    count = index.subtract(stop, start) if recording.symbols.at_least(stop, start) else ZERO
+    count = recording.let(recording.symbols.as_count(index.subtract(stop, start)))
     return recording.compute(DType.I64, (count,), [], lambda at: index.add(at[0], start))
 
 
@@ -186,6 +206,6 @@ def as_scalar_type(recording: Recording, kind: type, value: Any, /) -> View:
     dtype, view = element_type(kind), as_view(recording, value)
     if dtype == view.dtype and view.shape:
         return view
-    if dtype.kind in "iu" and (view is not value or view.scalar) and dtype != view.dtype:
-        raise Refused(f"whether a scalar fits in {dtype.numpy} depends on its value")
+    if view is not value or view.scalar:
+        require_room(recording, view, dtype)
     return scalar_if_0d(astype(recording, view, dtype.numpy))

@@ -20,10 +20,11 @@ from loopfold.tracing.array_indexing import update_at
 from loopfold.tracing.basic_indexing import set_view
 from loopfold.tracing.containers import leaves
 from loopfold.tracing.elementwise import call_ufunc, elementwise
-from loopfold.tracing.recording import LibraryCall, Recording
+from loopfold.tracing.operations import LibraryCall
+from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
-from loopfold.tracing.symbolic_numbers import pinned
+from loopfold.tracing.symbolic_numbers import settled
 from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 from loopfold.translators.promotion import apply_ufunc
@@ -61,7 +62,7 @@ def _into(recording: Recording, out: Any, result: Any) -> View:
     if type(out) is not View or out.scalar or type(result) is not View:
         raise Refused("it writes to something that is not a traced array")
     pairs = zip(out.shape, result.shape, strict=True)
-    if out.dtype != result.dtype or not all(recording.symbols.equal(a, b) for a, b in pairs):
+    if out.dtype != result.dtype or not all(recording.symbols.expect_equal(a, b) for a, b in pairs):
         raise Refused("this out= is traced only with the shape and type of the result")
     set_view(recording, out, ..., result)
     return out
@@ -174,16 +175,18 @@ def _several(
 
 
 def _on_selections(recording: Recording, ufunc: np.ufunc, /, *args: Any, **options: Any) -> Any:
-    earlier = len(recording.operations)
+    earlier = len(recording.block.operations)
     result = masks.by_element(partial(_elementwise, ufunc), recording, *args, **options)
-    if ufunc is np.power and any(type(x) is LibraryCall for x in recording.operations[earlier:]):
+    if ufunc is np.power and any(
+        type(x) is LibraryCall for x in recording.block.operations[earlier:]
+    ):
         raise Refused("an integer is raised to a power that may be negative")
     return result
 
 
 def power_operator(recording: Recording, base: Any, exponent: Any, out: Any = None) -> Any:
     """`base ** exponent`, which is not quite `numpy.power`."""
-    exponent, array = pinned(exponent), base.view if type(base) is Selection else base
+    exponent, array = settled(exponent), base.view if type(base) is Selection else base
     if isinstance(array, View) and type(exponent) in (int, float):
         if array.dtype == DType.BOOL:
             raise Refused("the type of a power of booleans depends on NumPy's version")

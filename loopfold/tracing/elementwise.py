@@ -10,10 +10,11 @@ import numpy as np
 from loopfold.adt import Const, DType, Expr, Load, Refused, Tensor, cast
 from loopfold.adt.dtypes import COMPUTABLE, from_numpy
 from loopfold.tracing.formulas import FORMULAS, Formula, loop_types, op
-from loopfold.tracing.recording import Element, Recording, check_computable, element_type
+from loopfold.tracing.operations import Element
+from loopfold.tracing.recording import Recording, check_computable, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE, Shape
-from loopfold.tracing.symbolic_numbers import Number, expression, pinned
+from loopfold.tracing.symbolic_numbers import Number, expression, fitting, pinned, settled
 from loopfold.tracing.views import Indices, View
 from loopfold.translators.promotion import Weak, apply_ufunc, common_type, convert
 
@@ -27,14 +28,16 @@ def broadcast(recording: Recording, shapes: Sequence[Shape]) -> Shape:
     if len(set(shapes)) == 1:
         return shapes[0]
     symbols = recording.symbols
-    rank = len(np.broadcast_shapes(*map(symbols.concrete, shapes)))
+    fixed = [tuple(ONE if symbols.varies(size) else size for size in shape) for shape in shapes]
+    rank = len(np.broadcast_shapes(*map(symbols.concrete, fixed)))
     result = []
     for axis in range(-rank, 0):
         sizes = [s[axis] for s in shapes if len(s) >= -axis and s[axis] is not ONE] or [ONE]
         widest = max(sizes, key=lambda size: symbols.value(size) != 1)
         for size in sizes:
-            if not symbols.equal(size, widest):
-                symbols.pin(size)  # It broadcasts only because it is 1 in this call.
+            is_unit = symbols.value(size) == 1 != symbols.value(widest)
+            if is_unit or not symbols.expect_equal(size, widest):
+                symbols.equal(size, ONE)  # It broadcasts only because it is 1 in this call.
         result.append(widest)
     return tuple(result)
 
@@ -42,7 +45,7 @@ def broadcast(recording: Recording, shapes: Sequence[Shape]) -> Shape:
 def check_fits(recording: Recording, shapes: Sequence[Shape], target: Shape) -> None:
     """Raise unless the shapes broadcast to the target's."""
     joint = broadcast(recording, [target, *shapes])
-    if len(joint) != len(target) or not all(map(recording.symbols.equal, joint, target)):
+    if len(joint) != len(target) or not all(map(recording.symbols.expect_equal, joint, target)):
         raise ValueError("the operands do not broadcast to the shape of the output")
 
 
@@ -50,11 +53,9 @@ def _operands(recording: Recording, values: Sequence[Any]) -> list[Any]:
     """Each value as a View, or as a scalar that `promotion` can type."""
     operands = [_operand(recording, value) for value in values]
     check_computable([x for x in operands if isinstance(x, View)])
-    typed = [x.dtype for x in operands if isinstance(x, View | Expr)]
-    if any(dtype.kind in "iu" and dtype != DType.I64 for dtype in typed):
-        # Whether a Python integer fits a narrow type depends on its value.
+    for dtype in {x.dtype for x in operands if isinstance(x, View | Expr)} - {DType.I64}:
         pairs = zip(values, operands, strict=True)
-        return [pinned(v) if isinstance(x, Weak) and isinstance(v, int) else x for v, x in pairs]
+        operands = [x if fitting(v, dtype) is v else pinned(v) for v, x in pairs]
     return operands
 
 
@@ -115,7 +116,7 @@ def call_ufunc(
     if casting not in ("same_kind", "unsafe"):
         raise Refused(f"casting={casting!r} is not traced")
     if ufunc is np.power:
-        inputs = (inputs[0], pinned(inputs[1]))
+        inputs = (inputs[0], settled(inputs[1]))
     formula = _ufunc_formula(ufunc, dtype, casting)
     if out is None and where is True:
         result = elementwise(recording, formula, *inputs)
@@ -214,7 +215,7 @@ def _varies(recording: Recording, limit: Any) -> bool:
         return False
     view = as_view(recording, limit)
     pairs = zip(view.shape, view.strides, strict=True)
-    return any(stride and recording.symbols.at_least(size, 2) for size, stride in pairs)
+    return any(stride and recording.symbols.is_lengthy(size) for size, stride in pairs)
 
 
 def _limited(extreme: str, x: Expr, limit: Expr, limit_wins_ties: bool) -> Expr:

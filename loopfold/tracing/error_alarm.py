@@ -1,4 +1,4 @@
-"""One more result for a trace: whether NumPy might have met a floating-point error.
+"""Checks for a trace: whether NumPy might have met a floating-point error.
 
 The alarm need only err on the safe side, because NumPy runs the call again when it goes off. Plain
 arithmetic shows its errors in its results. A sum or a function may not, since NumPy takes other
@@ -15,7 +15,19 @@ from loopfold.adt import DType, Expr, Load, OpCall, Refused, cast, fold
 from loopfold.adt.index import FALSE
 from loopfold.adt.operators import CASTS
 from loopfold.tracing.formulas import op
-from loopfold.tracing.recording import Assign, Element, LibraryCall, Operation, Recording, Reduce
+from loopfold.tracing.operations import (
+    Assign,
+    Block,
+    Branch,
+    Element,
+    Let,
+    LibraryCall,
+    Operation,
+    Reduce,
+    Repeat,
+    Scatter,
+)
+from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.sizes import Shape
 from loopfold.tracing.views import Indices, View
@@ -34,25 +46,30 @@ _SOLVERS = "linalg.solve linalg.inv linalg.cholesky linalg.eigh linalg.eigvalsh 
 _SUMMING_CALLS = ("matmul", "cumsum")
 
 
-def add_alarm(recording: Recording, watched: frozenset[str]) -> View:
-    """Put checks among the operations, and give the boolean that sums them up."""
-    operations, recording.operations = recording.operations, []
+def watch_for_errors(recording: Recording, watched: frozenset[str], block: Block) -> None:
+    """Put checks among the operations, and end each block with a doubt that sums up its own."""
+    operations, block.operations = block.operations, []
     doubts: dict[Shape, View] = {}
     for operation in operations:
-        for shape, reads, doubt in _checks(operation, "under" in watched):
+        for inner in operation.blocks:
+            watch_for_errors(recording, watched, inner)
+        recording.move_to(block)
+        for shape, reads, doubt in _checks(recording, operation, "under" in watched):
             earlier = [doubts[shape]] if shape in doubts else []
             element = partial(_any_doubt, doubt, earlier)
             doubts[shape] = recording.compute(DType.BOOL, shape, [*reads, *earlier], element)
-        recording.operations.append(operation)
-    totals = [reduce_ufunc(recording, np.logical_or, view, None) for view in doubts.values()]
-    return recording.compute(DType.BOOL, (), totals, partial(_any_doubt, lambda _: FALSE, totals))
+        block.operations.append(operation)
+    if totals := [reduce_ufunc(recording, np.logical_or, view, None) for view in doubts.values()]:
+        recording.doubt((), totals, partial(_any_doubt, lambda _: FALSE, totals))
 
 
 def _any_doubt(doubt: Element, earlier: list[View], at: Indices) -> Expr:
     return _any(doubt(at), *(view.at(at) for view in earlier))
 
 
-def _checks(operation: Operation, tiny: bool) -> Iterator[tuple[Shape, tuple[View, ...], Element]]:
+def _checks(
+    recording: Recording, operation: Operation, tiny: bool
+) -> Iterator[tuple[Shape, tuple[View, ...], Element]]:
     """The shape, the reads and the test of each check. `tiny` numbers count if it says so."""
 
     def in_a_term(element: Element, at: Indices) -> Expr:
@@ -67,6 +84,10 @@ def _checks(operation: Operation, tiny: bool) -> Iterator[tuple[Shape, tuple[Vie
             how != "multiply" or target.dtype.kind != "f"
         ):
             yield shape, reads, lambda at: _doubt(element(at), tiny, scalar=False)
+        case Let() | Branch() | Repeat():
+            pass
+        case Scatter(target) if target is recording.alarm:
+            pass
         case LibraryCall(function=function) if function in _SILENT_CALLS.split():
             pass
         case LibraryCall(_, reads, function) if function in _SOLVERS.split() and all(

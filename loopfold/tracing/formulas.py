@@ -31,7 +31,7 @@ def _power(base: Any, exponent: Any) -> Expr:
     x = general.args[0]
     power: Any = exponent.value if isinstance(exponent, Const) else exponent
     known = isinstance(power, int | float)
-    if x.dtype.kind == "i" and (power < 0 if known else exponent.dtype.kind == "i"):
+    if x.dtype.kind == "i" and (power < 0 if known else np.dtype(numpy_type(exponent)).kind == "i"):
         raise Refused("an integer is raised to a power that may be negative")
     match power if known else None:
         case 1:

@@ -16,9 +16,10 @@ class Reading:
     An "input" is the call's `function`, `args` or `kwargs`, and a "fixed" one is `key` itself. The
     others are reached from `parent`: an "attribute", an "item", an "entry" of a dictionary, or the
     "contents" of a cell. Any of these but an item may not be there, and then reads as ABSENT.
+    The `key` of a "computed" one is a function and its operands: expressions, or plain numbers.
     """
 
-    how: Literal["input", "fixed", "attribute", "item", "entry", "contents"]
+    how: Literal["input", "fixed", "attribute", "item", "entry", "contents", "computed"]
     key: Any
     parent: Reading | None = None
     label: str = ""
@@ -76,6 +77,13 @@ class HasLayout:
 
 
 @dataclass(frozen=True, slots=True)
+class StandsFor:
+    """The value of a symbol, which for an integer is no larger than a size can be."""
+
+    symbol: Expr
+
+
+@dataclass(frozen=True, slots=True)
 class Distinct:
     """No two of these Readings give the same object."""
 
@@ -89,4 +97,6 @@ class Passes:
     test: Callable[[Any], bool]
 
 
-Expectation = Is | Distinct | Equals | HasType | HasLength | HasKeys | HasLayout | Passes
+Expectation = (
+    Is | Distinct | Equals | HasType | HasLength | HasKeys | HasLayout | StandsFor | Passes
+)

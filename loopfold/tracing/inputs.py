@@ -1,25 +1,40 @@
 """The parameters of a trace: the arrays and floats that reach the function from outside."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from loopfold.adt import Const, Expr, Load, Refused, Tensor, Var
 from loopfold.adt.dtypes import tensor_type_of
+from loopfold.adt.intervals import LARGEST_SIZE
 from loopfold.tracing.cupy_names import is_array
-from loopfold.tracing.guards import Equals, HasLayout, HasType, Is, Passes, Reading
+from loopfold.tracing.guards import (
+    ABSENT,
+    Equals,
+    HasLayout,
+    HasType,
+    Is,
+    Passes,
+    Reading,
+    StandsFor,
+)
 from loopfold.tracing.layouts import order_of
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.sizes import ONE, Shape
-from loopfold.tracing.symbolic_numbers import Number
+from loopfold.tracing.symbolic_numbers import Number, expression, pinned
 from loopfold.tracing.tracer import tracer_for
 from loopfold.tracing.views import Buffer, Order, View, dense_strides
-from loopfold.translators.analyses.variables import fresh_name
 
 Origin = Literal["argument", "captured"]
 _LONG = 4096
 """A leading size from which a constant would buy nothing."""
+
+
+CHANGING = object()
+Seen = Mapping[Hashable, Any]
+"""For each integer and each axis, by how it is reached: its value, or CHANGING."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +45,14 @@ class Policy:
     """The leading size of the largest argument."""
     general: bool = False
     """Whether every leading size and every captured float is symbolic too."""
-    pinned: frozenset[int | str] = frozenset()
-    """The sizes, and the names of the floats, that an earlier attempt needed the values of."""
+    earlier: Seen = field(default_factory=dict)
+    """What other calls had. An integer or a size that differs from that is symbolic."""
+    pinned: frozenset[Hashable] = frozenset()
+    """The sizes, and the names of other symbols, that an earlier attempt needed the values of."""
+    in_place: frozenset[Hashable] = frozenset()
+    """The loops that must work on the very arrays that they start with, and not on copies."""
+    unrolled: frozenset[Hashable] = frozenset()
+    """The loops that an earlier attempt could not capture."""
     merge_arrays: bool = False
     """Whether an array that arrives twice is one parameter, as it must be if it is written."""
     identities: bool = False
@@ -51,25 +72,20 @@ class Input:
 class Inputs:
     """Makes a stand-in for each array and float, and keeps the list of them."""
 
-    def __init__(self, recording: Recording, policy: Policy, reserved: set[str]) -> None:
-        self._recording, self._policy, self._reserved = recording, policy, reserved
+    def __init__(self, recording: Recording, policy: Policy) -> None:
+        self._recording, self._policy = recording, policy
         self.found: list[Input] = []
-        self.names: set[str] = set()
-        self.keys: dict[Expr, int | str] = {}
+        self.keys: dict[Expr, Hashable] = {}
         """How `Policy.pinned` refers to each symbol."""
+        self.seen: dict[Hashable, int] = {}
         self._sizes: dict[int, Var] = {}
-
-    def name(self, hint: str) -> str:
-        """A name that nothing else in the program has, and that no argument will want."""
-        name = fresh_name(hint, self.names | self._reserved)
-        self.names.add(name)
-        return name
+        self._has_changes = False
 
     def _name_of(self, reading: Reading, origin: Origin) -> str:
         if origin == "argument":
-            self._reserved.discard(reading.label)
+            self._recording.reserved.discard(reading.label)
         words = "".join(c if c.isalnum() or c == "_" else " " for c in reading.label).split()
-        return self.name("_".join(words))
+        return self._recording.name("_".join(words))
 
     def number(self, reading: Reading, value: Any, origin: Origin) -> Any:
         """The stand-in for a Python or NumPy float."""
@@ -77,9 +93,12 @@ class Inputs:
         if name in self._policy.pinned or not (origin == "argument" or self._policy.general):
             reading.expected.append(Equals(value))
             return value
-        reading.expected.append(HasType(type(value)))
+        return self._float(reading, value, name, origin)
+
+    def _float(self, reading: Reading, value: Any, name: str, origin: Origin) -> Any:
         tensor = Tensor(name, element_type(type(value)))
         symbols, symbol = self._recording.symbols, Load(tensor)
+        reading.expected += [HasType(type(value)), StandsFor(symbol)]
         symbols.values[symbol], self.keys[symbol] = value, name
         if type(value) is float:
             self.found.append(Input(tensor, reading, value))
@@ -88,6 +107,54 @@ class Inputs:
         view = View(Buffer(tensor.dtype, (), (), origin, tensor=tensor), (), (), scalar=True)
         self.found.append(Input(tensor, reading, value, view))
         return tracer_for(self._recording, view)
+
+    def integer(self, reading: Reading, value: int, origin: Origin) -> Any:
+        """The stand-in for a Python int, if it is one that changes from call to call."""
+        key = value if value > 1 else (_path(reading),)  # Sizes are never 0 or 1 by a symbol.
+        changes = self._changes(_path(reading), value) and not self._policy.identities
+        if not changes or key in self._policy.pinned or abs(value) > LARGEST_SIZE:
+            return None
+        if (symbol := self._sizes.get(value)) is None:
+            symbol = self._integer(self._name_of(reading, origin), value)
+            self._sizes |= {value: symbol} if value > 1 else {}
+        self.keys[symbol] = key
+        reading.expected += [HasType(int), StandsFor(symbol)]
+        self._recording.symbols.hidden.add(symbol)
+        return Number(self._recording.symbols, symbol)
+
+    def _integer(self, name: str, value: int) -> Var:
+        symbols, symbol = self._recording.symbols, Var(name)
+        symbols.values[symbol], symbols.integers[symbol] = value, None
+        return symbol
+
+    def computed(self, note: Callable[..., Reading], function: Any, *operands: Any) -> Any:
+        """A function of symbolic numbers, as a value that each call works out before the kernel."""
+        symbols, name = self._recording.symbols, function.__name__.strip("_")
+        parts = tuple(expression(x) if type(x) is Number else x for x in operands)
+        sources = tuple(part for part in parts if isinstance(part, Expr))
+        arguments = [symbols.value(x) if isinstance(x, Expr) else x for x in parts]
+        (reading := note("computed", (function, parts))).expected.append(
+            Passes(lambda x: x is ABSENT)
+        )
+        value = function(*arguments)
+        reading.expected.clear()
+        is_size = type(value) is int and abs(value) <= LARGEST_SIZE
+        if type(value) is float:
+            found = self._float(reading, value, self._recording.name(f"by_{name}"), "captured")
+        elif is_size and self._has_changes:
+            found = Number(symbols, self._integer(self._recording.name(f"by_{name}"), value))
+            reading.expected += [HasType(int), StandsFor(expression(found))]
+        else:
+            reading.expected.append(Equals(value))
+            return value if type(value) is bool else function(*pinned(operands))
+        symbols.sources[expression(found)] = sources
+        return found
+
+    def _changes(self, place: Hashable, value: int) -> bool:
+        self.seen[place] = value
+        changes: bool = self._policy.earlier.get(place, value) != value
+        self._has_changes |= changes
+        return changes
 
     def array(self, reading: Reading, array: Any, origin: Origin) -> Any:
         """The stand-in for an ndarray."""
@@ -104,7 +171,7 @@ class Inputs:
         if type(array) is not np.ndarray:
             self._recording.array_class = type(array)
         name = self._name_of(reading, origin)
-        shape = (*map(self._leading, array.shape[:1]), *map(Const, array.shape[1:]))
+        shape = tuple(self._size(reading, axis, size) for axis, size in enumerate(array.shape))
         steps = tuple(stride // array.itemsize for stride in array.strides)
         order = order_of(steps)
         strides = None if array.flags.c_contiguous else self._strides(shape, steps, order)
@@ -116,14 +183,14 @@ class Inputs:
         self.found.append(Input(tensor, reading, array, view))
         return tracer_for(self._recording, view)
 
-    def _leading(self, size: int) -> Expr:
-        policy = self._policy
-        if size < 2 or size in policy.pinned:
-            return Const(size)
-        if not (size == policy.rows or size >= _LONG or policy.general):
+    def _size(self, reading: Reading, axis: int, size: int) -> Expr:
+        policy, changes = self._policy, self._changes((_path(reading), axis), size)
+        leads = axis == 0 and (size == policy.rows or size >= _LONG or policy.general)
+        if size < 2 or size in policy.pinned or not (leads or changes):
             return Const(size)
         if size not in self._sizes:
-            symbol = self._sizes[size] = Var(self.name("N" if size == policy.rows else "M"))
+            name = self._recording.name("N" if size == policy.rows else "M")
+            symbol = self._sizes[size] = Var(name)
             self._recording.symbols.values[symbol], self.keys[symbol] = size, size
         return self._sizes[size]
 
@@ -135,6 +202,12 @@ class Inputs:
         ):
             return dense
         return tuple(map(Const, steps))
+
+
+def _path(reading: Reading) -> Hashable:
+    """How a value is reached, in terms that other traces of the function share."""
+    key = id(reading.key) if reading.how == "fixed" else reading.key
+    return reading.parent and _path(reading.parent), key
 
 
 def _fault(array: Any) -> str | None:

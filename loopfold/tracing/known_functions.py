@@ -14,7 +14,7 @@ from loopfold.tracing import constructors
 from loopfold.tracing.containers import leaves
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES
-from loopfold.tracing.symbolic_numbers import Number, expression, pinned
+from loopfold.tracing.symbolic_numbers import Number, expression, pinned, varies
 from loopfold.tracing.tracer import Picked, Tracer, apply, call, call_ufunc, refuse
 
 _BUILTINS = """abs all any bool complex dict divmod enumerate filter float frozenset
@@ -49,9 +49,9 @@ def stand_in(recording: Recording, value: Any) -> Any:
     if id(value) in _PURE_IDS:
         return value
     if value is len:
-        return lambda x: x.shape[0] if type(x) is Tracer and x.ndim else len(x)
-    if value is sum:  # Python sums real floats more carefully than it adds them.
-        return lambda items, /, start=0: sum(map(pinned, items), pinned(start))
+        return _length
+    if value is sum:
+        return summed
     if value is np.errstate:
         return functools.partial(_error_state, recording)
     if value is hasattr or value is getattr:
@@ -59,6 +59,22 @@ def stand_in(recording: Recording, value: Any) -> Any:
     if not _is_numpy(value):
         return None
     return recording.stand_ins.setdefault(id(value), NumPyName(recording, value))
+
+
+def is_builtin(stand_in: Any) -> bool:
+    """Whether a stand-in is one of Python's own functions."""
+    return id(stand_in) in _PURE_IDS or stand_in is summed or stand_in is _length
+
+
+def _length(x: Any, /) -> Any:
+    if getattr(type(x), "is_tracer", False) and hasattr(type(x), "length"):
+        return x.length()
+    return x.shape[0] if type(x) is Tracer and x.ndim else len(x)
+
+
+def summed(items: Any, /, start: Any = 0) -> Any:
+    """Python sums real floats more carefully than it adds them."""
+    return sum(map(pinned, items), pinned(start))
 
 
 def _by_name(recording: Recording, function: Any, target: Any, name: str, *default: Any) -> Any:
@@ -87,7 +103,8 @@ def _error_state(recording: Recording, **modes: str) -> np.errstate:
     return np.errstate(**for_notices)
 
 
-def _real(value: Any) -> Any:
+def unwrapped(value: Any) -> Any:
+    """NumPy's own function or class, for its stand-in."""
     return value._target if type(value) is NumPyName else value
 
 
@@ -101,9 +118,14 @@ class NumPyName:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         recording, target = self._recording, self._target
-        args, kwargs = tuple(map(_real, args)), {name: _real(x) for name, x in kwargs.items()}
+        args, kwargs = (
+            tuple(map(unwrapped, args)),
+            {name: unwrapped(x) for name, x in kwargs.items()},
+        )
         given = leaves((args, kwargs))
-        traced = any(type(leaf) in (Tracer, Picked) for leaf in given)
+        if recording.flow.has_choices(args, kwargs) and type(target) is not np.ufunc:
+            return recording.flow.for_each_choice(self, *args, **kwargs)
+        traced = any(getattr(type(leaf), "is_tracer", False) or varies(leaf) for leaf in given)
         is_type = isinstance(target, type) and issubclass(target, np.generic)
         if not traced and (is_type or type(target) is np.ufunc):
             floats = [x for x in args if type(x) is Number and isinstance(x, float)]
@@ -138,7 +160,7 @@ class NumPyName:
     def __eq__(self, other: object) -> bool:
         if type(other) is NumPyName and other._method != self._method:
             return False
-        return bool(self._target == _real(other))
+        return bool(self._target == unwrapped(other))
 
     def __hash__(self) -> int:
         return hash(self._target)

@@ -138,6 +138,8 @@ def numpy_order(
         order = order_of(function(*models).strides)
     if is_ascending(shape, order) and all(map(_is_row_major, operands)):
         return row_major
+    if any(symbols.varies(*view.shape) for view in operands):
+        return order
     for view in operands:  # At other sizes, an axis or a gap might vanish and change the answer.
         for size in view.shape:
             symbols.at_least(size, 2)

@@ -35,7 +35,7 @@ def _matmul(recording: Recording, a: Any, b: Any, /) -> View:
     left, right = as_view(recording, a), as_view(recording, b)
     if not (left.ndim and right.ndim):
         raise ValueError("matmul: an operand does not have enough dimensions")
-    if not recording.symbols.equal(left.shape[-1], right.shape[-min(2, right.ndim)]):
+    if not recording.symbols.expect_equal(left.shape[-1], right.shape[-min(2, right.ndim)]):
         raise ValueError("matmul: the operands do not match in their core dimension")
     batch = broadcast(recording, [left.shape[:-2], right.shape[:-2]])
     shape = (*batch, *left.shape[-2:-1], *right.shape[1:][-1:])

@@ -2,41 +2,80 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
+from typing import assert_never
 
-from loopfold.adt import Alloc, Call, Expr, Load, Map, OpCall, Stmt, Store, Tensor, Var
-from loopfold.adt.index import product
+from loopfold.adt import (
+    Alloc,
+    Call,
+    DType,
+    Expr,
+    If,
+    Load,
+    Map,
+    OpCall,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+    While,
+    index,
+)
+from loopfold.adt.index import TRUE, all_of, in_range, product
 from loopfold.tracing.layouts import order_of
-from loopfold.tracing.recording import Assign, LibraryCall, Operation, Reduce, Scatter
+from loopfold.tracing.operations import (
+    Assign,
+    Block,
+    Branch,
+    Let,
+    LibraryCall,
+    Operation,
+    Reduce,
+    Repeat,
+    Scatter,
+    operations_in,
+)
+from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols
-from loopfold.tracing.views import Buffer, Indices, View
-from loopfold.translators.analyses.variables import fresh_name
+from loopfold.tracing.views import Buffer, Indices
+from loopfold.translators.analyses.sites import negation
+from loopfold.translators.analyses.variables import loads_in, replaced
 
 _LOOP_NAMES = "ijklmnpq"
 
 
-def _targets(operation: Operation) -> tuple[View, ...]:
-    return operation.targets if isinstance(operation, LibraryCall) else (operation.target,)
+def drop_unneeded(block: Block, live: set[Buffer]) -> None:
+    """Keep what the live buffers and the cells depend on, and each Call, since it may raise."""
+    found = []
+    for operation in reversed(block.operations):
+        inner = list(operations_in([operation]))
+        known = -1
+        while known != len(live):  # A loop's later steps read what its earlier ones wrote.
+            known = len(live)
+            for each in reversed(inner):
+                live.update(view.buffer for view in each.views if _is_needed(each, live))
+        for body in operation.blocks:
+            drop_unneeded(body, live)
+        found += [operation] if _is_needed(operation, live) else []
+    block.operations = found[::-1]
 
 
-def needed(operations: Sequence[Operation], kept: Iterable[Buffer]) -> list[Operation]:
-    """The operations that the kept buffers depend on, and each Call, since it may raise."""
-    live, found = set(kept), []
-    for operation in reversed(operations):
-        if isinstance(operation, LibraryCall) or operation.target.buffer in live:
-            live.update(view.buffer for view in (*operation.reads, *_targets(operation)))
-            found.append(operation)
-    return found[::-1]
+def _is_needed(operation: Operation, live: set[Buffer]) -> bool:
+    if not isinstance(operation, Assign | Reduce | Scatter):
+        return True
+    return (buffer := operation.target.buffer) in live or buffer.is_cell
 
 
 def read_before_written(operations: Sequence[Operation]) -> set[tuple[Buffer, Buffer]]:
     """Pairs of given buffers where the first is never written, nor read once the second is."""
-    last_read: dict[Buffer, int] = {}
+    last_read: dict[Buffer, float] = {}
     first_write: dict[Buffer, int] = {}
-    for time, operation in enumerate(operations):
-        last_read |= {v.buffer: time for v in operation.reads if v.buffer.origin != "local"}
-        for view in _targets(operation):
-            if view.buffer.origin == "argument":
-                first_write.setdefault(view.buffer, time)
+    for time, outermost in enumerate(operations):
+        for operation in operations_in([outermost]):
+            given = (v for v in getattr(operation, "reads", ()) if v.buffer.origin != "local")
+            last_read |= {view.buffer: time + 0.5 * bool(outermost.blocks) for view in given}
+            for view in operation.targets:
+                if view.buffer.origin == "argument":
+                    first_write.setdefault(view.buffer, time)
     return {
         (read, written)
         for read, last in last_read.items()
@@ -45,30 +84,63 @@ def read_before_written(operations: Sequence[Operation]) -> set[tuple[Buffer, Bu
     }
 
 
-def largest_nest(operations: Iterable[Operation], symbols: Symbols) -> Expr:
-    """The number of iterations of the nest that has most."""
-    shapes = dict.fromkeys(
-        op.shape if isinstance(op, Reduce | Scatter) else _targets(op)[0].shape for op in operations
-    )
-    return max(map(product, shapes), key=symbols.value, default=ONE)
+def largest_nest(block: Block, symbols: Symbols) -> Expr:
+    """About how many iterations the nest that has most runs, with the loops around it."""
+
+    def counts(operations: Iterable[Operation], ends: dict[Var, Expr]) -> Iterator[Expr]:
+        for operation in operations:
+            trips: Expr = ONE
+            inner = ends
+            match operation:
+                case Repeat(over=(var, start, stop)):
+                    trips, inner = roughly(index.subtract(stop, start), ends), {**ends}
+                    inner[var] = index.floor_divide(roughly(index.add(start, stop), ends), 2)
+                case Reduce(shape=shape) | Scatter(shape=shape):
+                    yield product(roughly(size, ends) for size in shape)
+                case Assign() | LibraryCall():
+                    yield product(roughly(size, ends) for size in operation.targets[0].shape)
+            for body in operation.blocks:
+                yield from (index.multiply(trips, n) for n in counts(body.operations, inner))
+
+    def roughly(size: Expr, ends: dict[Var, Expr]) -> Expr:
+        return ONE if symbols.varies(size := replaced(size, ends)) else size
+
+    return max(dict.fromkeys(counts(block.operations, {})), key=symbols.value, default=ONE)
 
 
 class Nests:
     """Writes the statements, and gives each buffer that is not a parameter its Alloc."""
 
-    def __init__(self, taken: set[str]) -> None:
-        self._taken = taken
+    def __init__(self, recording: Recording, params: Iterable[Tensor]) -> None:
+        self._recording, self._declared = recording, set(params)
         self._variables: list[Var] = []
-        self._first_values: dict[Tensor, Expr] = {}
-        self._temporaries = (name for n in count() if (name := f"t{n}") not in taken)
+        self._allocs: dict[Block, list[Stmt]] = {}
+        self._sources: dict[Tensor, set[Tensor]] = {}
+        """For each tensor, those that its values come from, of the ones that are overwritten."""
+        self._overwritten: set[Tensor] = set()
+        self._temporaries = (name for n in count() if (name := f"t{n}") not in recording.names)
+        self.lines: dict[Var, int] = {}
+        """Where each captured `for` loop is in the source."""
 
-    def statements(self, operations: Iterable[Operation]) -> Iterator[Stmt]:
-        """The body of the program."""
-        for operation in operations:
-            for view in (*operation.reads, *_targets(operation)):
-                if view.buffer.tensor is None:
-                    yield Alloc(self._temporary(view.buffer))
-            yield from self._nest(operation)
+    def statements(self, block: Block, first: int = 0) -> list[Stmt]:
+        """Those of a block, from one of its operations on."""
+        found: list[Stmt] = []
+        for place, operation in enumerate(block.operations[first:], first):
+            for view in operation.views:
+                self._declare(view.buffer)
+            nest = self._nest(operation)
+            found += [*self._allocs.pop(block, ()), *nest]
+            if isinstance(operation, Let):
+                return [*found, _let(operation, self.statements(block, place + 1))]
+        return found
+
+    def _declare(self, buffer: Buffer) -> None:
+        tensor = buffer.tensor or self._temporary(buffer)
+        if tensor not in self._declared:
+            self._declared.add(tensor)
+            self._allocs.setdefault(buffer.home, []).append(Alloc(tensor))
+        if buffer.written:
+            self._overwritten.add(tensor)
 
     def _temporary(self, buffer: Buffer) -> Tensor:
         """Row-major in the order of its memory, without the axes of one element."""
@@ -90,7 +162,7 @@ class Nests:
                 inner = [axis for axis in memory_order if axis in reduced]
                 at = self._indices(shape, outer + inner)
                 step = _store(target.at(at), OpCall(op, (target.at(at), element(at))))
-                step = step if op == "add" else self._in_order(step)
+                step = _ordered(step) if op == "multiply" else step
                 body = [_store(target.at(at), initial), *_loops(shape, inner, at, [step])]
                 return _loops(shape, outer, at, body)
             case Scatter(_, _, element, shape, place):
@@ -103,35 +175,61 @@ class Nests:
                     for group in (reads, targets)
                 )
                 return [Call(function, inputs, outputs, attrs)]
+            case Branch(cond, then, otherwise):
+                arms = self.statements(then), self.statements(otherwise)
+                if not arms[0]:
+                    return [If(negation(cond), arms[1])] if arms[1] else []
+                return [If(cond, *arms)]
+            case Repeat():
+                return self._repeat(operation)
+            case Let():
+                return []
+        assert_never(operation)
+
+    def _repeat(self, loop: Repeat) -> list[Stmt]:
+        body, alarm = self.statements(loop.body), self._recording.alarm
+        # After a doubt the numbers mean nothing, and might never end the loop.
+        going = [loop.more or TRUE, negation(alarm.at(())) if alarm else TRUE]
+        if loop.over is None:
+            return [While(all_of(going), body)]
+        var, start, stop = loop.over
+        self.lines[var] = loop.line
+        if loop.more is None:
+            return [Map(var, start, stop, "serial", body)]
+        counter = Tensor(self._recording.name(f"next_{var.name}"), DType.I64)
+        step = _let(Let(var, counter[()]), [If(all_of(in_range(var, start, stop)), body)])
+        going.append(OpCall("less", (counter[()], stop)))
+        advance = Store(counter, (), counter[()] + 1)
+        return [Alloc(counter), Store(counter, (), start), While(all_of(going), [step, advance])]
 
     def _in_order(self, store: Store) -> Store:
-        """Mark a store that adds to or multiplies its own floats, or will once it is fused."""
-
-        def meaning(value: Expr) -> Expr:
-            if isinstance(value, Load) and value.tensor is not store.tensor:
-                return self._first_values.get(value.tensor, value)
-            return value
-
-        match value := meaning(store.value):
-            case OpCall("add" | "multiply", operands) if value.dtype.kind == "f":
-                loads = (x for x in map(meaning, operands) if isinstance(x, Load))
-                if any(load.tensor is store.tensor for load in loads):
-                    return Store(store.tensor, store.indices, OpCall("ordered", (store.value,)))
-        self._first_values.setdefault(store.tensor, value)
-        return store
+        """Mark a store that feeds on its own floats, which fusion might turn into a sum."""
+        read = {load.tensor for load in loads_in(store.value)}
+        sources = (read & self._overwritten).union(*(self._sources.get(t, ()) for t in read))
+        self._sources.setdefault(store.tensor, set()).update(sources)
+        return _ordered(store) if store.tensor in sources else store
 
     def _indices(self, shape: Shape, order: Sequence[int]) -> Indices:
         looped = [axis for axis in order if shape[axis] is not ONE]
         while len(self._variables) < len(looped):
-            name = fresh_name(_LOOP_NAMES[len(self._variables) % len(_LOOP_NAMES)], self._taken)
-            self._taken.add(name)
-            self._variables.append(Var(name))
+            hint = _LOOP_NAMES[len(self._variables) % len(_LOOP_NAMES)]
+            self._variables.append(Var(self._recording.name(hint)))
         variables = dict(zip(looped, self._variables, strict=False))
         return tuple(variables.get(axis, ZERO) for axis in range(len(shape)))
 
 
 def _store(element: Load, value: Expr) -> Store:
     return Store(element.tensor, element.indices, value)
+
+
+def _ordered(store: Store) -> Store:
+    if store.tensor.dtype.kind != "f":
+        return store
+    return Store(store.tensor, store.indices, OpCall("ordered", (store.value,)))
+
+
+def _let(let: Let, body: list[Stmt]) -> Map:
+    return Map(let.var, let.value, index.add(let.value, 1), "serial", body)
 
 
 def _loops(shape: Shape, order: Sequence[int], at: Indices, body: list[Stmt]) -> list[Stmt]:

@@ -37,7 +37,7 @@ def _aligned(recording: Recording, view: View, parts: Sequence[Any]) -> tuple[Vi
     else:
         first = sum(not is_integer(part) for part in parts[:place])
     pairs = zip(mask.shape, base.shape[first:], strict=False)
-    if not all(recording.symbols.equal(a, b) for a, b in pairs):
+    if not all(recording.symbols.expect_equal(a, b) for a, b in pairs):
         raise IndexError("boolean index did not match indexed array")
     return base, mask, first
 

@@ -27,14 +27,16 @@ from loopfold.tracing.bytecode import (
     without_handlers,
 )
 from loopfold.tracing.containers import rebuilt
+from loopfold.tracing.control.desugaring import FLOW
 from loopfold.tracing.cupy_names import as_numpy, is_array
 from loopfold.tracing.enums_and_named_tuples import LentClasses
 from loopfold.tracing.guards import ABSENT, Equals, HasKeys, HasLength, HasType, Is, Passes, Reading
 from loopfold.tracing.identities import Identities
 from loopfold.tracing.inputs import Inputs, Origin
 from loopfold.tracing.object_stand_in import ObjectStandIn
+from loopfold.tracing.operations import LibraryCall, operations_in
 from loopfold.tracing.plain_data import is_immutable, is_long_long, is_plain_dtype
-from loopfold.tracing.recording import LibraryCall, Recording
+from loopfold.tracing.recording import Recording
 from loopfold.tracing.sameness import fingerprint, is_numpy_number
 from loopfold.tracing.tracer import Tracer, refuse
 
@@ -94,6 +96,9 @@ class Outside:
 
     def stand_in(self, reading: Reading, value: Any, origin: Origin) -> Any:
         """What the function gets in place of a value."""
+        symbol = self._inputs.integer(reading, value, origin) if type(value) is int else None
+        if symbol is not None:
+            return symbol
         if value is ABSENT or is_unique(value):
             reading.expected.append(Equals(value) if type(value) is int else Is(value))
             return value
@@ -166,6 +171,7 @@ class Outside:
 
     def _watched(self, reading: Reading, duplicate: Any) -> Any:
         self._copies.append((reading, duplicate, _contents(duplicate)))
+        self.recording.flow.shared.append(duplicate)
         return duplicate
 
     def close(self) -> None:
@@ -189,8 +195,11 @@ class Outside:
         long_long = any(is_long_long(found.value) for found in self._inputs.found)
         if long_long and self.habits & {"compares identity", "inspects types"}:
             raise Refused("it could tell a longlong from the int64 that tracing takes it for")
-        calls = any(type(operation) is LibraryCall for operation in self.recording.operations)
-        if calls and "catches" in self.habits:
+        calls = any(
+            type(operation) is LibraryCall
+            for operation in operations_in(self.recording.root.operations)
+        )
+        if (calls or self.recording.alarm) and "catches" in self.habits:
             raise Refused("a `try` could catch an error that depends on an array's values")
         for reading, duplicate, before in self._copies:
             if _contents(duplicate) != before:
@@ -254,7 +263,8 @@ class Outside:
             contents = ABSENT if cell == CellType() else cell.cell_contents
             value = self.read(holder, "contents", None, contents, name, "captured")
             cells.append(CellType() if value is ABSENT else CellType(value))
-        twin = FunctionType(without_handlers(code), _Globals(self, function), closure=tuple(cells))
+        code = without_handlers(self.recording.flow.code_for(function))
+        twin = FunctionType(code, _Globals(self, function), closure=tuple(cells))
         for name in ("__defaults__", "__kwdefaults__"):
             if defaults := getattr(function, name):
                 found = self.read(reading, "attribute", name, defaults, "default", "captured")
@@ -299,7 +309,7 @@ class _Globals(dict[str, Any]):
     """The globals of a copied function. Python asks here for builtins as well."""
 
     def __init__(self, outside: Outside, function: Any) -> None:
-        super().__init__(__builtins__={"__import__": self._import})
+        super().__init__({FLOW: outside.recording.flow}, __builtins__={"__import__": self._import})
         self._outside, self._function = outside, function
 
     def __missing__(self, name: str) -> Any:

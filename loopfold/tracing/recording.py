@@ -1,69 +1,45 @@
 """The list of what a function did to its arrays."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, Load, Refused, index
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, Tensor, Var, index
 from loopfold.adt.dtypes import tensor_type_of
-from loopfold.adt.index import product
+from loopfold.adt.index import FALSE, product
 from loopfold.tracing.error_state import Notices
 from loopfold.tracing.layouts import elementwise_order, moving_axes, numpy_order, order_of
-from loopfold.tracing.sizes import ZERO, Shape, Symbols
+from loopfold.tracing.operations import (
+    Assign,
+    Block,
+    Element,
+    Let,
+    LibraryCall,
+    Operation,
+    Scatter,
+)
+from loopfold.tracing.sizes import ZERO, Shape, Symbols, Uncapturable, Varying
 from loopfold.tracing.views import Buffer, Indices, Order, View, flat_index
+from loopfold.translators.analyses.sites import Loop
+from loopfold.translators.analyses.variables import fresh_name, loads_in
 
-MOST_OPERATIONS = 100_000
-Element = Callable[[Indices], Expr]
-"""The value at given indices. It is asked for only once the buffers have their Tensors."""
-
-
-@dataclass(frozen=True, slots=True)
-class Assign:
-    """`target[i] = element(i)` at every index of the target."""
-
-    target: View
-    reads: tuple[View, ...]
-    element: Element
+MOST_OPERATIONS = 5000
 
 
-@dataclass(frozen=True, slots=True)
-class Reduce:
-    """`element(i)` over `shape`, combined by `op` along the `reduced` axes."""
-
-    target: View
-    reads: tuple[View, ...]
-    element: Element
-    shape: Shape
-    order: Order
-    reduced: tuple[int, ...]
-    op: str
-    initial: Const
+class TooLong(Refused):
+    """The trace has used up its work."""
 
 
-@dataclass(frozen=True, slots=True)
-class LibraryCall:
-    """A NumPy function from whole buffers to whole buffers."""
+class Loan(NamedTuple):
+    """A copy that passes for a view, which it does for as long as neither is written."""
 
-    targets: tuple[View, ...]
-    reads: tuple[View, ...]
-    function: str
-    attrs: tuple[tuple[str, Hashable], ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Scatter:
-    """`place(i) = element(i)` over `shape` in row-major order, so that the last write wins."""
-
-    target: View
-    reads: tuple[View, ...]
-    element: Element
-    shape: Shape
-    place: Callable[[Indices], Load]
-
-
-Operation = Assign | Reduce | Scatter | LibraryCall
+    copy: Buffer
+    base: Buffer
+    site: Hashable = None
+    """The loop that could do without it."""
 
 
 def element_type(dtype: Any) -> DType:
@@ -91,8 +67,20 @@ class Recording:
     """One run of a function on tracers."""
 
     def __init__(self) -> None:
-        self.symbols = Symbols()
-        self.operations: list[Operation] = []
+        self.symbols = Symbols(
+            lambda condition: self.doubt((), (), lambda _: condition),
+            lambda value: self.flow.to_array(value),
+        )
+        self.flow: Any = None
+        """What captures the loops and branches."""
+        self.root = self.block = Block()
+        self.names: set[str] = set()
+        self.reserved: set[str] = set()
+        """The names that arguments will want."""
+        self.clock = count()
+        self.buffers: list[Buffer] = []
+        self.alarm: View | None = None
+        """Whether the kernel has a doubt, so that NumPy must run the call."""
         self.constants: dict[Buffer, Any] = {}
         """The values of the arrays that the function built from literals."""
         self.failure: Exception | None = None
@@ -101,26 +89,114 @@ class Recording:
         """The results of Calls that are made only for the errors that they raise."""
         self.checked: set[Hashable] = set()
         """The questions that those have settled."""
-        self.borrowed: dict[Buffer, Buffer] = {}
-        """Copies that NumPy would have made as views, each with the buffer that it would share."""
+        self.loans: list[Loan] = []
         self.stand_ins: dict[Hashable, Any] = {}
         """The one object that traced code gets for a View or for a NumPy function."""
         self.array_class: type = np.ndarray
         """What traced arrays claim to be: CuPy's class, once one of its arrays has been read."""
         self.notices = Notices()
         self._numbers: dict[Hashable, int] = {}
+        self._work = 0
 
-    def record(self, operation: Operation) -> None:
+    def name(self, hint: str) -> str:
+        """A name that nothing else in the program has, and that no argument will want."""
+        self.names.add(name := fresh_name(hint, self.names | self.reserved))
+        return name
+
+    def record(self, operation: Operation, block: Block | None = None) -> None:
         """Add one operation."""
-        if len(self.operations) >= MOST_OPERATIONS:
-            raise Refused(f"the function does more than {MOST_OPERATIONS:,} array operations")
+        self._work += 1
+        if self._work > MOST_OPERATIONS:
+            raise TooLong(f"the function does more than {MOST_OPERATIONS:,} array operations")
         if not isinstance(operation, LibraryCall):
-            check_computable([operation.target, *operation.reads])
-        self.operations.append(operation)
+            check_computable(operation.views)
+        (block or self.block).operations.append(operation)
 
-    def borrow(self, copy: View, base: View) -> None:
-        """Let a copy pass for a view, which it does for as long as neither is written."""
-        self.borrowed[copy.buffer] = self.borrowed.get(base.buffer, base.buffer)
+    def move_to(self, block: Block) -> Block:
+        """Go on recording in another block."""
+        self.block.frames, self.block = self.symbols.frames, block
+        self.symbols.frames = block.frames
+        return block
+
+    def open(self, *facts: Any) -> Block:
+        """Go on in a new block inside this one, in which more is so."""
+        return self.move_to(Block(self.block, (*self.symbols.frames, *facts)))
+
+    def absorb(self, inner: Block) -> None:
+        """Make a finished block part of the present one."""
+        self.block.operations += inner.operations
+        self.block.raises |= inner.raises
+        self.symbols.frames = inner.frames
+        for buffer in self.buffers:
+            buffer.home = self.block if buffer.home is inner else buffer.home
+
+    @property
+    def is_capturing(self) -> bool:
+        """Whether this point is inside a captured loop or branch."""
+        return self.block is not self.root
+
+    def doubt(self, shape: Shape, reads: Sequence[View], condition: Element) -> None:
+        """Leave the call to NumPy if a condition holds anywhere in a shape."""
+        if self.alarm is None:
+            self.alarm = self.empty(DType.BOOL, (), home=self.root)
+            self.root.operations.insert(0, Assign(self.alarm, (), lambda _: FALSE))
+        alarm = self.alarm
+
+        def element(at: Indices) -> Expr:
+            return OpCall("logical_or", (alarm.at(()), condition(at)))
+
+        self.record(Scatter(alarm, (alarm, *reads), element, shape, lambda _: alarm.at(())))
+
+    def cell(
+        self, dtype: DType, hint: str, home: Block | None = None, site: Hashable = None
+    ) -> View:
+        """A number that has its Tensor from the start, so that a Python number can be its Load."""
+        view = replace(self.empty(dtype, (), home=home), scalar=True)
+        self._as_cell(view, hint, site)
+        return view
+
+    def _as_cell(self, view: View, hint: str, site: Hashable = None) -> Expr:
+        if not (buffer := view.buffer).is_cell:
+            buffer.tensor, buffer.is_cell = Tensor(self.name(hint), view.dtype), True
+            self.symbols.varying[view.at(())] = Varying(buffer.birth, site)
+        return view.at(())
+
+    def number_in(self, view: View) -> Expr:
+        """The present value of an array of one element, as an expression."""
+
+        def read() -> Expr:
+            is_own = view.scalar and view.buffer.origin == "local" and not view.buffer.shape
+            if is_own:
+                return self._as_cell(view, "s")
+            return self._as_cell(
+                self.compute(view.dtype, (), [view], lambda _: view.at((ZERO,) * view.ndim)), "s"
+            )
+
+        return self.block.once(view.contents, read)
+
+    def variable(self, hint: str, site: Hashable = None) -> Var:
+        """A new loop variable."""
+        self.symbols.varying[var := Var(self.name(hint))] = Varying(next(self.clock), site)
+        return var
+
+    def let(self, size: Expr) -> Expr:
+        """A size in the terms that a shape can have: as a variable, if it is read from memory."""
+
+        def bind() -> Expr:
+            self.record(Let(var := self.variable("n"), size))
+            self.symbols.frames += (Loop(var, size, index.add(size, 1)),)
+            return var
+
+        return self.block.once(size, bind) if loads_in(size) else size
+
+    def forget_contents(self) -> None:
+        """At the top of a loop's body, any array may have been written by the step before."""
+        for buffer in self.buffers:
+            buffer.contents = object()
+
+    def borrow(self, copy: View, base: View, site: Hashable = None) -> None:
+        """Let a copy pass for a view."""
+        self.loans.append(Loan(copy.buffer, base.buffer, site))
 
     def with_gaps(self, whole: View, strides: Sequence[int]) -> View:
         """Let a dense array pass for one with these strides. It gets them if it is returned."""
@@ -146,13 +222,17 @@ class Recording:
     def check(
         self, name: str, inputs: Sequence[View], dtype: DType, shape: Shape, **attrs: Hashable
     ) -> None:
-        """Make a Call for its errors. They share results, so that the steps of a loop are alike."""
-        result = self.checks.setdefault((dtype, shape), self.empty(dtype, shape))
+        """Make a Call for its errors. Such calls share their results."""
+        result = self.checks.setdefault((dtype, shape), self.empty(dtype, shape, home=self.root))
         self.call(name, inputs, [result], **attrs)
 
-    def empty(self, dtype: DType, shape: Shape, order: Order | None = None) -> View:
+    def empty(
+        self, dtype: DType, shape: Shape, order: Order | None = None, home: Block | None = None
+    ) -> View:
         """A new array."""
         buffer = Buffer(dtype, shape, order or tuple(range(len(shape))))
+        buffer.birth, buffer.home = next(self.clock), home or self.block
+        self.buffers.append(buffer)
         if len(moving_axes(shape)) > 1:
             for size in shape:
                 if self.symbols.value(size) < 2:  # Strides in this call say nothing of its place.
@@ -187,14 +267,14 @@ class Recording:
         """The present values of a view, in a buffer of their own."""
         order = order or elementwise_order(self.symbols, view.shape, [view])
         copied = self.empty(view.dtype, view.shape, order)
-        self._move(view, copied)
+        self.move(view, copied)
         return replace(copied, scalar=view.scalar)
 
     def take(self, buffer: Buffer, places: View, target: View) -> None:
         """Fill a whole buffer of any type from another, given row-major places."""
         self.call("take", [whole_of(buffer), places], [target])
 
-    def _move(self, source: View, target: View) -> None:
+    def move(self, source: View, target: View) -> None:
         """Broadcast into a whole buffer, by a Call if kernels cannot touch the type."""
         if source.dtype.computable:
             return self.record(Assign(target, (source,), source.at))
@@ -225,7 +305,7 @@ class Recording:
             return
         value = self.copy(value) if value.buffer is target.buffer else value
         self.before_write(target)
-        self._move(value, whole)
+        self.move(value, whole)
 
     def before_write(self, target: View) -> None:
         """Check that an array may be changed, and note that it is."""
@@ -237,11 +317,19 @@ class Recording:
             raise Refused("it writes to an array which overlaps itself")
         if buffer.origin == "captured":
             raise Refused("it writes to an array that is not one of its arguments")
-        if buffer in self.borrowed or buffer in self.borrowed.values():
-            raise Refused("it writes to an array that shares memory with a view that is not traced")
+        self.check_unshared({buffer}, self.loans)
         if buffer.origin == "constant":
             self.make_local(buffer)
         buffer.written, buffer.contents = True, object()
+        for block in self.block.outward():
+            block.written.add(buffer)
+
+    def check_unshared(self, written: Container[Buffer], loans: Iterable[Loan]) -> None:
+        """Refuse a write that a copy, or its base, would not see."""
+        for copy, base, site in loans:
+            if copy in written or base in written:
+                reason = "it writes to an array that shares memory with a view that is not traced"
+                raise Uncapturable(reason, site, is_shared=True)
 
     def write(self, target: View, reads: Sequence[View], element: Element) -> None:
         """Assign to an array that exists. As in NumPy, all is read before anything is written."""
@@ -265,8 +353,8 @@ class Recording:
         return view
 
     def make_local(self, buffer: Buffer) -> None:
-        """Have each call start from a fresh copy of a constant."""
+        """Have each call, or each step of a loop, start from a fresh copy of a constant."""
         source = self.constant(self.constants.pop(buffer))
         buffer.origin = "local"
-        self._move(source, replace(source, buffer=buffer))
-        self.operations.insert(0, self.operations.pop())
+        self.move(source, replace(source, buffer=buffer))
+        buffer.home.operations.insert(0, self.block.operations.pop())

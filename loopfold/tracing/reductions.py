@@ -11,7 +11,8 @@ from loopfold.adt.index import product
 from loopfold.tracing.elementwise import call_ufunc, elementwise
 from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import elementwise_order
-from loopfold.tracing.recording import Recording, Reduce, element_type
+from loopfold.tracing.operations import Reduce
+from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
 from loopfold.tracing.sizes import ONE
 from loopfold.tracing.symbolic_numbers import pinned
@@ -70,7 +71,7 @@ def reduce_ufunc(
     start = {} if initial is ... else {"initial": pinned(initial)}
     masks = [] if where is True else [mask_for(recording, where, view)]
     if ufunc.identity is None and not start:
-        if not all(recording.symbols.at_least(view.shape[a], 1) for a in reduced):
+        if not all(recording.symbols.expect_at_least(view.shape[a], 1) for a in reduced):
             raise ValueError(f"zero-size array to reduction operation {row.name}")
         result = element_type(ufunc.reduce(np.zeros(1, view.dtype.numpy), dtype=dtype).dtype)
         first = Const(row.identity(result), result)

@@ -106,7 +106,7 @@ def _concatenate(recording: Recording, arrays: Any, /, axis: Any = 0) -> View:
     axis = normalize_axis_index(axis, views[0].ndim)
     for view in views:
         pairs = enumerate(zip(view.shape, views[0].shape, strict=True))
-        if not all(n == axis or symbols.equal(a, b) for n, (a, b) in pairs):
+        if not all(n == axis or symbols.expect_equal(a, b) for n, (a, b) in pairs):
             raise ValueError("the arrays must match except along the concatenation axis")
     shape = list(views[0].shape)
     shape[axis] = index.add(*(view.shape[axis] for view in views))

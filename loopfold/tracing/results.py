@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from loopfold.adt import Expr, Refused
 from loopfold.tracing.containers import items_of, leaves
+from loopfold.tracing.control.either import Either, cases_of
+from loopfold.tracing.control.growing import Growing, Rows
 from loopfold.tracing.guards import Is, Reading
 from loopfold.tracing.inputs import Input
 from loopfold.tracing.layouts import is_dense, order_of, symbolic_strides
 from loopfold.tracing.plain_data import is_immutable, is_plain_enum
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
-from loopfold.tracing.sizes import ZERO, Shape
-from loopfold.tracing.symbolic_numbers import Number, expression
+from loopfold.tracing.sizes import ZERO, Shape, Uncapturable
+from loopfold.tracing.symbolic_numbers import Number, expression, varies
 from loopfold.tracing.tracer import Picked, Tracer, view_of
 from loopfold.tracing.views import UNKNOWN_LENGTH, Buffer, View
 
@@ -50,6 +52,14 @@ class Window:
 
 
 @dataclass(frozen=True, slots=True)
+class Converted:
+    """A function of other results, such as the Python number that an Out parameter holds."""
+
+    function: Callable[..., Any]
+    parts: tuple[Returned, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Collection:
     """A tuple, a named tuple or a list, or a dictionary if it has keys."""
 
@@ -61,7 +71,7 @@ class Collection:
 ResultStyle = typing.Literal["eager", "lazy", "standalone"]
 """A "lazy" result has no layout, so a view of an intermediate may be a copy. A "standalone" one has
 a parameter of its own, where a caller would otherwise be told how to make a view."""
-Returned = Literal | Reading | Expr | Output | Window | Collection
+Returned = Literal | Reading | Expr | Output | Window | Converted | Collection
 
 
 class Results:
@@ -76,16 +86,21 @@ class Results:
         self.outputs: dict[Buffer, int] = {}
         self._done: dict[int, Returned] = {}
         """By `id`, so that what is returned twice has one recipe, and is made once."""
+        self._alive: list[Any] = []
 
     def _separately(self, returned: Any) -> None:
         """An Out parameter for each returned array, but for an argument changed in place."""
-        for leaf in leaves(returned):
+        for leaf in _parts_of(returned):
             if type(leaf) not in (Tracer, Number):
                 continue
             view = view_of(leaf) if type(leaf) is Tracer else as_view(self._recording, leaf)
             buffer, whole = view.buffer, view.index_map is None
             if not (whole and buffer.origin == "argument" and buffer.written):
-                free = whole and buffer.origin == "local" and buffer not in self.outputs
+                free = (
+                    whole
+                    and buffer.origin == "local"
+                    and not (buffer.is_cell or buffer in self.outputs)
+                )
                 self._output(view.buffer if free else self._recording.copy(view).buffer)
 
     def recipe(self, returned: Any, inputs: Sequence[Input]) -> Returned:
@@ -94,18 +109,28 @@ class Results:
             self._separately(returned)
             return Literal(None)
         self._given = {found.view.buffer: found.reading for found in inputs if found.view}
-        seen, lent = set(self._given), self._recording.borrowed
-        tracers = {id(x): x for x in leaves(returned) if type(x) is Tracer}.values()
+        tracers = {id(x): x for x in _parts_of(returned) if type(x) is Tracer}.values()
         buffers = [view_of(tracer).buffer for tracer in tracers]
+        seen = set(self._given)
         for buffer in buffers:
-            base = lent.get(buffer, buffer)
-            (self._shared if base in seen else seen).add(base)
-        if any(lent.get(buffer) in self._shared for buffer in buffers):
-            raise Refused("it returns a view that is not traced")
+            (self._shared if buffer in seen else seen).add(buffer)
+        for buffer in buffers:
+            self._check_unshared(buffer, seen)
         return self._recipe(returned)
+
+    def _check_unshared(self, returned: Buffer, visible: set[Buffer]) -> None:
+        """A copy cannot pass for a view of anything that the caller has."""
+        group, site, size = {returned}, None, 0
+        while size != (size := len(group)):
+            for loan in self._recording.loans:
+                if loan.copy in group or (loan.base in group and loan.base not in self._given):
+                    group, site = group | {loan.copy, loan.base}, site or loan.site
+        if len(group & visible) > 1:
+            raise Uncapturable("it returns a view that is not traced", site, is_shared=True)
 
     def _recipe(self, value: Any) -> Returned:
         if id(value) not in self._done:
+            self._alive.append(value)
             self._done[id(value)] = self._new_recipe(value)
         return self._done[id(value)]
 
@@ -117,6 +142,17 @@ class Results:
             return first
         if type(value) is Tracer:
             return self._array(view_of(value))
+        if varies(value):
+            scalar = self._output(as_view(self._recording, value).buffer, scalar=True)
+            return Converted(_numbers, (scalar,))
+        if type(value) is Either:
+            conditions, options = zip(*cases_of(value), strict=True)
+            tests = (Number(self._recording.symbols, condition) for condition in conditions[:-1])
+            return Converted(
+                _first_that_holds, (self._recipe(tuple(tests)), *map(self._recipe, options))
+            )
+        if type(value) is Growing:
+            return Converted(_joined, tuple(map(self._rows, value.parts)))
         if type(value) is Number:
             return expression(value)
         if is_immutable(value) or is_plain_enum(type(value)):
@@ -128,7 +164,13 @@ class Results:
             raise Refused(f"it returns a {type(value).__name__}")
         return Collection(type(value), tuple(map(self._recipe, items)), keys)
 
+    def _rows(self, part: Any) -> Returned:
+        if type(part) is not Rows:
+            return self._recipe([part])
+        return Converted(_numbers if part.are_numbers else list, (self._recipe(part.array),))
+
     def _array(self, view: View) -> Returned:
+        view = self._recording.copy(view) if view.buffer.is_cell else view
         buffer, symbols = view.buffer, self._recording.symbols
         plain = view.index_map is None and (view.writeable or self._lazy)
         if not plain and self._copy_will_do(view):
@@ -138,6 +180,8 @@ class Results:
         if plain:
             return base
         start = view.place((ZERO,) * view.ndim)
+        if symbols.varies(*start, *view.shape):
+            raise Uncapturable("it returns a view whose place depends on the values of an array")
         return Window(base, start, view.shape, symbolic_strides(symbols, view), view.writeable)
 
     def _copy_will_do(self, view: View) -> bool:
@@ -149,7 +193,29 @@ class Results:
         return is_dense(self._recording.symbols, view, order_of(view.strides))
 
     def _output(self, buffer: Buffer, scalar: bool = False) -> Output:
+        if self._recording.symbols.varies(*buffer.shape):
+            raise Uncapturable("the shape of a result depends on the values of an array")
         if buffer.origin == "constant":
             self._recording.make_local(buffer)
         place = self.outputs.setdefault(buffer, len(self.outputs))
         return Output(place, scalar, None if self._lazy else buffer.gaps)
+
+
+def _parts_of(returned: Any) -> Iterator[Any]:
+    for leaf in leaves(returned):
+        if type(leaf) is Growing:
+            yield from _parts_of([p.array if type(p) is Rows else p for p in leaf.parts])
+        else:
+            yield from _parts_of(leaf.held()) if type(leaf) is Either else [leaf]
+
+
+def _first_that_holds(tests: tuple[bool, ...], *options: Any) -> Any:
+    return options[(*tests, True).index(True)]
+
+
+def _joined(*lists: list[Any]) -> list[Any]:
+    return [item for each in lists for item in each]
+
+
+def _numbers(array: Any) -> Any:
+    return array.tolist()

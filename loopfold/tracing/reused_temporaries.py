@@ -36,6 +36,8 @@ def over_a_temporary(
     ]
     if not candidates or order(candidates[0]) == order(result):
         return result
+    if symbols.varies(*pair[0].shape, *pair[1].shape):
+        return result
     alike = all(map(symbols.equal, pair[0].shape, pair[1].shape))
     if alike and symbols.at_least(product(result.shape), _LEAST_BYTES // result.dtype.itemsize):
         return recording.copy(result, candidates[0].buffer.order)

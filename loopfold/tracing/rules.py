@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from loopfold.adt import Refused
+from loopfold.adt import DType, Refused
+from loopfold.adt.intervals import whole_range
 from loopfold.tracing.containers import leaves
+from loopfold.tracing.python_arithmetic import whole
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.symbolic_numbers import Number, expression, pinned
+from loopfold.tracing.symbolic_numbers import Number, expression, pinned, varies
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 
 Rule = Callable[..., Any]
@@ -32,7 +34,7 @@ def traces(*functions: Any) -> Callable[[R], R]:
 
 def holds_view(value: Any) -> bool:
     """Whether a value is a traced array, or a nest of lists with one in it."""
-    return any(type(leaf) is View for leaf in leaves(value))
+    return any(type(leaf) is View or varies(leaf) for leaf in leaves(value))
 
 
 def as_view(recording: Recording, value: Any) -> View:
@@ -52,6 +54,20 @@ def as_view(recording: Recording, value: Any) -> View:
     ):
         raise Refused(f"a {type(value).__name__} cannot be traced as an array")
     return recording.constant(pinned(value))
+
+
+def as_python_integer(recording: Recording, value: Any) -> Any:
+    """A Python int for a NumPy integer that the kernel computes. Anything else stays as it is."""
+    if type(value) is not View or value.shape or value.dtype.kind not in "iu":
+        return value
+    return Number(recording.symbols, whole(recording.symbols, recording.number_in(value)))
+
+
+def require_room(recording: Recording, scalar: View, dtype: DType) -> None:
+    """NumPy checks that a scalar fits in an integer type, as it does not for an array."""
+    if dtype.kind in "iu" and not np.can_cast(scalar.dtype.numpy, dtype.numpy):
+        value = whole(recording.symbols, recording.number_in(scalar))
+        recording.symbols.expect_within(value, whole_range(dtype))
 
 
 def scalar_if_0d(view: View) -> View:

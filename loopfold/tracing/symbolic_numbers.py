@@ -1,4 +1,4 @@
-"""Python numbers that stay symbolic: a float argument, or a size read from a shape."""
+"""Python numbers that stay symbolic: an argument, a size, or what a captured loop computes."""
 
 from __future__ import annotations
 
@@ -7,8 +7,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from loopfold.adt import Const, DType, Expr, index
-from loopfold.adt.intervals import LARGEST_SIZE, Interval, Known, interval_of
+from loopfold.adt.intervals import LARGEST_SIZE, Interval, Known, interval_of, whole_range
+from loopfold.tracing import python_arithmetic
+from loopfold.tracing.python_arithmetic import COMPARISONS, EXACT, TYPES, literal
 from loopfold.tracing.sizes import Symbols
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.promotion import convert
@@ -18,12 +22,11 @@ _ON_SIZES: dict[str, Any] = {
     "sub": index.subtract,
     "mul": index.multiply,
 }
-_EXACT = 2**53
-"""Up to here an integer is a float exactly, and far from wrapping."""
+_CLASSES = {dtype: kind for kind, dtype in TYPES.items()}
 
 
 class Number:
-    """An int or a float. Plain arithmetic keeps it symbolic, and any other use pins it."""
+    """A bool, an int or a float. Arithmetic keeps it symbolic, and any other use pins it."""
 
     __slots__ = ("_expr", "_symbols")
     __array_ufunc__ = None  # A NumPy operand then leaves the operation to the methods below.
@@ -33,16 +36,20 @@ class Number:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return float if self._expr.dtype == DType.F64 else int
+        return _CLASSES[self._expr.dtype]
 
     def __getattr__(self, name: str) -> Any:
         getattr(self.__class__, name)  # NumPy probes for attributes, which should pin nothing.
         return getattr(pinned(self), name)
 
-    def __neg__(self) -> Any:
-        if self._expr.dtype == DType.I64:
-            return number(self._symbols, index.subtract(0, self._expr))
-        return Number(self._symbols, -self._expr)
+    def __divmod__(self: Any, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self: Any, other: Any) -> Any:
+        return other // self, other % self
+
+    def __bool__(self: Any) -> bool:
+        return bool(pinned(self) if varies(self) else self != 0)
 
 
 def number(symbols: Symbols, expr: Expr) -> Any:
@@ -50,9 +57,19 @@ def number(symbols: Symbols, expr: Expr) -> Any:
     return expr.value if isinstance(expr, Const) else Number(symbols, expr)
 
 
-def expression(value: Number) -> Expr:
-    """What a Number stands for."""
-    return value._expr
+def expression(value: Any) -> Expr:
+    """What a Python number stands for."""
+    return value._expr if type(value) is Number else literal(value)
+
+
+def varies(value: Any) -> bool:
+    """Whether a value is a Python number that only the kernel knows."""
+    return type(value) is Number and value._symbols.varies(value._expr)
+
+
+def is_python_number(value: Any) -> bool:
+    """Whether a value is a bool, an int or a float, symbolic or not."""
+    return type(value) in (bool, int, float, Number)
 
 
 def pinned(value: Any) -> Any:
@@ -66,6 +83,26 @@ def pinned(value: Any) -> Any:
     return value
 
 
+def settled(value: Any) -> Any:
+    """`pinned`, unless only the kernel knows it."""
+    return value if varies(value) else pinned(value)
+
+
+def fitting(value: Any, dtype: DType) -> Any:
+    """A Python int that meets a NumPy type, which must hold it. One that does not is pinned."""
+    if type(value) is not Number or value._expr.dtype is not DType.I64 or dtype.kind not in "iu":
+        return value
+    return value if value._symbols.expect_within(value._expr, whole_range(dtype)) else pinned(value)
+
+
+def on_each_call(function: Callable[..., Any], *operands: Any) -> Any:
+    """A pure function of numbers, which Python works out again for each call if it can."""
+    symbols = next(x._symbols for x in operands if type(x) is Number)
+    if symbols.on_each_call is None or any(map(varies, operands)):
+        return function(*pinned(operands))
+    return symbols.on_each_call(function, *operands)
+
+
 def as_size(value: Any) -> Expr:
     """An integer as a size or an index."""
     if type(value) is Number and value._expr.dtype == DType.I64:
@@ -75,7 +112,7 @@ def as_size(value: Any) -> Expr:
 
 def _symbolic(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> Expr | None:
     """The operation as an expression, where that means just what Python's does."""
-    if any(type(x) is int and abs(x) > _EXACT for x in operands):
+    if any(type(x) is int and abs(x) > EXACT.high for x in operands):
         return None
     a, b = (x._expr if type(x) is Number else x for x in operands)
     if name != "truediv" and all(isinstance(x, int) for x in operands):
@@ -87,10 +124,8 @@ def _symbolic(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> Expr | 
     if name not in (*_ON_SIZES, "truediv"):
         return None
     a, b = convert(a, DType.F64), convert(b, DType.F64)
-    if name == "truediv":
-        if symbols.value(b) == 0:
-            return None
-        symbols.divisors[b] = None
+    if name == "truediv" and not number(symbols, b):
+        return None
     return getattr(operator, name)(a, b)  # type: ignore[no-any-return]
 
 
@@ -98,39 +133,65 @@ def _stays_exact(symbols: Symbols, result: Expr) -> bool:
     """Whether an integer is small enough for sizes like this call's, which the program assumes."""
     sizes = free_variables(result)
     for largest in (LARGEST_SIZE >> bits for bits in range(LARGEST_SIZE.bit_length())):
-        known: Known = dict.fromkeys(sizes, Interval(0, largest))
-        if interval_of(result, known).magnitude <= _EXACT:
-            return largest == LARGEST_SIZE or all(symbols.at_least(largest, n) for n in sizes)
+        known: Known = dict.fromkeys(sizes, limits := Interval(-largest, largest))
+        if interval_of(result, known).magnitude <= EXACT.high:
+            return all(symbols.expect_within(n, limits) for n in sizes)
     return False
 
 
-def _binary(name: str, function: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
+def _compared(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> bool | None:
+    """A comparison of integers, whose answer the program will assume."""
+    if not all(
+        isinstance(x, int) if type(x) is Number else type(x) is not float and abs(x) <= EXACT.high
+        for x in operands
+    ):
+        return None
+    a, b = map(as_size, operands)
+    if name in ("eq", "ne"):
+        return symbols.equal(a, b) == (name == "eq")
+    if name in ("ge", "lt"):
+        return symbols.at_least(a, b) == (name == "ge")
+    return symbols.at_least(b, a) == (name == "le")
+
+
+def _is_nan(value: Number) -> bool:
+    return bool(isinstance(value, float) and on_each_call(math.isnan, value))
+
+
+def _binary(name: str, reflected: bool) -> Callable[..., Any]:
+    function = getattr(operator, f"__{name}__")
+
     def method(self: Number, other: Any) -> Any:
         if getattr(type(other), "is_tracer", False):
             return NotImplemented
+        symbols = self._symbols
+        if isinstance(other, np.generic) and varies(self):
+            other = symbols.to_array(other)
+            return function(other, self) if reflected else function(self, other)
         operands = (other, self) if reflected else (self, other)
-        if type(other) in (int, float, Number):
-            result = _symbolic(self._symbols, name, operands)
-            if result is not None:
-                return number(self._symbols, result)
-        return function(*pinned(operands))
+        if not is_python_number(other):
+            return function(*pinned(operands))
+        if any(map(varies, operands)):
+            a, b = map(expression, operands)
+            return number(symbols, python_arithmetic.binary(symbols, name, a, b))
+        if name in COMPARISONS:
+            if (answer := _compared(symbols, name, operands)) is not None:
+                return answer
+            if name in ("eq", "ne") and any(_is_nan(x) for x in operands if type(x) is Number):
+                return function(*pinned(operands))  # To `in`, its identity matters.
+        elif type(other) is not bool and (result := _symbolic(symbols, name, operands)) is not None:
+            return number(symbols, result)
+        return on_each_call(function, *operands)
 
     return method
 
 
-def _comparison(name: str) -> Callable[..., Any]:
-    compare = getattr(operator, name)
-
-    def method(self: Number, other: Any) -> Any:
-        sizes = type(other) is Number or (type(other) is int and abs(other) <= _EXACT)
-        if not (sizes and isinstance(self, int) and isinstance(other, int)):
-            return _binary(name, compare, reflected=False)(self, other)
-        a, b, symbols = self._expr, as_size(other), self._symbols
-        if name in ("eq", "ne"):
-            return symbols.equal(a, b) == (name == "eq")
-        if name in ("ge", "lt"):
-            return symbols.at_least(a, b) == (name == "ge")
-        return symbols.at_least(b, a) == (name == "le")
+def _unary(name: str) -> Callable[..., Any]:
+    def method(self: Any) -> Any:
+        symbols, expr = self._symbols, self._expr
+        if varies(self) or (name == "neg" and expr.dtype is DType.F64):
+            return number(symbols, python_arithmetic.unary(symbols, name, expr))
+        return 0 - self if name == "neg" else on_each_call(getattr(operator, name), self)
 
     return method
 
@@ -139,15 +200,16 @@ def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: function(*pinned(args))
 
 
-_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor divmod"
+_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor"
 for _name in _BINARY.split():
-    _function = divmod if _name == "divmod" else getattr(operator, f"__{_name}__")
-    setattr(Number, f"__{_name}__", _binary(_name, _function, reflected=False))
-    setattr(Number, f"__r{_name}__", _binary(_name, _function, reflected=True))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    setattr(Number, f"__{_name}__", _comparison(_name))
+    setattr(Number, f"__{_name}__", _binary(_name, reflected=False))
+    setattr(Number, f"__r{_name}__", _binary(_name, reflected=True))
+for _name in COMPARISONS:
+    setattr(Number, f"__{_name}__", _binary(_name, reflected=False))
+for _name in ("neg", "pos", "abs", "invert"):
+    setattr(Number, f"__{_name}__", _unary(_name))
 for _function in (
-    *(bool, int, float, complex, str, repr, format, hash, round, abs),
-    *(operator.index, operator.pos, operator.invert, math.floor, math.ceil, math.trunc),
+    *(int, float, complex, str, repr, format, hash, round),
+    *(operator.index, math.floor, math.ceil, math.trunc),
 ):
     setattr(Number, f"__{_function.__name__}__", _on_value(_function))

@@ -2,28 +2,30 @@
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor
+from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor, Var
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
 from loopfold.backends.binder import Layout
 from loopfold.tracing.containers import leaves
+from loopfold.tracing.control.flow import Flow
 from loopfold.tracing.cupy_names import is_array
-from loopfold.tracing.error_alarm import add_alarm
+from loopfold.tracing.error_alarm import watch_for_errors
 from loopfold.tracing.error_state import Notice
 from loopfold.tracing.guards import Passes, Reading
-from loopfold.tracing.inputs import Inputs, Policy
+from loopfold.tracing.inputs import Inputs, Policy, Seen
 from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.layouts import is_ascending
-from loopfold.tracing.loop_nests import Nests, largest_nest, needed, read_before_written
+from loopfold.tracing.loop_nests import Nests, drop_unneeded, largest_nest, read_before_written
 from loopfold.tracing.outside_values import Outside
-from loopfold.tracing.recording import Recording
+from loopfold.tracing.recording import Recording, TooLong
 from loopfold.tracing.results import Results, ResultStyle, Returned
+from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.trial_runs import parameter_names
 from loopfold.tracing.views import Buffer, dense_strides
 
@@ -39,8 +41,6 @@ class Traced:
     sources: tuple[Any, ...]
     """For each parameter: a Reading, an array of constants, or the axis order of an output."""
     returned: Returned
-    divisors: tuple[Expr, ...]
-    """Floats that must not be zero."""
     sizes: Mapping[str, int]
     """The value of each symbol in the traced call."""
     work: Expr
@@ -51,9 +51,14 @@ class Traced:
     """Pairs where a copy of the first parameter will do if it overlaps the written second."""
     notices: tuple[Notice, ...] = ()
     alarm: int | None = None
-    """Which Out parameter, if any, says that NumPy might have met a floating-point error."""
+    """Which Out parameter, if any, says that the kernel had a doubt, so NumPy must run."""
     long_long: bool = False
     """Whether a result that it takes for an `int64` may be a `longlong` in NumPy."""
+    loops: Mapping[Var, int] = field(default_factory=dict)
+    """The line of each captured `for`."""
+    unrolled: tuple[Refusal, ...] = ()
+    """Why loops that could have been captured were not."""
+    seen: Seen = field(default_factory=dict)
 
 
 class Untraceable(Refused):
@@ -96,21 +101,24 @@ def trace_call(
     kwargs: dict[str, Any],
     *,
     general: bool = False,
+    earlier: Seen | None = None,
     results: ResultStyle = "eager",
     watched: frozenset[str] = frozenset(),
 ) -> Traced:
     """Trace one call, or raise Untraceable.
 
-    `general` keeps more values symbolic. If any kinds of floating-point error are `watched`, the
-    program has an alarm for them.
+    `general` keeps more values symbolic, and so do `earlier` calls that had others. The program has
+    a doubt wherever NumPy might report one of the `watched` kinds of floating-point error.
     """
     arrays = (x for x in leaves((args, kwargs)) if is_array(x) and x.ndim)
     largest = max(arrays, key=lambda x: x.size, default=None)
-    policy = Policy(None if largest is None else len(largest), general)
-    while True:  # Each round pins more, and there is only so much to pin.
+    policy = Policy(None if largest is None else len(largest), general, earlier or {})
+    unrolled: list[Refusal] = []
+    while True:  # Each round pins or unrolls more, and there is only so much of either.
         attempt = _Attempt(function, (args, kwargs), policy, results)
         if (revised := attempt.revised_policy()) == policy:
-            return attempt.outcome(watched)
+            return attempt.outcome(watched, tuple(unrolled))
+        unrolled += [attempt.refusal()] if revised.unrolled != policy.unrolled else []
         policy = revised
 
 
@@ -124,9 +132,12 @@ class _Attempt:
         self._name = name if is_usable_name(name) else "traced"
         self._policy, names = policy, parameter_names(function)
         self._recording = recording = Recording()
-        self._inputs = Inputs(recording, policy, {*names[: len(args)], *kwargs})
+        recording.reserved, self._inputs = {*names[: len(args)], *kwargs}, Inputs(recording, policy)
+        recording.flow = self._flow = Flow(recording, policy, captures=style != "lazy")
         self._outside = outside = Outside(recording, self._inputs, policy.identities)
         self._results = Results(recording, outside.originals, style)
+        if style == "eager":
+            recording.symbols.on_each_call = partial(self._inputs.computed, outside.note)
         note, container = partial(outside.note, "input"), outside.container
         try:
             with recording.notices.of_arithmetic():
@@ -135,6 +146,7 @@ class _Attempt:
                 copy = outside.stand_in(note("function", label=self._name), function, "captured")
                 returned = copy(*stand_ins, **keywords)
                 outside.finish()
+                self._flow.finish()
                 self._returned = self._results.recipe(returned, self._inputs.found)
         except Exception as error:
             recording.failure = recording.failure or error
@@ -146,37 +158,59 @@ class _Attempt:
     def revised_policy(self) -> Policy:
         """The policy to try next, which is the same one if this attempt stands."""
         symbols, found = self._recording.symbols, self._inputs.found
-        for hidden in symbols.hidden if self._recording.failure else ():
+        failure = self._recording.failure
+        for hidden in symbols.hidden if failure and not isinstance(failure, Uncapturable) else ():
             symbols.pin(hidden)
         pinned = self._policy.pinned | {self._inputs.keys[symbol] for symbol in symbols.pinned}
         written = [x for x in found if x.view and x.view.buffer.written]
         twice = any(x.value is y.value and x is not y for x in written for y in found)
         identities = self._policy.identities or "compares identity" in self._outside.habits
         merge_arrays = self._policy.merge_arrays or twice
-        return replace(
+        policy = replace(
             self._policy, pinned=pinned, merge_arrays=merge_arrays, identities=identities
         )
+        return self._with_less_capture(failure) if failure and policy == self._policy else policy
 
-    def outcome(self, watched: frozenset[str]) -> Traced:
+    def _with_less_capture(self, failure: Exception) -> Policy:
+        """The policy under which the loop that is likeliest to blame is treated more simply."""
+        policy, flow, suspects = self._policy, self._flow, list[Any](self._flow.running[-1:])
+        if isinstance(failure, Uncapturable):
+            if failure.is_shared and failure.site and failure.site not in policy.in_place:
+                return replace(policy, in_place=policy.in_place | {failure.site})
+            suspects = [failure.site, *suspects, *flow.finished[-1:]]
+        blamed = next((site for site in suspects if site and site not in policy.unrolled), None)
+        if blamed is None or isinstance(failure, TooLong):
+            return policy
+        return replace(policy, unrolled=policy.unrolled | {blamed})
+
+    def refusal(self) -> Refusal:
+        """Why this attempt failed."""
+        assert self._recording.failure is not None
+        return _refusal(self._recording.failure, self._outside.home)
+
+    def outcome(self, watched: frozenset[str], unrolled: tuple[Refusal, ...]) -> Traced:
         """The trace, or else its failure with all that led to it."""
-        failure = self._recording.failure
-        if failure is None:
+        recording = self._recording
+        if recording.failure is None:
             try:
-                with self._recording.notices.of_arithmetic():
-                    return self._traced(watched)
+                with recording.notices.of_arithmetic():
+                    return replace(self._traced(watched), unrolled=unrolled)
             except (Refused, FloatingPointError) as error:
-                failure = error
-        facts, raised = self._recording.symbols.assumptions(), not isinstance(failure, Refused)
-        refusal = _refusal(failure, self._outside.home)
-        raise Untraceable(refusal, self._outside.readings, facts, raised)
+                recording.failure = error
+        refusal, raised = self.refusal(), not isinstance(recording.failure, Refused)
+        if unrolled and isinstance(recording.failure, TooLong | Uncapturable):
+            refusal = unrolled[0]  # The rest came of trying without that loop.
+        # A loop that was cut short might have gone on to raise.
+        raised |= isinstance(recording.failure, TooLong)
+        raise Untraceable(refusal, self._outside.readings, recording.symbols.assumptions(), raised)
 
     def _traced(self, watched: frozenset[str]) -> Traced:
         recording, inputs, outputs = self._recording, self._inputs, self._results.outputs
         checks = [view.buffer for view in recording.checks.values()]
-        alarm = None
         if watched and recording.array_class is np.ndarray:  # CuPy reports no such errors.
-            alarm = len(outputs) + len(checks)
-            checks.append(add_alarm(recording, watched).buffer)
+            watch_for_errors(recording, watched, recording.root)
+        alarm = len(outputs) + len(checks) if recording.alarm else None
+        checks += [recording.alarm.buffer] if recording.alarm else []
         params, sources, kept = [], list[Any](), [*outputs, *checks]
         for found in inputs.found:
             written = found.view is not None and found.view.buffer.written
@@ -187,39 +221,46 @@ class _Attempt:
                 kept.append(found.view.buffer)
             params.append(Param(found.tensor, "inout" if written else "in"))
             sources.append(found.reading)
-        operations = needed(recording.operations, kept)
-        read = {view.buffer for operation in operations for view in operation.reads}
+        copyable = read_before_written(recording.root.operations)
+        drop_unneeded(recording.root, read := set(kept))
         for buffer, values in recording.constants.items():
             if buffer in read:
-                params.append(Param(_parameter(buffer, inputs.name("table"))))
+                params.append(Param(_parameter(buffer, recording.name("table"))))
                 sources.append(values)
         hints = [f"out{n}" for n in range(len(outputs))] if len(outputs) != 1 else ["out"]
-        hints += ["checked"] * len(checks)
+        hints += ["checked"] * len(recording.checks) + ["doubt"] * bool(recording.alarm)
         for buffer, hint in zip([*outputs, *checks], hints, strict=True):
-            params.append(Param(_parameter(buffer, inputs.name(hint)), "out"))
+            params.append(Param(_parameter(buffer, recording.name(hint)), "out"))
             sources.append(buffer.order)
-        body: Any = Nests(set(inputs.names)).statements(operations)
+        nests = Nests(recording, (param.tensor for param in params))
+        body: Any = nests.statements(recording.root)
         for notice in recording.notices.found:
             if notice.kind in watched:
                 raise FloatingPointError(notice.message)
         symbols = recording.symbols
+        program = Program(self._name, tuple(params), body, symbols.assumptions())
+        shapes = (found.tensor.shape for found in inputs.found)
+        integers = symbols.integers.keys() - {size for shape in shapes for size in shape}
         return Traced(
-            Program(self._name, tuple(params), body, symbols.assumptions()),
+            replace(program, integers=tuple(n for n in symbols.integers if n in integers)),
             tuple(self._outside.readings),
             tuple(sources),
             self._returned,
-            tuple(symbols.divisors),
-            {str(symbol): size for symbol, size in inputs.keys.items() if isinstance(size, int)},
-            largest_nest(operations, symbols),
+            {symbol.name: symbols.value(symbol) for symbol in symbols.given()},
+            largest_nest(recording.root, symbols),
             any(isinstance(key, str) for key in self._policy.pinned),
             frozenset(
                 (read.tensor, written.tensor)
-                for read, written in read_before_written(recording.operations)
-                if read.tensor and written.tensor and read not in recording.borrowed.values()
+                for read, written in copyable
+                if read.tensor
+                and written.tensor
+                and all(read is not loan.base for loan in recording.loans)
             ),
             tuple(recording.notices.found),
             alarm,
             self._outside.meets_long_long,
+            nests.lines,
+            seen=inputs.seen,
         )
 
 

@@ -29,6 +29,8 @@ PROPERTIES = {"real": np.real, "imag": np.imag, "mT": np.matrix_transpose}
 def apply(recording: Recording, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
     """Run a rule on what the user's code passed, and give that code the result."""
     try:
+        if recording.flow.has_choices(args, kwargs):
+            return recording.flow.apply(rule, args, kwargs)
         operands, options = map_leaves(_lowered, (args, kwargs))
         if "dtype" not in options:
             report_overflowing_literals([*operands, *options.values()])
@@ -98,7 +100,7 @@ class Tracer(_ArrayStandIn):
     def __class__(self) -> type:
         view, kind = self._view, self._recording.array_class
         # Where NumPy computes a scalar, CuPy computes an array of rank 0.
-        was_given = view.buffer.tensor is not None and not view.buffer.shape
+        was_given = view.buffer.origin != "local" and not view.buffer.shape
         return view.dtype.numpy.type if view.scalar and (kind is np.ndarray or was_given) else kind
 
     @property
@@ -175,9 +177,10 @@ class Tracer(_ArrayStandIn):
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        return apply(self._recording, array_indexing.get_item, self, key)
+        return apply(self._recording, array_indexing.get_item, self, self._recording.flow.key(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        key = self._recording.flow.key(key)
         apply(self._recording, array_indexing.set_item, self, key, value)
 
 

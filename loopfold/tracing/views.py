@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from loopfold.adt import DType, Expr, Load, Tensor, Var, index
 from loopfold.adt.index import product
@@ -40,6 +40,12 @@ class Buffer:
     tensor: Tensor | None = None
     axes: Order = ()
     """The axis of the buffer that each axis of its Tensor stands for."""
+    birth: int = -1
+    """When the trace made it."""
+    home: Any = None
+    """The Block that it was made in, if the trace made it."""
+    is_cell: bool = False
+    """Whether expressions may read it without an operation's `reads` saying so."""
 
     def element(self, indices: Indices) -> Load:
         """One element of the Tensor."""

@@ -118,16 +118,25 @@ def test_new_leading_sizes_and_floats_reuse_the_kernel():
 @pytest.mark.parametrize(("kind", "kernels"), [(float, 8), (np.float32, 8), (int, 32)])
 def test_a_number_that_python_needs_specialises_a_few_times(kind, kernels):
     schedule = CountingSchedule()
-    jitted = lf.jit(lambda x, t: x * t if t > 2 else -x, backend="numpy", schedule=schedule)
+    jitted = lf.jit(lambda x, t: x * len(str(t)), backend="numpy", schedule=schedule)
     with pytest.warns(lf.FallbackWarning, match="keeps changing") as caught:
         for t in [*range(40), 1, 3]:
-            assert_same(jitted(X, kind(t)), X * t if t > 2 else -X)
+            assert_same(jitted(X, kind(t)), X * len(str(kind(t))))
     assert (len(caught), schedule.count) == (1, kernels)
+
+
+@pytest.mark.parametrize(("kind", "kernels"), [(float, 2), (np.float32, 1), (int, 3)])
+def test_a_number_that_python_only_compares_has_a_kernel_for_each_answer(kind, kernels):
+    schedule = CountingSchedule()
+    jitted = lf.jit(lambda x, t: x * t if t > 2 else -x, schedule=schedule, strict=True)
+    for t in [*range(40), 1, 3]:
+        assert_same(jitted(X, kind(t)), X * t if t > 2 else -X)
+    assert schedule.count == kernels
 
 
 def test_the_cache_is_bounded():
     schedule = CountingSchedule()
-    jitted = lf.jit(lambda x: x + 1, backend="numpy", schedule=schedule, strict=True)
+    jitted = lf.jit(lambda x: x.ravel() + 1, backend="numpy", schedule=schedule, strict=True)
     for columns in [*range(2, 50), 49, 2]:
         assert jitted(np.zeros((2, columns))).sum() == 2 * columns
     assert schedule.count == 49
@@ -176,7 +185,7 @@ UNTRACEABLE = [
     lambda x: x + np.random.rand(4),
     lambda x: x + random.random(),
     lambda x: x + time.time(),
-    lambda x: x if x.sum() > 0 else -x,
+    lambda x: x * len(str(x.sum())),
     lambda x: x[x > 2],
     lambda x: x.tolist(),
     lambda x: x.astype(np.longdouble),

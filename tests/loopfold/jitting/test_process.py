@@ -221,8 +221,8 @@ def test_evicted_code_is_freed_at_once(monkeypatch):
     monkeypatch.setattr("loopfold.backends.llvm.compiler.link", watched_link)
     monkeypatch.setattr(jitted_module, "_MOST_ENTRIES", 2)
     jitted = lf.jit(np.negative, strict=True)
-    for columns in (2, 3, 2, 4):
-        jitted(np.ones((5, columns)))
+    for dtype in ("f4", "f8", "f4", "i8"):
+        jitted(np.ones(5, dtype))
     assert [library() is not None for library in libraries] == [True, False, True]
     del jitted
     gc.collect()

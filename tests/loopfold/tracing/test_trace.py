@@ -59,11 +59,11 @@ def test_names_do_not_clash():
 
 def test_a_refusal_names_the_line():
     def function(x):
-        return x if x[0] else -x
+        return x * len(str(x[0]))
 
     refusal = lf.trace(function, np.ones(3)).failure()
     assert refusal.line == function.__code__.co_firstlineno + 1
-    assert "branch" in refusal.reason
+    assert "str()" in refusal.reason
 
 
 ENDS = st.none() | st.integers(-8, 8)

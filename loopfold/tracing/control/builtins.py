@@ -1,0 +1,118 @@
+"""Python's own functions, on numbers that the kernel computes."""
+
+import builtins
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from loopfold.adt import DType, Expr, Refused, cast
+from loopfold.tracing.formulas import op
+from loopfold.tracing.python_arithmetic import as_type, finite, whole
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.symbolic_numbers import expression, is_python_number, number, pinned
+from loopfold.tracing.tracer import Tracer, view_of
+
+_REAL = {
+    **{name: name for name in "sqrt cbrt exp exp2 expm1 log2 log10 log1p erf".split()},  # noqa: SIM905
+    **{name: name for name in "sin cos tan sinh cosh tanh hypot fmod".split()},  # noqa: SIM905
+    **{f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},  # noqa: SIM905
+    "pow": "power",
+}
+_TOTAL = {"fabs": "absolute", **{name: name for name in ("copysign", "isnan", "isinf", "isfinite")}}
+
+
+def _value(recording: Recording, x: Any) -> Expr:
+    if type(x) is Tracer and not x.ndim:
+        return recording.number_in(view_of(x))
+    if is_python_number(x) or isinstance(x, np.floating | np.integer):
+        return expression(x if is_python_number(x) else x.item())
+    raise Refused("Python needs the values of an array")
+
+
+def _of_floats(
+    formula: Callable[..., Expr], checked: bool, recording: Recording, *args: Any
+) -> Any:
+    result = formula(*(as_type(_value(recording, x), DType.F64) for x in args))
+    return number(recording.symbols, finite(recording.symbols, result) if checked else result)
+
+
+def _rounded(how: str, recording: Recording, x: Any, /) -> Any:
+    value = _value(recording, x)
+    if how != "int" and value.dtype.kind in "iu" and type(x) is Tracer and how != "rint":
+        value = cast(value, DType.F64)  # `math` has NumPy's integers converted first.
+    is_float = value.dtype.kind == "f" and how != "int"
+    return number(
+        recording.symbols, whole(recording.symbols, op(how, value) if is_float else value)
+    )
+
+
+def _log(recording: Recording, x: Any, *base: Any) -> Any:
+    logs = [_of_floats(partial(op, "log"), True, recording, each) for each in (x, *base)]
+    return logs[0] if not base else logs[0] / logs[1]
+
+
+def _extreme(is_max: bool, recording: Recording, *args: Any) -> Any:
+    def better(a: Any, b: Any) -> Any:
+        are_scalars = all(type(x) is Tracer and view_of(x).scalar for x in (a, b))
+        if are_scalars and a.dtype == b.dtype and a.dtype.kind in "iu":
+            return (np.maximum if is_max else np.minimum)(a, b)
+        return recording.flow.choose(b > a if is_max else b < a, lambda: b, lambda: a)
+
+    if len(args) == 1 and type(args[0]) is Tracer:
+        return recording.flow.fold(better, args[0])
+    items = list(args[0]) if len(args) == 1 else args
+    return reduce(better, items) if items else max(items)
+
+
+def _sum(recording: Recording, items: Any, /, start: Any = 0) -> Any:
+    if type(items) is Tracer and items.ndim:
+        return recording.flow.fold(lambda a, b: a + b, items, start)
+    items = [start, *items]
+    # Python sums real floats more carefully than it adds them, from version 3.12 on.
+    if sum([1e100, 1.0, -1e100]) and any(x.__class__ is float for x in items[1:]):
+        return sum(map(pinned, items[1:]), pinned(start))
+    return reduce(lambda a, b: a + b, items)
+
+
+def _until(answer: bool, recording: Recording, items: Any, /) -> Any:
+    """`any` or `all`."""
+    if type(items) is Tracer and items.ndim == 1:
+        return recording.flow.truth(items.any() if answer else items.all())
+    if type(items) not in (list, tuple):
+        return any(items) if answer else all(items)
+    truths = [recording.flow.truth(item) for item in items]
+    return reduce(lambda a, b: a | b if answer else a & b, truths, not answer)
+
+
+ON_NUMBERS: dict[Any, Callable[..., Any]] = {
+    **{
+        getattr(math, name): partial(_of_floats, partial(op, row), True)
+        for name, row in _REAL.items()
+    },
+    **{
+        getattr(math, name): partial(_of_floats, partial(op, row), False)
+        for name, row in _TOTAL.items()
+    },
+    **{getattr(math, name): partial(_rounded, name) for name in ("floor", "ceil")},
+    math.trunc: partial(_rounded, "int"),
+    math.log: _log,
+    math.radians: partial(_of_floats, lambda x: x * (math.pi / 180), False),
+    math.degrees: partial(_of_floats, lambda x: x * (180 / math.pi), False),
+    builtins.int: partial(_rounded, "int"),
+    builtins.round: partial(_rounded, "rint"),
+    builtins.float: partial(_of_floats, lambda x: x, False),
+    builtins.bool: lambda recording, x: recording.flow.truth(x),
+}
+"""These take the Recording first, and are used where an argument is known only to the kernel."""
+ON_SEVERAL: dict[Any, Callable[..., Any]] = {
+    builtins.max: partial(_extreme, True),
+    builtins.min: partial(_extreme, False),
+    builtins.any: partial(_until, True),
+    builtins.all: partial(_until, False),
+    builtins.sum: _sum,
+}
+"""These are used for any arguments."""
+NAMES = frozenset(function.__name__ for function in (*ON_NUMBERS, *ON_SEVERAL)) | {"math"}

@@ -1,0 +1,245 @@
+"""Capturing one loop: its body runs on a symbolic step, and again until what it carries settles."""
+
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+from loopfold.adt import index
+from loopfold.adt.index import TRUE
+from loopfold.tracing.control.either import either
+from loopfold.tracing.control.growing import Growing, keep_rows
+from loopfold.tracing.control.iterables import Steps
+from loopfold.tracing.control.junctions import Junction, Key
+from loopfold.tracing.control.places import UNBOUND, Place, Snapshot
+from loopfold.tracing.operations import Block, Branch, Repeat
+from loopfold.tracing.python_arithmetic import both
+from loopfold.tracing.recording import Recording
+from loopfold.tracing.sizes import Uncapturable
+from loopfold.tracing.symbolic_numbers import expression, number
+from loopfold.translators.analyses.sites import Loop
+
+_MOST_BODIES = 6
+
+
+class Site(NamedTuple):
+    """A loop in the source."""
+
+    file: str
+    line: int
+    column: int
+    variable: str
+
+
+@dataclass(frozen=True, slots=True)
+class Variables:
+    """What a loop's text says of its variables."""
+
+    mentioned: Any
+    """A function whose closure holds them all."""
+    changed: list[Place]
+    needed: list[Place]
+    """Those that a step may read from the step before."""
+    kept: list[Place]
+    """Those that may be read after the loop."""
+    lists: list[Place]
+    """Those that may be lists which it appends to."""
+    more: Place
+
+
+class _Path(NamedTuple):
+    """One run through the body."""
+
+    block: Block
+    values: dict[Place, Any]
+    added: list[list[Any]]
+
+
+class CapturedLoop:
+    """Gives the body its item as often as it must be traced, and then records the loop."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        site: Site,
+        steps: Steps,
+        variables: Variables,
+        is_entered: bool,
+        in_place: bool,
+    ) -> None:
+        self._recording, self._site, self._steps, self._variables = (
+            recording,
+            site,
+            steps,
+            variables,
+        )
+        self._is_entered = is_entered
+        self._lists = [
+            found for place in variables.lists if (found := self._growing(place)) is not None
+        ]
+        self._before = Snapshot([variables.mentioned, variables.more.holder, recording.flow.shared])
+        self._junction = Junction(recording, recording.flow.existing(self._before), site, in_place)
+        self._ranges = [
+            Loop(
+                recording.variable(site.variable, site), steps.first, index.add(steps.first, count)
+            )
+            for count in steps.counts
+        ]
+        self._needed = dict.fromkeys(variables.needed)
+        self._arrivals: list[dict[Place, list[Key]]] = [{}]
+        """The kinds of value that each path has brought, the one from before the loop first."""
+
+    def _growing(self, place: Place) -> Growing | None:
+        """A list that nothing else refers to can be replaced by a stand-in."""
+        if type(place.get()) is list and sys.getrefcount(place.get()) == 2:
+            place.set(Growing(self._recording, place.get()))
+        found = place.get()
+        return (
+            found
+            if type(found) is Growing
+            and found.added is None
+            and found.block is self._recording.block
+            else None
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        recording, junction, outer = self._recording, self._junction, self._recording.block
+        for place in (*self._needed, *(() if self._is_entered else self._variables.kept)):
+            self._admit_first(place)
+        while True:
+            layout, loans, constants = (
+                self._layout(),
+                len(recording.loans),
+                set(recording.constants),
+            )
+            body = recording.open(*self._ranges)
+            paths = yield from self._paths(body)
+            for path in paths:
+                recording.move_to(path.block)
+                carried = (p for p in path.values if p in self._needed or p in self._variables.kept)
+                self._arrivals.append({p: junction.slot(p).admit(path.values[p]) for p in carried})
+            recording.move_to(outer)
+            if layout == self._layout() and constants <= recording.constants.keys():
+                break
+            del recording.loans[loans:]
+        self._record(body, paths)
+
+    def _admit_first(self, place: Place) -> None:
+        self._arrivals[0][place] = self._junction.slot(place).admit(place.get())
+
+    def _layout(self) -> object:
+        return [(p, self._junction.slots[p].layout()) for p in self._needed], self._states()
+
+    def _states(self) -> list[dict[Place, Key]]:
+        """The combinations of arrays and objects that a step may start with. Each gets a body."""
+        slots, first = self._junction.slots, self._arrivals[0]
+        split = [place for place in self._needed if slots[place].splits]
+        found = dict.fromkeys(
+            state
+            for arrival in self._arrivals
+            for state in itertools.product(
+                *(map(slots[p].resolved, arrival.get(p, first[p])) for p in split)
+            )
+        )
+        if len(found) > _MOST_BODIES:
+            raise Uncapturable("a loop moves its arrays among its variables in too many ways")
+        return [dict(zip(split, state, strict=True)) for state in found]
+
+    def _paths(self, body: Block) -> Any:
+        recording, variables, symbols = self._recording, self._variables, self._recording.symbols
+        recording.forget_contents()
+        cases = {place: self._junction.slots[place].cases(copied=True) for place in self._needed}
+        paths = []
+        for state in self._states():
+            condition = reduce(both, [TRUE, *(cases[p][key][0] for p, key in state.items())])
+            if state:
+                recording.record(Branch(condition, recording.open(condition), Block()), body)
+            for place, found in cases.items():
+                place.set(
+                    found[state[place]][1]
+                    if place in state
+                    else either(recording, [*found.values()])
+                )
+            variables.more.set(True)
+            for growing in self._lists:
+                growing.added, growing.block = [], recording.block
+            taken = (number(symbols, index.subtract(var, start)) for var, start, _ in self._ranges)
+            yield self._steps.item(*taken)
+            values = {p: p.get() for p in (*self._needed, *variables.kept, variables.more)}
+            paths.append(_Path(recording.block, values, [g.added or [] for g in self._lists]))
+            for place, value in self._before.undo().items():
+                if place not in values and place not in variables.changed:
+                    # An item of a list, or a helper's nonlocal.
+                    self._needed[place], values[place] = None, value
+            recording.move_to(body)
+        recording.move_to(self._junction.home)
+        for place in self._needed.keys() - self._arrivals[0].keys():
+            self._admit_first(place)
+        return paths
+
+    def _record(self, body: Block, paths: Sequence[_Path]) -> None:
+        recording, junction, more = self._recording, self._junction, self._variables.more
+        stops = not self._ranges or any(path.values[more] is not True for path in paths)
+        if stops:
+            self._admit_first(more)
+        if any(added for path in paths for added in path.added) and (
+            stops or len(self._ranges) > 1
+        ):
+            raise Uncapturable("a list is appended to in a loop that may end at any step")
+        loans = len(recording.loans)
+        junction.arrive({place: place.get() for place in self._arrivals[0]})
+        first_loans = recording.loans[loans:]
+        self._fill_slots(paths, stops)
+        junction.pass_on_loans()
+        lasting = [loan for loan in recording.loans if all(map(junction.is_outer, loan[:2]))]
+        recording.check_unshared(body.written, lasting)
+        going = expression(junction.slots[more].read()) if stops else None
+        operation = Repeat(body, self._ranges[-1] if self._ranges else None, going, self._site.line)
+        for over in self._ranges[-2::-1]:
+            operation = Repeat(Block(operations=[operation]), over, going, self._site.line)
+        recording.record(operation)
+        self._leave(paths, first_loans)
+
+    def _fill_slots(self, paths: Sequence[_Path], stops: bool) -> None:
+        recording, junction, more = self._recording, self._junction, self._variables.more
+        keepers = []
+        for place, growing in enumerate(self._lists):
+            added = [path.added[place] for path in paths]
+            keepers.append(keep_rows(junction, growing, added, self._ranges))
+            growing.added, growing.block = None, junction.home
+        for path in paths:
+            recording.move_to(path.block)
+            if stops:
+                junction.slot(more).admit(path.values[more])
+            moves = [
+                m for keep, added in zip(keepers, path.added, strict=True) for m in keep(added)
+            ]
+            junction.arrive({p: v for p, v in path.values.items() if p in junction.slots}, moves)
+        recording.move_to(junction.home)
+
+    def _leave(self, paths: Sequence[_Path], first_loans: list[Any]) -> None:
+        """Give each variable what it holds after the loop."""
+        recording, junction, variables = self._recording, self._junction, self._variables
+        last = self._arrivals[-len(paths) :]
+        for place in variables.changed:
+            place.set(UNBOUND)
+        for place, slot in junction.slots.items():
+            if (
+                place in variables.changed and place not in variables.kept
+            ) or place is variables.more:
+                continue
+            first, *others = (path.values[place] for path in paths)
+            if self._is_entered and junction.outlives(first) and all(x is first for x in others):
+                place.set(first)
+            else:
+                among = (
+                    [key for arrival in last for key in arrival[place]]
+                    if self._is_entered
+                    else None
+                )
+                place.set(slot.read(among=among))
+        if self._is_entered:  # What no step passes on is no longer the array that it started as.
+            ended = [loan for loan in first_loans if not junction.is_passed_on(loan.copy)]
+            recording.loans = [loan for loan in recording.loans if loan not in ended]

@@ -1,0 +1,121 @@
+"""Where traced code keeps its values: variables, and the items of lists and dictionaries.
+
+A captured body runs once for all its steps, so whatever it changes must be noticed.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from types import BuiltinMethodType, CellType, FunctionType, MethodWrapperType
+from typing import Any
+
+from loopfold.tracing.control.desugaring import FLOW
+from loopfold.tracing.plain_data import is_named_tuple
+from loopfold.tracing.sameness import fingerprint
+from loopfold.tracing.sizes import Uncapturable
+
+UNBOUND, NOTHING = object(), object()
+"""What a variable holds before it is assigned, and a result that will never be looked at."""
+_VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
+
+
+class Holder:
+    """A stand-in through which places can be reached."""
+
+    __slots__ = ()
+
+    def held(self) -> Iterable[Any]:
+        """What it refers to."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A cell, or an item of a list or a dictionary."""
+
+    address: int
+    key: Hashable
+    holder: Any = field(compare=False)
+    name: str = field(compare=False, default="s")
+
+    def get(self) -> Any:
+        """What is there now."""
+        return _contents(self.holder)[self.key]
+
+    def set(self, value: Any) -> None:
+        """Put a value there."""
+        if type(self.holder) is not CellType:
+            self.holder[self.key] = value
+        elif value is not UNBOUND:
+            self.holder.cell_contents = value
+        elif self.get() is not UNBOUND:
+            del self.holder.cell_contents
+
+
+def variables(function: Any) -> list[Place]:
+    """Those that a lambda mentions."""
+    names = (name.strip("<>").partition(" ")[0] for name in function.__code__.co_freevars)
+    cells = function.__closure__ or ()
+    return [Place(id(cell), None, cell, name) for cell, name in zip(cells, names, strict=True)]
+
+
+def _contents(holder: Any) -> dict[Any, Any]:
+    if type(holder) is CellType:
+        try:
+            return {None: holder.cell_contents}
+        except ValueError:
+            return {None: UNBOUND}
+    return dict(holder if type(holder) is dict else enumerate(holder))
+
+
+def inner_values(value: Any) -> Iterable[Any] | None:
+    """What can be reached through a value. None for one that hides nothing of the trace's."""
+    kind = type(value)
+    if kind in (CellType, list, dict, set, frozenset, tuple) or is_named_tuple(kind):
+        return _contents(value).values()
+    if kind is FunctionType and FLOW in value.__globals__:
+        return *(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__, vars(value)
+    if kind is partial:
+        return value.func, value.args, value.keywords, vars(value)
+    if kind in (BuiltinMethodType, MethodWrapperType) and inner_values(value.__self__) is not None:
+        return [value.__self__]
+    if issubclass(kind, Holder):
+        return kind.held(value)
+    if kind in _VIEWS or (issubclass(kind, Iterator) and kind.__name__ != "ObjectStandIn"):
+        raise Uncapturable("an iterator is used in a loop or a branch that the kernel runs")
+    return None
+
+
+class Snapshot:
+    """All that can be reached from some values, as it is now."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.objects: dict[int, Any] = {}
+        self._before: list[tuple[Any, dict[Any, Any]]] = []
+        waiting = list(roots)
+        while waiting:
+            if id(value := waiting.pop()) in self.objects or (inner := inner_values(value)) is None:
+                continue
+            self.objects[id(value)] = value
+            waiting += inner
+            if type(value) in (CellType, list, dict, set):
+                self._before.append((value, _contents(value)))
+
+    def undo(self, names: Iterable[Place] = ()) -> dict[Place, Any]:
+        """Put all back as it was, and give what had been put in its place."""
+        changes, named = {}, {place: place for place in names}
+        for holder, before in self._before:
+            now = _contents(holder)
+            changed = [key for key in before if now.get(key, self) is not before[key]]
+            if fingerprint(tuple(now)) != fingerprint(tuple(before)) or (
+                changed and type(holder) is set
+            ):
+                raise Uncapturable(
+                    f"a {type(holder).__name__} gains or loses items "
+                    "in a loop or a branch that the kernel runs"
+                )
+            for key in changed:
+                place = Place(id(holder), key, holder)
+                changes[named.get(place, place)] = now[key]
+                place.set(before[key])
+        return changes

@@ -1,0 +1,154 @@
+"""What a recording is made of: operations on arrays, in blocks that loops and branches hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from loopfold.adt import Const, Expr, Load, Var
+from loopfold.tracing.sizes import Shape
+from loopfold.tracing.views import Buffer, Indices, Order, View
+from loopfold.translators.analyses.sites import Frames
+
+Element = Callable[[Indices], Expr]
+"""The value at given indices. It is asked for only once the buffers have their Tensors."""
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """Operations that run one after another."""
+
+    parent: Block | None = None
+    frames: Frames = ()
+    """What is so at its end."""
+    operations: list[Operation] = field(default_factory=list)
+    written: set[Buffer] = field(default_factory=set)
+    """What the function changed in place, here or in a block inside."""
+    raises: bool = False
+    """Whether Python would never reach its end."""
+    _numbers: dict[Hashable, Expr] = field(default_factory=dict)
+
+    def outward(self) -> Iterator[Block]:
+        """This block and those around it."""
+        yield self
+        yield from self.parent.outward() if self.parent else ()
+
+    def once(self, key: Hashable, compute: Callable[[], Expr]) -> Expr:
+        """A number that is computed here, unless it is in sight already."""
+        owner = next((block for block in self.outward() if key in block._numbers), None)
+        return owner._numbers[key] if owner else self._numbers.setdefault(key, compute())
+
+
+class _Step:
+    """An operation's own arrays, and its blocks."""
+
+    __slots__ = ()
+
+    @property
+    def targets(self) -> tuple[View, ...]:
+        return (self.target,) if hasattr(self, "target") else ()
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        return (*getattr(self, "reads", ()), *self.targets)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return ()
+
+
+@dataclass(frozen=True, slots=True)
+class Assign(_Step):
+    """`target[i] = element(i)` at every index of the target."""
+
+    target: View
+    reads: tuple[View, ...]
+    element: Element
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce(_Step):
+    """`element(i)` over `shape`, combined by `op` along the `reduced` axes."""
+
+    target: View
+    reads: tuple[View, ...]
+    element: Element
+    shape: Shape
+    order: Order
+    reduced: tuple[int, ...]
+    op: str
+    initial: Const
+
+
+@dataclass(frozen=True, slots=True)
+class LibraryCall(_Step):
+    """A NumPy function from whole buffers to whole buffers."""
+
+    results: tuple[View, ...]
+    reads: tuple[View, ...]
+    function: str
+    attrs: tuple[tuple[str, Hashable], ...]
+
+    @property
+    def targets(self) -> tuple[View, ...]:
+        return self.results
+
+
+@dataclass(frozen=True, slots=True)
+class Scatter(_Step):
+    """`place(i) = element(i)` over `shape` in row-major order, so that the last write wins."""
+
+    target: View
+    reads: tuple[View, ...]
+    element: Element
+    shape: Shape
+    place: Callable[[Indices], Load]
+
+
+@dataclass(frozen=True, slots=True)
+class Let(_Step):
+    """For the rest of its block, a variable has the value of an integer in memory."""
+
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Branch(_Step):
+    """One of two blocks."""
+
+    cond: Expr
+    then: Block
+    otherwise: Block
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.then, self.otherwise
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat(_Step):
+    """A block for each value of a variable in a range, for as long as `more` holds.
+
+    It may lack the range or the condition.
+    """
+
+    body: Block
+    over: tuple[Var, Expr, Expr] | None
+    more: Expr | None
+    line: int
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
+
+
+Operation = Assign | Reduce | Scatter | LibraryCall | Let | Branch | Repeat
+
+
+def operations_in(operations: Iterable[Operation]) -> Iterator[Operation]:
+    """These operations and all inside them, in order."""
+    for operation in operations:
+        yield operation
+        for block in operation.blocks:
+            yield from operations_in(block.operations)
