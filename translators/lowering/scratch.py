@@ -3,13 +3,25 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from loopfold.adt import Alloc, Call, Const, Expr, Map, Program, Stmt, Tensor
+from loopfold.adt import (
+    Alloc,
+    Call,
+    Const,
+    Expr,
+    Load,
+    Map,
+    Program,
+    Stmt,
+    Store,
+    Tensor,
+    Tree,
+    transform,
+)
 from loopfold.adt.intervals import ANY_SIZE, interval_of, loop_intervals
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.sites import Loop, top_level, walk
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.analyses.variables import replace_tensor
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 
 LINE_BYTES = 64
@@ -25,10 +37,18 @@ def widen_temporaries(program: Program) -> Program:
     for site in sites:
         if isinstance(site.statement, Alloc) and (tensor := site.statement.tensor) not in whole:
             shapes.setdefault(tensor, set()).add(_aligned(_fixed(tensor, site.loops)).shape)
-    for tensor, (shape, *others) in shapes.items():
-        if shape != tensor.shape and not others:
-            program = replace_tensor(program, tensor, replace(tensor, shape=shape))
-    return program
+    wider = {
+        tensor: replace(tensor, shape=shape)
+        for tensor, (shape, *others) in shapes.items()
+        if shape != tensor.shape and not others
+    }
+
+    def widen(node: Tree) -> Tree | None:
+        if isinstance(node, Load | Store | Alloc) and node.tensor in wider:
+            return replace(node, tensor=wider[node.tensor])
+        return None
+
+    return transform(program, widen) if wider else program
 
 
 def _fixed(tensor: Tensor, loops: Sequence[Loop]) -> Tensor:
