@@ -24,7 +24,7 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends import Kernel, build, memory
 from loopfold.jitting import chunks_without_jit as without_jit
 from loopfold.jitting.cached_calls import CHANGED, MISS, make_lazy_entry
-from loopfold.jitting.compiling import Scheduled, WillNotRun, scheduled
+from loopfold.jitting.compiling import WillNotRun, scheduled
 from loopfold.jitting.explanation import explain
 from loopfold.tracing.containers import leaves, map_leaves
 from loopfold.tracing.error_state import watched_errors
@@ -78,7 +78,6 @@ class _Job(NamedTuple):
 
     program: Program
     backend: str
-    tables: Sequence[Any]
     parcel: bytes | None
     """The function and its arguments, less the Dask arrays."""
     meaning: str
@@ -170,7 +169,7 @@ class ChunkedCall:
         program, hints = for_one_chunk(self._dimensions, chunks)
         plan = _scheduled(program, self._backend, self._schedule, tuple(hints.items()))
         where = f"{self._backend}, for each of {prod(map(len, chunks.values())):,} chunks"
-        self._explain = partial(explain, program, plan, where, hints)
+        self._explain = partial(explain, program, plan, where, hints, self._traced.loops)
         return self._graph(given, chunks, plan, self._parcel(values))
 
     def _chunks(self, given: Mapping[Param, Any]) -> Chunks:
@@ -196,7 +195,7 @@ class ChunkedCall:
         return chunks
 
     def _graph(
-        self, given: Mapping[Param, Any], chunks: Chunks, plan: Scheduled, parcel: bytes | None
+        self, given: Mapping[Param, Any], chunks: Chunks, plan: Program, parcel: bytes | None
     ) -> list[Any]:
         array, spec = import_module("dask.array"), import_module("dask.task_spec")
         outputs = [param for param in self._traced.program.params if param.mode == "out"]
@@ -209,7 +208,7 @@ class ChunkedCall:
             return tuple(map(chunks.get, dimensions(param), whole))
 
         layouts, meaning = [cuts(param) for param in (*given, *outputs)], self._meaning(given)
-        job = _Job(plan.program, self._backend, plan.tables, parcel, meaning, layouts)
+        job = _Job(plan, self._backend, parcel, meaning, layouts)
         name = self._name(given, job)
         inputs = {
             param: value.rechunk(cuts(param))
@@ -253,13 +252,13 @@ class ChunkedCall:
         # This tells apart calls that trace alike, and may yet differ for a chunk of the wrong type.
         read = [_described(each) for reading in self._traced.readings for each in reading.expected]
         parts = job.program, job.backend, job.meaning, job.cuts, sources, read
-        return f"{job.program.name}-{_digest(*parts, *job.tables)}"
+        return f"{job.program.name}-{_digest(*parts)}"
 
 
 @lru_cache(maxsize=32)
 def _scheduled(
     program: Program, backend: str, schedule: Rewrite | None, hints: tuple[tuple[str, int], ...]
-) -> Scheduled:
+) -> Program:
     return scheduled(program, backend, schedule, dict(hints))
 
 
@@ -276,9 +275,7 @@ def _run_chunk(
     read = [param.tensor.dtype.numpy for param in params if param.mode != "out"]
     if watched_errors() or any(map(without_jit.is_stray, blocks, read)):
         return _run_without_jit(job, places, blocks, read)
-    inputs = iter(
-        [*(np.require(block, requirements=["C", "A"]) for block in blocks), *starts, *job.tables]
-    )
+    inputs = iter([*(np.require(block, requirements=["C", "A"]) for block in blocks), *starts])
     written = [param.tensor.dtype.numpy for param in params if param.mode == "out"]
     shapes = [tuple(map(getitem, cuts, at)) for cuts, at in zip(job.cuts, places, strict=True)]
     outputs = list(map(memory.empty, shapes[count:], written))

@@ -1,35 +1,37 @@
-"""What `jitted.explain` says: the kernels, the steps, the bytes moved, and what is not fused."""
+"""What `jitted.explain` says: the kernels, the loops, the steps, and what is not fused."""
 
 import math
-from collections.abc import Container, Iterable, Mapping
-from itertools import groupby
+from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import chain, groupby
 
-from loopfold.adt import Alloc, Call, Map, Program, Stmt, Tensor, Var
+from loopfold.adt import Alloc, Call, If, Map, Program, Stmt, Tensor, Var, While
+from loopfold.adt.nesting import bodies_of
 from loopfold.backends.sizes import values_of
-from loopfold.jitting.compiling import Scheduled
+from loopfold.jitting.loop_report import loop_report
 from loopfold.translators.analyses.accesses import reads, touches, writes
-from loopfold.translators.analyses.trip_counts import trip_count
 
 
-def explain(traced: Program, plan: Scheduled, backend: str, sizes: Mapping[str, int]) -> str:
-    """A report on one compiled call."""
-    values = {Var(name): size for name, size in sizes.items()}
-    scheduled, loops = plan.program, list[Map]()
-    runs = list(_runs(scheduled.body, plan.steps, loops))
-    values |= {loop.var: _trips(loop) // 2 for loop in loops}
-    flat = scheduled.with_body(statement for statement, _ in runs)
-    operations, kernels = _nests(traced), _nests(flat)
+def explain(
+    traced: Program,
+    scheduled: Program,
+    backend: str,
+    sizes: Mapping[str, int],
+    loops: Mapping[Var, int],
+) -> str:
+    """A report on one compiled call. `loops` has the line of each captured `for`."""
+    given, flat = (p.with_body(_opened(p.body, loops)) for p in (traced, scheduled))
     calls = [statement for statement in flat.body if isinstance(statement, Call)]
-    moved = _bytes_moved(flat, [times for _, times in runs], values)
     settings = "".join(f", {name} = {size}" for name, size in sizes.items())
     lines = [
         f"{traced.name} on {backend}{settings}",
-        f"operations: {len(operations)}, kernels: {len(kernels)}, library calls: {len(calls)}",
-        f"bytes moved: {moved:,}"
-        f" (one operation at a time: {_bytes_moved(traced, [1] * len(traced.body), values):,})",
-        *(f"loop {loop.var}: compiled once, run {_trips(loop):,} times" for loop in loops),
-        "steps:" if scheduled.history else "steps: none",
+        f"operations: {len(_nests(given))}, kernels: {len(_nests(flat))}, "
+        f"library calls: {len(calls)}",
     ]
+    if given == traced:
+        moved, unfused_moved = (_bytes_moved(program, sizes) for program in (scheduled, traced))
+        lines.append(f"bytes moved: {moved:,} (one operation at a time: {unfused_moved:,})")
+    lines += loop_report(traced, scheduled, loops)
+    lines.append("steps:" if scheduled.history else "steps: none")
     for tactic, steps in groupby(scheduled.history, key=lambda step: step.tactic):
         lines.append(f"    {tactic or 'schedule'}: {', '.join(map(str, steps))}")
     unfused = [f"    {tensor.name}: {reason}" for tensor, reason in _unfused(flat)]
@@ -37,20 +39,16 @@ def explain(traced: Program, plan: Scheduled, backend: str, sizes: Mapping[str, 
     return "\n".join([*lines, "", str(scheduled)])
 
 
-def _trips(loop: Map) -> int:
-    return trip_count(loop) or 0
-
-
-def _runs(
-    statements: Iterable[Stmt], steps: Container[Var], loops: list[Map], times: int = 1
-) -> Iterable[tuple[Stmt, int]]:
-    """The statements in and around the loops of steps, and how often each runs. Fills `loops`."""
+def _opened(statements: Iterable[Stmt], loops: Container[Var]) -> Iterator[Stmt]:
+    """The statements, with those inside each branch and each serial captured loop in its place."""
     for statement in statements:
-        if isinstance(statement, Map) and statement.var in steps:
-            loops.append(statement)
-            yield from _runs(statement.body, steps, loops, times * _trips(statement))
+        is_steps = (
+            isinstance(statement, Map) and statement.kind == "serial" and statement.var in loops
+        )
+        if is_steps or isinstance(statement, If | While):
+            yield from _opened(chain(*bodies_of(statement)), loops)
         else:
-            yield statement, times
+            yield statement
 
 
 def _nests(program: Program) -> list[Stmt]:
@@ -61,11 +59,12 @@ def _temporaries(program: Program) -> list[Tensor]:
     return [statement.tensor for statement in program.body if isinstance(statement, Alloc)]
 
 
-def _bytes_moved(program: Program, times: Iterable[int], sizes: Mapping[Var, int]) -> int:
+def _bytes_moved(program: Program, sizes: Mapping[str, int]) -> int:
     """Each statement of the top level passes once over each whole tensor that it touches."""
+    values = {Var(name): size for name, size in sizes.items()}
     return sum(
-        runs * math.prod(values_of(tensor.shape, sizes)) * tensor.dtype.itemsize
-        for statement, runs in zip(program.body, times, strict=True)
+        math.prod(values_of(tensor.shape, values)) * tensor.dtype.itemsize
+        for statement in program.body
         for tensor in touches(statement)
     )
 

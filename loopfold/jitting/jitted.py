@@ -15,7 +15,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from loopfold.adt import Refusal, Refused
+from loopfold.adt import Program, Refusal, Refused
+from loopfold.adt.index import TRUE
 from loopfold.adt.refusal import accepted
 from loopfold.backends import build
 from loopfold.backends.devices import WrongDevice, is_on_device
@@ -30,17 +31,15 @@ from loopfold.jitting.cached_calls import (
 )
 from loopfold.jitting.call_history import History
 from loopfold.jitting.compiling import (
-    Scheduled,
     WillNotRun,
     backend_for,
     may_stop_midway,
     scheduled,
-    size_class,
-    size_hints,
 )
 from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays
 from loopfold.jitting.explanation import explain
 from loopfold.jitting.numpy_shortcut import Shortcut, shortcut_for
+from loopfold.jitting.size_hints import size_class, size_hints
 from loopfold.tracing.containers import leaves, map_leaves
 from loopfold.tracing.error_state import watched_errors
 from loopfold.tracing.interruptions import interruptible
@@ -161,8 +160,10 @@ class Jitted(Transparent):
     def _compile(self, traced: Traced, watched: frozenset[str]) -> Entry:
         backend = backend_for(traced, self._backend)
         shortcut = self._shortcut(traced, backend)
+        if shortcut and shortcut.when is TRUE:  # Its kernel would never run.
+            traced = replace(traced, program=traced.program.with_body([]))
         try:
-            program, tables, _ = self._plan(traced, backend, watched)
+            program = self._plan(traced, backend, watched)
             kernel = accepted(build(program, backend))
         except (WillNotRun, WrongDevice):
             raise
@@ -170,13 +171,13 @@ class Jitted(Transparent):
             facts, raised = traced.program.assumes, traced.alarm is not None
             raise Untraceable(refused.refusal, traced.readings, facts, raised) from None
         reordered = not kernel.on_device and may_stop_midway(traced, self._schedule is None)
-        traced = replace(traced, program=program, sources=(*traced.sources, *tables))
         tuned = self._schedule is None and backend not in ("numpy", "cupy")
         conditions = size_class(traced) if tuned else []
         plain_if = shortcut and shortcut.when
+        traced = replace(traced, program=program)
         return make_entry(self.__wrapped__, traced, kernel, conditions, plain_if, reordered)
 
-    def _plan(self, traced: Traced, backend: str, watched: frozenset[str]) -> Scheduled:
+    def _plan(self, traced: Traced, backend: str, watched: frozenset[str]) -> Program:
         accepted(verify(traced.program))  # A loop may be sure to run past the end of an array.
         try:
             return scheduled(traced.program, backend, self._schedule, size_hints(traced))
@@ -186,7 +187,7 @@ class Jitted(Transparent):
             raise Refused("its schedule does not suit the checks for np.errstate") from None
 
     def _shortcut(self, traced: Traced, backend: str) -> Shortcut | None:
-        return shortcut_for(traced.program) if backend == "llvm" and not self._schedule else None
+        return shortcut_for(traced) if backend == "llvm" and not self._schedule else None
 
     def _chunked(self, call: Arguments) -> ChunkedCall:
         return ChunkedCall(self.__wrapped__, call, self._backend or "llvm", self._schedule)
@@ -223,6 +224,7 @@ class Jitted(Transparent):
                     self._plan(traced, backend, history.watched),
                     backend,
                     traced.sizes,
+                    traced.loops,
                 )
             notes: tuple[Any, ...] = (
                 self._shortcut(traced, backend),

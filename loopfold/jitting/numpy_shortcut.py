@@ -1,21 +1,30 @@
-"""The traces that kernels could only slow down, which large calls leave to NumPy."""
+"""The traces that kernels could only slow down, which are left to NumPy."""
 
+from collections.abc import Container
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from loopfold.adt import Call, Const, Expr, Load, OpCall, Program, Stmt, Store
-from loopfold.adt.index import maximum, product
+from loopfold.adt import Call, Const, Expr, Load, OpCall, Program, Stmt, Store, Var
+from loopfold.adt.index import TRUE, maximum, product
 from loopfold.adt.library import named_ufunc
 from loopfold.adt.nesting import statements_in
+from loopfold.jitting.size_hints import has_loops, size_hints
 from loopfold.tracing.sizes import ZERO
+from loopfold.tracing.trace_call import Traced
 from loopfold.translators.analyses.reductions import as_reduction
+from loopfold.translators.analyses.sites import Loop, Site, is_while, top_level, walk
 from loopfold.translators.analyses.variables import loads_in
+from loopfold.translators.tactics.estimates import Estimates
+from loopfold.translators.tactics.products import is_better_as_loops
 
 _LARGE = 2**16
 _PASSES_A_MOVE = 3
 """A view of a type that kernels cannot touch costs a table of places, a `take` and a copy."""
+# In nanoseconds: a kernel's return to Python, and an operation of NumPy on numbers and on arrays.
+# A pass through memory takes about one for each element.
+_REENTRY, _ON_NUMBERS, _ON_ARRAYS = 4000, 100, 500
 
 
 class Shortcut(NamedTuple):
@@ -25,16 +34,41 @@ class Shortcut(NamedTuple):
     when: Expr
 
     def __str__(self) -> str:
+        if self.when is TRUE:
+            return f"it runs in NumPy: {self.reason}"
         return f"with an array of {_LARGE:,} elements or more it runs in NumPy: {self.reason}"
 
 
-def shortcut_for(program: Program) -> Shortcut | None:
+def shortcut_for(traced: Traced) -> Shortcut | None:
     """The way round the kernel, if there is nothing in a trace to fuse."""
-    if (reason := _reason(program)) is None:
+    program, estimates = traced.program, Estimates(size_hints(traced))
+    sites = [s for s in walk(*top_level(program)) if isinstance(s.statement, Store | Call)]
+    products = [site for site in sites if is_better_as_loops(program, site, estimates)]
+    if has_loops(traced):
+        gain = sum(_gain(site, site in products, traced.loops, estimates) for site in sites)
+        return Shortcut("its loops are mostly library calls", TRUE) if gain < 0 else None
+    if products or (reason := _reason(program)) is None:
         return None
     sizes = dict.fromkeys(product(param.tensor.shape) for param in program.params)
     largest = reduce(maximum, sizes or [ZERO])
     return Shortcut(reason, OpCall("greater_equal", (largest, Const(_LARGE))))
+
+
+def _gain(site: Site, is_expanded: bool, loops: Container[Var], estimates: Estimates) -> int:
+    """The nanoseconds by which the kernel beats NumPy on one statement, over all its runs."""
+    around = (f for f in site.frames if is_while(f) or (isinstance(f, Loop) and f.var in loops))
+    steps, statement = estimates.runs(site._replace(frames=tuple(around))), site.statement
+    if is_expanded:
+        return steps * 2 * _ON_ARRAYS
+    if isinstance(statement, Call):
+        result = statement.outputs[0]
+        elements = estimates.nbytes(result, site.frames) // result.dtype.itemsize
+        return -steps * (_REENTRY + _extra_passes(statement) * elements)
+    if not loads_in(statement):
+        return 0
+    if (runs := estimates.runs(site)) == steps:
+        return steps * _ON_NUMBERS
+    return steps * _ON_ARRAYS + (0 if _is_copy(statement) else runs)
 
 
 def _reason(program: Program) -> str | None:

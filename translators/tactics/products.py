@@ -36,7 +36,7 @@ def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bo
         case _:
             return False
     is_small = rows * depth * columns <= SMALL_PRODUCT or depth * columns <= SMALL_FACTOR
-    if is_small or c.dtype.kind != "f":  # NumPy has BLAS for floats alone.
+    if is_small or c.dtype.kind in "iu":  # NumPy has no BLAS for integers.
         return True
     if min(rows, columns) > 1:
         return False

@@ -70,8 +70,8 @@ def private_producers(program: Program, nest: Site, estimates: Estimates) -> lis
         if tensor not in _reads_of(group):
             continue
         others = [s for s in statements if s not in group and s != site]
-        loads = [a for a in accesses(*group) if a.tensor is tensor]
-        if all(_goes_row_by_row(a, len(nest.loops)) for a in loads) and tensor not in _reads_of(
+        uses = [a for a in accesses(site, *group) if a.tensor is tensor]
+        if all(_goes_row_by_row(a, len(nest.loops)) for a in uses) and tensor not in _reads_of(
             others
         ):
             group.append(site)
@@ -79,11 +79,11 @@ def private_producers(program: Program, nest: Site, estimates: Estimates) -> lis
     return chain
 
 
-def _goes_row_by_row(load: Access, depth: int) -> bool:
+def _goes_row_by_row(use: Access, depth: int) -> bool:
     """Whether its rows go with its nest's first loop, so that a tile needs only some of them."""
-    if not load.indices or len(load.site.loops) <= depth:
+    if not use.indices or len(use.site.loops) <= depth:
         return False
-    return load.site.loops[depth].var in free_variables(load.indices[0])
+    return use.site.loops[depth].var in free_variables(use.indices[0])
 
 
 def _reads_of(sites: list[Site]) -> set[Tensor]:

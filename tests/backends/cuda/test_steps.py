@@ -1,10 +1,10 @@
-"""A rolled loop of steps is a loop of launches."""
+"""A captured loop of steps is a loop of launches."""
 
 import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.translators.rolling import steppers
+from tests.translators.tactics import steppers
 
 
 @pytest.mark.parametrize("name", ["elimination", "constants_of_the_step", "accumulated_products"])

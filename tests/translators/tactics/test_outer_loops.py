@@ -164,7 +164,7 @@ def test_a_chain_of_shifts_is_not_inlined_without_end():
 
 def test_the_limit_on_work_counts_steps_and_not_seconds():
     def sorts(y):
-        for _ in range(70):
+        for _ in [None] * 70:
             y = np.sort(y)
         return y
 

@@ -1,4 +1,4 @@
-"""Python loops of `n` steps, each of a kind that has to be rolled in its own way."""
+"""Python loops of `n` steps, each of which carries its values in another way."""
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def shrinking(u, n):
 
 def constants_of_the_step(u, n):
     for k in range(n):
-        u[0] = np.sin(0.1 * k)
+        u[0] = np.sqrt(0.1 * k)
         u[1:] = u[:-1] * (1 / (k + 1)) + k * k
 
 

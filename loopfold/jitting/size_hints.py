@@ -1,0 +1,59 @@
+"""The sizes that a trace is scheduled for, and the calls that such a schedule suits."""
+
+from loopfold.adt import Alloc, Const, Expr, OpCall, Var, While
+from loopfold.adt.nesting import statements_in
+from loopfold.backends.sizes import value_of
+from loopfold.tracing.trace_call import Traced
+from loopfold.translators.analyses.variables import free_variables
+
+_LARGE_WORK = 2**22
+_LONG_ROW = 2**15
+_FEW_ROWS = 16
+_HEADROOM = 16  # A symbol that is tiny now will not stay so. Adding keeps differences as they are.
+_GROWTH, _SMALL = 8, 1024
+
+
+def size_hints(traced: Traced) -> dict[str, int]:
+    """The sizes to schedule for.
+
+    A schedule for many rows serves a few too, so one kernel does for both. Only a few very long
+    rows need one of their own, which shares out the work within a row.
+    """
+    hints = {name: abs(size) + _HEADROOM for name, size in traced.sizes.items()}
+    for name, row in _work_a_row(traced).items():
+        hints[name] = max(traced.sizes[name], _LARGE_WORK // row if row < _LONG_ROW else 0)
+    return hints
+
+
+def size_class(traced: Traced) -> list[Expr]:
+    """Conditions on the sizes, outside which the automatic schedule should choose afresh."""
+    program, rows = traced.program, _work_a_row(traced)
+    tensors = [param.tensor for param in program.params]
+    tensors += [s.tensor for s in statements_in(program.body) if isinstance(s, Alloc)]
+    lengths = {var.name for t in tensors for size in t.shape for var in free_variables(size)}
+    conditions: list[Expr] = []
+    for name, size in traced.sizes.items():
+        if rows.get(name, 0) >= _LONG_ROW:
+            relation = "less" if size < _FEW_ROWS else "greater_equal"
+            conditions.append(OpCall(relation, (Var(name), Const(_FEW_ROWS))))
+        elif name in lengths and name not in rows and abs(size) < _LARGE_WORK:
+            conditions.append(OpCall("less", (Var(name), Const(max(_GROWTH * size, _SMALL)))))
+    return conditions
+
+
+def has_loops(traced: Traced) -> bool:
+    """Whether a `for` or a `while` of the function was captured."""
+    inner = statements_in(traced.program.body)
+    return bool(traced.loops) or any(isinstance(statement, While) for statement in inner)
+
+
+def _work_a_row(traced: Traced) -> dict[str, int]:
+    """For each symbol that counts the rows of an argument, the work that one row makes.
+
+    There are none in a function with loops, where each step would pay for threads left unused.
+    """
+    given = (p.tensor for p in traced.program.params if p.mode != "out" and not has_loops(traced))
+    counts = {tensor.shape[0] for tensor in given if tensor.shape}
+    sizes = {Var(name): size for name, size in traced.sizes.items()}
+    work = int(value_of(traced.work, sizes)) if counts else 0
+    return {var.name: max(work // max(size, 1), 1) for var, size in sizes.items() if var in counts}
