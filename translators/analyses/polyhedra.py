@@ -12,7 +12,7 @@ import islpy as isl
 
 from loopfold.adt import Const, DType, Expr, OpCall, fold
 from loopfold.adt.index import TRUE, in_range
-from loopfold.adt.intervals import POLYNOMIAL, moderate_counts
+from loopfold.adt.intervals import POLYNOMIAL, interval_of, moderate_counts, whole_range
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.sites import Frames, Loop, negation
 from loopfold.translators.analyses.variables import loads_in
@@ -31,6 +31,7 @@ _CONNECTIVES = {
 }
 _ARITHMETIC = (*POLYNOMIAL, "floor_divide", "remainder", "minimum", "maximum")
 _LONGEST_TERM = 1000  # In nodes.
+_NARROW = 2**32
 
 
 class _Term(NamedTuple):
@@ -45,13 +46,14 @@ def isl_name(node: Expr) -> str:
 
 
 def as_set(
-    conditions: Iterable[Expr], *, limits_remainders: bool = False
+    conditions: Iterable[Expr], *, limits_unknowns: bool = False
 ) -> tuple[Any, dict[str, Expr], bool]:
     """Where all the conditions hold: a set, what its parameters stand for, and whether it is exact.
 
     Each variable is a parameter, and so is a product or the like of them. Equal loads in one
-    condition have one value, so never join what was tested at two times. With `limits_remainders`
-    the set also says that `x % n` lies in `range(n)`, for any positive `n`.
+    condition have one value, so never join what was tested at two times. With `limits_unknowns`
+    the set also says that `x % n` lies in `range(n)`, for any positive `n`, and that an
+    index made from a narrow type, or by `x & 255`, keeps to its range.
     """
     parameters: dict[str, Expr] = {}
     unknowns: dict[str, Expr] = {}
@@ -67,8 +69,11 @@ def as_set(
             unknowns[name := f"c{number}_{isl_name(node)}"] = node
         else:
             parameters[name := isl_name(node)] = node
-        if limits_remainders and isinstance(node, OpCall) and node.op == "remainder":
+        if limits_unknowns and isinstance(node, OpCall) and node.op == "remainder":
             facts.append(f"({parts[1].code} <= 0 or 0 <= {name} < {parts[1].code})")
+        if limits_unknowns and isinstance(node, OpCall) and node.dtype is DType.I64:
+            low, high = interval_of(node, {}, whole_range(DType.I64))
+            facts.extend([f"{low} <= {name} <= {high}"] if high - low < _NARROW else [])
         return _Term(f"({name} > 0)" if node.dtype is DType.BOOL else name)
 
     constraints = [
@@ -157,7 +162,7 @@ def _intersection(conditions: Iterable[Expr]) -> Any:
 def _where_true(condition: Expr) -> Any:
     # The same bounds come up in question after question, and reading them is most of isl's time.
     # These sets are only tested for emptiness and never become code, so they can say more.
-    return as_set([condition], limits_remainders=True)[0]
+    return as_set([condition], limits_unknowns=True)[0]
 
 
 @memoized

@@ -22,6 +22,7 @@ from loopfold.adt import (
     DType,
     Expr,
     If,
+    Load,
     Map,
     OpCall,
     Program,
@@ -43,6 +44,7 @@ from loopfold.adt.index import (
 )
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.trip_counts import trip_count
+from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.accumulators import (
     Copy,
     Window,
@@ -52,6 +54,7 @@ from loopfold.translators.lowering.accumulators import (
 )
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.nests import elements_used, with_steady_bounds
+from loopfold.translators.lowering.streams import LONGEST_SHUFFLED_STRIDE
 from loopfold.translators.lowering.work import code_size
 from loopfold.translators.rewrites.cleanup.guards import conjuncts
 from loopfold.translators.rewrites.context import rewritten
@@ -62,6 +65,7 @@ _MOST_LANES = 64
 _LARGEST_WINDOW_BYTES = 64
 # The largest bodies, in instructions, that take four registers at a time, and two.
 _SIZE_FOR_FOUR, _SIZE_FOR_TWO = 200, 600
+_SIZE_A_LANE = 3  # Of a gather or a scatter, which many processors take lane by lane.
 
 
 class Registers(NamedTuple):
@@ -171,10 +175,20 @@ def _is_small(window: Window) -> bool:
 
 def _widths(loop: Map, registers: Registers) -> tuple[int, int]:
     """The lanes in one register of the loop's widest data, and in a wide step."""
-    narrow = registers.size // max((e.dtype.itemsize for e in elements_used(loop.body)), default=8)
-    size = code_size(loop.body) * 32 // registers.number
+    elements = set(elements_used(loop.body))
+    narrow = registers.size // max((e.dtype.itemsize for e in elements), default=8)
+    scattered = sum(_is_scattered(element, loop) for element in elements)
+    size = (code_size(loop.body) + scattered * narrow * _SIZE_A_LANE) * 32 // registers.number
     together = 4 if size <= _SIZE_FOR_FOUR else 2 if size <= _SIZE_FOR_TWO else 1
     return narrow, min(narrow * together, _MOST_LANES)
+
+
+def _is_scattered(element: Load, loop: Map) -> bool:
+    """Whether the lanes go down a column of rows too long to be shuffled."""
+    tensor, outer = element.tensor, element.indices[:-1]
+    if tensor.strides or not any(loop.var in free_variables(position) for position in outer):
+        return False
+    return not 0 < (index.constant(tensor.shape[-1]) or 0) <= LONGEST_SHUFFLED_STRIDE
 
 
 def _with_guard_as_bounds(loop: Map) -> Map:

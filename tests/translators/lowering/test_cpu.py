@@ -88,3 +88,13 @@ def f(K: i64[N], C: Out[i64[N]]):
     text = str(lower_for_cpu(program, MACHINE).program)
     assert 'empty(i64[50], "stack")' in text and "for n in unrolled(" in text
     assert_lowering_keeps_meaning(program, {"K": np.array([3, -2, 0, 70, 50])})
+
+
+@pytest.mark.parametrize(
+    ("position", "is_checked"),
+    [("U[i]", False), ("K[i] & 255", False), ("i8(U[i])", True), ("K[i] & 511", True)],
+)
+def test_an_index_that_its_type_or_a_mask_keeps_in_range_gets_no_check(position, is_checked):
+    signature = "def f(T: f32[256], U: u8[N], K: i64[N], C: Out[f32[N]]):"
+    program = parsed(f"{signature}\n    for i in range(N): C[i] = T[{position}]")
+    assert bool(insert_checks(program).faults) == is_checked
