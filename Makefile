@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Nothing here reads or fills the user's kernel cache.
+export LOOPFOLD_CACHE_DIR :=
 
 .PHONY: demo test fuzz fuzz-control-flow check packages bench notebooks lab handouts
 

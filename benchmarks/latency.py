@@ -44,7 +44,7 @@ def _first_calls(library: str) -> list[float]:
     with tempfile.TemporaryDirectory() as empty_cache:
         printed = subprocess.check_output(
             [sys.executable, "-m", "benchmarks.latency", library],
-            env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": empty_cache},
+            env={**os.environ, "TORCHINDUCTOR_CACHE_DIR": empty_cache, "LOOPFOLD_CACHE_DIR": ""},
         )
     return [float(line) for line in printed.split()]
 
@@ -57,6 +57,33 @@ def report_first_calls() -> None:
         print(f"| {name} | {b * 1e3:.0f} | {a * 1e3:.0f} | {a / b:.2f} |")
     ratio = statistics.geometric_mean(a / b for a, b in zip(ours[1:], theirs[1:], strict=True))
     print(f"| geometric mean of the workloads | | | {ratio:.2f} |")
+
+
+def _print_first_call(name: str) -> None:
+    """Run in a new process. The arrays are small, so that the kernel's own time hides nothing."""
+    function, make_args = WORKLOADS[name]
+    args = make_args(np.random.default_rng(0), 1 / 64)
+    print(seconds(partial(lf.jit(function, strict=True), *args)))
+
+
+def _first_call(name: str, cache: str) -> float:
+    command = [sys.executable, "-m", "benchmarks.latency", name]
+    return float(subprocess.check_output(command, env={**os.environ, "LOOPFOLD_CACHE_DIR": cache}))
+
+
+def report_second_processes(rounds: int = 3) -> None:
+    """Print the time of a process's first call with no kernel cache, and with a filled one."""
+    print("| first call, ms | cold | second process | second / cold |\n|---|--:|--:|--:|")
+    ratios = []
+    for name in WORKLOADS:
+        with tempfile.TemporaryDirectory() as cache:
+            _first_call(name, cache)
+            pairs = [(_first_call(name, ""), _first_call(name, cache)) for _ in range(rounds)]
+        cold, second = map(statistics.median, zip(*pairs, strict=True))
+        ratios.append(second / cold)
+        print(f"| {name} | {cold * 1e3:.0f} | {second * 1e3:.0f} | {ratios[-1]:.2f} |", flush=True)
+    mean, worst = statistics.geometric_mean(ratios), max(ratios)
+    print(f"\nSecond process's first call / cold first call: {mean:.2f}, at worst {worst:.2f}.")
 
 
 def report_small_calls() -> None:
@@ -72,4 +99,4 @@ def report_small_calls() -> None:
 
 
 if __name__ == "__main__":
-    _print_first_calls(sys.argv[1])
+    (_print_first_call if sys.argv[1] in WORKLOADS else _print_first_calls)(sys.argv[1])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[0] = str(ROOT)  # In place of this folder, whose examples.py would hide the examples.
+os.environ["LOOPFOLD_CACHE_DIR"] = ""  # A first call is timed cold.
 
 from benchmarks import compiler, examples, gpu, latency, loops, npbench  # noqa: E402
 from benchmarks.other_workloads import OTHER_WORKLOADS  # noqa: E402
@@ -59,6 +60,7 @@ SECTIONS = {
     "ten-times": lambda _: beside_the_peers(WORKLOADS, 10),
     "others": lambda _: beside_the_peers(OTHER_WORKLOADS, 1),
     "first-call": lambda _: latency.report_first_calls(),
+    "second-process": lambda _: latency.report_second_processes(),
     "small-call": lambda _: latency.report_small_calls(),
     "examples": lambda _: examples.report(),
     "memory": memory,

@@ -1,6 +1,9 @@
 import gc
+import os
 
 from hypothesis import HealthCheck, settings
+
+os.environ["LOOPFOLD_CACHE_DIR"] = ""  # No test meets the kernels of the user or of another test.
 
 settings.register_profile(
     "seeded",

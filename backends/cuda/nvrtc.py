@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from loopfold.backends.devices import FOR_CUDA_12, INSTALL, WrongDevice
+from loopfold.backends.disk_cache import remembered
 
 OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 
@@ -31,6 +32,12 @@ def compile_source(source: str, architecture: str, macros: Sequence[str] = ()) -
             f"the GPU is {architecture}, but the installed NVRTC compiles for {', '.join(known)}; "
             f"a new GPU needs a newer NVRTC, and one before sm_75 needs CUDA 12's: {FOR_CUDA_12}"
         )
+    compiler = nvrtc.nvrtcVersion()[1:], OPTIONS
+    return remembered(_compiled, source, architecture, macros, depends_on=compiler)
+
+
+def _compiled(source: str, architecture: str, macros: Sequence[str]) -> Compiled:
+    nvrtc = import_module("cuda.bindings.nvrtc")
     program = _result(nvrtc.nvrtcCreateProgram(source.encode(), b"loopfold.cu", 0, [], []))
 
     def fetched(what: str) -> bytes:

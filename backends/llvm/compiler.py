@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from loopfold.adt import Call, Program
 from loopfold.backends.calls import ready_call
@@ -22,23 +22,42 @@ from loopfold.translators.lowering.cpu import lower_for_cpu
 _MOST_LAYOUTS = 256
 
 
+class MachineCode(NamedTuple):
+    """A compiled program. It holds no address, so any process can link it."""
+
+    source: str
+    object_file: bytes
+    calls: Sequence[Call]
+    faults: Sequence[Fault]
+
+
 def compile_program(program: Program, target: Target | None = None) -> Kernel:
     """Machine code for a verified program. It is freed with the Kernel.
 
     `target` may name a lesser processor than this one, whose code also runs here.
     """
-    target = target or host()
+    return linked(program, machine_code(program, target or host()))
+
+
+def machine_code(program: Program, target: Target) -> MachineCode:
+    """Lower and compile a verified program."""
     lowered = lower_for_cpu(program, target.machine)
     source, calls = generate(lowered, target)
+    return MachineCode(source, object_code(source, target), calls, lowered.faults)
+
+
+def linked(program: Program, code: MachineCode) -> Kernel:
+    """A program's code, joined to this process's runtime, ufuncs and Calls."""
+    source, object_file, calls, faults = code
     symbols, run_calls = runtime(), _call_runner(calls)
     imports = {**symbols, **ufuncs_named_in(source), "host": id(run_calls)}
-    library = link(object_code(source, target), imports, [ENTRY])
+    library = link(object_file, imports, [ENTRY])
     unchecked = builtin_function(
         symbols["loopfold_entry"],
         library[ENTRY],
         program.params,
         len(sizes_of(program)),
-        fail=partial(_fail, program.name, lowered.faults),
+        fail=partial(_fail, program.name, faults),
         owned=(library, run_calls),
     )
     return Kernel(program, source, unchecked)

@@ -18,7 +18,6 @@ import numpy as np
 from loopfold.adt import Program, Refusal, Refused
 from loopfold.adt.index import TRUE
 from loopfold.adt.refusal import accepted
-from loopfold.backends import build
 from loopfold.backends.devices import WrongDevice, is_on_device
 from loopfold.backends.running import BACKENDS
 from loopfold.jitting.cached_calls import (
@@ -38,6 +37,7 @@ from loopfold.jitting.compiling import (
 )
 from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays
 from loopfold.jitting.explanation import explain
+from loopfold.jitting.kernel_cache import cached_kernel, cached_schedule
 from loopfold.jitting.numpy_shortcut import Shortcut, shortcut_for
 from loopfold.jitting.size_hints import size_class, size_hints
 from loopfold.tracing.containers import leaves, map_leaves
@@ -163,8 +163,11 @@ class Jitted(Transparent):
         if shortcut and shortcut.when is TRUE:  # Its kernel would never run.
             traced = replace(traced, program=traced.program.with_body([]))
         try:
-            program = self._plan(traced, backend, watched)
-            kernel = accepted(build(program, backend))
+            if self._schedule is None:
+                program = cached_schedule(traced.program, backend, size_hints(traced))
+            else:
+                program = self._plan(traced, backend, watched)
+            kernel = cached_kernel(program, backend)
         except (WillNotRun, WrongDevice):
             raise
         except Refused as refused:

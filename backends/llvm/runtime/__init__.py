@@ -1,4 +1,4 @@
-"""The native code that all kernels share, compiled once a process."""
+"""The native code that all kernels share, linked once a process."""
 
 import ctypes
 import os
@@ -7,10 +7,11 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import cache
 
+from loopfold.backends.disk_cache import remembered
 from loopfold.backends.llvm.native import link, object_code
 from loopfold.backends.llvm.runtime import entry, pool, results, scratch, signals, workers
 from loopfold.backends.llvm.runtime.entry import NO_MEMORY, PYTHON_ERROR
-from loopfold.backends.llvm.targets import host
+from loopfold.backends.llvm.targets import Target, host
 
 __all__ = ["NO_MEMORY", "PYTHON_ERROR", "runtime"]
 
@@ -24,12 +25,16 @@ def runtime() -> Mapping[str, int]:
         return _load()
 
 
+def _compiled(source: str, target: Target) -> bytes:
+    return object_code(source, target, quickly=True)
+
+
 @cache
 def _load() -> Mapping[str, int]:
     source = "\n".join(part.SOURCE for part in (signals, entry, pool, workers, scratch, results))
     imports = {"loopfold_threads": ctypes.addressof(workers.threads), "Py_None": id(None)}
     exports = _EXPORT.findall(source)
-    library = link(object_code(source, host(), quickly=True), imports, exports)
+    library = link(remembered(_compiled, source, host()), imports, exports)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # A result may outlive every module.
     symbols = {name: library[name] for name in exports}
 
