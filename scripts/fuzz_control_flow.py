@@ -10,6 +10,7 @@ import argparse
 import ast
 import copy
 import itertools
+import os
 import sys
 import time
 import warnings
@@ -163,4 +164,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    os.environ["LOOPFOLD_CACHE_DIR"] = ""  # The user's kernel cache is neither read nor filled.
     main()

@@ -81,4 +81,5 @@ def main():
 
 
 if __name__ == "__main__":
+    os.environ["LOOPFOLD_CACHE_DIR"] = ""  # The user's kernel cache is neither read nor filled.
     main()
