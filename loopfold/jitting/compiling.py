@@ -15,7 +15,7 @@ from loopfold.tracing.guards import HasLayout, Reading
 from loopfold.tracing.trace_call import Traced
 from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.rewrites import Rewrite
-from loopfold.translators.tactics import accurate_sums, auto_schedule
+from loopfold.translators.tactics import accurate_sums, limited_schedule
 from loopfold.translators.tactics.pieces import schedule_in_pieces
 
 _COMPILATIONS_REMEMBERED = 32
@@ -49,7 +49,11 @@ def backend_for(traced: Traced, asked: str | None) -> str:
 
 
 def scheduled(
-    program: Program, backend: str, schedule: Rewrite | None, hints: Mapping[str, int]
+    program: Program,
+    backend: str,
+    schedule: Rewrite | None,
+    hints: Mapping[str, int],
+    limits: Mapping[str, int],
 ) -> Program:
     """Schedule a trace, or refuse one that would take too long."""
     _forget_old_programs()
@@ -60,7 +64,7 @@ def scheduled(
             raise WillNotRun(refused.refusal) from None
         return chosen
     try:
-        return _automatic(program, backend, hints)
+        return _automatic(program, backend, hints, limits)
     except (Refused, MemoryError):
         raise
     except Exception as error:  # NumPy can still give the answer.
@@ -68,9 +72,12 @@ def scheduled(
         raise Refused(reason) from error
 
 
-def _automatic(program: Program, backend: str, hints: Mapping[str, int]) -> Program:
+def _automatic(
+    program: Program, backend: str, hints: Mapping[str, int], limits: Mapping[str, int]
+) -> Program:
     own = {size.name: hints[size.name] for size in sizes_of(program) if size.name in hints}
-    return schedule_in_pieces(program, lambda piece: accepted(auto_schedule(backend, own)(piece)))
+    schedule = limited_schedule(backend, own, limits)
+    return schedule_in_pieces(program, lambda piece: accepted(schedule(piece)))
 
 
 def _forget_old_programs() -> None:

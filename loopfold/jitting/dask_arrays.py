@@ -259,7 +259,7 @@ class ChunkedCall:
 def _scheduled(
     program: Program, backend: str, schedule: Rewrite | None, hints: tuple[tuple[str, int], ...]
 ) -> Program:
-    return scheduled(program, backend, schedule, dict(hints))
+    return scheduled(program, backend, schedule, dict(hints), {})
 
 
 @lru_cache(maxsize=32)

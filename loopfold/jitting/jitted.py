@@ -39,7 +39,7 @@ from loopfold.jitting.dask_arrays import ChunkedCall, holds_dask_arrays
 from loopfold.jitting.explanation import explain
 from loopfold.jitting.kernel_cache import cached_kernel, cached_schedule
 from loopfold.jitting.numpy_shortcut import Shortcut, shortcut_for
-from loopfold.jitting.size_hints import size_class, size_hints
+from loopfold.jitting.size_hints import size_class, size_hints, size_limits
 from loopfold.tracing.containers import leaves, map_leaves
 from loopfold.tracing.error_state import watched_errors
 from loopfold.tracing.interruptions import interruptible
@@ -183,7 +183,8 @@ class Jitted(Transparent):
     def _plan(self, traced: Traced, backend: str, watched: frozenset[str]) -> Program:
         accepted(verify(traced.program))  # A loop may be sure to run past the end of an array.
         try:
-            return scheduled(traced.program, backend, self._schedule, size_hints(traced))
+            hints, limits = size_hints(traced), size_limits(traced)
+            return scheduled(traced.program, backend, self._schedule, hints, limits)
         except WillNotRun:
             if not watched:
                 raise

@@ -1,6 +1,7 @@
 """The sizes that a trace is scheduled for, and the calls that such a schedule suits."""
 
 from loopfold.adt import Alloc, Const, Expr, OpCall, Var, While
+from loopfold.adt.index import product
 from loopfold.adt.nesting import statements_in
 from loopfold.backends.sizes import value_of
 from loopfold.tracing.trace_call import Traced
@@ -25,20 +26,28 @@ def size_hints(traced: Traced) -> dict[str, int]:
     return hints
 
 
-def size_class(traced: Traced) -> list[Expr]:
-    """Conditions on the sizes, outside which the automatic schedule should choose afresh."""
+def size_limits(traced: Traced) -> dict[str, int]:
+    """The limits on the lengths that are hinted as they are, past which that would be poor."""
     program, rows = traced.program, _work_a_row(traced)
     tensors = [param.tensor for param in program.params]
     tensors += [s.tensor for s in statements_in(program.body) if isinstance(s, Alloc)]
     lengths = {var.name for t in tensors for size in t.shape for var in free_variables(size)}
-    conditions: list[Expr] = []
-    for name, size in traced.sizes.items():
-        if rows.get(name, 0) >= _LONG_ROW:
-            relation = "less" if size < _FEW_ROWS else "greater_equal"
-            conditions.append(OpCall(relation, (Var(name), Const(_FEW_ROWS))))
-        elif name in lengths and name not in rows and abs(size) < _LARGE_WORK:
-            conditions.append(OpCall("less", (Var(name), Const(max(_GROWTH * size, _SMALL)))))
-    return conditions
+    return {
+        name: max(_GROWTH * size, _SMALL)
+        for name, size in traced.sizes.items()
+        if name in lengths and name not in rows and size < _LARGE_WORK
+    }
+
+
+def size_class(traced: Traced) -> list[Expr]:
+    """Conditions on the sizes, outside which the automatic schedule should choose afresh."""
+    bounds = [(name, "less", limit) for name, limit in size_limits(traced).items()]
+    bounds += [
+        (name, "less" if traced.sizes[name] < _FEW_ROWS else "greater_equal", _FEW_ROWS)
+        for name, row in _work_a_row(traced).items()
+        if row >= _LONG_ROW
+    ]
+    return [OpCall(relation, (Var(name), Const(bound))) for name, relation, bound in bounds]
 
 
 def has_loops(traced: Traced) -> bool:
@@ -52,8 +61,9 @@ def _work_a_row(traced: Traced) -> dict[str, int]:
 
     There are none in a function with loops, where each step would pay for threads left unused.
     """
-    given = (p.tensor for p in traced.program.params if p.mode != "out" and not has_loops(traced))
-    counts = {tensor.shape[0] for tensor in given if tensor.shape}
+    given = [param.tensor for param in traced.program.params if param.mode != "out"]
+    counts = set() if has_loops(traced) else {tensor.shape[0] for tensor in given if tensor.shape}
     sizes = {Var(name): size for name, size in traced.sizes.items()}
-    work = int(value_of(traced.work, sizes)) if counts else 0
+    passes = (traced.work, *(product(tensor.shape) for tensor in given))  # A Call is no nest.
+    work = max(int(value_of(each, sizes)) for each in passes) if counts else 0
     return {var.name: max(work // max(size, 1), 1) for var, size in sizes.items() if var in counts}

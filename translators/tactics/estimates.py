@@ -1,7 +1,7 @@
 """Guesses at how long loops are and what they cost. They guide choices, never legality."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 
 from loopfold.adt import Expr, Load, Stmt, Tensor
@@ -31,6 +31,8 @@ class Estimates:
     sizes: Mapping[str, int]
     unknown: int = 4096
     """What a size with no hint is taken to be, or a bound that is read from memory."""
+    limits: Mapping[str, int] = field(default_factory=dict)
+    """What some sizes are sure to stay below. Whoever runs the program has to see to that."""
 
     def value(self, index: Expr, frames: Frames = ()) -> int:
         """An index's value halfway through the loops around it."""

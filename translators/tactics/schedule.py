@@ -106,6 +106,7 @@ def _signed(tactic: Tactic, estimates: Estimates) -> Strategy:
 class _Schedule(Rewrite):
     backend: str
     hints: tuple[tuple[str, int], ...]
+    limits: tuple[tuple[str, int], ...] = ()
 
     def __call__(self, program: Program) -> Result[Program, Refusal]:
         result = verify(program).bind(self._scheduled)
@@ -125,7 +126,9 @@ class _Schedule(Rewrite):
                 raise Refused(f"there is no size {size!r}; {choices}")
             if not isinstance(hint, Integral) or hint < 0:
                 raise Refused(f"the hint for {size} must be a whole number, not {hint!r}")
-        estimates = Estimates({size: int(hint) for size, hint in self.hints})
+        estimates = Estimates(
+            {size: int(hint) for size, hint in self.hints}, limits=dict(self.limits)
+        )
         return accepted(seq(*(_signed(t, estimates) for t in _TACTICS[self.backend]))(program))
 
 
@@ -137,6 +140,14 @@ def auto_schedule(backend: str, sizes: Mapping[str, int] | None = None) -> Rewri
     A hint for a size that the program lacks is refused.
     """
     return _Schedule(backend, tuple((sizes or {}).items()))
+
+
+def limited_schedule(backend: str, sizes: Mapping[str, int], limits: Mapping[str, int]) -> Rewrite:
+    """`auto_schedule`, whose sums need be accurate only while some sizes stay below limits.
+
+    As assumptions of the program, the limits would become the sizes of its temporaries.
+    """
+    return _Schedule(backend, tuple(sizes.items()), tuple(limits.items()))
 
 
 accurate_sums = _signed(keep_sums_accurate, Estimates({}))

@@ -14,24 +14,25 @@ from loopfold.translators.tactics.steps import at_each, inner_loops, is_product,
 
 SCALAR_BLOCK = 64
 LANES = 8  # A vector loop keeps at least this many partial sums, each with a block of its own.
-# Accuracy must not hang on a hint, so a symbolic size is taken to be large.
-_LONG = Estimates({}, unknown=2**24)
+_LONGEST = 2**24
 
 
 @at_each(Store)
-def block_long_sums(program: Program, site: Site, _: Estimates) -> Strategy | None:
+def block_long_sums(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Keep float sums accurate, counting on the lanes that innermost loops are about to get."""
     has_lanes = any(loop.loop.kind == "vector" for loop in enclosing_loops(program, site))
-    return _in_blocks(program, site, 256, will_vectorize=not has_lanes)
+    return _in_blocks(program, site, estimates, 256, will_vectorize=not has_lanes)
 
 
 @at_each(Store)
-def keep_sums_accurate(program: Program, site: Site, _: Estimates) -> Strategy | None:
+def keep_sums_accurate(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Keep float sums accurate in a program whose loops already have their kinds."""
-    return _in_blocks(program, site, 32, will_vectorize=False)
+    return _in_blocks(program, site, estimates, 32, will_vectorize=False)
 
 
-def _in_blocks(program: Program, site: Site, length: int, will_vectorize: bool) -> Strategy | None:
+def _in_blocks(
+    program: Program, site: Site, estimates: Estimates, length: int, will_vectorize: bool
+) -> Strategy | None:
     """Add `length` terms at a time into partial sums, and those in turn where there are many."""
     reduction, store = as_reduction(site.statement), site.store
     if reduction is None or reduction.op != "add" or store.tensor.dtype.kind != "f":
@@ -39,6 +40,8 @@ def _in_blocks(program: Program, site: Site, length: int, will_vectorize: bool) 
     if store.tensor.dtype is DType.F64 and is_product(store):
         return None  # BLAS has no blocks either.
     loops = _summing_loops(program, site)
+    # Accuracy must not hang on a hint, so each size is taken to be as large as it may be.
+    longest = Estimates(estimates.limits, _LONGEST)
     # Partial sums of one number cost next to nothing, so their blocks can be shorter.
     adds_partial_sums = loops and any(inner_loops(loops[0])) and not store.indices
     room = min(length, SCALAR_BLOCK) if adds_partial_sums else length
@@ -49,9 +52,9 @@ def _in_blocks(program: Program, site: Site, length: int, will_vectorize: bool) 
         innermost = not any(inner_loops(loop))
         if loop.loop.kind == "vector" or (will_vectorize and innermost):
             room *= LANES
-        if _LONG.extent(loop) > 2 * room:
+        if longest.extent(loop) > 2 * room:
             return _with_partial_sums(loop, room)
-        room //= _LONG.extent(loop)
+        room //= longest.extent(loop)
     return None
 
 

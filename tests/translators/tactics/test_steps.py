@@ -89,7 +89,7 @@ def test_only_a_loop_that_is_mostly_library_calls_is_left_to_numpy():
 def test_a_loop_is_scheduled_again_once_its_arrays_have_grown_manifold(monkeypatch):
     hints, schedule = [], lf.jitting.jitted.scheduled
     monkeypatch.setattr(
-        "loopfold.jitting.jitted.scheduled", lambda *args: hints.append(args[-1]) or schedule(*args)
+        "loopfold.jitting.jitted.scheduled", lambda *args: hints.append(args[3]) or schedule(*args)
     )
     jitted = lf.jit(row_sums, strict=True)
     for rows in (40, 900, 20_000, 100_000, 50):
