@@ -28,6 +28,7 @@ from loopfold.translators.rewrites.placement.reverse_compute_at import (
 from loopfold.translators.rewrites.placement.simple_compute_at import simple_compute_at
 from loopfold.translators.rewrites.rewrite import Primitive, Rewrite
 from loopfold.translators.rewrites.storage.caches import cache_read, cache_write
+from loopfold.translators.rewrites.storage.double_buffering import double_buffer
 from loopfold.translators.rewrites.storage.layout import permute_axes
 from loopfold.translators.rewrites.storage.shrinking import shrink_buffers
 
@@ -41,6 +42,7 @@ __all__ = [
     "compute_at",
     "compute_at_reduction",
     "compute_inline",
+    "double_buffer",
     "expand_call",
     "fission",
     "fuse",

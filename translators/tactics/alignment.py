@@ -14,7 +14,7 @@ from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
-from loopfold.translators.tactics.steps import at_each, is_product, step
+from loopfold.translators.tactics.steps import at_each, is_free, is_product, step
 
 LONG_RUN = 512
 
@@ -71,5 +71,5 @@ def split_reshaped_loops(program: Program, site: Site, estimates: Estimates) -> 
         match node:
             case OpCall("remainder", (var, Const(int(n)))) if var is loop.var and n > 1:
                 if remainder(loop.stop, n) is Const(0) and loop.stop is not Const(n):
-                    return seq(step(split, site, n), step(simplify))
+                    return seq(step(split, site, n), step(simplify)) if is_free(site) else None
     return None

@@ -3,17 +3,19 @@
 from returns.result import Success
 
 from loopfold.adt import Alloc, Program, Store
+from loopfold.translators.analyses.accesses import accesses, reads
 from loopfold.translators.analyses.lifetimes import declared_at
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Site
+from loopfold.translators.analyses.sites import Site, site_at
 from loopfold.translators.lowering.work import cost
 from loopfold.translators.rewrites import (
     compute_at_reduction,
     compute_inline,
+    double_buffer,
     inline_translate,
     merge_loops,
 )
-from loopfold.translators.strategies import seq
+from loopfold.translators.strategies import choice, seq
 from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.steps import at_each, step
@@ -24,6 +26,8 @@ IN_CACHE, IN_MEMORY = (1, 1), (20, 4)
 CACHE_BYTES = 512 * 1024
 # Each link of a chain of shifts is cheap to inline, and multiplies the loads of the one before.
 MOST_LOADS = 16
+# Two buffers cost a copy in and a copy out, and save one in each step.
+MANY_STEPS, LARGE_STATE = 8, 64 * 1024
 
 
 def fuse_neighbours(_: Estimates) -> Strategy:
@@ -32,7 +36,10 @@ def fuse_neighbours(_: Estimates) -> Strategy:
 
 
 def inline_by_cost(estimates: Estimates) -> Strategy:
-    """Inline a temporary where computing it again costs less than storing and loading it."""
+    """Inline a temporary where computing it again costs less than storing and loading it.
+
+    Where a time step overwrites what the temporary is made of, the steps get two buffers for that.
+    """
 
     def inline(program: Program) -> Outcome:
         inlined = _inline_if_cheaper(estimates)(program)
@@ -61,7 +68,32 @@ def _inline_if_cheaper(program: Program, alloc: Site, estimates: Estimates) -> S
     storing, loading = IN_CACHE if cached else IN_MEMORY
     if cost(store.value) * (used - made) > storing * made + loading * used:
         return None
-    return step(compute_inline, alloc)
+    inline = step(compute_inline, alloc)
+    if (spoiler := _spoiler(program, alloc, producer, estimates)) is None:
+        return inline
+    return choice(inline, seq(step(double_buffer, spoiler), compute_inline(tensor.name)))
+
+
+def _spoiler(program: Program, alloc: Site, producer: Site, estimates: Estimates) -> Site | None:
+    """The store by which each of many steps overwrites most of a large operand of a temporary."""
+    if len(alloc.path) == 1:
+        return None
+    steps = site_at(program, alloc.path[:-1])
+    runs = estimates.runs(alloc)
+    if runs < MANY_STEPS * estimates.runs(steps):
+        return None
+    for write in accesses(steps):
+        if (
+            write.writes
+            and write.tensor in reads(producer.statement)
+            and write.site.path > producer.path
+        ):
+            size = estimates.nbytes(write.tensor, alloc.frames)
+            written = estimates.runs(write.site) // runs * write.tensor.dtype.itemsize
+            is_contiguous = write.tensor.strides is None and isinstance(write.site.statement, Store)
+            if is_contiguous and size >= LARGE_STATE and 2 * written > size:
+                return write.site
+    return None
 
 
 def share_reduction_passes(_: Estimates) -> Strategy:

@@ -30,8 +30,10 @@ def subjects(including=None):
     """
     seeded = st.integers(0, 2**32).map(Random)
     array_code = seeded.map(partial(random_program, max_stages=3))
-    if including == "expand_call":
-        return seeded.map(product_program)
+    if special := {"expand_call": product_program, "double_buffer": stepping_program}.get(
+        including
+    ):
+        return seeded.map(special)
     return programs(max_stages=3) | array_code | seeded.map(awkward_program)
 
 
@@ -49,6 +51,27 @@ def product_program(random):
     if random.random() < 0.5:
         lines = ["for t in range(2):", *(f"    {line}" for line in lines)]
     return parsed("\n    ".join([f"def f(A: {a}, B: {b}, C: Out[{c}]):", *lines]))
+
+
+def stepping_program(random):
+    """Steps that overwrite a box of a tensor, and use the tensor before and after that."""
+    rows, columns = (random.choice([("0", "3"), ("1", "3"), ("1", "2"), ("2", "2")]) for _ in "ij")
+    uses = ["U[0, 1] += U[2, 2]", "S[()] += U[1, 1] - U[0, 0]", "U[1, 1] = S[()]", "pass"]
+    shift, value = random.randint(0, 1), random.choice(["S[()]", "2 * U[{0}] + i - j", "X[j, i]"])
+    at = f"i + {shift}, j"
+    header = random.choice(["for t in range(N)", "for t in range(3, N)", "while c[()] < N"])
+    return parsed(f"""
+def f(X: i64[3, 3], Y: i64[N], U: InOut[i64[4, 3]], S: InOut[i64]):
+    c = empty(i64)
+    c[()] = 0
+    {header}:
+        {random.choice(uses)}
+        for j in range({", ".join(columns)}):
+            for i in range({", ".join(rows)}):
+                U[{at}] = {value.format(at)}
+        {random.choice(uses)}
+        c[()] += 1
+""")
 
 
 def law(tally, *, including=None, most_steps=4, backends=BACKENDS):
@@ -163,6 +186,10 @@ def _arguments(name, program, sites, loops, random):
             alloc = random.choice([site for site in sites if isinstance(site.statement, Alloc)])
             rank = len(alloc.statement.tensor.shape)
             return [*named(alloc), *random.sample(range(rank), rank)]
+        case "double_buffer":
+            return named(
+                random.choice([s for s in sites if isinstance(s.statement, Store) and s.loops])
+            )
         case "expand_call":
             return named(random.choice([s for s in sites if isinstance(s.statement, Call)]))
         case "fission":

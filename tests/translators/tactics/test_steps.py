@@ -95,3 +95,26 @@ def test_a_loop_is_scheduled_again_once_its_arrays_have_grown_manifold(monkeypat
     for rows in (40, 900, 20_000, 100_000, 50):
         np.testing.assert_array_equal(jitted(np.ones((rows, 9))), np.full(rows, 9))
     assert [hint["N"] // 1000 for hint in hints] == [0, 20]
+
+
+def from_a_copy(u, n):
+    for _ in range(n):
+        old = u.copy()
+        u[1:-1, 1:-1] = 0.5 * (old[2:, 1:-1] + old[1:-1, :-2])
+        u[:, 0] = u[:, 1]
+
+
+def until_it_is_low(u, _):
+    count = 0
+    while count < 11:
+        u[1:] = 0.5 * (u[1:] + u[:-1])
+        count += 1
+
+
+@pytest.mark.parametrize("stepper", [in_place_stencil, from_a_copy, until_it_is_low])
+def test_many_steps_on_a_large_array_take_turns_in_two_buffers(stepper):
+    def arguments():
+        return np.random.default_rng(0).random((300, 200)), 11
+
+    assert "double_buffer(" in lf.jit(stepper).explain(*arguments())
+    assert_agrees(stepper, arguments)
