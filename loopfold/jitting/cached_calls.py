@@ -15,6 +15,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from loopfold.adt import (
     OPERATORS,
+    Call,
     Const,
     DType,
     Expr,
@@ -27,6 +28,8 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.intervals import LARGEST_SIZE
+from loopfold.adt.library import may_raise
+from loopfold.adt.nesting import statements_in
 from loopfold.backends import Kernel, devices, memory
 from loopfold.tracing import guards, results
 from loopfold.tracing.containers import items_of
@@ -71,6 +74,9 @@ def make_entry(
     arrays = [code.argument(param, source) for param, source in params]
     sizes = [code.expression(size) for size in kernel.sizes]
     launch = f"{code.constant(kernel.unchecked)}({_tuple(arrays)}, {_tuple(sizes)})"
+    calls = (s for s in statements_in(traced.program.body) if isinstance(s, Call))
+    # Only Python can tell which of the effects come before an error.
+    reordered |= bool(traced.effects) and any(may_raise(call.function) for call in calls)
     if traced.alarm is None and not reordered:
         code.lines.append(launch)
     else:
@@ -105,6 +111,8 @@ def _no_window(*_: Any) -> NoReturn:
 
 
 def _finished(code: "_Code", traced: Traced) -> Entry:
+    for effect in traced.effects:
+        code.result(effect)
     code.lines += [f"{code.constant(notice.give)}()" for notice in traced.notices]
     return code.returning(code.result(traced.returned))
 
@@ -228,6 +236,8 @@ class _Code:
                 name = self.local(f"{parent}[{key}]")
             case "entry":
                 name = self.local(f"{parent}.get({key}, ABSENT)")
+            case "applied":
+                name = self.local(f"{key}({parent})")
             case "contents":
                 name = self.local("ABSENT")
                 # Python runs no signal handler here, since there is no call and no loop.

@@ -43,7 +43,8 @@ from loopfold.jitting.size_hints import size_class, size_hints, size_limits
 from loopfold.tracing.containers import leaves, map_leaves
 from loopfold.tracing.error_state import watched_errors
 from loopfold.tracing.interruptions import interruptible
-from loopfold.tracing.outside_values import Transparent, users_code
+from loopfold.tracing.object_stand_in import Transparent
+from loopfold.tracing.outside_values import users_code
 from loopfold.tracing.trace_call import Arguments, Traced, Untraceable, trace_call
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.rewrites import Rewrite

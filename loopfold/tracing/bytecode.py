@@ -8,7 +8,11 @@ from typing import Any, Literal
 
 from loopfold.adt import Refusal
 
-Habit = Literal["compares identity", "catches", "reads .type", "inspects types", "formats"]
+Habit = Literal[
+    "compares identity", "catches", "reads .type", "inspects types", "formats", "stores"
+]
+_MASK = "<masked>"
+_STORING = "STORE_SUBSCR DELETE_SUBSCR STORE_SLICE pop popitem remove clear reverse sort update"
 
 
 def untraceable(code: CodeType, outer_cells: frozenset[str] | None = None) -> Refusal | None:
@@ -30,8 +34,8 @@ def _reason(now: dis.Instruction, cells: frozenset[str]) -> str | None:
             return f"it assigns to the global {now.argval}"
         case "STORE_DEREF" | "DELETE_DEREF" if now.argval in cells:
             return f"it assigns to the nonlocal {now.argval}"
-        case "LOAD_ATTR" | "LOAD_METHOD" if now.argval.startswith("__"):
-            return f"the attribute {now.argval} is not traced"
+        case "STORE_ATTR" | "DELETE_ATTR" if now.argval.startswith("__"):
+            return f"it sets the attribute {now.argval}"
         case "MATCH_SEQUENCE" | "MATCH_MAPPING":
             return "a pattern for a sequence or a mapping is not traced"
     return None
@@ -52,6 +56,8 @@ def habits(code: CodeType) -> set[Habit]:
             found.add("inspects types")
         if now.opname.startswith("FORMAT_") or now.argval in ("str", "format"):
             found.add("formats")
+        if now.opname in (storing := _STORING.split()) or now.argval in storing:
+            found.add("stores")
     if any(type(c) is str and "%" in c for c in code.co_consts):
         found.add("formats")
     return found.union(*(habits(c) for c in code.co_consts if isinstance(c, CodeType)))
@@ -70,13 +76,20 @@ def literals(holder: CodeType | tuple[Any, ...]) -> Iterator[Any]:
         yield from literals(value) if isinstance(value, CodeType | tuple) else [value]
 
 
-def without_handlers(code: CodeType) -> CodeType:
-    """The code with no `except` or `finally` ever entered by an error.
+def for_stand_ins(code: CodeType) -> CodeType:
+    """The code with no `except` or `finally` ever entered by an error, and special names masked.
 
     An error on stand-ins may be one that the real values would not cause, so it must end the trace.
+    An attribute such as `__class__` would give away the real thing, or the stand-in's own parts.
     """
-    inner = (without_handlers(c) if isinstance(c, CodeType) else c for c in code.co_consts)
-    return code.replace(co_consts=tuple(inner), co_exceptiontable=b"")
+    inner = (for_stand_ins(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+    names = (f"{_MASK}{name}" if name.startswith("__") else name for name in code.co_names)
+    return code.replace(co_consts=tuple(inner), co_names=tuple(names), co_exceptiontable=b"")
+
+
+def unmasked(text: str) -> str:
+    """A name, or a message, as it would be for the user's own code."""
+    return text.replace(_MASK, "")
 
 
 def _instructions(code: CodeType) -> list[dis.Instruction]:

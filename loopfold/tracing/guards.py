@@ -17,9 +17,10 @@ class Reading:
     others are reached from `parent`: an "attribute", an "item", an "entry" of a dictionary, or the
     "contents" of a cell. Any of these but an item may not be there, and then reads as ABSENT.
     The `key` of a "computed" one is a function and its operands: expressions, or plain numbers.
+    That of an "applied" one is a function of the parent.
     """
 
-    how: Literal["input", "fixed", "attribute", "item", "entry", "contents", "computed"]
+    how: Literal["input", "fixed", "attribute", "item", "entry", "contents", "computed", "applied"]
     key: Any
     parent: Reading | None = None
     label: str = ""

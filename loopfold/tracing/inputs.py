@@ -53,6 +53,12 @@ class Policy:
     """The loops that must work on the very arrays that they start with, and not on copies."""
     unrolled: frozenset[Hashable] = frozenset()
     """The loops that an earlier attempt could not capture."""
+    logs: frozenset[Hashable] = frozenset()
+    """The lists that grow, or are too long to copy."""
+    whole: frozenset[Hashable] = frozenset()
+    """Those of them that an earlier attempt needed all of."""
+    proves_purity: bool = False
+    """Whether the trace is only to show that a cached function has no effects."""
     merge_arrays: bool = False
     """Whether an array that arrives twice is one parameter, as it must be if it is written."""
     identities: bool = False
@@ -88,9 +94,13 @@ class Inputs:
         return self._recording.name("_".join(words))
 
     def number(self, reading: Reading, value: Any, origin: Origin) -> Any:
-        """The stand-in for a Python or NumPy float."""
+        """The stand-in for a Python float or a NumPy scalar."""
         name = self._name_of(reading, origin)
-        if name in self._policy.pinned or not (origin == "argument" or self._policy.general):
+        is_usual = isinstance(value, float | np.float32) and (
+            origin == "argument" or self._policy.general
+        )
+        changes = self._policy.earlier.get(path_of(reading)) is CHANGING
+        if name in self._policy.pinned or not (is_usual or changes):
             reading.expected.append(Equals(value))
             return value
         return self._float(reading, value, name, origin)
@@ -110,8 +120,8 @@ class Inputs:
 
     def integer(self, reading: Reading, value: int, origin: Origin) -> Any:
         """The stand-in for a Python int, if it is one that changes from call to call."""
-        key = value if value > 1 else (_path(reading),)  # Sizes are never 0 or 1 by a symbol.
-        changes = self._changes(_path(reading), value) and not self._policy.identities
+        key = value if value > 1 else (path_of(reading),)  # Sizes are never 0 or 1 by a symbol.
+        changes = self.changes(path_of(reading), value) and not self._policy.identities
         if not changes or key in self._policy.pinned or abs(value) > LARGEST_SIZE:
             return None
         if (symbol := self._sizes.get(value)) is None:
@@ -150,7 +160,8 @@ class Inputs:
         symbols.sources[expression(found)] = sources
         return found
 
-    def _changes(self, place: Hashable, value: int) -> bool:
+    def changes(self, place: Hashable, value: int) -> bool:
+        """Whether an integer has been another in an earlier call."""
         self.seen[place] = value
         changes: bool = self._policy.earlier.get(place, value) != value
         self._has_changes |= changes
@@ -184,7 +195,7 @@ class Inputs:
         return tracer_for(self._recording, view)
 
     def _size(self, reading: Reading, axis: int, size: int) -> Expr:
-        policy, changes = self._policy, self._changes((_path(reading), axis), size)
+        policy, changes = self._policy, self.changes((path_of(reading), axis), size)
         leads = axis == 0 and (size == policy.rows or size >= _LONG or policy.general)
         if size < 2 or size in policy.pinned or not (leads or changes):
             return Const(size)
@@ -204,10 +215,10 @@ class Inputs:
         return tuple(map(Const, steps))
 
 
-def _path(reading: Reading) -> Hashable:
+def path_of(reading: Reading) -> Hashable:
     """How a value is reached, in terms that other traces of the function share."""
     key = id(reading.key) if reading.how == "fixed" else reading.key
-    return reading.parent and _path(reading.parent), key
+    return reading.parent and path_of(reading.parent), key
 
 
 def _fault(array: Any) -> str | None:

@@ -54,6 +54,8 @@ def stand_in(recording: Recording, value: Any) -> Any:
         return summed
     if value is np.errstate:
         return functools.partial(_error_state, recording)
+    if value is setattr:
+        return _set_by_name
     if value is hasattr or value is getattr:
         return functools.partial(_by_name, recording, value)
     if not _is_numpy(value):
@@ -84,6 +86,12 @@ def _by_name(recording: Recording, function: Any, target: Any, name: str, *defau
             return hasattr(target.__class__, name)
         refuse(recording, f"the attribute {name} is not traced")
     return function(target, name, *default)
+
+
+def _set_by_name(target: Any, name: str, value: Any, /) -> None:
+    if name.startswith("_") and type(target) in (Tracer, Picked, Number, NumPyName):
+        raise AttributeError(name)
+    setattr(target, name, value)
 
 
 def _is_numpy(value: Any) -> bool:

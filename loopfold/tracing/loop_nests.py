@@ -74,7 +74,7 @@ def read_before_written(operations: Sequence[Operation]) -> set[tuple[Buffer, Bu
             given = (v for v in getattr(operation, "reads", ()) if v.buffer.origin != "local")
             last_read |= {view.buffer: time + 0.5 * bool(outermost.blocks) for view in given}
             for view in operation.targets:
-                if view.buffer.origin == "argument":
+                if view.buffer.origin in ("argument", "captured"):
                     first_write.setdefault(view.buffer, time)
     return {
         (read, written)

@@ -2,59 +2,89 @@
 
 Each value is read here first, noted as a Reading, and replaced by a stand-in. A stand-in can be
 read, and called if it is Python that can be copied in turn. Nothing real can be changed or run
-through one, so a clock, a random generator or a file ends the trace before it is touched.
+through one, so a clock, a random generator or a file ends the trace before it is touched. The one
+exception is a function under `lru_cache`, which is called once it is shown to have no effects.
 """
 
 import copy
+import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from loopfold.adt import Refused
+from loopfold.adt.dtypes import from_numpy
 from loopfold.tracing import known_functions
 from loopfold.tracing.bytecode import (
     Habit,
+    for_stand_ins,
     habits,
     is_unique,
     literals,
+    unmasked,
     untraceable,
-    without_handlers,
 )
-from loopfold.tracing.containers import rebuilt
-from loopfold.tracing.control.desugaring import FLOW
+from loopfold.tracing.changes import Changes, Copy, items_by_key, on_class
+from loopfold.tracing.containers import leaves, map_leaves, rebuilt
+from loopfold.tracing.control.desugaring import FLOW, MADE
 from loopfold.tracing.cupy_names import as_numpy, is_array
 from loopfold.tracing.enums_and_named_tuples import LentClasses
 from loopfold.tracing.guards import ABSENT, Equals, HasKeys, HasLength, HasType, Is, Passes, Reading
 from loopfold.tracing.identities import Identities
-from loopfold.tracing.inputs import Inputs, Origin
-from loopfold.tracing.object_stand_in import ObjectStandIn
+from loopfold.tracing.inputs import Inputs, Origin, Policy, path_of
+from loopfold.tracing.object_stand_in import ObjectStandIn, Super, Transparent, is_callable
 from loopfold.tracing.operations import LibraryCall, operations_in
+from loopfold.tracing.partial_containers import FixedSet, Log
 from loopfold.tracing.plain_data import is_immutable, is_long_long, is_plain_dtype
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sameness import fingerprint, is_numpy_number
+from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.tracer import Tracer, refuse
 
 _MOST_READINGS = 5000
 
 
-class Transparent:
-    """A callable that means the same as its `__wrapped__`, which is traced in its place."""
-
-
 _PLAIN_DESCRIPTORS = (FunctionType, staticmethod, classmethod, MemberDescriptorType, Transparent)
+_LONG_LIST = 1000
+_IMMUTABLE_TYPE = 1 << 8
+_CachedFunction = type(functools.cache(len))
+
+
+@dataclass(frozen=True, slots=True)
+class _Calling:
+    """A call with constants, as the key of a Reading."""
+
+    args: tuple[Any, ...] = field(compare=False)
+    keywords: dict[str, Any] = field(compare=False)
+    key: Hashable
+
+    def __call__(self, function: Any) -> Any:
+        return function(*self.args, **self.keywords)
 
 
 class Outside:
     """Makes the stand-ins of one trace, and keeps the list of what was read."""
 
-    def __init__(self, recording: Recording, inputs: Inputs, identities: bool) -> None:
-        self.recording, self._inputs = recording, inputs
+    def __init__(
+        self, recording: Recording, inputs: Inputs, policy: Policy, rehearse: Callable[..., bool]
+    ) -> None:
+        self.recording, self._inputs, self._policy = recording, inputs, policy
+        self._rehearse = rehearse
+        """Refuses a call that has effects, and says whether it reads anything that may change."""
+        self.changes = Changes(recording)
+        self.logs: set[Hashable] = set()
+        self.whole: set[Hashable] = set()
+        """What this attempt adds to those of the Policy."""
+        self.reads_state = False
+        """Whether it has read anything that a traced function could change."""
+        self._containers: dict[int, tuple[Reading, Any]] = {}
         self.readings: list[Reading] = []
         self.originals: dict[int, list[Reading]] = {}
         """By the `id` of a stand-in, where the real thing is."""
@@ -65,9 +95,9 @@ class Outside:
         self.meets_long_long = False
         self._known: dict[tuple[Any, ...], tuple[Reading, Any]] = {}
         self.habits: set[Habit] = set()
-        self._identities = Identities() if identities else None
-        self._copies: list[tuple[Reading, Any, Hashable]] = []
-        """Those that the function could change, each with its first contents."""
+        self._identities = Identities() if policy.identities else None
+        self._dtypes: list[tuple[Reading, Any, Hashable]] = []
+        """Those whose fields the function could rename, each as it was at first."""
         self._classes = LentClasses()
         self._literals: list[Any] = []
 
@@ -91,6 +121,7 @@ class Outside:
         """The stand-in for a global, a builtin or a module, or ABSENT."""
         if (id(table),) not in self._known:
             self._known[id(table),] = self.note("fixed", table), table
+            self.changes.tables.add(id(table))
         holder, _ = self._known[id(table),]
         return self.read(holder, "entry", name, table.get(name, ABSENT), name, "captured")
 
@@ -112,7 +143,7 @@ class Outside:
             self._stand_ins.append(found)
         return found
 
-    def _type_of(self, value: Any, /) -> Any:
+    def type_of(self, value: Any, /) -> Any:
         """The builtin `type`."""
         kind = value.__class__
         if type(value) is known_functions.NumPyName or not (
@@ -125,15 +156,16 @@ class Outside:
 
     def _stand_in(self, reading: Reading, value: Any, origin: Origin) -> Any:
         kind = type(value)
-        if value is type:
-            reading.expected.append(Is(value))
-            return self._type_of
+        for builtin, ours in self._builtins():
+            if value is builtin:
+                reading.expected.append(Is(value))
+                return ours
         if is_array(value):
             return self._inputs.array(reading, value, origin)
         if issubclass(kind, np.ndarray):
             reading.expected.append(HasType(kind))
             refuse(self.recording, f"{reading.label} is a {kind.__name__}, not a plain ndarray")
-        if kind in (float, np.float32, np.float64):
+        if kind is float or (is_numpy_number(value) and from_numpy(value.dtype)):
             return self._inputs.number(reading, value, origin)
         if self._classes.lend(value):
             reading.expected.append(Is(value))
@@ -143,15 +175,74 @@ class Outside:
             return value
         if is_plain_dtype(value):  # The names of its fields can be changed.
             reading.expected.append(Equals(copy.deepcopy(value)))
-            return self._watched(reading, copy.deepcopy(value))
+            self._dtypes.append((reading, own := copy.deepcopy(value), fingerprint(own)))
+            return own
+        if kind in (set, frozenset) and all(_is_key(key, self._classes) for key in value):
+            reading.expected += [HasType(kind), HasKeys(tuple(value))]
+            return value if kind is frozenset else FixedSet(self.recording, value, reading.label)
         if kind in (tuple, list, dict) or (issubclass(kind, tuple) and self._classes.lend(kind)):
             reading.expected.append(HasType(kind))
-            return self.container(reading, value, origin)
+            return self._shared_container(reading, value, origin)
         given = (each.value for each in self._inputs.found)
         found = known_functions.stand_in(self.recording, as_numpy(value, given))
         by_identity = found is not None or issubclass(kind, type | ModuleType)
         reading.expected.append(Is(value) if by_identity else HasType(kind))
         return ObjectStandIn(self, reading, value, origin) if found is None else found
+
+    def _builtins(self) -> Iterator[tuple[Any, Any]]:
+        yield from ((type, self.type_of), (super, _super), (callable, is_callable))
+        yield dataclasses.replace, self._replace
+
+    def _replace(self, instance: Any, /, **values: Any) -> Any:
+        fields = dataclasses.fields(instance.__class__)
+        plain = len(fields) == len(instance.__class__.__dataclass_fields__)
+        if not (plain and all(each.init for each in fields)):
+            refuse(self.recording, "dataclasses.replace is traced only for plain fields")
+        kept = {f.name: getattr(instance, f.name) for f in fields if f.name not in values}
+        return self.type_of(instance)(**kept, **values)
+
+    def _shared_container(self, reading: Reading, value: Any, origin: Origin) -> Any:
+        """One copy of a list or a dictionary, by however many ways it is reached."""
+        if isinstance(value, tuple):
+            return self.container(reading, value, origin)
+        self.reads_state, path = True, path_of(reading)
+        if id(value) in self._containers:
+            reading.expected.append(Is(self._containers[id(value)][0]))
+        elif type(value) is list and path in self._policy.logs - self._policy.whole:
+            self._containers[id(value)] = reading, self._log(reading, value, origin)
+        elif type(value) is list and len(value) > _LONG_LIST and path not in self._policy.logs:
+            self.logs.add(path)
+            refuse(self.recording, f"{reading.label} is long")
+        else:
+            duplicate = self.container(reading, value, origin)
+            self._containers[id(value)] = reading, duplicate
+            before = items_by_key(duplicate)
+            parts = {key: self._known[reading, "item", key][0] for key in before}
+            self.changes.watch(Copy(reading, value, duplicate, before, parts))
+        return self._containers[id(value)][1]
+
+    def _log(self, reading: Reading, real: list[Any], origin: Origin) -> Log:
+        parts: dict[Any, Reading] = {}
+
+        def part(how: str, key: Any, value: Any, label: str) -> Any:
+            found = self.read(reading, how, key, value, label, origin)
+            parts[key] = self._known[reading, how, key][0]
+            return found
+
+        def item(place: int) -> Any:
+            least = max(-place, place + 1)
+            if len(real) < least:
+                misuse()
+            reading.expected.append(Passes(lambda other: len(other) >= least))
+            return part("item", place, real[place], f"{reading.label}[{place}]")
+
+        def misuse() -> NoReturn:
+            self.whole.add(path_of(reading))
+            refuse(self.recording, f"it needs all of {reading.label}")
+
+        log = Log(lambda: part("applied", len, len(real), f"len({reading.label})"), item, misuse)
+        self.changes.watch(Copy(reading, real, log.added, {}, parts, is_tail=True))
+        return log
 
     def container(
         self, reading: Reading, value: Any, origin: Origin, labels: Sequence[str] = ()
@@ -167,17 +258,13 @@ class Outside:
             self.read(reading, "item", key, value[key], label, origin)
             for key, label in zip(keys, labels, strict=False)
         ]
-        return self._watched(reading, rebuilt(value, items))
-
-    def _watched(self, reading: Reading, duplicate: Any) -> Any:
-        self._copies.append((reading, duplicate, _contents(duplicate)))
-        self.recording.flow.shared.append(duplicate)
-        return duplicate
+        return rebuilt(value, items)
 
     def close(self) -> None:
         """However the function ended, complete the Readings and leave all as it was found."""
         changed = self._classes.undo_changes()
         self.readings += self._classes.readings()
+        self.readings += self.changes.readings(may_undo="stores" in self.habits)
         if self._identities:
             self.readings += self._identities.last_readings(self._literals)
         if "formats" in self.habits and any(map(_gives_numpy_numbers, self._stand_ins)):
@@ -201,34 +288,55 @@ class Outside:
         )
         if (calls or self.recording.alarm) and "catches" in self.habits:
             raise Refused("a `try` could catch an error that depends on an array's values")
-        for reading, duplicate, before in self._copies:
-            if _contents(duplicate) != before:
-                raise Refused(f"it changes the {type(duplicate).__name__} {reading.label}")
+        for reading, dtype, before in self._dtypes:
+            if fingerprint(dtype) != before:
+                raise Refused(f"it changes the dtype {reading.label}")
+        for path, each in self.changes.grown().items():
+            if path in self._policy.whole and self._inputs.changes((path, len), len(each.real)):
+                raise Refused(f"it reads all of {each.reading.label}, which grows on each call")
 
     def attribute(self, owner: Reading, target: Any, name: str, origin: Origin) -> Any:
-        """`target.name`, where reading it runs none of the user's code."""
-        label = f"{owner.label}.{name}"
-        if (obstacle := _obstacle(target, name)) is not None:
+        """`target.name` or ABSENT, where reading it runs none of the user's code."""
+        label, parent, how = f"{owner.label}.{name}", owner, "attribute"
+        self.reads_state |= not isinstance(target, type | ModuleType)
+        if type(on_class(type(target), name)) is functools.cached_property:
+            parent, how = self.note("attribute", "__dict__", owner), "entry"
+            value = vars(target).get(name, ABSENT)
+        elif (obstacle := _obstacle(target, name)) is not None:
             owner.expected.append(Passes(lambda other: _obstacle(other, name) is not None))
             refuse(self.recording, f"{label} {obstacle}")
-        value = getattr(target, name, ABSENT)
-        if self._identities and value is not getattr(target, name, ABSENT):  # As a method is.
-            return self.stand_in(self.note("attribute", name, owner, label), value, origin)
-        found = self.read(owner, "attribute", name, value, label, origin)
-        if found is ABSENT:
-            raise AttributeError(f"{owner.label} has no attribute {name!r}")
-        return found
+        else:
+            value = getattr(target, name, ABSENT)
+            if self._identities and value is not getattr(target, name, ABSENT):  # As a method is.
+                return self.stand_in(self.note("attribute", name, owner, label), value, origin)
+        if (owner, "attribute", name) not in self._known:
+            reading = self.note(how, name, parent, label)
+            self._known[owner, "attribute", name] = reading, self.stand_in(reading, value, origin)
+        self.changes.note_read(owner, target, name, *self._known[owner, "attribute", name])
+        return self._known[owner, "attribute", name][1]
 
-    def of_class(self, target: Any, name: str) -> Any:
-        """The stand-in for a method or a property's getter, as found on the object's class."""
-        kind = type(target)
-        if (id(kind), name) not in self._known:
-            found = getattr(kind, name)
-            reading = self.note("attribute", name, self.note("fixed", kind), name)
-            if type(found) is property:
-                reading, found = self.note("attribute", "fget", reading, name), found.fget
-            self._known[id(kind), name] = reading, self.stand_in(reading, found, "captured")
-        return self._known[id(kind), name][1]
+    def of_class(self, holder: Any, *path: str) -> Any:
+        """The stand-in for what a class has: a method, or a part of one, as a property's getter."""
+        if (id(holder), *path) not in self._known:
+            reading, found = self.note("fixed", holder), holder
+            for name in path:
+                reading = self.note("attribute", name, reading, path[0])
+                found = getattr(found, name)
+            self._known[id(holder), *path] = reading, self.stand_in(reading, found, "captured")
+        return self._known[id(holder), *path][1]
+
+    def rely_on(self, kind: Any, name: str) -> Any:
+        """What a class has under a name, or ABSENT. Each call checks that it still has."""
+        if (id(kind), "relied on", name) not in self._known:
+            found = on_class(kind, name) if isinstance(kind, type) else getattr(kind, name)
+            # To ask a class for what it lacks is slow, so the dictionaries of its bases are asked.
+            bases = kind.__mro__ if isinstance(kind, type) else kind.__self_class__.__mro__
+            for base in (base for base in bases if not base.__flags__ & _IMMUTABLE_TYPE):
+                reading = self.note("entry", name, self.note("fixed", vars(base)))
+                reading.expected.append(Is(vars(base).get(name, ABSENT)))
+            found = found.__func__ if type(found) is staticmethod else found
+            self._known[id(kind), "relied on", name] = self.readings[-1], found
+        return self._known[id(kind), "relied on", name][1]
 
     def callable(self, reading: Reading, target: Any, origin: Origin) -> Callable[..., Any] | None:
         """A copy of a function, a method or a partial, that sees only stand-ins."""
@@ -242,7 +350,27 @@ class Outside:
             return functools.partial(part("__func__"), part("__self__", "self"))
         if type(target) is functools.partial:
             return functools.partial(part("func"), *part("args"), **part("keywords"))
+        if type(target) is _CachedFunction:
+            if self._policy.proves_purity:
+                return functools.cache(lambda *args, **kwargs: part("__wrapped__")(*args, **kwargs))
+            return functools.partial(self._through_cache, reading, target)
         return part("__wrapped__") if isinstance(target, Transparent) else None
+
+    def _through_cache(self, reading: Reading, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Each call asks the real cache, whose answer may be old, or an array that was changed."""
+        reading.expected.append(Is(function))
+        args, kwargs = pinned(args), {name: pinned(x) for name, x in kwargs.items()}
+        args, kwargs = map_leaves(known_functions.unwrapped, (args, kwargs))
+        if not all(is_immutable(x) or type(x) is type for x in leaves((args, kwargs))):
+            refuse(self.recording, f"{reading.label} is cached, and is given more than constants")
+        call = _Calling(args, kwargs, fingerprint((args, tuple(kwargs.items()))))
+        if (reading, "applied", call) in self._known:
+            return self._known[reading, "applied", call][1]
+        written = any(x.view and x.view.buffer.written for x in self._inputs.found)
+        reads_state = self._rehearse(function.__wrapped__, args, kwargs)
+        if reads_state and (written or self.changes.first_change()):
+            refuse(self.recording, f"{reading.label} is cached, and may read what was just changed")
+        return self.read(reading, "applied", call, call(function), reading.label, "captured")
 
     def _copy(self, reading: Reading, function: FunctionType) -> FunctionType:
         code = function.__code__
@@ -263,7 +391,7 @@ class Outside:
             contents = ABSENT if cell == CellType() else cell.cell_contents
             value = self.read(holder, "contents", None, contents, name, "captured")
             cells.append(CellType() if value is ABSENT else CellType(value))
-        code = without_handlers(self.recording.flow.code_for(function))
+        code = for_stand_ins(self.recording.flow.code_for(function))
         twin = FunctionType(code, _Globals(self, function), closure=tuple(cells))
         for name in ("__defaults__", "__kwdefaults__"):
             if defaults := getattr(function, name):
@@ -299,10 +427,17 @@ def _has_other_keys(table: dict[Any, Any]) -> bool:
     return not all(_is_key(key, LentClasses()) for key in table)
 
 
-def _contents(duplicate: Any) -> Hashable:
-    if isinstance(duplicate, np.dtype):
-        return fingerprint(duplicate)
-    return fingerprint(tuple(duplicate.items() if type(duplicate) is dict else duplicate))
+def _super(*args: Any) -> Super:
+    """Like the builtin, it finds its arguments in the method that calls it."""
+    if not args:
+        frame: Any = sys._getframe(1)
+        namespace = frame.f_globals
+        while frame.f_globals is not namespace or MADE in frame.f_code.co_varnames:
+            frame = frame.f_back
+        if not frame.f_code.co_argcount or "__class__" not in frame.f_code.co_freevars:
+            raise RuntimeError("super(): no arguments")
+        args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+    return Super(*args)
 
 
 class _Globals(dict[str, Any]):
@@ -314,7 +449,7 @@ class _Globals(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         for table in (self._function.__globals__, self._function.__builtins__):
-            if (found := self._outside.entry(table, name)) is not ABSENT:
+            if (found := self._outside.entry(table, unmasked(name))) is not ABSENT:
                 return found
         raise KeyError(name)
 

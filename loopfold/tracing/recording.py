@@ -315,8 +315,6 @@ class Recording:
         repeats = not all(target.strides[axis] for axis in moving_axes(target.shape))
         if repeats and self.symbols.at_least(product(target.shape), 2):
             raise Refused("it writes to an array which overlaps itself")
-        if buffer.origin == "captured":
-            raise Refused("it writes to an array that is not one of its arguments")
         self.check_unshared({buffer}, self.loans)
         if buffer.origin == "constant":
             self.make_local(buffer)

@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from loopfold.adt import Expr, Refused
+from loopfold.tracing.changes import Effect, store
 from loopfold.tracing.containers import items_of, leaves
 from loopfold.tracing.control.either import Either, cases_of
 from loopfold.tracing.control.growing import Growing, Rows
+from loopfold.tracing.control.places import UNBOUND
 from loopfold.tracing.guards import Is, Reading
 from loopfold.tracing.inputs import Input
 from loopfold.tracing.layouts import is_dense, order_of, symbolic_strides
-from loopfold.tracing.plain_data import is_immutable, is_plain_enum
+from loopfold.tracing.object_stand_in import Built, attributes_of
+from loopfold.tracing.plain_data import is_constant, is_immutable, is_plain_enum
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import ZERO, Shape, Uncapturable
@@ -87,6 +90,10 @@ class Results:
         self._done: dict[int, Returned] = {}
         """By `id`, so that what is returned twice has one recipe, and is made once."""
         self._alive: list[Any] = []
+        self._verb = "returns"
+        self._waiting: list[Effect] = []
+        self.effects: list[Returned] = []
+        """What a call does after its kernel, to objects from outside and to new ones."""
 
     def _separately(self, returned: Any) -> None:
         """An Out parameter for each returned array, but for an argument changed in place."""
@@ -95,7 +102,7 @@ class Results:
                 continue
             view = view_of(leaf) if type(leaf) is Tracer else as_view(self._recording, leaf)
             buffer, whole = view.buffer, view.index_map is None
-            if not (whole and buffer.origin == "argument" and buffer.written):
+            if not (whole and buffer.origin != "local" and buffer.written):
                 free = (
                     whole
                     and buffer.origin == "local"
@@ -103,20 +110,24 @@ class Results:
                 )
                 self._output(view.buffer if free else self._recording.copy(view).buffer)
 
-    def recipe(self, returned: Any, inputs: Sequence[Input]) -> Returned:
+    def recipe(self, returned: Any, effects: Sequence[Effect], inputs: Sequence[Input]) -> Returned:
         """How to build the value, with arrays that share memory wherever NumPy's would."""
         if self._standalone:
             self._separately(returned)
             return Literal(None)
         self._given = {found.view.buffer: found.reading for found in inputs if found.view}
-        tracers = {id(x): x for x in _parts_of(returned) if type(x) is Tracer}.values()
+        tracers = {id(x): x for x in _parts_of([returned, *effects]) if type(x) is Tracer}.values()
         buffers = [view_of(tracer).buffer for tracer in tracers]
         seen = set(self._given)
         for buffer in buffers:
             (self._shared if buffer in seen else seen).add(buffer)
         for buffer in buffers:
             self._check_unshared(buffer, seen)
-        return self._recipe(returned)
+        found, self._verb = self._recipe(returned), "stores"
+        self._waiting += effects
+        for function, *parts in self._waiting:  # More may join them on the way.
+            self.effects.append(Converted(function, tuple(map(self._recipe, parts))))
+        return found
 
     def _check_unshared(self, returned: Buffer, visible: set[Buffer]) -> None:
         """A copy cannot pass for a view of anything that the caller has."""
@@ -140,6 +151,11 @@ class Results:
             for other in others:  # Nothing says by which of these ways the function got it.
                 other.expected.append(Is(first))
             return first
+        if type(value) is Reading:
+            return value
+        if type(value) is Built:
+            self._waiting += [(store, value, *pair) for pair in attributes_of(value).items()]
+            return Converted(value.__class__.__new__, (Literal(value.__class__),))
         if type(value) is Tracer:
             return self._array(view_of(value))
         if varies(value):
@@ -155,13 +171,13 @@ class Results:
             return Converted(_joined, tuple(map(self._rows, value.parts)))
         if type(value) is Number:
             return expression(value)
-        if is_immutable(value) or is_plain_enum(type(value)):
+        if is_immutable(value) or is_plain_enum(type(value)) or value is UNBOUND:
             return Literal(value)
         if type(value) is Picked:
             raise Refused(UNKNOWN_LENGTH)
         keys = tuple(value) if type(value) is dict else ()
-        if (items := items_of(value)) is None or not all(map(is_immutable, keys)):
-            raise Refused(f"it returns a {type(value).__name__}")
+        if (items := items_of(value)) is None or not all(map(is_constant, keys)):
+            raise Refused(f"it {self._verb} a {value.__class__.__name__}")
         return Collection(type(value), tuple(map(self._recipe, items)), keys)
 
     def _rows(self, part: Any) -> Returned:
@@ -201,12 +217,14 @@ class Results:
         return Output(place, scalar, None if self._lazy else buffer.gaps)
 
 
-def _parts_of(returned: Any) -> Iterator[Any]:
+def _parts_of(returned: Any, met: frozenset[int] = frozenset()) -> Iterator[Any]:
     for leaf in leaves(returned):
         if type(leaf) is Growing:
-            yield from _parts_of([p.array if type(p) is Rows else p for p in leaf.parts])
+            yield from _parts_of([p.array if type(p) is Rows else p for p in leaf.parts], met)
+        elif type(leaf) is Built:
+            yield from () if id(leaf) in met else _parts_of(attributes_of(leaf), met | {id(leaf)})
         else:
-            yield from _parts_of(leaf.held()) if type(leaf) is Either else [leaf]
+            yield from _parts_of(leaf.held(), met) if type(leaf) is Either else [leaf]
 
 
 def _first_that_holds(tests: tuple[bool, ...], *options: Any) -> Any:

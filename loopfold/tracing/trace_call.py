@@ -17,14 +17,15 @@ from loopfold.tracing.control.flow import Flow
 from loopfold.tracing.cupy_names import is_array
 from loopfold.tracing.error_alarm import watch_for_errors
 from loopfold.tracing.error_state import Notice
-from loopfold.tracing.guards import Passes, Reading
-from loopfold.tracing.inputs import Inputs, Policy, Seen
+from loopfold.tracing.guards import Equals, Passes, Reading
+from loopfold.tracing.inputs import CHANGING, Inputs, Policy, Seen, path_of
 from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.layouts import is_ascending
 from loopfold.tracing.loop_nests import Nests, drop_unneeded, largest_nest, read_before_written
 from loopfold.tracing.outside_values import Outside
 from loopfold.tracing.recording import Recording, TooLong
 from loopfold.tracing.results import Results, ResultStyle, Returned
+from loopfold.tracing.sameness import is_numpy_number
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.trial_runs import parameter_names
 from loopfold.tracing.views import Buffer, dense_strides
@@ -59,6 +60,8 @@ class Traced:
     unrolled: tuple[Refusal, ...] = ()
     """Why loops that could have been captured were not."""
     seen: Seen = field(default_factory=dict)
+    effects: tuple[Returned, ...] = ()
+    """What is done after the kernel, such as setting an attribute."""
 
 
 class Untraceable(Refused):
@@ -113,11 +116,19 @@ def trace_call(
     arrays = (x for x in leaves((args, kwargs)) if is_array(x) and x.ndim)
     largest = max(arrays, key=lambda x: x.size, default=None)
     policy = Policy(None if largest is None else len(largest), general, earlier or {})
+    attempt, unrolled = _settled(function, (args, kwargs), policy, results)
+    return attempt.outcome(watched, unrolled)
+
+
+def _settled(
+    function: Callable[..., Any], call: Arguments, policy: Policy, style: ResultStyle
+) -> tuple["_Attempt", tuple[Refusal, ...]]:
+    """The attempt that stands, and why it unrolls the loops that it does."""
     unrolled: list[Refusal] = []
     while True:  # Each round pins or unrolls more, and there is only so much of either.
-        attempt = _Attempt(function, (args, kwargs), policy, results)
+        attempt = _Attempt(function, call, policy, style)
         if (revised := attempt.revised_policy()) == policy:
-            return attempt.outcome(watched, tuple(unrolled))
+            return attempt, tuple(unrolled)
         unrolled += [attempt.refusal()] if revised.unrolled != policy.unrolled else []
         policy = revised
 
@@ -134,7 +145,7 @@ class _Attempt:
         self._recording = recording = Recording()
         recording.reserved, self._inputs = {*names[: len(args)], *kwargs}, Inputs(recording, policy)
         recording.flow = self._flow = Flow(recording, policy, captures=style != "lazy")
-        self._outside = outside = Outside(recording, self._inputs, policy.identities)
+        self._outside = outside = Outside(recording, self._inputs, policy, _rehearse)
         self._results = Results(recording, outside.originals, style)
         if style == "eager":
             recording.symbols.on_each_call = partial(self._inputs.computed, outside.note)
@@ -147,7 +158,10 @@ class _Attempt:
                 returned = copy(*stand_ins, **keywords)
                 outside.finish()
                 self._flow.finish()
-                self._returned = self._results.recipe(returned, self._inputs.found)
+                effects = outside.changes.effects()
+                if effects and (style != "eager" or outside.meets_long_long):
+                    raise Refused(f"it changes {outside.changes.first_change()}")
+                self._returned = self._results.recipe(returned, effects, self._inputs.found)
         except Exception as error:
             recording.failure = recording.failure or error
         finally:
@@ -169,7 +183,27 @@ class _Attempt:
         policy = replace(
             self._policy, pinned=pinned, merge_arrays=merge_arrays, identities=identities
         )
+        policy = self._with_state(policy)
         return self._with_less_capture(failure) if failure and policy == self._policy else policy
+
+    def _with_state(self, policy: Policy) -> Policy:
+        """What this call changes will be different for the next, which the kernel should suit."""
+        outside, symbolic = self._outside, self._policy.earlier
+        numbers = (x for x in outside.changes.replaced() if _holds_a_number(x))
+        return replace(
+            policy,
+            earlier={**symbolic, **dict.fromkeys(map(path_of, numbers), CHANGING)},
+            logs=policy.logs | outside.logs | outside.changes.grown().keys(),
+            whole=policy.whole | outside.whole,
+        )
+
+    def reads_state(self) -> bool:
+        """Whether the function read anything that another could change, having changed nothing."""
+        self.outcome(frozenset(), ())
+        found = self._inputs.found
+        if any(x.view and x.view.buffer.written for x in found):
+            raise Refused("a cached function writes to an array from outside")
+        return self._outside.reads_state or any(x.view and x.view.shape for x in found)
 
     def _with_less_capture(self, failure: Exception) -> Policy:
         """The policy under which the loop that is likeliest to blame is treated more simply."""
@@ -261,7 +295,22 @@ class _Attempt:
             self._outside.meets_long_long,
             nests.lines,
             seen=inputs.seen,
+            effects=tuple(self._results.effects),
         )
+
+
+def _holds_a_number(reading: Reading) -> bool:
+    constants = (x.value for x in reading.expected if isinstance(x, Equals))
+    return any(type(x) in (int, float) or is_numpy_number(x) for x in constants)
+
+
+def _rehearse(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
+    """Refuse a call that has effects. Does it read anything that may change?"""
+    policy = Policy(None, proves_purity=True)
+    try:
+        return _settled(function, (args, kwargs), policy, "standalone")[0].reads_state()
+    except Untraceable as refused:
+        raise Refused(refused.refusal) from None
 
 
 def _parameter(buffer: Buffer, name: str) -> Tensor:

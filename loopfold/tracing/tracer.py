@@ -13,6 +13,7 @@ import numpy as np
 from loopfold.adt import Refused
 from loopfold.adt.index import product
 from loopfold.tracing import array_indexing, dispatch, rearranging, reused_temporaries
+from loopfold.tracing.bytecode import unmasked
 from loopfold.tracing.containers import map_leaves, rebuilt
 from loopfold.tracing.error_state import report_overflowing_literals
 from loopfold.tracing.recording import Recording
@@ -164,7 +165,7 @@ class Tracer(_ArrayStandIn):
             return partial(call, self._recording, _AS_FUNCTION[name], self)
         if name in PROPERTIES:
             return call(self._recording, PROPERTIES[name], self)
-        if hasattr(self.__class__, name):
+        if hasattr(self.__class__, name := unmasked(name)):
             refuse(self._recording, f"the array attribute .{name} is not traced")
         raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
 

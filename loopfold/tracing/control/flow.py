@@ -20,7 +20,7 @@ from loopfold.tracing.control.growing import Growing
 from loopfold.tracing.control.iterables import ITERABLES, Iteration, Steps, made, steps_of, uses_up
 from loopfold.tracing.control.junctions import Junction
 from loopfold.tracing.control.loops import CapturedLoop, Site, Variables
-from loopfold.tracing.control.places import NOTHING, UNBOUND, Place, Snapshot, variables
+from loopfold.tracing.control.places import NOTHING, UNBOUND, Place, Shared, Snapshot, variables
 from loopfold.tracing.control.source import desugared
 from loopfold.tracing.inputs import Policy
 from loopfold.tracing.known_functions import is_builtin, summed, unwrapped
@@ -52,7 +52,7 @@ class Flow:
     def __init__(self, recording: Recording, policy: Policy, captures: bool) -> None:
         self._recording, self._symbols, self._policy = recording, recording.symbols, policy
         self._captures = captures
-        self.shared: list[Any] = []
+        self.shared = Shared()
         """The copies of the containers from outside."""
         self.running: list[Site] = []
         """The captured loops whose bodies are being traced."""
@@ -370,7 +370,7 @@ class Flow:
 
 
 class _Existing:
-    def __init__(self, snapshot: Snapshot, shared: list[Any]) -> None:
+    def __init__(self, snapshot: Snapshot, shared: Shared) -> None:
         self._snapshot, self._shared = snapshot, shared
 
     def __contains__(self, address: object) -> bool:

@@ -14,7 +14,7 @@ from loopfold.adt.index import TRUE
 from loopfold.adt.intervals import Interval, hull
 from loopfold.tracing.containers import items_of, rebuilt
 from loopfold.tracing.control.either import Either, cases_of, chosen, either, kind_of
-from loopfold.tracing.control.places import UNBOUND, Holder, Place, inner_values
+from loopfold.tracing.control.places import UNBOUND, Place, inner_values
 from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import is_dense, moving_axes, order_of
 from loopfold.tracing.operations import Assign, Block, Branch
@@ -83,7 +83,7 @@ class Junction:
             return form_of(view_of(value))
         if type(value) in (list, dict):
             return "items", type(value), tuple(value) if type(value) is dict else len(value)
-        what = "a list that grows" if issubclass(type(value), Holder) else "a function"
+        what = f"a new {value.__class__.__name__}"
         reason = f"{what} is kept from a loop or a branch that the kernel runs"
         raise Uncapturable(UNKNOWN_LENGTH if type(value) is Picked else reason)
 

@@ -29,6 +29,25 @@ class Holder:
         raise NotImplementedError
 
 
+class Shared(Holder):
+    """The places that stand for things outside. One may be met first in a captured body."""
+
+    __slots__ = ("first",)
+
+    def __init__(self) -> None:
+        self.first: list[tuple[Any, dict[Any, Any]]] = []
+        """Each holder, and what it held until the function could change it."""
+
+    def append(self, holder: Any) -> None:
+        """Add a cell, a list or a dictionary."""
+        self.first.append((holder, _contents(holder)))
+
+    def held(self) -> Iterator[Any]:
+        return (holder for holder, _ in self.first)
+
+    __iter__ = held
+
+
 @dataclass(frozen=True, slots=True)
 class Place:
     """A cell, or an item of a list or a dictionary."""
@@ -92,19 +111,21 @@ class Snapshot:
     def __init__(self, roots: Iterable[Any]) -> None:
         self.objects: dict[int, Any] = {}
         self._before: list[tuple[Any, dict[Any, Any]]] = []
-        waiting = list(roots)
+        self._shared, waiting = Shared(), list(roots)
         while waiting:
             if id(value := waiting.pop()) in self.objects or (inner := inner_values(value)) is None:
                 continue
             self.objects[id(value)] = value
             waiting += inner
+            self._shared = value if type(value) is Shared else self._shared
             if type(value) in (CellType, list, dict, set):
                 self._before.append((value, _contents(value)))
+        self._count = len(self._shared.first)
 
     def undo(self, names: Iterable[Place] = ()) -> dict[Place, Any]:
         """Put all back as it was, and give what had been put in its place."""
         changes, named = {}, {place: place for place in names}
-        for holder, before in self._before:
+        for holder, before in (*self._before, *self._shared.first[self._count :]):
             now = _contents(holder)
             changed = [key for key in before if now.get(key, self) is not before[key]]
             if fingerprint(tuple(now)) != fingerprint(tuple(before)) or (
