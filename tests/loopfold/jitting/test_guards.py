@@ -148,19 +148,12 @@ def counts_in_a_global(x):
     return x * CALLS
 
 
-def appends_to_a_list(x):
+def changes_things_and_prints(x):
     LOG.append(1)
-    return x * len(LOG)
-
-
-def writes_to_a_captured_array(x):
     WEIGHTS[0] += 1
-    return x * WEIGHTS
-
-
-def sets_an_attribute(x):
     helper.calls += 1
-    return x * helper.calls
+    print("called")
+    return x * len(LOG) * WEIGHTS * helper.calls
 
 
 def prints(x):
@@ -177,9 +170,7 @@ def catches_an_escape(x):
 
 UNTRACEABLE = [
     counts_in_a_global,
-    appends_to_a_list,
-    writes_to_a_captured_array,
-    sets_an_attribute,
+    changes_things_and_prints,
     prints,
     catches_an_escape,
     lambda x: x + np.random.rand(4),
