@@ -51,6 +51,8 @@ class Policy:
     """The sizes, and the names of other symbols, that an earlier attempt needed the values of."""
     in_place: frozenset[Hashable] = frozenset()
     """The loops that must work on the very arrays that they start with, and not on copies."""
+    peeled: frozenset[Hashable] = frozenset()
+    """The loops whose later steps read a variable that the first step binds."""
     unrolled: frozenset[Hashable] = frozenset()
     """The loops that an earlier attempt could not capture."""
     logs: frozenset[Hashable] = frozenset()

@@ -33,7 +33,7 @@ from loopfold.tracing.bytecode import (
 )
 from loopfold.tracing.changes import Changes, Copy, items_by_key, on_class
 from loopfold.tracing.containers import leaves, map_leaves, rebuilt
-from loopfold.tracing.control.desugaring import FLOW, MADE
+from loopfold.tracing.control.syntax import FLOW, MADE
 from loopfold.tracing.cupy_names import as_numpy, is_array
 from loopfold.tracing.enums_and_named_tuples import LentClasses
 from loopfold.tracing.guards import ABSENT, Equals, HasKeys, HasLength, HasType, Is, Passes, Reading

@@ -14,6 +14,7 @@ from loopfold.adt.refusal import refusing
 from loopfold.backends.binder import Layout
 from loopfold.tracing.containers import leaves
 from loopfold.tracing.control.flow import Flow
+from loopfold.tracing.control.loops import Site
 from loopfold.tracing.cupy_names import is_array
 from loopfold.tracing.error_alarm import watch_for_errors
 from loopfold.tracing.error_state import Notice
@@ -129,7 +130,8 @@ def _settled(
         attempt = _Attempt(function, call, policy, style)
         if (revised := attempt.revised_policy()) == policy:
             return attempt, tuple(unrolled)
-        unrolled += [attempt.refusal()] if revised.unrolled != policy.unrolled else []
+        if any(type(x) is Site for x in revised.unrolled - policy.unrolled):
+            unrolled.append(attempt.refusal())
         policy = revised
 
 
@@ -183,7 +185,7 @@ class _Attempt:
         policy = replace(
             self._policy, pinned=pinned, merge_arrays=merge_arrays, identities=identities
         )
-        policy = self._with_state(policy)
+        policy = self._with_state(replace(policy, unrolled=policy.unrolled | self._flow.short))
         return self._with_less_capture(failure) if failure and policy == self._policy else policy
 
     def _with_state(self, policy: Policy) -> Policy:
@@ -208,6 +210,8 @@ class _Attempt:
     def _with_less_capture(self, failure: Exception) -> Policy:
         """The policy under which the loop that is likeliest to blame is treated more simply."""
         policy, flow, suspects = self._policy, self._flow, list[Any](self._flow.running[-1:])
+        if isinstance(failure, NameError) and {*suspects} - policy.peeled:
+            return replace(policy, peeled=policy.peeled | {*suspects})
         if isinstance(failure, Uncapturable):
             if failure.is_shared and failure.site and failure.site not in policy.in_place:
                 return replace(policy, in_place=policy.in_place | {failure.site})

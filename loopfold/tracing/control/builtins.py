@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import DType, Expr, Refused, cast
+from loopfold.tracing.control.either import cases_of
 from loopfold.tracing.formulas import op
 from loopfold.tracing.python_arithmetic import as_type, finite, whole
 from loopfold.tracing.recording import Recording
+from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import expression, is_python_number, number, pinned
 from loopfold.tracing.tracer import Tracer, view_of
 
@@ -22,6 +24,8 @@ _REAL = {
     "pow": "power",
 }
 _TOTAL = {"fabs": "absolute", **{name: name for name in ("copysign", "isnan", "isinf", "isfinite")}}
+_SUMS_WITH_CARE = bool(sum([1e100, 1.0, -1e100]))
+"""From version 3.12 on, Python sums its own floats more carefully than it adds them."""
 
 
 def _value(recording: Recording, x: Any) -> Expr:
@@ -54,13 +58,15 @@ def _log(recording: Recording, x: Any, *base: Any) -> Any:
     return logs[0] if not base else logs[0] / logs[1]
 
 
-def _extreme(is_max: bool, recording: Recording, *args: Any) -> Any:
-    def better(a: Any, b: Any) -> Any:
-        are_scalars = all(type(x) is Tracer and view_of(x).scalar for x in (a, b))
-        if are_scalars and a.dtype == b.dtype and a.dtype.kind in "iu":
-            return (np.maximum if is_max else np.minimum)(a, b)
-        return recording.flow.choose(b > a if is_max else b < a, lambda: b, lambda: a)
+def _better(is_max: bool, recording: Recording, a: Any, b: Any) -> Any:
+    are_scalars = all(type(x) is Tracer and view_of(x).scalar for x in (a, b))
+    if are_scalars and a.dtype == b.dtype and a.dtype.kind in "iu":
+        return (np.maximum if is_max else np.minimum)(a, b)
+    return recording.flow.choose(b > a if is_max else b < a, lambda: b, lambda: a)
 
+
+def _extreme(is_max: bool, recording: Recording, *args: Any) -> Any:
+    better = partial(_better, is_max, recording)
     if len(args) == 1 and type(args[0]) is Tracer:
         return recording.flow.fold(better, args[0])
     items = list(args[0]) if len(args) == 1 else args
@@ -71,8 +77,7 @@ def _sum(recording: Recording, items: Any, /, start: Any = 0) -> Any:
     if type(items) is Tracer and items.ndim:
         return recording.flow.fold(lambda a, b: a + b, items, start)
     items = [start, *items]
-    # Python sums real floats more carefully than it adds them, from version 3.12 on.
-    if sum([1e100, 1.0, -1e100]) and any(x.__class__ is float for x in items[1:]):
+    if _SUMS_WITH_CARE and any(x.__class__ is float for x in items[1:]):
         return sum(map(pinned, items[1:]), pinned(start))
     return reduce(lambda a, b: a + b, items)
 
@@ -85,6 +90,19 @@ def _until(answer: bool, recording: Recording, items: Any, /) -> Any:
         return any(items) if answer else all(items)
     truths = [recording.flow.truth(item) for item in items]
     return reduce(lambda a, b: a | b if answer else a & b, truths, not answer)
+
+
+def feed(recording: Recording, function: Any, total: Any, item: Any) -> Any:
+    """One step of one of the builtins `ON_SEVERAL`, given its total so far."""
+    if function in (any, all):
+        return recording.flow.truth(item)
+    if function is not sum:
+        return item if total is None else _better(function is max, recording, total, item)
+    if _SUMS_WITH_CARE and any(
+        type(x) is not Tracer and isinstance(x, float) for _, x in cases_of(item)
+    ):
+        raise Uncapturable("Python sums its floats more carefully than a kernel would")
+    return total + item
 
 
 ON_NUMBERS: dict[Any, Callable[..., Any]] = {

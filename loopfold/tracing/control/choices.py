@@ -22,7 +22,6 @@ from loopfold.tracing.control.either import (
 from loopfold.tracing.control.growing import Growing
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import Rule, scalar_if_0d
-from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import number
 from loopfold.tracing.tracer import Tracer
 
@@ -41,8 +40,8 @@ def for_each(
         return args[0].given_to(function._target, *args[1:], **options)
     choice = next((x for x in given if type(x) is Either), None)
     if choice is None:
-        if deep and Growing in map(type, given):
-            raise Uncapturable("this use of a list that a loop appends to is not captured")
+        for growing in (x for x in given if deep and type(x) is Growing):
+            growing.refuse()
         return function(*args, **options)
 
     def call(value: Any) -> Any:

@@ -14,14 +14,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from loopfold.tracing.control import liveness
+from loopfold.tracing.control.comprehensions import as_loops
 from loopfold.tracing.control.exits import RESULT, RUNNING, flags_of, in_scope, without_exits
 from loopfold.tracing.control.liveness import Names, assigned, live_before, mentioned
+from loopfold.tracing.control.syntax import call, cells, get, later, of_flow, put
 
-FLOW, MADE = "<flow>", "<made>"
-"""The global that holds the Flow, and the parameter that marks a lambda as made here."""
 _LEFT_ALONE = (
     *(ast.Try, ast.TryStar, ast.Match, ast.ClassDef, ast.AsyncFunctionDef, ast.Global),
-    *(ast.Yield, ast.YieldFrom, ast.NamedExpr),
+    *(ast.Yield, ast.YieldFrom),
 )
 
 
@@ -43,7 +43,7 @@ class Desugarer(ast.NodeTransformer):
         if not self._accepts(*node.body):
             return node
         outer = self._unsure, self._enclosed
-        body = without_exits(node.body, _flow("nothing"))
+        body = as_loops(without_exits(node.body, of_flow("nothing")))
         constructs = (n for n in in_scope(*body) if isinstance(n, ast.If | ast.For | ast.While))
         self._unsure |= {name for name in assigned(*constructs) if name.isidentifier()}
         self._enclosed = liveness.enclosed(body)
@@ -55,7 +55,11 @@ class Desugarer(ast.NodeTransformer):
         return self.generic_visit(node) if self._accepts(node.body) else node
 
     def _accepts(self, *body: ast.AST) -> bool:
-        accepted = not any(isinstance(n, _LEFT_ALONE) for part in body for n in ast.walk(part))
+        nodes = [node for part in body for node in ast.walk(part)]
+        # In the lambda of an operand that may be skipped, `:=` would bind the lambda's own name.
+        deferred = (n for node in nodes for n in _deferred_in(node))
+        binds = any(isinstance(n, ast.NamedExpr) for part in deferred for n in ast.walk(part))
+        accepted = not (binds or any(isinstance(node, _LEFT_ALONE) for node in nodes))
         self.is_complete &= accepted
         return accepted
 
@@ -77,12 +81,12 @@ class Desugarer(ast.NodeTransformer):
             case ast.With(items, body):
                 return [ast.With([*map(self.generic_visit, items)], self._block(body, live))]  # type: ignore[list-item]
             case ast.Raise():
-                return [ast.If(_call("raises_now"), [statement], [])]
+                return [ast.If(call("raises_now"), [statement], [])]
             case ast.Assert(test, message) if __debug__:
-                failing = ast.If(_call("raises_now"), [ast.Assert(ast.Constant(0), message)], [])
+                failing = ast.If(call("raises_now"), [ast.Assert(ast.Constant(0), message)], [])
                 return self._branch(statement, self._test(test), ([ast.Pass()], [failing]), (), ())
             case ast.AugAssign(ast.Name(name)) if name in self._unsure:
-                check = ast.Assign([ast.Name(name, ast.Store())], self.visit(_get(name)))
+                check = put(statement, self.visit(get(name)), name)
                 return [check, self.generic_visit(statement)]
         return [self.visit(statement)]
 
@@ -90,11 +94,11 @@ class Desugarer(ast.NodeTransformer):
         self, at: ast.stmt, test: ast.expr, arms: Any, scope: Iterable[str], dead: Iterable[str]
     ) -> list[Any]:
         name = f"<arms {id(at)}>"
-        start = _call("branch", test, _cells(scope), _cells(dead))
+        start = call("branch", test, cells(scope), cells(dead))
         return [
-            ast.Assign([ast.Name(name, ast.Store())], start),
-            *(ast.If(_call("takes", _get(name)), arm, []) for arm in arms),
-            ast.Expr(_call("takes", _get(name))),
+            put(at, start, name),
+            *(ast.If(call("takes", get(name)), arm, []) for arm in arms),
+            ast.Expr(call("takes", get(name))),
         ]
 
     def _loop(self, loop: ast.For | ast.While, after: Names) -> ast.stmt:
@@ -114,9 +118,9 @@ class Desugarer(ast.NodeTransformer):
             hint if hint.strip("_") and is_for else "step",
         )
         groups = mentioned(target, *loop.body), changed, needed, after & changed, lists
-        source = self._iterable(loop.iter) if isinstance(loop, ast.For) else _flow("forever")
-        steps = _call(
-            "loop", ast.Constant(site), source, *map(_cells, (*groups, [flags_of(loop).more]))
+        source = self._iterable(loop.iter) if isinstance(loop, ast.For) else of_flow("forever")
+        steps = call(
+            "loop", ast.Constant(site), source, *map(cells, (*groups, [flags_of(loop).more]))
         )
         return ast.For(self.visit(target), steps, self._block(loop.body, between), [])
 
@@ -125,34 +129,30 @@ class Desugarer(ast.NodeTransformer):
         if not isinstance(node, ast.Call) or _name_of(node.func) not in _ITERABLES:
             return self.visit(node)  # type: ignore[no-any-return]
         arguments = [self.visit(node.func), *map(self._iterable, node.args)]
-        call = ast.Call(_flow("iterable"), arguments, [*map(self.visit, node.keywords)])
-        return ast.copy_location(call, node)
+        keywords = [*map(self.visit, node.keywords)]
+        return ast.copy_location(ast.Call(of_flow("iterable"), arguments, keywords), node)
 
     def _test(self, node: ast.expr) -> ast.expr:
         """An expression of which only the truth matters."""
         if isinstance(node, ast.BoolOp):
             return self._lazily(node.op, [self._test(value) for value in node.values])
-        return (
-            ast.copy_location(_call("truth", self.visit(node)), node)
-            if hasattr(node, "lineno")
-            else _call("truth", self.visit(node))
-        )
+        return call("truth", self.visit(node))
 
     def _lazily(self, op: ast.boolop, values: Sequence[ast.expr]) -> ast.expr:
         first, *rest = values
         name = "both" if isinstance(op, ast.And) else "one_of"
-        return _call(name, first, _later(self._lazily(op, rest))) if rest else first
+        return call(name, first, later(self._lazily(op, rest))) if rest else first
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         return self._lazily(node.op, [*map(self.visit, node.values)])
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        arms = (_later(self.visit(arm)) for arm in (node.body, node.orelse))
-        return _call("choose", self._test(node.test), *arms)
+        arms = (later(self.visit(arm)) for arm in (node.body, node.orelse))
+        return call("choose", self._test(node.test), *arms)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         is_not = isinstance(node.op, ast.Not)
-        return _call("denial", self._test(node.operand)) if is_not else self.generic_visit(node)
+        return call("denial", self._test(node.operand)) if is_not else self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         return self._compared(self.visit(node.left), node.ops, [*map(self.visit, node.comparators)])
@@ -162,60 +162,47 @@ class Desugarer(ast.NodeTransformer):
     ) -> ast.expr:
         if len(ops) > 1:  # Each operand is evaluated once, and only if it is reached.
             first, middle = f"<left {len(ops)}>", f"<right {len(ops)}>"
-            links = (_get(first), ops[:1], [_get(middle)]), (_get(middle), ops[1:], rights[1:])
+            links = (get(first), ops[:1], [get(middle)]), (get(middle), ops[1:], rights[1:])
             chain = self._lazily(ast.And(), [self._compared(*link) for link in links])
-            return ast.Call(_later(chain, first, middle), [left, rights[0]], [])
+            return ast.Call(later(chain, first, middle), [left, rights[0]], [])
         match ops[0]:
             case ast.Is():
-                return _call("is_same", left, *rights)
+                return call("is_same", left, *rights)
             case ast.IsNot():
-                return _call("denial", _call("is_same", left, *rights))
+                return call("denial", call("is_same", left, *rights))
             case ast.In():
-                return _call("is_in", left, *rights)
+                return call("is_in", left, *rights)
             case ast.NotIn():
-                return _call("denial", _call("is_in", left, *rights))
+                return call("denial", call("is_in", left, *rights))
         return ast.Compare(left, [*ops], [*rights])
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        node.func = _call("callee", node.func)
+        node.func = call("callee", node.func)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load) and not isinstance(node.slice, ast.Slice | ast.Tuple):
-            return _call("item", node.value, node.slice)
+            return call("item", node.value, node.slice)
         return node
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         is_read = isinstance(node.ctx, ast.Load)
-        return _call("bound", node) if is_read and node.id in self._unsure else node
+        return call("bound", node) if is_read and node.id in self._unsure else node
 
 
 _ITERABLES = ("range", "enumerate", "zip", "reversed", "ndindex", "product", "prange", "xrange")
 
 
+def _deferred_in(node: ast.AST) -> Sequence[ast.AST]:
+    match node:
+        case ast.BoolOp(_, [_, *others]) | ast.Compare(comparators=[_, *others]):
+            return others
+        case ast.IfExp(_, body, orelse):
+            return body, orelse
+    return [node] if isinstance(node, ast.ListComp | ast.GeneratorExp) else []
+
+
 def _name_of(function: ast.expr) -> str:
     return getattr(function, "id", None) or getattr(function, "attr", "")
-
-
-def _get(name: str) -> ast.expr:
-    return ast.Name(name, ast.Load())
-
-
-def _flow(name: str) -> ast.expr:
-    return ast.Attribute(_get(FLOW), name, ast.Load())
-
-
-def _call(name: str, *args: ast.expr) -> ast.expr:
-    return ast.Call(_flow(name), [*args], [])
-
-
-def _later(value: ast.expr, *parameters: str) -> ast.expr:
-    named = [*map(ast.arg, parameters)]
-    arguments = ast.arguments([], named, None, [ast.arg(MADE)], [ast.Constant(None)], None, [])
-    return ast.Lambda(arguments, value)
-
-
-def _cells(names: Iterable[str]) -> ast.expr:
-    return _later(ast.Tuple([*map(_get, sorted(names))], ast.Load()))

@@ -48,12 +48,13 @@ class Either(Holder):
     def _each(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return self._recording.flow.for_each_choice(function, *args, **kwargs)
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def refuse(self, *_: Any) -> NoReturn:
+        """For a use that cannot be made of each alternative."""
         raise Uncapturable("Python needs a value whose type depends on what the kernel computes")
 
-    __class__ = property(_refuse)
-    __bool__ = __index__ = __int__ = __float__ = __complex__ = __hash__ = _refuse
-    __str__ = __repr__ = __format__ = __contains__ = __array__ = _refuse
+    __class__ = property(refuse)
+    __bool__ = __index__ = __int__ = __float__ = __complex__ = __hash__ = refuse
+    __str__ = __repr__ = __format__ = __contains__ = __array__ = refuse
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -3,7 +3,9 @@
 import ast
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from loopfold.tracing.control.syntax import get, put
 
 GOING, RUNNING, RESULT = "<going>", "<running>", "<result>"
 """Whether the next statement runs, whether the function does, and what it returns."""
@@ -39,8 +41,8 @@ def without_exits(body: list[ast.stmt], nothing: ast.expr) -> list[ast.stmt]:
         ]
     first, last = body[0], body[-1]
     body = body if _always_exits(body) else [*body, ast.copy_location(ast.Return(None), last)]
-    start = [_set(first, nothing, RESULT), _set(first, True, GOING, RUNNING)]
-    return [*start, *_block(body, ()), ast.copy_location(ast.Return(_get(RESULT)), last)]
+    start = [put(first, nothing, RESULT), put(first, True, GOING, RUNNING)]
+    return [*start, *_block(body, ()), ast.copy_location(ast.Return(get(RESULT)), last)]
 
 
 def _block(statements: Sequence[ast.stmt], loops: tuple[Flags, ...]) -> list[ast.stmt]:
@@ -62,12 +64,12 @@ def _block(statements: Sequence[ast.stmt], loops: tuple[Flags, ...]) -> list[ast
 def _statement(statement: ast.stmt, loops: tuple[Flags, ...]) -> list[ast.stmt]:
     match statement:
         case ast.Continue():
-            return [_set(statement, False, GOING)]
+            return [put(statement, False, GOING)]
         case ast.Break():
-            return [_set(statement, False, GOING, *loops[-1])]
+            return [put(statement, False, GOING, *loops[-1])]
         case ast.Return(value):
             stopped = [GOING, RUNNING, *(name for flags in loops for name in flags)]
-            return [_set(statement, value, RESULT), _set(statement, False, *stopped)]
+            return [put(statement, value, RESULT), put(statement, False, *stopped)]
         case ast.If(test, body, orelse):
             arms = _block(body, loops), _block(orelse, loops)
             return [ast.copy_location(ast.If(test, *arms), statement)]
@@ -81,15 +83,15 @@ def _statement(statement: ast.stmt, loops: tuple[Flags, ...]) -> list[ast.stmt]:
 def _loop(loop: ast.For | ast.While, loops: tuple[Flags, ...]) -> list[ast.stmt]:
     """A `while` becomes one over its flag, which is set before each step."""
     flags, new = flags_of(loop), copy.copy(loop)
-    new.body = [_set(loop, True, GOING), *_block(loop.body, (*loops, flags))]
-    new.orelse, before = [], [_set(loop, True, *flags)]
+    new.body = [put(loop, True, GOING), *_block(loop.body, (*loops, flags))]
+    new.orelse, before = [], [put(loop, True, *flags)]
     if isinstance(new, ast.While):
         test = ast.IfExp(new.test, ast.Constant(True), ast.Constant(False))
-        before.append(_set(loop, test, flags.more))
+        before.append(put(loop, test, flags.more))
         new.body.append(_if(loop, flags.more, [copy.deepcopy(before[-1])]))
-        new.test = _get(flags.more)
+        new.test = get(flags.more)
     returns = any(isinstance(node, ast.Return) for node in in_scope(*loop.body))
-    after = [_set(loop, _get(RUNNING) if returns else True, GOING)]
+    after = [put(loop, get(RUNNING) if returns else True, GOING)]
     after += [_if(loop, flags.whole, _block(loop.orelse, loops))] if loop.orelse else []
     return [*before, new, *after]
 
@@ -111,14 +113,5 @@ def _always_exits(statements: Sequence[ast.stmt]) -> bool:
     )
 
 
-def _get(name: str) -> ast.expr:
-    return ast.Name(name, ast.Load())
-
-
-def _set(at: ast.stmt, value: Any, *names: str) -> ast.stmt:
-    value = value if isinstance(value, ast.expr) else ast.Constant(value)
-    return ast.copy_location(ast.Assign([ast.Name(n, ast.Store()) for n in names], value), at)
-
-
 def _if(at: ast.stmt, flag: str, body: list[ast.stmt]) -> ast.stmt:
-    return ast.copy_location(ast.If(_get(flag), body, []), at)
+    return ast.copy_location(ast.If(get(flag), body, []), at)

@@ -1,6 +1,6 @@
 """A list that a captured loop appends to, whose items are the rows of a buffer."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
@@ -31,11 +31,11 @@ class Rows(NamedTuple):
 class Growing(Holder):
     """The stand-in for such a list. While the loop runs, only its last item can be read."""
 
-    __slots__ = ("_last", "_recording", "added", "block", "parts")
+    __slots__ = ("_last", "_recording", "_site", "added", "block", "parts")
     is_tracer = True
 
-    def __init__(self, recording: Recording, items: list[Any]) -> None:
-        self._recording, self._last = recording, items[-1:]
+    def __init__(self, recording: Recording, items: list[Any], site: Hashable) -> None:
+        self._recording, self._last, self._site = recording, items[-1:], site
         self.parts = list(items)
         """Items and Rows."""
         self.added: list[Any] | None = None
@@ -45,11 +45,14 @@ class Growing(Holder):
     def held(self) -> Iterable[Any]:
         return self._last, self.parts
 
-    def _refuse(self, *_: Any) -> NoReturn:
-        raise Uncapturable("this use of a list that a loop appends to is not captured")
+    def refuse(self, *_: Any) -> NoReturn:
+        """Have the loop unrolled, so that the list is a real one."""
+        raise Uncapturable("Python needs the items of a list that a loop appends to", self._site)
 
     __class__ = property(lambda _: list)
-    __getattr__ = __iter__ = __setitem__ = __eq__ = __add__ = __radd__ = __repr__ = _refuse
+    __getattr__ = __iter__ = __setitem__ = __eq__ = __add__ = __radd__ = __repr__ = __mul__ = (
+        __rmul__
+    ) = __reversed__ = __contains__ = __delitem__ = __iadd__ = refuse
 
     def append(self, item: Any) -> None:
         """As a list's."""
@@ -66,8 +69,8 @@ class Growing(Holder):
             or type(rows := self.parts[0]) is not Rows
             or self.added is not None
         ):
-            self._refuse()
-        item = rows.array[place] if isinstance(place, int | np.integer) else self._refuse()
+            self.refuse()
+        item = rows.array[place] if isinstance(place, int | np.integer) else self.refuse()
         return (
             Number(self._recording.symbols, self._recording.number_in(view_of(item)))
             if rows.are_numbers
@@ -77,11 +80,11 @@ class Growing(Holder):
     def length(self) -> Any:
         """`len`, which may be symbolic."""
         if self.added is not None:
-            self._refuse()
+            self.refuse()
         return sum(part.array.shape[0] if type(part) is Rows else 1 for part in self.parts)
 
     def __len__(self) -> int:
-        return int(self.length())
+        return self.refuse()
 
     def stacked(self) -> Any:
         """What `numpy.array` makes of it."""
@@ -111,7 +114,7 @@ class Growing(Holder):
         return (
             call(self._recording, function, whole, *args, **options)
             if function in _OF_ARRAYS
-            else self._refuse()
+            else self.refuse()
         )
 
 

@@ -1,6 +1,7 @@
 """What a `for` runs over, as ranges of integers and the item at each."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopfold.adt import Expr, index
+from loopfold.adt import Const, Expr, index
 from loopfold.tracing.containers import leaves
 from loopfold.tracing.known_functions import unwrapped
 from loopfold.tracing.recording import Recording
@@ -36,6 +37,19 @@ class Steps(NamedTuple):
     item: Callable[..., Any]
     first: Expr = ZERO
     """Where the variable starts, so that it reads as the user's does."""
+
+    def constant_count(self) -> int | None:
+        """How many steps there are in all, if every call has as many."""
+        counts = [max(int(n.value), 0) for n in self.counts if isinstance(n, Const)]
+        return math.prod(counts) if counts and len(counts) == len(self.counts) else None
+
+    def after_the_first(self) -> "Steps":
+        """The other steps of a single loop."""
+        counts = tuple(index.subtract(count, 1) for count in self.counts)
+        return Steps(counts, lambda *at: self.item(*(k + 1 for k in at)), index.add(self.first, 1))
+
+
+FOREVER = Steps((), lambda: None)
 
 
 def made(iterable: Any) -> Any:

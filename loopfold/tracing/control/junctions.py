@@ -5,7 +5,7 @@ number, a buffer for an array that a path made, and a tag that says which kind i
 existed before needs only the tag, so it keeps its identity and its views.
 """
 
-from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from loopfold.adt.index import TRUE
 from loopfold.adt.intervals import Interval, hull
 from loopfold.tracing.containers import items_of, rebuilt
 from loopfold.tracing.control.either import Either, cases_of, chosen, either, kind_of
-from loopfold.tracing.control.places import UNBOUND, Place, inner_values
+from loopfold.tracing.control.places import UNBOUND, Place, Snapshot, inner_values
 from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import is_dense, moving_axes, order_of
 from loopfold.tracing.operations import Assign, Block, Branch
@@ -39,12 +39,12 @@ class Junction:
     def __init__(
         self,
         recording: Recording,
-        existing: Container[int],
+        before: Snapshot,
         site: Hashable = None,
         in_place: bool = True,
     ) -> None:
         self.recording, self.site, self.in_place = recording, site, in_place
-        self.home, self._birth, self._existing = recording.block, next(recording.clock), existing
+        self.home, self._birth, self._before = recording.block, next(recording.clock), before
         self.slots: dict[Place, Slot] = {}
         self.buffers: set[Buffer] = set()
         self._moved: list[tuple[Buffer, Buffer]] = []
@@ -70,7 +70,8 @@ class Junction:
             return all(not self.is_inner(c) and self.outlives(v) for c, v in cases_of(value))
         if kind_of(value)[0] == "items":
             return all(map(self.outlives, value))
-        return id(value) in self._existing or inner_values(value) is None
+        is_shared = any(value is each for each in self.recording.flow.shared)
+        return is_shared or id(value) in self._before.objects or inner_values(value) is None
 
     def key(self, value: Any) -> Key:
         """What kind of value this is, to a slot."""
@@ -83,8 +84,9 @@ class Junction:
             return form_of(view_of(value))
         if type(value) in (list, dict):
             return "items", type(value), tuple(value) if type(value) is dict else len(value)
-        what = f"a new {value.__class__.__name__}"
-        reason = f"{what} is kept from a loop or a branch that the kernel runs"
+        if hasattr(type(value), "refuse"):
+            value.refuse()
+        reason = f"a new {value.__class__.__name__} is kept from a loop or a branch"
         raise Uncapturable(UNKNOWN_LENGTH if type(value) is Picked else reason)
 
     def arrive(self, values: Mapping[Place, Any], moves: Iterable[Move] = ()) -> None:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from loopfold.tracing.control.exits import SCOPES, flags_of, in_scope
+from loopfold.tracing.control.syntax import MADE
 
 Names = frozenset[str]
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -22,6 +23,8 @@ def mentioned(*nodes: ast.AST) -> Names:
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 own = mentioned(*(each.target for each in node.generators))
                 found |= inner - own | mentioned(node.generators[0].iter)
+            case ast.FunctionDef(name, _, body) if not name.isidentifier():
+                found |= inner - assigned(*body)
             case _:
                 found |= inner
     return frozenset(found)
@@ -43,7 +46,17 @@ def assigned(*nodes: ast.AST) -> Names:
 
 def enclosed(body: Sequence[ast.stmt]) -> Names:
     """The variables that other functions may read, at any time."""
-    return mentioned(*(n for n in in_scope(*body) if isinstance(n, (*SCOPES, ast.Nonlocal))))
+    found: Names = frozenset()
+    for node in in_scope(*body):
+        match node:
+            # What stands for a comprehension runs at once.
+            case ast.FunctionDef(name, _, inner) if not name.isidentifier():
+                found |= enclosed(inner)
+            case ast.Lambda(arguments) if any(each.arg == MADE for each in arguments.kwonlyargs):
+                pass
+            case ast.FunctionDef() | ast.Lambda() | ast.GeneratorExp() | ast.Nonlocal():
+                found |= mentioned(node)
+    return found
 
 
 def live_before(statements: Sequence[ast.stmt], live: Names) -> Names:

@@ -80,7 +80,7 @@ class CapturedLoop:
             found for place in variables.lists if (found := self._growing(place)) is not None
         ]
         self._before = Snapshot([variables.mentioned, variables.more.holder, recording.flow.shared])
-        self._junction = Junction(recording, recording.flow.existing(self._before), site, in_place)
+        self._junction = Junction(recording, self._before, site, in_place)
         self._ranges = [
             Loop(
                 recording.variable(site.variable, site), steps.first, index.add(steps.first, count)
@@ -94,7 +94,7 @@ class CapturedLoop:
     def _growing(self, place: Place) -> Growing | None:
         """A list that nothing else refers to can be replaced by a stand-in."""
         if type(place.get()) is list and sys.getrefcount(place.get()) == 2:
-            place.set(Growing(self._recording, place.get()))
+            place.set(Growing(self._recording, place.get(), self._site))
         found = place.get()
         return (
             found
@@ -170,6 +170,8 @@ class CapturedLoop:
             values = {p: p.get() for p in (*self._needed, *variables.kept, variables.more)}
             paths.append(_Path(recording.block, values, [g.added or [] for g in self._lists]))
             for place, value in self._before.undo().items():
+                if any(place.holder is table for table in recording.flow.tables):
+                    raise Uncapturable("a loop changes the list that it runs over")
                 if place not in values and place not in variables.changed:
                     # An item of a list, or a helper's nonlocal.
                     self._needed[place], values[place] = None, value
@@ -181,7 +183,8 @@ class CapturedLoop:
 
     def _record(self, body: Block, paths: Sequence[_Path]) -> None:
         recording, junction, more = self._recording, self._junction, self._variables.more
-        stops = not self._ranges or any(path.values[more] is not True for path in paths)
+        flags = more.get(), *(path.values[more] for path in paths)
+        stops = not self._ranges or any(flag is not True for flag in flags)
         if stops:
             self._admit_first(more)
         if any(added for path in paths for added in path.added) and (

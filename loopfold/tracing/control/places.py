@@ -9,7 +9,7 @@ from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodWrapperType
 from typing import Any
 
-from loopfold.tracing.control.desugaring import FLOW
+from loopfold.tracing.control.syntax import FLOW
 from loopfold.tracing.plain_data import is_named_tuple
 from loopfold.tracing.sameness import fingerprint
 from loopfold.tracing.sizes import Uncapturable

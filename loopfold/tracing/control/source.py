@@ -13,7 +13,8 @@ from types import CodeType
 from typing import Any
 
 from loopfold.tracing.control.builtins import NAMES
-from loopfold.tracing.control.desugaring import MADE, Desugarer
+from loopfold.tracing.control.desugaring import Desugarer
+from loopfold.tracing.control.syntax import MADE
 
 _DECIDING = ("POP_JUMP", "JUMP_IF", "FOR_ITER", "IS_OP", "UNARY_NOT", "JUMP_BACKWARD")
 

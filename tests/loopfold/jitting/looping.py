@@ -382,3 +382,27 @@ def narrow_store(x):
 def integer_argument(cache, place):
     cache[:, place] = 0.5**place
     return cache[:, : place + 1].sum(axis=1)
+
+
+@called(*VECTORS)
+def comprehensions(x):
+    n = len(x)
+    steps = np.array([x[i] - x[i - 1] for i in range(n)])
+    dot = sum(x[i] * x[n - 1 - i] for i in range(n) if i % 3)
+    return steps, dot, any(v > 2.5 for v in x), all(v > -2.5 for v in x), max(v * v for v in x)
+
+
+@called(noise(9) + 4)
+def walrus(x):
+    while (peak := x.max()) > 1:
+        x /= 2
+    return peak
+
+
+@called(counts(6, 6, below=9) * 1.0)
+def pivoting(a):
+    for k in range(len(a) - 1):
+        p = k + np.argmax(np.abs(a[k:, k]))
+        if p != k:
+            a[[k, p]] = a[[p, k]]
+        a[k + 1 :, k:] -= np.outer(a[k + 1 :, k] / a[k, k], a[k, k:])

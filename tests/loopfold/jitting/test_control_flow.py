@@ -1,11 +1,12 @@
 import copy
+import runpy
 
 import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.loopfold.jitting.agreement import assert_same
-from tests.loopfold.jitting.looping import SAMPLES
+from tests.loopfold.jitting.agreement import CountingSchedule, assert_same
+from tests.loopfold.jitting.looping import SAMPLES, VECTORS
 
 
 def outcome(function, args):
@@ -27,3 +28,70 @@ def test_it_compiles_and_means_what_python_does(name):
     jitted = lf.jit(function, strict=True)
     for args in calls:
         assert_same(outcome(jitted, args), outcome(function, args))
+
+
+def size_of(function, *args):
+    return len(str(lf.trace(function, *args).unwrap()).splitlines())
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, (_, calls) in SAMPLES.items() if calls[0][0] is VECTORS[0]]
+)
+def test_the_program_does_not_grow_with_the_steps(name):
+    function, _ = SAMPLES[name]
+    assert size_of(function, np.ones(100)) == size_of(function, np.ones(100_000)) < 300
+
+
+def test_a_few_steps_over_arrays_are_unrolled_and_fuse():
+    def smooth(x):
+        return sum(x[k : len(x) - 8 + k] * (k + 1) for k in range(9))
+
+    assert "kernels: 1," in lf.jit(smooth).explain(np.ones(1000))
+
+
+def test_checks_that_the_sizes_settle_leave_the_loop():
+    def shifted(x, y, count):
+        for i in range(count):
+            x[i] = y[i + 2]
+
+    program = lf.trace(shifted, np.ones(50), np.ones(50), 40).unwrap()
+    assert "assert N >= 42" in str(program)
+    assert "doubt" not in str(program)
+
+
+def test_changing_integers_and_sizes_cost_one_more_kernel():
+    def step(m, t):
+        return m[:, : t % 5 + 2] / (1 - 0.9**t)
+
+    schedule = CountingSchedule()
+    jitted = lf.jit(step, schedule=schedule, strict=True)
+    for t in range(4, 60):
+        assert_same(jitted(m := np.ones((3, 100 + t)), t), step(m, t))
+    assert schedule.count == 2
+
+
+def test_a_function_whose_file_was_edited_keeps_its_meaning(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def f(x):\n    for i in range(len(x)):\n        x[i] += 1\n    return x\n")
+    function = runpy.run_path(str(path))["f"]
+    path.write_text(path.read_text().replace("+= 1", "+= 2"))
+    assert_same(lf.jit(function, strict=True)(np.zeros(9)), np.ones(9))
+
+
+@pytest.mark.parametrize("name", ["continue_and_break", "newton", "sparse_product", "histogram"])
+def test_the_numpy_backend_runs_captured_loops(name):
+    function, calls = SAMPLES[name]
+    jitted = lf.jit(function, backend="numpy", strict=True)
+    for args in calls:
+        assert_same(outcome(jitted, args), outcome(function, args))
+
+
+def test_a_caller_that_asks_for_errors_gets_them_from_inside_a_loop():
+    def reciprocals(x):
+        for i in range(len(x)):
+            x[i] = 1 / x[i]
+
+    jitted = lf.jit(reciprocals, strict=True)
+    for x in (np.arange(1.0, 9), np.arange(-4.0, 4)):
+        with np.errstate(divide="raise"):
+            assert_same(outcome(jitted, (x,)), outcome(reciprocals, (x,)))
