@@ -15,6 +15,7 @@ from loopfold.tracing.rules import as_view, require_room
 from loopfold.tracing.sizes import ONE, ZERO, Symbols
 from loopfold.tracing.symbolic_numbers import Number, as_size, expression, fitting, pinned, varies
 from loopfold.tracing.views import View, axis
+from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.promotion import convert
 
 _FAR = 2**60
@@ -40,7 +41,7 @@ def _bound(recording: Recording, given: Any, size: Expr, low: Expr, high: Expr) 
     symbols = recording.symbols
     place = as_size(given if type(given) is Number else max(-_FAR, min(given, _FAR)))
     place = from_the_start(symbols, place, size)
-    return recording.let(symbols.smaller(symbols.larger(place, low), high))
+    return recording.let(symbols.smaller(symbols.larger(place, low), high), low, high)
 
 
 def _slice(recording: Recording, part: slice, size: Expr) -> tuple[Expr, int, Expr]:
@@ -48,15 +49,15 @@ def _slice(recording: Recording, part: slice, size: Expr) -> tuple[Expr, int, Ex
     step = 1 if part.step is None else operator.index(part.step)
     if step == 0:
         raise ValueError("slice step cannot be zero")
+    low: Expr
     low, high = (ZERO, size) if step > 0 else (Const(-1), index.subtract(size, 1))
-    start, stop = (
-        default if given is None else _bound(recording, given, size, low, high)
-        for given, default in zip(
-            (part.start, part.stop), (low, high)[:: np.sign(step)], strict=True
-        )
-    )
+    first, last = (low, high)[:: np.sign(step)]
+    start = first if part.start is None else _bound(recording, part.start, size, low, high)
+    if type(part.stop) is Number and loads_in(expression(part.stop)):  # Then it never turns back.
+        low, high = (start, high) if step > 0 else (low, start)
+    stop = last if part.stop is None else _bound(recording, part.stop, size, low, high)
     span = index.subtract(stop, start) if step > 0 else index.subtract(start, stop)
-    return start, step, index.ceil_divide(recording.symbols.as_count(span), abs(step))
+    return start, step, index.ceil_divide(recording.count(span), abs(step))
 
 
 def sliced(recording: Recording, view: View, key: Any) -> View:

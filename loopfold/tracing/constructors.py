@@ -54,7 +54,7 @@ def as_shape(recording: Recording, shape: Any) -> Shape:
     sizes = [as_size(as_python_integer(recording, size)) for size in given]
     if not all(recording.symbols.expect_at_least(size, 0) for size in sizes):
         raise ValueError("negative dimensions are not allowed")
-    return tuple(recording.let(recording.symbols.as_count(size)) for size in sizes)
+    return tuple(recording.count(size) for size in sizes)
 
 
 def layout(recording: Recording, order: str | None, rank: int, like: View | None = None) -> Order:
@@ -132,7 +132,7 @@ def _arange(recording: Recording, *args: Any, **options: Any) -> Any:
     if options or len(args) not in (1, 2) or not all(isinstance(x, int) for x in args):
         return evaluate_now(recording, np.arange, *args, **options)
     start, stop = (ZERO, *map(as_size, args))[-2:]
-    count = recording.let(recording.symbols.as_count(index.subtract(stop, start)))
+    count = recording.count(index.subtract(stop, start))
     return recording.compute(DType.I64, (count,), [], lambda at: index.add(at[0], start))
 
 

@@ -197,7 +197,7 @@ class Nests:
         if loop.more is None:
             return [Map(var, start, stop, "serial", body)]
         counter = Tensor(self._recording.name(f"next_{var.name}"), DType.I64)
-        step = _let(Let(var, counter[()]), [If(all_of(in_range(var, start, stop)), body)])
+        step = _let(Let(var, counter[()], all_of(in_range(var, start, stop))), body)
         going.append(OpCall("less", (counter[()], stop)))
         advance = Store(counter, (), counter[()] + 1)
         return [Alloc(counter), Store(counter, (), start), While(all_of(going), [step, advance])]
@@ -229,7 +229,7 @@ def _ordered(store: Store) -> Store:
 
 
 def _let(let: Let, body: list[Stmt]) -> Map:
-    return Map(let.var, let.value, index.add(let.value, 1), "serial", body)
+    return Map(let.var, let.value, index.add(let.value, 1), "serial", [If(let.limits, body)])
 
 
 def _loops(shape: Shape, order: Sequence[int], at: Indices, body: list[Stmt]) -> list[Stmt]:

@@ -111,6 +111,8 @@ class Let(_Step):
 
     var: Var
     value: Expr
+    limits: Expr
+    """A condition on the variable that is sure to hold."""
 
 
 @dataclass(frozen=True, slots=True)

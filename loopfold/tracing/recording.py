@@ -1,8 +1,8 @@
 """The list of what a function did to its arrays."""
 
+import itertools
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import replace
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, Tensor, Var, index
 from loopfold.adt.dtypes import tensor_type_of
 from loopfold.adt.index import FALSE, product
+from loopfold.adt.intervals import ANY_SIZE, LARGEST_SIZE
 from loopfold.tracing.error_state import Notices
 from loopfold.tracing.layouts import elementwise_order, moving_axes, numpy_order, order_of
 from loopfold.tracing.operations import (
@@ -77,7 +78,7 @@ class Recording:
         self.names: set[str] = set()
         self.reserved: set[str] = set()
         """The names that arguments will want."""
-        self.clock = count()
+        self.clock = itertools.count()
         self.buffers: list[Buffer] = []
         self.alarm: View | None = None
         """Whether the kernel has a doubt, so that NumPy must run the call."""
@@ -179,15 +180,36 @@ class Recording:
         self.symbols.varying[var := Var(self.name(hint))] = Varying(next(self.clock), site)
         return var
 
-    def let(self, size: Expr) -> Expr:
-        """A size in the terms that a shape can have: as a variable, if it is read from memory."""
+    def let(self, size: Expr, low: Expr, high: Expr) -> Expr:
+        """A size that lies between two others, as a variable if it is read from memory.
+
+        A shape may hold no Load, and the analyses are far quicker with limits than with a clamp.
+        """
 
         def bind() -> Expr:
-            self.record(Let(var := self.variable("n"), size))
-            self.symbols.frames += (Loop(var, size, index.add(size, 1)),)
+            var, value = self.variable("n"), self._in_a_cell(size)
+            limits = OpCall("greater_equal", (var, low)), OpCall("less_equal", (var, high))
+            self.record(Let(var, value, index.all_of(limits)))
+            self.symbols.frames += (Loop(var, value, index.add(value, 1)), *limits)
             return var
 
-        return self.block.once(size, bind) if loads_in(size) else size
+        return self.block.once((size, low, high), bind) if loads_in(size) else size
+
+    def count(self, number: Expr) -> Expr:
+        """A number of elements, which is zero for a negative number."""
+        return self.let(self.symbols.larger(self.moderate(number), ZERO), ZERO, Const(LARGEST_SIZE))
+
+    def moderate(self, number: Expr) -> Expr:
+        """An integer from memory, made sure to be no larger than the analyses take a size to be."""
+        if not loads_in(number) or self.symbols.stays_within(number, ANY_SIZE):
+            return number
+        self.symbols.expect_within(number, ANY_SIZE)
+        return self._in_a_cell(index.minimum(index.maximum(number, ANY_SIZE.low), ANY_SIZE.high))
+
+    def _in_a_cell(self, number: Expr) -> Expr:
+        held = self._as_cell(self.compute(DType.I64, (), [], lambda _: number), "s")
+        self.symbols.ranges[held] = self.symbols.range_of(number).wrapped(DType.I64)
+        return held
 
     def forget_contents(self) -> None:
         """At the top of a loop's body, any array may have been written by the step before."""

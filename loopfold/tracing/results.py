@@ -236,4 +236,4 @@ def _joined(*lists: list[Any]) -> list[Any]:
 
 
 def _numbers(array: Any) -> Any:
-    return array.tolist()
+    return array.tolist() if array.ndim else array.item()

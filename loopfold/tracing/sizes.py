@@ -14,7 +14,6 @@ from loopfold.adt.intervals import (
     USUAL_SIZE,
     Interval,
     exact_intervals,
-    is_moderate,
     loop_intervals,
 )
 from loopfold.tracing.formulas import op
@@ -177,17 +176,6 @@ class Symbols:
         """The smaller."""
         larger = self.larger(b, a)
         return a if larger is b else b if larger is a else OpCall("minimum", (a, b))
-
-    def as_count(self, number: Expr) -> Expr:
-        """A number of elements or of steps, which is zero for a negative number."""
-        return self.larger(self.moderate(number), ZERO)
-
-    def moderate(self, number: Expr) -> Expr:
-        """An integer from memory, in a form that shows the analyses that it is no huge one."""
-        if not loads_in(number) or is_moderate(number):
-            return number
-        self.expect_within(number, ANY_SIZE)
-        return index.minimum(index.maximum(number, ANY_SIZE.low), ANY_SIZE.high)
 
     def require(self, claim: Expr) -> None:
         """Go on as if a claim held. If it does not, NumPy will run the call."""

@@ -68,7 +68,7 @@ class _Hoister(ast.NodeTransformer):
 
 
 def _shadows(node: Any) -> bool:
-    generators = (node.args[0] if isinstance(node, ast.Call) else node).generators
+    (generators,) = (each.generators for each in getattr(node, "args", [node]))
     return bool(mentioned(generators[0].iter) & mentioned(*(each.target for each in generators)))
 
 

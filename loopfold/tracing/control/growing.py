@@ -156,7 +156,7 @@ def keep_rows(
         raise Uncapturable("a loop appends items that differ in type or in shape")
     each, ((var, start, stop),) = len(steps[0]), ranges
     count, step = (
-        recording.let(recording.symbols.as_count(index.subtract(stop, start))),
+        recording.count(index.subtract(stop, start)),
         index.subtract(var, start),
     )
     rows = junction.new_array(replace(views[0], writeable=True), index.multiply(count, each))

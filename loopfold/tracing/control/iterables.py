@@ -118,7 +118,7 @@ def _range(recording: Recording, *given: Any) -> Steps | None:
         for x in bounds
     ):
         return None
-    start, stop, step = (number(symbols, symbols.moderate(as_size(x))) for x in bounds)
+    start, stop, step = (number(symbols, recording.moderate(as_size(x))) for x in bounds)
     if varies(step):
         symbols.expect_at_least(as_size(abs(step)), 1)
     elif step == 0:
@@ -128,4 +128,4 @@ def _range(recording: Recording, *given: Any) -> Steps | None:
         return Steps((count,), lambda k: start + k, as_size(start))
     span, stride = (stop - start, step) if varies(step) or step > 0 else (start - stop, -step)
     count = -(-span // stride) if varies(step) else (span + stride - 1) // stride
-    return Steps((symbols.moderate(as_size(count)),), lambda k: start + step * k)
+    return Steps((recording.moderate(as_size(count)),), lambda k: start + step * k)

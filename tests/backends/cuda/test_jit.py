@@ -179,7 +179,7 @@ def test_a_cached_call_only_launches(emulated):
 
 
 def test_what_cannot_be_traced_runs_as_cupy(gpu):
-    jitted, x = lf.jit(lambda x: x if x.sum() > 0 else -x), gpu.asarray(-np.ones(3))
+    jitted, x = lf.jit(lambda x: -x[x < 0]), gpu.asarray(-np.ones(3))
     with pytest.warns(lf.FallbackWarning):
         assert jitted(x).get().tolist() == [1, 1, 1]
 
