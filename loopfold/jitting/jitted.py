@@ -165,7 +165,9 @@ class Jitted(Transparent):
             traced = replace(traced, program=traced.program.with_body([]))
         try:
             if self._schedule is None:
-                program = cached_schedule(traced.program, backend, size_hints(traced))
+                program = cached_schedule(
+                    traced.program, backend, size_hints(traced), size_limits(traced)
+                )
             else:
                 program = self._plan(traced, backend, watched)
             kernel = cached_kernel(program, backend)

@@ -18,9 +18,11 @@ from loopfold.jitting.compiling import scheduled
 from loopfold.translators.analyses.verify import verify
 
 
-def cached_schedule(program: Program, backend: str, hints: Mapping[str, int]) -> Program:
+def cached_schedule(
+    program: Program, backend: str, hints: Mapping[str, int], limits: Mapping[str, int]
+) -> Program:
     """A trace under the automatic schedule, without its history."""
-    return remembered(_verified_and_scheduled, program, backend, hints)
+    return remembered(_verified_and_scheduled, program, backend, hints, limits)
 
 
 def cached_kernel(program: Program, backend: str) -> Kernel:
@@ -31,8 +33,10 @@ def cached_kernel(program: Program, backend: str) -> Kernel:
     return linked(program, remembered(_verified_code, bare, target, depends_on=target.machine))
 
 
-def _verified_and_scheduled(program: Program, backend: str, hints: Mapping[str, int]) -> Program:
-    return replace(scheduled(accepted(verify(program)), backend, None, hints), history=())
+def _verified_and_scheduled(
+    program: Program, backend: str, hints: Mapping[str, int], limits: Mapping[str, int]
+) -> Program:
+    return replace(scheduled(accepted(verify(program)), backend, None, hints, limits), history=())
 
 
 def _verified_code(program: Program, target: Target) -> MachineCode:
