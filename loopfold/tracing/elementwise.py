@@ -14,9 +14,9 @@ from loopfold.tracing.operations import Element
 from loopfold.tracing.recording import Recording, check_computable, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE, Shape
-from loopfold.tracing.symbolic_numbers import Number, expression, fitting, pinned, settled
+from loopfold.tracing.symbolic_numbers import Number, expression, fitting, pinned, settled, varies
 from loopfold.tracing.views import Indices, View
-from loopfold.translators.promotion import Weak, apply_ufunc, common_type, convert
+from loopfold.translators.promotion import COMPARISONS, Weak, apply_ufunc, common_type, convert
 
 _INTEGERS = np.arange(2)
 """Older versions of NumPy round integers by returning the very same array."""
@@ -117,6 +117,9 @@ def call_ufunc(
         raise Refused(f"casting={casting!r} is not traced")
     if ufunc is np.power:
         inputs = (inputs[0], settled(inputs[1]))
+    if ufunc in COMPARISONS and any(type(x) is View and x.dtype.kind in "iu" for x in inputs):
+        # Integers are compared by their values, so a Python int need not fit the other's type.
+        inputs = tuple(as_view(recording, x) if varies(x) else x for x in inputs)
     formula = _ufunc_formula(ufunc, dtype, casting)
     if out is None and where is True:
         result = elementwise(recording, formula, *inputs)

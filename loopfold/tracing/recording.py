@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, OpCall, Refused, Tensor, Var, index
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, Tensor, Var, index, transform
 from loopfold.adt.dtypes import tensor_type_of
 from loopfold.adt.index import FALSE, product
 from loopfold.adt.intervals import ANY_SIZE, LARGEST_SIZE
@@ -57,6 +57,15 @@ def check_computable(views: Sequence[View]) -> None:
     for view in views:
         if not view.dtype.computable:
             raise Refused(f"this use of {view.dtype.numpy} is not traced")
+
+
+def _as_a_choice(node: Any) -> Expr | None:
+    match node:
+        case OpCall("minimum" | "maximum" as extreme, (a, b)):
+            return OpCall(
+                "where", (OpCall("less" if extreme == "minimum" else "greater", (a, b)), a, b)
+            )
+    return None
 
 
 def whole_of(buffer: Buffer) -> View:
@@ -207,7 +216,9 @@ class Recording:
         return self._in_a_cell(index.minimum(index.maximum(number, ANY_SIZE.low), ANY_SIZE.high))
 
     def _in_a_cell(self, number: Expr) -> Expr:
-        held = self._as_cell(self.compute(DType.I64, (), [], lambda _: number), "s")
+        # In a loop's bounds, each `minimum` would double the cases that the analyses go through.
+        choices = transform(number, _as_a_choice)
+        held = self._as_cell(self.compute(DType.I64, (), [], lambda _: choices), "s")
         self.symbols.ranges[held] = self.symbols.range_of(number).wrapped(DType.I64)
         return held
 

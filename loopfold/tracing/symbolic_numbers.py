@@ -90,9 +90,13 @@ def settled(value: Any) -> Any:
 
 def fitting(value: Any, dtype: DType) -> Any:
     """A Python int that meets a NumPy type, which must hold it. One that does not is pinned."""
-    if type(value) is not Number or value._expr.dtype is not DType.I64 or dtype.kind not in "iu":
+    if type(value) is not Number or value._expr.dtype is not DType.I64:
         return value
-    return value if value._symbols.expect_within(value._expr, whole_range(dtype)) else pinned(value)
+    # A float32 is reached through a float64, which must not round first.
+    limits = whole_range(dtype) if dtype.kind in "iu" else EXACT if dtype is DType.F32 else None
+    return (
+        value if not limits or value._symbols.expect_within(value._expr, limits) else pinned(value)
+    )
 
 
 def on_each_call(function: Callable[..., Any], *operands: Any) -> Any:

@@ -22,7 +22,7 @@ from loopfold.tracing.control.places import NOTHING, Place, variables
 from loopfold.tracing.control.source import desugared
 from loopfold.tracing.inputs import Policy
 from loopfold.tracing.known_functions import summed, unwrapped
-from loopfold.tracing.operations import Assign, Reduce, Repeat, operations_in
+from loopfold.tracing.operations import Assign, Let, Reduce, Repeat, operations_in
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import (
@@ -113,7 +113,7 @@ class Flow(Branches):
         nests = sum(
             isinstance(x, Assign | Reduce) and any(v.shape for v in x.views) for x in inside
         )
-        is_plain = not any(isinstance(x, Repeat) for x in inside)
+        is_plain = not any(isinstance(x, Repeat | Let) for x in inside)
         if is_plain and 0 < nests * (count := steps.constant_count() or 0) <= _FEW_OPERATIONS:
             self.short.add((site, count))
 
