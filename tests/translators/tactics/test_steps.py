@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
+from loopfold.translators.tactics import limited_schedule
 from tests.loopfold.jitting.agreement import assert_agrees
 from tests.translators.tactics.steppers import STEPPERS, in_place_stencil
 
@@ -87,10 +88,13 @@ def test_only_a_loop_that_is_mostly_library_calls_is_left_to_numpy():
 
 
 def test_a_loop_is_scheduled_again_once_its_arrays_have_grown_manifold(monkeypatch):
-    hints, schedule = [], lf.jitting.jitted.scheduled
-    monkeypatch.setattr(
-        "loopfold.jitting.jitted.scheduled", lambda *args: hints.append(args[3]) or schedule(*args)
-    )
+    hints = []
+
+    def noted(backend, sizes, limits):
+        hints.append(sizes)
+        return limited_schedule(backend, sizes, limits)
+
+    monkeypatch.setattr("loopfold.jitting.compiling.limited_schedule", noted)
     jitted = lf.jit(row_sums, strict=True)
     for rows in (40, 900, 20_000, 100_000, 50):
         np.testing.assert_array_equal(jitted(np.ones((rows, 9))), np.full(rows, 9))
