@@ -9,13 +9,15 @@ import numpy as np
 
 from loopfold.adt import Const, DType, Expr, Refused, index
 from loopfold.tracing.basic_indexing import get_view, set_view, sliced
+from loopfold.tracing.constructors import as_shape
+from loopfold.tracing.containers import map_leaves
 from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
 from loopfold.tracing.formulas import exponent_of, fraction_of, op
 from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import nan_as_worst, reduce_ufunc
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
-from loopfold.tracing.sizes import ONE
+from loopfold.tracing.sizes import ONE, Shape
 from loopfold.tracing.symbolic_numbers import Number, pinned
 from loopfold.tracing.views import View
 
@@ -60,34 +62,45 @@ def _pad(
     constant_values: Any = _ZERO,
 ) -> View:
     view = as_view(recording, array)
-    widths = np.broadcast_to(pinned(pad_width), (view.ndim, 2))
+    # NumPy broadcasts the places of the widths, so that these can stay symbols.
+    given = list[Any]()
+
+    def place_of(width: Any) -> int:
+        given.append(width)
+        return len(given) - 1
+
+    places = map_leaves(place_of, pad_width)
+    if not all(isinstance(width, int | np.integer) for width in given) or bool in map(type, given):
+        raise Refused("pad is fused only for widths that are integers")
+    widths = [
+        as_shape(recording, [given[n] for n in pair])
+        for pair in np.broadcast_to(places, (view.ndim, 2))
+    ]
     if not isinstance(constant_values, int | float):
         raise Refused("pad is fused only with one constant")
-    if widths.dtype.kind != "i" or (widths < 0).any():
-        raise ValueError("the widths of a pad are integers, and not negative")
     shape = tuple(index.add(size, *ends) for size, ends in zip(view.shape, widths, strict=True))
     order = numpy_order(recording.symbols, shape, partial(np.pad, pad_width=1), view)
     if mode != "constant":
         if constant_values is not _ZERO:
             raise ValueError(f"mode {mode!r} takes no constant_values")
-        return recording.copy(_extended(recording, view, widths.tolist(), mode), order)
+        return recording.copy(_extended(recording, view, widths, mode), order)
     padded = recording.empty(view.dtype, shape, order)
     constant, inside = np.array(pinned(constant_values))[()], padded
     # One pair of borders an axis, so that no element is written twice.
-    for along, (size, (before, after)) in enumerate(zip(view.shape, widths.tolist(), strict=True)):
+    for along, (size, (before, after)) in enumerate(zip(view.shape, widths, strict=True)):
         for start, width in ((0, before), (index.add(size, before), after)):
-            set_view(recording, inside.slab(along, start, Const(width)), ..., constant)
+            set_view(recording, inside.slab(along, start, width), ..., constant)
         inside = inside.slab(along, before, size)
     set_view(recording, inside, ..., view)
     return padded
 
 
-def _extended(recording: Recording, view: View, widths: list[list[int]], mode: str) -> View:
+def _extended(recording: Recording, view: View, widths: list[Shape], mode: str) -> View:
     """Padded with the array's own elements, where no edge is wider than the array."""
     view = replace(recording.copy(view), scalar=False)
     for along, (before, after) in enumerate(widths):
         size = view.shape[along]
-        if not recording.symbols.at_least(size, max(before, after) + 1):
+        if not all(recording.symbols.at_least(size, index.add(n, 1)) for n in (before, after)):
             raise Refused("a pad wider than its array is not fused")
         last = index.subtract(size, 1)
         # Where each edge starts in the array, and which way it goes.
@@ -95,10 +108,10 @@ def _extended(recording: Recording, view: View, widths: list[list[int]], mode: s
             "edge": ((0, 0), (last, 0)),
             "wrap": ((index.subtract(size, before), 1), (0, 1)),
             "reflect": ((before, -1), (index.subtract(last, 1), -1)),
-            "symmetric": ((before - 1, -1), (last, -1)),
+            "symmetric": ((index.subtract(before, 1), -1), (last, -1)),
         }[mode]
         pieces = [
-            view.slab(along, start, Const(width), step)
+            view.slab(along, start, width, step)
             for width, (start, step) in zip((before, after), edges, strict=True)
         ]
         view = RULES[np.concatenate](recording, [pieces[0], view, pieces[1]], along)

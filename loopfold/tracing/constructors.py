@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import DType, Refused, index
+from loopfold.adt import Refused
 from loopfold.tracing.containers import map_leaves
 from loopfold.tracing.elementwise import assign
 from loopfold.tracing.layouts import is_ascending, is_dense, order_of
@@ -21,7 +21,7 @@ from loopfold.tracing.rules import (
     scalar_if_0d,
     traces,
 )
-from loopfold.tracing.sizes import ZERO, Shape
+from loopfold.tracing.sizes import Shape
 from loopfold.tracing.symbolic_numbers import Number, as_size, pinned
 from loopfold.tracing.views import Order, View
 from loopfold.translators.promotion import convert
@@ -40,6 +40,8 @@ MAKES_ARRAYS: frozenset[Any] = frozenset(
     ]
 )
 """These are traced even when no argument is."""
+OF_ANY_SIZE: frozenset[Any] = frozenset([np.eye, np.identity, np.linspace])
+"""These are traced when an argument is a symbol. On constants they make a table."""
 
 
 def evaluate_now(recording: Recording, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -90,7 +92,7 @@ def _like(
     a: Any,
     dtype: Any = None,
     order: str = "K",
-    *,
+    subok: bool = True,
     shape: Any = None,
 ) -> View:
     like = as_view(recording, a)
@@ -127,22 +129,13 @@ def _full_like(recording: Recording, a: Any, fill_value: Any, *rest: Any, **opti
     return _like(fill_value, recording, a, *rest, **options)
 
 
-@traces(np.arange)
-def _arange(recording: Recording, *args: Any, **options: Any) -> Any:
-    if options or len(args) not in (1, 2) or not all(isinstance(x, int) for x in args):
-        return evaluate_now(recording, np.arange, *args, **options)
-    start, stop = (ZERO, *map(as_size, args))[-2:]
-    count = recording.count(index.subtract(stop, start))
-    return recording.compute(DType.I64, (count,), [], lambda at: index.add(at[0], start))
-
-
 def astype(
     recording: Recording,
     view: View,
     dtype: Any,
     order: str = "K",
     casting: Any = "unsafe",
-    *,
+    subok: bool = True,
     copy: bool = True,
 ) -> View:
     """`view.astype(dtype)`."""
@@ -168,8 +161,19 @@ RULES[np.astype] = astype
 
 @traces(np.array)
 def _array(
-    recording: Recording, a: Any, dtype: Any = None, *, copy: Any = True, order: str = "K"
+    recording: Recording,
+    a: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: str = "K",
+    subok: bool = False,
+    ndmin: int = 0,
 ) -> Any:
+    if ndmin:
+        view = as_view(recording, _array(recording, a, dtype, copy=copy, order=order))
+        added = (None,) * (ndmin - view.ndim)
+        return RULES[operator.getitem](recording, view, added) if added else view
     if not holds_view(a) and not (type(a) is Number and dtype is None):
         return evaluate_now(recording, np.array, a, dtype, copy=copy, order=order)
     view = as_view(recording, a)
@@ -184,8 +188,18 @@ def _array(
 
 
 @traces(np.asarray, np.asanyarray)
-def _asarray(recording: Recording, a: Any, dtype: Any = None, order: Any = None) -> Any:
-    return _array(recording, a, dtype, copy=None, order=order or "K")
+def _asarray(
+    recording: Recording,
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    copy: Any = None,
+    device: Any = None,
+) -> Any:
+    if device not in (None, "cpu"):
+        raise Refused(f"device={device!r} is not traced")
+    return _array(recording, a, dtype, copy=copy, order=order or "K")
 
 
 def _contiguous(order: str, recording: Recording, a: Any, dtype: Any = None) -> Any:
@@ -197,7 +211,7 @@ RULES[np.asfortranarray] = partial(_contiguous, "F")
 
 
 @traces(np.copy)
-def _copy(recording: Recording, a: Any, order: str = "K") -> Any:
+def _copy(recording: Recording, a: Any, order: str = "K", subok: bool = False) -> Any:
     return _array(recording, a, order=order)
 
 

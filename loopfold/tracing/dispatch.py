@@ -10,6 +10,7 @@ import numpy as np
 from loopfold.adt import DType, Refused
 from loopfold.tracing import (
     composite_functions,
+    counting,
     library_calls,
     masks,
     rearranging,
@@ -19,18 +20,23 @@ from loopfold.tracing import (
 from loopfold.tracing.array_indexing import update_at
 from loopfold.tracing.basic_indexing import set_view
 from loopfold.tracing.containers import leaves
-from loopfold.tracing.elementwise import call_ufunc, elementwise
+from loopfold.tracing.elementwise import as_exponent, call_ufunc, elementwise
 from loopfold.tracing.operations import LibraryCall
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
-from loopfold.tracing.symbolic_numbers import settled
 from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 from loopfold.translators.promotion import apply_ufunc
 
 # Importing these enters their rules.
-__all__ = ["composite_functions", "library_calls", "reshaping_and_joining", "statistics"]
+__all__ = [
+    "composite_functions",
+    "counting",
+    "library_calls",
+    "reshaping_and_joining",
+    "statistics",
+]
 
 _FOR_ANY_TYPE = """astype copy take dot matmul sort argsort cumsum cumprod transpose swapaxes
     moveaxis squeeze flip fliplr flipud reshape ravel diagonal split array_split
@@ -186,7 +192,7 @@ def _on_selections(recording: Recording, ufunc: np.ufunc, /, *args: Any, **optio
 
 def power_operator(recording: Recording, base: Any, exponent: Any, out: Any = None) -> Any:
     """`base ** exponent`, which is not quite `numpy.power`."""
-    exponent, array = settled(exponent), base.view if type(base) is Selection else base
+    exponent, array = as_exponent(base, exponent), base.view if type(base) is Selection else base
     if isinstance(array, View) and type(exponent) in (int, float):
         if array.dtype == DType.BOOL:
             raise Refused("the type of a power of booleans depends on NumPy's version")

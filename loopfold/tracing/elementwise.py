@@ -14,7 +14,15 @@ from loopfold.tracing.operations import Element
 from loopfold.tracing.recording import Recording, check_computable, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE, Shape
-from loopfold.tracing.symbolic_numbers import Number, expression, fitting, pinned, settled, varies
+from loopfold.tracing.symbolic_numbers import (
+    Number,
+    expression,
+    fitting,
+    on_each_call,
+    pinned,
+    settled,
+    varies,
+)
 from loopfold.tracing.views import Indices, View
 from loopfold.translators.promotion import COMPARISONS, Weak, apply_ufunc, common_type, convert
 
@@ -116,7 +124,7 @@ def call_ufunc(
     if casting not in ("same_kind", "unsafe"):
         raise Refused(f"casting={casting!r} is not traced")
     if ufunc is np.power:
-        inputs = (inputs[0], settled(inputs[1]))
+        inputs = (inputs[0], as_exponent(*inputs))
     if ufunc in COMPARISONS and any(type(x) is View and x.dtype.kind in "iu" for x in inputs):
         # Integers are compared by their values, so a Python int need not fit the other's type.
         inputs = tuple(as_view(recording, x) if varies(x) else x for x in inputs)
@@ -140,6 +148,18 @@ def call_ufunc(
         return op("where", convert(mask, DType.BOOL), cast(formula(*operands), old.dtype), old)
 
     return assign(recording, out, masked, where, out, *inputs)
+
+
+def as_exponent(base: Any, exponent: Any) -> Any:
+    """A constant, where one would give a kernel that is faster or has other bits."""
+    is_of_floats = type(base) is View and base.dtype.kind == "f" and base.dtype.computable
+    if is_of_floats and type(exponent) is Number and not varies(exponent):
+        return pinned(exponent) if on_each_call(_has_shortcut, exponent) else exponent
+    return settled(exponent)
+
+
+def _has_shortcut(exponent: float) -> bool:
+    return exponent in (-1, 0, 0.5, 1, 2, 3, 4)
 
 
 def _contents(operand: Any) -> Hashable:

@@ -12,6 +12,7 @@ import numpy as np
 from loopfold.adt.library import UFUNC_METHODS, is_pure_ufunc, named_function
 from loopfold.tracing import constructors
 from loopfold.tracing.containers import leaves
+from loopfold.tracing.ranges import INDEXED
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES
 from loopfold.tracing.symbolic_numbers import Number, expression, pinned, varies
@@ -58,6 +59,8 @@ def stand_in(recording: Recording, value: Any) -> Any:
         return _set_by_name
     if value is hasattr or value is getattr:
         return functools.partial(_by_name, recording, value)
+    if id(value) in INDEXED:
+        return recording.stand_ins.setdefault(id(value), _Indexed(recording, value))
     if not _is_numpy(value):
         return None
     return recording.stand_ins.setdefault(id(value), NumPyName(recording, value))
@@ -116,6 +119,19 @@ def unwrapped(value: Any) -> Any:
     return value._target if type(value) is NumPyName else value
 
 
+class _Indexed:
+    """`numpy.r_`, `numpy.mgrid` or the like."""
+
+    __slots__ = ("_recording", "_target")
+
+    def __init__(self, recording: Recording, target: Any) -> None:
+        self._recording, self._target = recording, target
+
+    def __getitem__(self, key: Any) -> Any:
+        rule = functools.partial(INDEXED[id(self._target)], self._target)
+        return apply(self._recording, rule, key)
+
+
 class NumPyName:
     """One of NumPy's functions or classes, which sees to it that the arrays it makes are traced."""
 
@@ -139,6 +155,7 @@ class NumPyName:
             floats = [x for x in args if type(x) is Number and isinstance(x, float)]
             recording.symbols.hidden.update(map(expression, floats))
             traced = bool(floats)
+        traced |= target in constructors.OF_ANY_SIZE and Number in map(type, given)
         if traced and type(target) is np.ufunc:
             return call_ufunc(recording, target, self._method, *args, **kwargs)
         if traced and is_type:

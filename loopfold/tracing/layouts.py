@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, Expr, index
+from loopfold.adt import Const, Expr, OpCall, fold, index
 from loopfold.adt.index import product
 from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols
-from loopfold.tracing.views import Order, View, axes, dense_strides
+from loopfold.tracing.views import Indices, Order, View, axes, compose, dense_strides
+from loopfold.translators.analyses.variables import free_variables
 
 
 def order_of(strides: Sequence[int]) -> Order:
@@ -45,13 +46,28 @@ def symbolic_strides(symbols: Symbols, view: View) -> Shape:
         steps = buffer.tensor.strides or dense_strides(buffer.shape, tuple(sorted(buffer.order)))
     if all(isinstance(step, Const) for step in steps):
         return tuple(map(Const, view.strides))
-    # Only `reshape` makes a map that is not linear, and it pins the sizes that the steps have.
-    factors = [index.terms(place) for place in view.index_map or own]
-    pairs = list(zip(factors, steps, strict=True))
-    return tuple(
-        index.add(*(index.multiply(terms.get(axis, 0), step) for terms, step in pairs))
-        for axis in own
-    )
+    places = view.index_map or own
+
+    def offset(at: Indices) -> Expr:
+        parts = zip(compose(places, at), steps, strict=True)
+        return index.add(*(index.multiply(_folded(place), step) for place, step in parts))
+
+    def stride(axis: Expr) -> Expr:
+        terms = [index.terms(place) for place in places]
+        if all(part is axis or axis not in free_variables(part) for each in terms for part in each):
+            return index.add(*map(index.multiply, (each.get(axis, 0) for each in terms), steps))
+        # A `reshape` divides its index. The view is strided all the same, so one step tells.
+        first, second = (offset(tuple(n if a is axis else ZERO for a in own)) for n in (ZERO, ONE))
+        return index.subtract(second, first)
+
+    return tuple(map(stride, own))
+
+
+def _folded(place: Expr) -> Expr:
+    def node(each: Expr, operands: list[Expr]) -> Expr:
+        return index.tidy(OpCall(each.op, tuple(operands))) if isinstance(each, OpCall) else each
+
+    return fold(place, node)
 
 
 def is_dense(symbols: Symbols, view: View, order: Order) -> bool:

@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import DType, Expr, Refused
+from loopfold.adt import OPERATORS, DType, Expr, Refused
 from loopfold.tracing.basic_indexing import is_integer, set_view, sliced, stored
 from loopfold.tracing.constructors import astype
 from loopfold.tracing.elementwise import assign, check_fits
 from loopfold.tracing.formulas import op
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.rules import RULES, as_view
+from loopfold.tracing.rules import RULES, as_python_integer, as_view
+from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 from loopfold.translators.promotion import convert
 
 BY_ELEMENT = (np.where, np.clip, np.round, np.around, np.astype, np.copy, np.nan_to_num)
 TOTALS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)
+_EXTREMES = {np.min: "minimum", np.amin: "minimum", np.max: "maximum", np.amax: "maximum"}
 
 
 def is_mask(part: Any) -> bool:
@@ -106,8 +108,30 @@ def by_element(rule: Callable[..., Any], recording: Recording, /, *args: Any, **
 def total(
     function: Any, recording: Recording, /, selection: Any, *rest: Any, **options: Any
 ) -> Any:
-    """A reduction of all that is selected."""
-    if rest or options or function not in TOTALS or type(selection) is not Selection:
+    """A reduction over what is selected."""
+    axis = options.pop("axis", None) if not rest else pinned(rest[0])
+    if (
+        rest[1:]
+        or options
+        or function not in (*TOTALS, *_EXTREMES)
+        or type(selection) is not Selection
+    ):
         raise Refused(UNKNOWN_LENGTH)
-    mask = _spread(recording, selection.mask, selection.view.ndim)
-    return RULES[function](recording, selection.view, where=mask)
+    view, rank = selection.view, selection.mask.ndim
+    if axis is not None and (axis.__class__ is not int or axis != 0 or view.ndim > rank + 1):
+        raise Refused(UNKNOWN_LENGTH)
+    axes, mask = (
+        None if axis is None else tuple(range(rank)),
+        _spread(recording, selection.mask, view.ndim),
+    )
+    if function in TOTALS:
+        return RULES[function](recording, view, axes, where=mask)
+    some = RULES[np.any](recording, RULES[np.broadcast_to](recording, mask, view.shape))
+    recording.doubt((), [some], lambda at: op("logical_not", some.at(at)))  # NumPy raises.
+    worst = OPERATORS[_EXTREMES[function]].identity(view.dtype)  # type: ignore[misc]
+    return RULES[function](recording, view, axes, where=mask, initial=worst)
+
+
+def length(recording: Recording, selection: Selection) -> Any:
+    """How many rows are selected."""
+    return as_python_integer(recording, RULES[np.count_nonzero](recording, selection.mask))

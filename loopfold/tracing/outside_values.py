@@ -79,9 +79,12 @@ class Outside:
         self._rehearse = rehearse
         """Refuses a call that has effects, and says whether it reads anything that may change."""
         self.changes = Changes(recording)
+        recording.namespace = lambda: self.entry(sys.modules, recording.array_class.__module__)
         self.logs: set[Hashable] = set()
         self.whole: set[Hashable] = set()
         """What this attempt adds to those of the Policy."""
+        self.mapped: dict[Reading, Reading] = {}
+        """For the plain view of each `memmap`, the `memmap`."""
         self.reads_state = False
         """Whether it has read anything that a traced function could change."""
         self._containers: dict[int, tuple[Reading, Any]] = {}
@@ -162,9 +165,16 @@ class Outside:
                 return ours
         if is_array(value):
             return self._inputs.array(reading, value, origin)
+        if kind is np.memmap:
+            reading.expected.append(HasType(kind))
+            self.mapped[plain := self.note("applied", np.asarray, reading, reading.label)] = reading
+            return self._inputs.array(plain, np.asarray(value), origin)
         if issubclass(kind, np.ndarray):
             reading.expected.append(HasType(kind))
-            refuse(self.recording, f"{reading.label} is a {kind.__name__}, not a plain ndarray")
+            refuse(
+                self.recording,
+                f"{reading.label} is a {kind.__name__}; pass a plain array in its place",
+            )
         if kind is float or (is_numpy_number(value) and from_numpy(value.dtype)):
             return self._inputs.number(reading, value, origin)
         if self._classes.lend(value):
@@ -282,6 +292,8 @@ class Outside:
         long_long = any(is_long_long(found.value) for found in self._inputs.found)
         if long_long and self.habits & {"compares identity", "inspects types"}:
             raise Refused("it could tell a longlong from the int64 that tracing takes it for")
+        if self.mapped and self.habits & {"compares identity", "inspects types"}:
+            raise Refused("it could tell a memmap from the plain array that tracing takes it for")
         calls = any(
             type(operation) is LibraryCall
             for operation in operations_in(self.recording.root.operations)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from loopfold.adt import DType, Expr, Refused, index
 from loopfold.adt.index import product
@@ -105,6 +106,28 @@ def _broadcast_to(recording: Recording, array: Any, shape: Any) -> View:
     indices = tuple(ZERO if n is ONE else own_axis(added + a) for a, n in enumerate(view.shape))
     strides = [0 if n is ONE else s for n, s in zip(view.shape, view.strides, strict=True)]
     return replace(view.through(sizes, [0] * added + strides, indices), writeable=False)
+
+
+@traces(sliding_window_view)
+def _sliding_windows(
+    recording: Recording, x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False
+) -> View:
+    view, widths = as_array(recording, x), as_shape(recording, window_shape)
+    along = (
+        range(view.ndim)
+        if axis is None
+        else normalize_axis_tuple(pinned(axis), view.ndim, allow_duplicate=True)
+    )
+    if len(along) != len(widths):
+        raise ValueError("window_shape must have a size for each axis")
+    shape, indices = list(view.shape), list(map(own_axis, range(view.ndim)))
+    for n, (each, width) in enumerate(zip(along, widths, strict=True), view.ndim):
+        if not recording.symbols.expect_at_least(shape[each], width):
+            raise ValueError("window shape cannot be larger than input array shape")
+        shape[each] = index.add(index.subtract(shape[each], width), 1)
+        indices[each] = index.add(indices[each], own_axis(n))
+    strides = (*view.strides, *(view.strides[each] for each in along))
+    return replace(view.through((*shape, *widths), strides, tuple(indices)), writeable=False)
 
 
 def crossed(recording: Recording, a: Any, b: Any) -> tuple[View, View]:

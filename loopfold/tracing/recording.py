@@ -76,13 +76,17 @@ def whole_of(buffer: Buffer) -> View:
 class Recording:
     """One run of a function on tracers."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_lazy: bool = False) -> None:
+        self.is_lazy = is_lazy
+        """Whether the program will run later and in pieces, so that it can have no doubt."""
         self.symbols = Symbols(
             lambda condition: self.doubt((), (), lambda _: condition),
             lambda value: self.flow.to_array(value),
         )
         self.flow: Any = None
         """What captures the loops and branches."""
+        self.namespace: Any = None
+        """Gives the stand-in for the module whose arrays these are."""
         self.root = self.block = Block()
         self.names: set[str] = set()
         self.reserved: set[str] = set()
@@ -147,6 +151,8 @@ class Recording:
 
     def doubt(self, shape: Shape, reads: Sequence[View], condition: Element) -> None:
         """Leave the call to NumPy if a condition holds anywhere in a shape."""
+        if self.is_lazy:
+            raise Refused("it needs a check that is not made on dask arrays")
         if self.alarm is None:
             self.alarm = self.empty(DType.BOOL, (), home=self.root)
             self.root.operations.insert(0, Assign(self.alarm, (), lambda _: FALSE))

@@ -110,12 +110,19 @@ class Results:
                 )
                 self._output(view.buffer if free else self._recording.copy(view).buffer)
 
-    def recipe(self, returned: Any, effects: Sequence[Effect], inputs: Sequence[Input]) -> Returned:
+    def recipe(
+        self,
+        returned: Any,
+        effects: Sequence[Effect],
+        inputs: Sequence[Input],
+        mapped: Mapping[Reading, Reading],
+    ) -> Returned:
         """How to build the value, with arrays that share memory wherever NumPy's would."""
         if self._standalone:
             self._separately(returned)
             return Literal(None)
         self._given = {found.view.buffer: found.reading for found in inputs if found.view}
+        self._mapped = mapped
         tracers = {id(x): x for x in _parts_of([returned, *effects]) if type(x) is Tracer}.values()
         buffers = [view_of(tracer).buffer for tracer in tracers]
         seen = set(self._given)
@@ -193,6 +200,10 @@ class Results:
             copied = self._recording.copy(view, order_of(view.strides))
             return self._output(copied.buffer, view.scalar)
         base = self._given.get(buffer) or self._output(buffer, view.scalar)
+        if isinstance(base, Reading) and base in self._mapped:
+            if not plain:
+                raise Refused(f"it {self._verb} a view of the memmap {base.label}")
+            return self._mapped[base]
         if plain:
             return base
         start = view.place((ZERO,) * view.ndim)

@@ -114,7 +114,7 @@ def trace_call(
     `general` keeps more values symbolic, and so do `earlier` calls that had others. The program has
     a doubt wherever NumPy might report one of the `watched` kinds of floating-point error.
     """
-    arrays = (x for x in leaves((args, kwargs)) if is_array(x) and x.ndim)
+    arrays = (x for x in leaves((args, kwargs)) if (is_array(x) or type(x) is np.memmap) and x.ndim)
     largest = max(arrays, key=lambda x: x.size, default=None)
     policy = Policy(None if largest is None else len(largest), general, earlier or {})
     attempt, unrolled = _settled(function, (args, kwargs), policy, results)
@@ -144,7 +144,7 @@ class _Attempt:
         name, (args, kwargs) = getattr(function, "__name__", ""), call
         self._name = name if is_usable_name(name) else "traced"
         self._policy, names = policy, parameter_names(function)
-        self._recording = recording = Recording()
+        self._recording = recording = Recording(is_lazy=style == "lazy")
         recording.reserved, self._inputs = {*names[: len(args)], *kwargs}, Inputs(recording, policy)
         recording.flow = self._flow = Flow(recording, policy, captures=style != "lazy")
         self._outside = outside = Outside(recording, self._inputs, policy, _rehearse)
@@ -163,7 +163,9 @@ class _Attempt:
                 effects = outside.changes.effects()
                 if effects and (style != "eager" or outside.meets_long_long):
                     raise Refused(f"it changes {outside.changes.first_change()}")
-                self._returned = self._results.recipe(returned, effects, self._inputs.found)
+                self._returned = self._results.recipe(
+                    returned, effects, self._inputs.found, outside.mapped
+                )
         except Exception as error:
             recording.failure = recording.failure or error
         finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -12,12 +13,13 @@ import numpy as np
 
 from loopfold.adt import Refused
 from loopfold.adt.index import product
-from loopfold.tracing import array_indexing, dispatch, rearranging, reused_temporaries
+from loopfold.tracing import array_indexing, dispatch, masks, rearranging, reused_temporaries
 from loopfold.tracing.bytecode import unmasked
 from loopfold.tracing.containers import map_leaves, rebuilt
 from loopfold.tracing.error_state import report_overflowing_literals
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import Rule
+from loopfold.tracing.sizes import ONE
 from loopfold.tracing.symbolic_numbers import number
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 
@@ -116,6 +118,33 @@ class Tracer(_ArrayStandIn):
     def shape(self) -> tuple[Any, ...]:
         return tuple(number(self._recording.symbols, size) for size in self._view.shape)
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        recording, old = self._recording, self._view
+        new = view_of(self.reshape(shape))
+        if new.buffer is not old.buffer:
+            raise AttributeError("Incompatible shape for in-place modification")
+        is_given = old.index_map is None and old.buffer.origin in ("argument", "captured")
+        is_lent = any(old.buffer in loan[:2] for loan in recording.loans)
+        if is_given or recording.is_capturing or is_lent:
+            refuse(recording, "it assigns to .shape of an array from outside; use reshape")
+        del recording.stand_ins[old]
+        self._view, recording.stand_ins[new] = new, self
+
+    @property
+    def device(self) -> str:
+        if self._recording.array_class is not np.ndarray:
+            refuse(self._recording, "the device of a CuPy array is not traced")
+        return "cpu"
+
+    def item(self) -> Any:
+        if not self._recording.symbols.expect_equal(product(self._view.shape), ONE):
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        if self._recording.is_lazy or not self._view.dtype.computable:
+            refuse(self._recording, ".item() needs the values of an array")
+        kind = {"b": bool, "f": float}.get(self.dtype.kind, int)
+        return self._recording.flow.callee(kind)(self.reshape(()) if self.ndim else self)
+
     @property
     def size(self) -> Any:
         return number(self._recording.symbols, product(self._view.shape))
@@ -165,6 +194,8 @@ class Tracer(_ArrayStandIn):
             return partial(call, self._recording, _AS_FUNCTION[name], self)
         if name in PROPERTIES:
             return call(self._recording, PROPERTIES[name], self)
+        if name != unmasked(name) == "__array_namespace__":
+            return lambda api_version=None: self._recording.namespace()
         if hasattr(self.__class__, name := unmasked(name)):
             refuse(self._recording, f"the array attribute .{name} is not traced")
         raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
@@ -186,7 +217,7 @@ class Tracer(_ArrayStandIn):
 
 
 class Picked(_ArrayStandIn):
-    """What a mask selects from an array. It has no length, so little can be done with it."""
+    """What a mask selects from an array. Only the kernel knows its length."""
 
     __slots__ = ()
     _view: Selection
@@ -198,6 +229,24 @@ class Picked(_ArrayStandIn):
     @property
     def dtype(self) -> np.dtype[Any]:
         return self._view.view.dtype.numpy
+
+    @property
+    def ndim(self) -> int:
+        return self._view.view.ndim - self._view.mask.ndim + 1
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        others = self._view.view.shape[self._view.mask.ndim :]
+        return self.length(), *(number(self._recording.symbols, size) for size in others)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    def length(self) -> Any:
+        if self._recording.is_lazy:
+            refuse(self._recording, UNKNOWN_LENGTH)
+        return apply(self._recording, masks.length, self)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("astype", "copy", *_AS_FUNCTION):

@@ -5,6 +5,7 @@ import math
 import sys
 import warnings
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,6 +30,15 @@ from loopfold.tracing.symbolic_numbers import Number, pinned
 from loopfold.tracing.views import UNKNOWN_LENGTH, View
 
 CALLED = {named_function(name): name for name in sorted(SHAPED_BY_OPERANDS)}
+_TELL_UNIT_AXES = ("cov", "corrcoef")
+_KEEPERS = """cov corrcoef einsum tensordot inner vdot dot trace cross median nanmedian percentile
+    quantile nanpercentile nanquantile average ptp interp searchsorted digitize isin gradient
+    trapezoid polyval unwrap nancumsum select sum prod mean std var min max where clip angle sinc i0
+    linalg.cholesky linalg.inv linalg.solve linalg.det linalg.slogdet linalg.eigh linalg.eigvalsh
+    linalg.pinv linalg.norm"""
+_KEEP_SIZES = {*_KEEPERS.split(), *(x for x in SHAPED_BY_OPERANDS if x.startswith("fft."))}
+"""The functions for which no size of a result is the least or the difference of the operands'."""
+_SMALL = 4
 _MOST_MODEL_BYTES = 2**28
 _SHAPING = """axis axes axis1 axis2 source destination shape new_shape s n N k num reps repeats
     obj bins pad_width offset deg count ind indices_or_sections start dims"""
@@ -99,15 +109,20 @@ class _Operands:
         if self._known(view):
             model = self._recording.constants[view.buffer].view()
         else:
-            symbols = self._recording.symbols
-            shape = [symbols.pin(size) for size in view.shape]
-            if math.prod(shape) * view.dtype.itemsize > _MOST_MODEL_BYTES:
-                raise Refused(f"an operand of {self._name} is too large for a trial run")
-            is_dense(symbols, view, order_of(view.strides))  # The model's gaps must stay true.
-            model = model_of(symbols, view, shape, fill)
-            if self._name.startswith("linalg.") and view.ndim > 1:  # Not singular.
-                model[...] = np.eye(*model.shape[-2:])
+            model = self.of_shape(view, [*map(self._recording.symbols.pin, view.shape)], fill)
         model.flags.writeable = False
+        return model
+
+    def of_shape(self, view: View, shape: Sequence[int], fill: int = 1) -> Any:
+        """An array of the view's type and order."""
+        symbols = self._recording.symbols
+        if math.prod(shape) * view.dtype.itemsize > _MOST_MODEL_BYTES:
+            raise Refused(f"an operand of {self._name} is too large for a trial run")
+        if not symbols.varies(*view.shape):
+            is_dense(symbols, view, order_of(view.strides))  # The model's gaps must stay true.
+        model = model_of(symbols, view, shape, fill)
+        if self._name.startswith("linalg.") and view.ndim > 1:  # Not singular.
+            model[...] = np.eye(*model.shape[-2:])
         return model
 
     def run(self, models: Sequence[Any]) -> Any:
@@ -138,12 +153,15 @@ def parameter_names(function: Any) -> list[str]:
 
 
 def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -> Any:
-    """A Call to one of the library's functions. The sizes of its operands become constants."""
+    """A Call to one of the library's functions. The sizes of its operands may become constants."""
     if name == "where":
         args = (*args[:1], *typed_literals(recording, args[1:]))
         if len(args) == 1:
             raise Refused(UNKNOWN_LENGTH)
     operands = _Operands(recording, name, args, options)
+    if name in _KEEP_SIZES and not options.get("optimize"):
+        with suppress(ArithmeticError, LookupError, TypeError, ValueError):
+            return _by_miniature(name, recording, operands)
     try:
         example = operands.run(models := [operands.model(view, 1) for view in operands.views])
     except (IndexError, ValueError):  # As an index, 1 may be out of range.
@@ -159,6 +177,41 @@ def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -
         results = list(map(partial(_result_like, recording), parts, bases))
         recording.call(name, operands.views, results, **operands.attrs())
     return rebuilt(example, results) if several else results[0]
+
+
+def _by_miniature(name: str, recording: Recording, operands: _Operands) -> Any:
+    """A Call that serves any sizes, if two small runs show which of them its results have."""
+    symbols = recording.symbols
+    sizes = dict.fromkeys(size for view in operands.views for size in view.shape)
+    if symbols.varies(*sizes) and name in _TELL_UNIT_AXES:
+        raise Refused(f"the rank of the result of {name} may vary")
+    large = [n for n in sizes if symbols.varies(n) or symbols.at_least(n, _SMALL)]
+    trials = [{n: first + k for k, n in enumerate(large)} for first in (_SMALL, _SMALL + 3)]
+    examples = []
+    for trial in trials:
+        models = [
+            operands.of_shape(view, [trial.get(n) or symbols.pin(n) for n in view.shape])
+            for view in operands.views
+        ]
+        examples.append(parts := leaves(example := operands.run(models)))
+        if any(_base_of(part, operands.views, models) for part in parts) or not all(
+            isinstance(part, np.ndarray | np.generic) and _has_no_gaps(part) for part in parts
+        ):
+            raise Refused(f"{name} gives a view")
+    meanings = {(trials[0][n], trials[1][n]): n for n in large}
+    results = []
+    for one, other in zip(*examples, strict=True):
+        pairs = zip(one.shape, other.shape, strict=True)
+        shape = tuple(Const(a) if a == b else meanings[a, b] for a, b in pairs)
+        result = recording.empty(element_type(one.dtype), shape, order_of(one.strides))
+        result.buffer.owned = one.flags.owndata
+        results.append(replace(result, scalar=isinstance(one, np.generic)))
+    recording.call(name, operands.views, results, **operands.attrs())
+    return rebuilt(example, results) if isinstance(example, tuple | list) else results[0]
+
+
+def _has_no_gaps(part: Any) -> bool:
+    return bool(part.size and part.transpose(order_of(part.strides)).flags.c_contiguous)
 
 
 def _base_of(part: Any, views: list[View], models: list[Any]) -> tuple[View, Any] | None:
