@@ -64,6 +64,7 @@ class Refusal:
     line: int | None = None
     column: int | None = None
     """Where in a text the cause lies, counted from 1."""
+    file: str | None = None
 
     def __str__(self) -> str:
         place = ", ".join(
@@ -71,6 +72,7 @@ class Refusal:
             for label, number in (("line", self.line), ("column", self.column))
             if number is not None
         )
+        place = f"{self.file}, {place}" if self.file and place else place
         return ": ".join(
             str(part) for part in (self.step, place, self.reason, self.witness) if part
         )

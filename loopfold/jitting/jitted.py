@@ -208,7 +208,7 @@ class Jitted(Transparent):
             return
         code = users_code(self.__wrapped__)
         if refusal.line is None and code is not None:
-            refusal = replace(refusal, line=code.co_firstlineno)
+            refusal = replace(refusal, line=code.co_firstlineno, file=code.co_filename)
         if self._strict:
             raise Refused(replace(refusal, step=f"jit of {self._name}"))
         self._warned = True

@@ -23,7 +23,7 @@ def untraceable(code: CodeType, outer_cells: frozenset[str] | None = None) -> Re
         reason = _reason(instruction, cells)
         if reason is not None:
             line = instruction.positions and instruction.positions.lineno
-            return Refusal(reason=reason, line=line or code.co_firstlineno)
+            return Refusal(reason=reason, line=line or code.co_firstlineno, file=code.co_filename)
     inner = (untraceable(c, cells) for c in code.co_consts if isinstance(c, CodeType))
     return next(filter(None, inner), None)
 

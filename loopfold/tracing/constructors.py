@@ -40,7 +40,7 @@ MAKES_ARRAYS: frozenset[Any] = frozenset(
     ]
 )
 """These are traced even when no argument is."""
-OF_ANY_SIZE: frozenset[Any] = frozenset([np.eye, np.identity, np.linspace])
+OF_ANY_SIZE: frozenset[Any] = frozenset([np.eye, np.identity, np.linspace, np.tile, np.repeat])
 """These are traced when an argument is a symbol. On constants they make a table."""
 
 

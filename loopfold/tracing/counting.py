@@ -58,7 +58,7 @@ def _bincount(recording: Recording, x: Any, /, weights: Any = None, minlength: A
     if weights is None:
         return _tally(recording, count, DType.I64, places, lambda _: ONE)
     terms, (length,) = as_view(recording, weights), places.shape
-    if terms.ndim != 1 or not symbols.expect_equal(*terms.shape, length):
+    if terms.ndim != 1 or not symbols.expect_equal(terms.shape[0], length):
         raise ValueError("the weights and the items of bincount differ in length")
     if not symbols.expect_at_least(length, 1):  # NumPy then gives integers.
         raise Refused("bincount is not traced for no items")

@@ -390,7 +390,7 @@ class Outside:
             self.note("attribute", name, reading).expected.append(Is(getattr(function, name)))
         self.home = self.home or getattr(users_code(function), "co_filename", None)
         if (refusal := untraceable(code)) is not None:
-            raise Refused(refusal if code.co_filename == self.home else refusal.reason)
+            raise Refused(refusal)
         self.habits |= habits(code)
         self._literals += literals(code)
         self.meets_long_long |= any(map(is_long_long, literals(code)))

@@ -74,7 +74,7 @@ def linspace(
         return evaluate_now(recording, np.linspace, start, stop, num, endpoint, **options)
     kind = element_type(np.result_type(*(x.dtype.numpy for x in arrays), 1.0))
     first, last = (converted(recording, as_view(recording, x), kind) for x in ends)
-    steps = index.subtract(count, bool(endpoint))
+    steps = index.subtract(count, 1 if endpoint else 0)
     span = call_ufunc(recording, np.subtract, last, first)
     step = call_ufunc(recording, np.divide, span, number(recording.symbols, steps))
 

@@ -120,7 +120,7 @@ def _sliding_windows(
     )
     if len(along) != len(widths):
         raise ValueError("window_shape must have a size for each axis")
-    shape, indices = list(view.shape), list(map(own_axis, range(view.ndim)))
+    shape, indices = list(view.shape), list[Expr](map(own_axis, range(view.ndim)))
     for n, (each, width) in enumerate(zip(along, widths, strict=True), view.ndim):
         if not recording.symbols.expect_at_least(shape[each], width):
             raise ValueError("window shape cannot be larger than input array shape")

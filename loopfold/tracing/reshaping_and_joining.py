@@ -164,7 +164,7 @@ def _roll(recording: Recording, a: Any, shift: Any, axis: Any = None) -> View:
     if type(by) is int and symbols.expect_at_least(size, abs(by)):
         cut = index.subtract(size, by) if by > 0 else Const(-by)
     elif by.__class__ is int and symbols.expect_at_least(size, 1):
-        cut = recording.let(symbols.moderate(as_size(-by % number(symbols, size))))
+        cut = recording.let(as_size(-by % number(symbols, size)), ZERO, size)
         symbols.expect_at_least(cut, 0)
         symbols.expect_at_least(size, cut)
     else:

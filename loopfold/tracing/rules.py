@@ -52,7 +52,9 @@ def as_view(recording: Recording, value: Any) -> View:
     if not isinstance(
         value, np.ndarray | np.generic | int | float | complex | list | tuple | range
     ):
-        raise Refused(f"a {type(value).__name__} cannot be traced as an array")
+        raise Refused(
+            f"a {value.__class__.__name__} is used as an array; pass a NumPy array in its place"
+        )
     return recording.constant(pinned(value))
 
 

@@ -1,6 +1,5 @@
 """Tracing a call: run the function on stand-ins, and put the Program together."""
 
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,6 +22,7 @@ from loopfold.tracing.inputs import CHANGING, Inputs, Policy, Seen, path_of
 from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.layouts import is_ascending
 from loopfold.tracing.loop_nests import Nests, drop_unneeded, largest_nest, read_before_written
+from loopfold.tracing.messages import refusal_for
 from loopfold.tracing.outside_values import Outside
 from loopfold.tracing.recording import Recording, TooLong
 from loopfold.tracing.results import Results, ResultStyle, Returned
@@ -226,7 +226,7 @@ class _Attempt:
     def refusal(self) -> Refusal:
         """Why this attempt failed."""
         assert self._recording.failure is not None
-        return _refusal(self._recording.failure, self._outside.home)
+        return refusal_for(self._recording.failure, self._outside.home)
 
     def outcome(self, watched: frozenset[str], unrolled: tuple[Refusal, ...]) -> Traced:
         """The trace, or else its failure with all that led to it."""
@@ -329,13 +329,3 @@ def _parameter(buffer: Buffer, name: str) -> Tensor:
 
 def _overlaps_itself(array: Any) -> bool:
     return Layout.of(array).may_overlap_itself()
-
-
-def _refusal(error: Exception, home: str | None) -> Refusal:
-    """An error as a Refusal, at the innermost line of the user's that led to it."""
-    frames = traceback.walk_tb(error.__traceback__)
-    lines = [None, *(line for frame, line in frames if frame.f_code.co_filename == home)]
-    if isinstance(error, Refused):
-        return replace(error.refusal, step="trace", line=error.refusal.line or lines[-1])
-    reason = f"{type(error).__name__}: {error}"
-    return Refusal(step="trace", reason=reason, line=lines[-1])

@@ -22,7 +22,7 @@ class Verdict:
     @property
     def cause(self):
         """The fall-back's message, without what is particular to one function."""
-        return re.sub(r"\d+|`[^`]*`|'[^']*'", "_", re.sub(r"^line \d+: ", "", self.fall_back))
+        return re.sub(r"\d+|`[^`]*`|'[^']*'", "_", re.sub(r"^.*?line \d+: ", "", self.fall_back))
 
 
 def defined(source):

@@ -73,7 +73,7 @@ CALLED = {
     "solve": lambda x, n: np.linalg.solve(x @ x.T + np.eye(len(x)), x),
     "einsum": lambda x, n: np.einsum("ij,kj->ki", x, x[1:]),
     "median": lambda x, n: (np.median(x, 1), np.percentile(x, [10, 20, 30, 40], 0), np.cov(x)),
-    "fft": lambda x, n: (np.fft.fft2(x).real + 1, np.fft.rfft(x, 8)),
+    "fft": lambda x, n: (abs(np.fft.fft2(x)) + 1, np.fft.rfft(x, 8)),
     "interp": lambda x, n: np.interp(x, np.arange(len(x)), x[:, 0]),
 }
 EVERY = FUSED | CALLED

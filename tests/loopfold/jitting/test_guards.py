@@ -210,7 +210,8 @@ def test_strict_raises_with_no_effect(function, capsys):
 def test_the_warning_names_the_line_and_the_cause():
     line = prints.__code__.co_firstlineno + 1
     with pytest.warns(
-        lf.FallbackWarning, match=f"prints runs as plain NumPy: line {line}: .*print"
+        lf.FallbackWarning,
+        match=f"prints runs as plain NumPy: .*test_guards.py, line {line}: .*print",
     ):
         lf.jit(prints)(X)
 
@@ -269,7 +270,7 @@ def test_bad_options_are_errors():
 def test_explain():
     report = lf.jit(lambda x: np.sort(x * 2 + 1) - 1).explain(X)
     assert "library calls: 1" in report and "numpy.sort works on whole arrays" in report
-    assert "plain NumPy: line" in lf.jit(prints).explain(X)
+    assert f"plain NumPy: {__file__}, line" in lf.jit(prints).explain(X)
 
 
 @pytest.mark.parametrize("first", [False, True])
