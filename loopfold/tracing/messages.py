@@ -47,9 +47,8 @@ def refusal_for(error: Exception, home: str | None) -> Refusal:
     elif not is_placed:
         refusal = replace(refusal, file=None, line=None)
     later = copied[copied.index(own[-1]) + 1 :] if own and not is_placed else []
-    inside = next((step for step in later if not _file(step).startswith("<")), None)
-    if inside is not None:
-        reason = f"it calls {inside.tb_frame.f_code.co_qualname}, which cannot be traced"
+    if any(not _file(step).startswith("<") for step in later):
+        reason = f"it calls a library that cannot be traced, in {_quoted(own[-1])}"
     elif isinstance(error, Refused) and not _INNER_NAMES.search(refusal.reason):
         reason = unmasked(refusal.reason)
     elif not isinstance(error, Refused) and _is_meant(error, steps[-1]):

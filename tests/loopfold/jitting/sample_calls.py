@@ -53,7 +53,7 @@ sample(
     linalg.qr linalg.svd linalg.svdvals fft.fft fft.fft2 fft.fftn fft.fftshift fft.hfft fft.ifft
     fft.ifft2 fft.ifftn fft.ifftshift fft.ihfft fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2
     fft.rfftn .conj .conjugate .flatten .copy .diagonal .ravel .round .squeeze .transpose .argsort
-    .trace .T .mT .real .imag .dtype .itemsize .nbytes .ndim .shape .size""",
+    .trace .T .mT .real .imag .dtype .itemsize .nbytes .ndim .shape .size .device""",
     lambda f, x, y: f(x),
 )
 REDUCTIONS = """all amax amin any argmax argmin count_nonzero max mean min nanargmax nanargmin
@@ -82,6 +82,11 @@ sample(".astype", lambda f, x, y: [f(x, "f8", order, copy=False) for order in "C
 sample("reshape .reshape", lambda f, x, y: (f(x, -1), f(x, (-1, 4)), f(x, (-1, 3, 2, 2))))
 sample("reshape", lambda f, x, y: (f(x, (-1, 4), order="F"), f(x, (-1, 4), order="A")))
 sample("arange", lambda f, x, y: f(len(x)))
+sample("eye identity", lambda f, x, y: f(len(x)))
+sample("bincount", lambda f, x, y: f(whole(x[0, 0]), y[0, 0], 9))
+sample("ix_", lambda f, x, y: f(whole(x[0, 0]), whole(y)[:, 0, 0]))
+sample(".item", lambda f, x, y: f(x[:1, :1, :1]))
+sample("tile", lambda f, x, y: (f(x, (2, 1, 1, 3)), f(x[:, :1], (6, 1))))
 sample("zeros ones", lambda f, x, y: (f(x.shape), f(x.shape, order="F")))
 sample("empty", lambda f, x, y: np.add(x, y, out=f(x.shape, order="F")))
 sample("empty_like", lambda f, x, y: np.add(x, y, out=f(x)))

@@ -296,7 +296,7 @@ def test_the_columns_of_one_array_do_not_overlap(columns):
 
 def test_a_warning_names_a_line_of_the_users_and_not_of_a_library():
     def function(x):
-        return np.r_[x, 1]
+        return np.ma.masked_less(x, 0)
 
     with pytest.warns(lf.FallbackWarning, match=f"line {function.__code__.co_firstlineno + 1}:"):
         lf.jit(function)(np.ones(3))

@@ -49,8 +49,8 @@ CAUSES = [
     (lambda x: x * THING, "a Thing is used as an array; pass a NumPy array"),
     (lambda x: x * THING.mean(), "THING is a Thing; pass a NumPy array"),
     (
-        lambda x: x * statistics.median_grouped([1, 2]) * statistics.mean([1]),
-        "it calls (statistics.)?me",
+        lambda x: x * statistics.mean([1]),
+        r"a library .* `statistics.mean\(\[1\]\)`",
     ),
     (lambda x: heapq.heappush([], x), "it calls heapq.heappush"),
     (lambda x: QUEUE.append(x), r"\.append of QUEUE"),
