@@ -14,7 +14,7 @@ FOLDER = Path(__file__).resolve().parent.parent / "notebooks"
 
 
 def paths():
-    return sorted(FOLDER.glob("*.ipynb"))
+    return sorted(FOLDER.glob("*.ipynb"), key=lambda path: int(path.name.partition("_")[0]))
 
 
 def read(path):

@@ -5,7 +5,17 @@ from html import escape
 from typing import Any, Literal
 
 from loopfold.display.picture import GREEN, GREY, ORANGE
-from loopfold.exercises import dependences, fusion, gpu, inlining, matmul, reductions, rules, trees
+from loopfold.exercises import (
+    dependences,
+    fusion,
+    gpu,
+    inlining,
+    matmul,
+    reductions,
+    rules,
+    tracing,
+    trees,
+)
 from loopfold.exercises.judging import Checker, Unsolved, Wrong
 
 CHECKERS: dict[str, Checker] = {
@@ -33,6 +43,9 @@ CHECKERS: dict[str, Checker] = {
     "8.3": rules.integer_flip,
     "9.1": gpu.coalesced_grid,
     "9.2": gpu.block_for_each_row,
+    "10.1": tracing.recorded_division,
+    "10.2": tracing.captured_branch,
+    "10.3": tracing.carried_numbers,
 }
 
 _LOOKS = {

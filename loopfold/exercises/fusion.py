@@ -60,8 +60,8 @@ def traceable_limit(function: Any) -> str:
         )
     if isinstance(traced := trace(function, np.ones(8, np.float32)), Failure):
         raise Wrong(
-            "The answers are right, but tracing is refused. Leave the choice to np.where or "
-            f"np.maximum.\n{traced.failure()}"
+            "The answers are right, but tracing is refused. Let no shape depend on the "
+            f"values.\n{traced.failure()}"
         )
     return "It traces, so jit can compile it."
 

@@ -32,7 +32,7 @@ WRONG_ANSWERS = {
         ),
     ],
     "1.3": [
-        (("np.maximum", "max"), "tracing is refused"),
+        (("np.abs(x).max()", "np.unique(np.abs(x))[-1]"), "tracing is refused"),
         (("np.abs(x)", "x"), "For [1, -8]"),
         (("np.maximum", "np.max"), "It raised"),
         (("max(), 1)", "max(axis=-1, keepdims=True), 1)"), "For [["),
@@ -429,5 +429,30 @@ WRONG_ANSWERS = {
             "and no other",
         ),
         (("128", "256"), "128 iterations"),
+    ],
+    "10.1": [
+        (("= divide, divide_reflected", "= divide, divide"), "self is the right operand"),
+        (("= divide, divide_reflected", "= divide_reflected, divide"), "self is the left operand"),
+        (("Value(self.expression / node(other))", "self.expression / 2"), "Return a Value"),
+        (("self.expression / node(other)", "self.expression / other"), "a / b"),
+    ],
+    "10.2": [
+        (("node(condition), body", "node(condition), [], body"), "where the condition is true"),
+        (("body = blocks.pop()", "body = blocks.pop()[:-1]"), "holds just what"),
+        (("blocks.append([])", "blocks.append(list(blocks[-1]))"), "not well-formed"),
+        (("    yield", "    if condition:\n        yield"), "Python needs the value"),
+    ],
+    "10.3": [
+        (("loop(0, n)", "range(n)"), "It raised TypeError"),
+        (("loop(0, n)", "loop(1, n)"), "the trace gives"),
+        (("position[()] + speed[()],", "position[()] + 0.5 * speed[()] + x[i],"), "step before"),
+        (
+            (
+                "        y[i]",
+                "        position = cell(0.0)\n        y[i]",
+            ),
+            "before the loop",
+        ),
+        ("def glide(x, y, n): y[0] = 0.0", "Capture the loop"),
     ],
 }
