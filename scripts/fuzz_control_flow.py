@@ -126,7 +126,7 @@ def _symptom(verdict: Verdict) -> list[str]:
 def show(seed: int, case: Case, verdict: Verdict, seconds: float) -> None:
     case = shrunk(case, lambda other: _symptom(other) == _symptom(verdict), seconds)
     (source, calls), again = case, verdict_on(case)
-    print(f"\nSeed {seed}: {again.fault or again.fall_back or verdict}\n\n{source}")
+    print(f"\nSeed {seed}: {again.fault or again.fall_back or again.cause or verdict}\n\n{source}")
     for call in calls:
         print(call)
     print(f"\nThe last call's arguments: {arguments_for(defined(source), calls[-1])}", flush=True)
@@ -148,14 +148,16 @@ def main() -> None:
         case = draw(seed)
         verdict = verdict_on(case)
         tally.update(functions=1, calls=len(case[1]), raised=verdict.raised)
+        tally.update(warned=bool(verdict.fall_back))
         seeds = faults if verdict.fault else causes[verdict.cause]
         seeds.append(seed)
-        if verdict.fault or (options.fall_backs and verdict.fall_back and len(seeds) == 1):
+        if verdict.fault or (options.fall_backs and verdict.cause and len(seeds) == 1):
             show(seed, case, verdict, options.shrink)
-    compiled = len(causes.pop("", []))
+    compiled, count = len(causes.pop("", [])), max(tally["functions"], 1)
     print(f"\n{tally['functions']} functions, from seed {options.seed}, in {elapsed:.0f} s")
     print(f"{tally['raised']} of {tally['calls']} calls raised in Python")
-    print(f"{compiled / max(tally['functions'], 1):.0%} of the functions never fell back")
+    print(f"{1 - tally['warned'] / count:.0%} of the functions gave no FallbackWarning")
+    print(f"{compiled / count:.0%} ran compiled on every call that raises nothing")
     for cause, seeds in sorted(causes.items(), key=lambda each: -len(each[1]))[:20]:
         print(f"{len(seeds):8} {cause} (seed {seeds[0]})")
     if faults:

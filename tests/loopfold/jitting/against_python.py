@@ -4,6 +4,7 @@ import inspect
 import linecache
 import math
 import re
+import sys
 import warnings
 from dataclasses import dataclass
 from itertools import combinations
@@ -18,10 +19,14 @@ class Verdict:
     fault: str = ""
     fall_back: str = ""
     raised: int = 0
+    uncompiled: int = 0
+    """The calls that raised nothing and gave no warning, and yet ran the function in Python."""
 
     @property
     def cause(self):
         """The fall-back's message, without what is particular to one function."""
+        if self.uncompiled and not self.fall_back:
+            return "with no warning and no error, a call ran in Python"
         return re.sub(r"\d+|`[^`]*`|'[^']*'", "_", re.sub(r"^.*?line \d+: ", "", self.fall_back))
 
 
@@ -82,9 +87,19 @@ def _difference(wanted, got):
     return ""
 
 
+def _runs_in_python(function, jitted, call):
+    arguments, codes = arguments_for(function, call), set()
+    sys.setprofile(lambda frame, *_: codes.add(id(frame.f_code)))
+    try:
+        jitted(*arguments.values())
+    finally:
+        sys.setprofile(None)
+    return id(function.__code__) in codes
+
+
 def judge(source, calls):
     """Make the calls in order, up to the first on which `jit` and Python differ."""
-    function, fault, raised = defined(source), "", 0
+    function, fault, raised, uncompiled = defined(source), "", 0, 0
     jitted = lf.jit(function)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
@@ -95,5 +110,7 @@ def judge(source, calls):
             if difference := _difference(wanted, got):
                 fault = f"{difference}\n  on {call}"
                 break
+            if wanted["the error"] is None and not caught:
+                uncompiled += _runs_in_python(function, jitted, call)
     fall_back = str(caught[0].message).partition("plain NumPy: ")[2] if caught else ""
-    return Verdict(fault, fall_back, raised)
+    return Verdict(fault, fall_back, raised, uncompiled)

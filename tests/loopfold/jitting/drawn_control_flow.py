@@ -36,6 +36,11 @@ FEATURES = {
     "changing types": 0.15,
     "big integers": 0.1,
     "errors": 0.15,
+    "closures": 0.12,
+    "objects": 0.15,
+    "rarer numbers": 0.25,
+    "rarer arrays": 0.25,
+    "extremes": 0.15,
 }
 # Python's int and float, NumPy's integers and floats, and truth values.
 VARIABLES = {
@@ -60,6 +65,7 @@ class Call:
     other_floats: str = "f8"
     integers: str = "i8"
     layout: str = "plain"
+    extreme: bool = False
 
     def arguments(self):
         """New arrays each time, with the same values."""
@@ -68,7 +74,9 @@ class Call:
         def floats(shape, dtype):
             # Whole numbers among them give ties and zeros.
             values = rng.normal(0, 2, shape)
-            return np.where(rng.random(shape) < 0.3, values.round(), values).astype(dtype)
+            values = np.where(rng.random(shape) < 0.3, values.round(), values)
+            odd = rng.choice([np.nan, np.inf, -np.inf, -0.0, 3e18, -1e30, 1e-42], shape)
+            return np.where(rng.random(shape) < 0.15 * self.extreme, odd, values).astype(dtype)
 
         def halves(shape):
             return rng.choice([-2, -0.5, 0.5, 1, 1.5, 3], shape).astype(self.floats)
@@ -84,6 +92,9 @@ class Call:
             "r": rng.integers(0, max(n, 1), n, self.integers),
             "h": float(rng.normal()),
         }
+        if self.extreme:
+            ends = np.iinfo(self.integers)
+            made["w"][::3] = rng.choice([ends.min, ends.max, ends.max // 3, -1], n)[::3]
         if self.layout == "strided":
             made |= {"x": made["x"].repeat(2)[::-2], "A": np.asfortranarray(made["A"])}
         if self.layout == "shared":
@@ -287,7 +298,49 @@ class Writer:
             "whole": [*integral, sums, sums],
             "real": [lambda: divided("/"), lambda: f"np.sqrt(abs({of(kind)}))", sums, sums, sums],
         }
+        if self.chance(0.35, "rarer numbers"):
+            return self.rarer_number(scope, kind, of)
         return self.pick(*common, *special[kind])
+
+    def rarer_number(self, scope, kind, of):
+        size = self.axis(scope)
+        part = f"[{self.pick(*self.slices(scope, 'n'))}]"
+        options = {
+            "int": [
+                f"({of(kind)} + bool({of('truth')}))",
+                f"({of(kind)} << {self.pick('1', '33', 'abs(q)')})",
+                f"{self.given(scope, kind)} ** 2",
+                f"{self.pick('round', 'math.ceil', 'math.trunc')}({self.element(scope)})",
+                f"(4, -1, 7)[{of(kind)} % 3]",
+                f"divmod({of(kind)}, {self.pick('3', 'q')})[{self.pick('0', '1')}]",
+                f"len(x{part})",
+                f"~{of(kind)}",
+                f"max({of(kind)}, {of(kind)}, 0)",
+            ],
+            "float": [
+                f"({of(kind)} {self.pick('//', '%')} {self.pick('0.75', '-2', 'h')})",
+                f"math.{self.pick('copysign', 'fmod')}({of(kind)}, {self.pick('h', '1.5')})",
+                f"({of('int')} / {self.pick('(abs(k) + 1)', '(n + 1)')})",
+                f"({of('int')} * 0.1)",
+            ],
+            "whole": [
+                f"({of(kind)} + (x[{self.index(scope, 'n')}] > 0))",
+                f"np.{self.pick('int32', 'int64')}({self.given(scope, 'int')} % 100)",
+                f"{self.pick('np.argmax', 'np.argmin')}(x)",
+                f"sum(w{part}, {of(kind)})",
+                f"{self.pick('min', 'max')}(w)",
+            ],
+            "real": [
+                f"({of(kind)} {self.pick('//', '%')} {self.pick('0.75', '-2')})",
+                f"np.{self.pick('float32', 'float64', 'floor', 'square')}({of(kind)} / 9)",
+                f"({of(kind)} + {of('whole')})",
+                f"np.where({of('truth')}, {of(kind)}, 0.5)[()]",
+                f"sum({self.place(scope, size, ':')}, {of(kind)})",
+                f"{self.pick('min', 'max')}({self.place(scope, size, ':')})",
+                f"sum(x[at] * 2 for at in range({self.pick('n', '3 % (n + 1)')}))",
+            ],
+        }
+        return f"({self.pick(*options[kind])})"
 
     def reduction(self, scope, kind):
         size = "n" if kind == "whole" else self.axis(scope)
@@ -334,6 +387,8 @@ class Writer:
             lambda: f"-1 < {self.number(scope, self.pick('real', 'int'), 1)} <= 2",
             lambda: f"bool({self.leaf(scope, self.pick('int', 'whole', 'real'))})",
             lambda: f"{self.leaf(scope, 'int')} % 2 == 0",
+            self.has("rarer numbers") and (lambda: f"{self.leaf(scope, 'int')} in (0, 2, 5)"),
+            self.has("extremes") and (lambda: f"math.isnan({self.leaf(scope, 'real')})"),
             self.has("sums") and (lambda: f"(x > {self.leaf(scope, 'real')}).any()"),
         )
 
@@ -422,7 +477,65 @@ class Writer:
             )
         ]
 
+    def rarer_store(self, scope):
+        u, v = (self.pick(*self.vectors(scope, "n")) for _ in range(2))
+        i, j, number = self.index(scope, "n"), self.index(scope, "n"), self.leaf(scope, "real")
+        part, column = self.pick(*self.slices(scope, "n")), self.index(scope, "m")
+        return [
+            self.pick(
+                f"{u}[{i}], {v}[{j}] = {v}[{j}], {u}[{i}]",
+                f"A[[{i}, {j}]] = A[[{j}, {i}]]",
+                f"A[{i}], A[{j}] = A[{j}], A[{i}]",
+                f"{u}[{v} > {number}] {self.pick('=', '-=')} 0.5",
+                f"{u}[r[{part}]] {self.pick('=', '+=')} {v}[{part}]",
+                f"np.add.at({u}, r[{part}], {number})",
+                f"np.{self.pick('add', 'multiply')}({v}[{part}], {number}, out={u}[{part}])",
+                f"{u}[:] = np.roll({v}, {self.pick('1', 'q', self.leaf(scope, 'int') + ' % 5')})",
+                f"{u}[:] = np.concatenate([{v}[1:], {u}[:1]])",
+                f"{u}[{part}] = np.arange(len({u}[{part}])) * {number}",
+                f"{u}[{part}] = np.sort({v}[{part}] + 0)",
+                f"{u}[{part}].fill({number})",
+                f"{u}[:] = np.array([{number}, h])[r % 2]",
+                f"w[{part}] = np.cumsum(w[{part}])",
+                f"w[r[{i}]] += 1",
+                f"A.T[{column}] += {v}",
+                f"A[{part}] -= {v}[{part}, None] * z",
+                f"A[{part}, {column}] = C[{part}] @ C[{j}]",
+                f"z[:] = np.abs(A[{part}]).max(axis=0, initial=0)",
+                f"z += C[{part}].sum(axis=0)",
+            )
+        ]
+
+    def object_statement(self, scope):
+        """Variables that hold None, a tuple, a string or a list."""
+        number, count = self.number(scope, "real", 1), self.leaf(scope, "int")
+        lines = self.pick(
+            [f"if best is None or {number} < best:", f"    best = {number}"],
+            ["if best is not None:", "    t += best", f"best = {self.pick('None', number)}"],
+            [f"both = (both[1], both[0] + {number})"],
+            [f"if {number} > both[0]:", f"    both = {number}, {count}"],
+            [f"mode = 'up' if {self.condition(scope)} else 'down'"],
+            ["if mode == 'up':", f"    mode, k = 'down', k + {count}"],
+            [f"two = [two[1], {number}]"],
+            ["other = two", f"other[{self.pick('0', '-1')}] += {number}"],
+        )
+        self.assigned |= _names(lines) & {"best", "both", "mode", "two", "t", "k"}
+        return lines
+
+    def closure_call(self, scope):
+        self.assigned |= {"t", "k"}
+        return [f"{self.pick('', 'a += ')}nudge({self.index(scope, 'n')})"]
+
+    def closure(self):
+        scope = Scope({"at": "n"}, {"at": "int"}, loops=3, depth=2)
+        writer = Writer(self.rng, self.features - {"closures", "objects"}, "real")
+        body = [*writer.block(scope, 2), f"t += {writer.number(scope, 'real', 1)}", "return t"]
+        shared = sorted(_names(body) & {*self.first_values(), "x", "y", "z"})
+        return ["def nudge(at):", *_indented([f"nonlocal {', '.join(shared)}", *body])]
+
     def append(self, scope):
+        if self.chance(0.2):
+            return [f"found.append(found[-1] * 0.5 + {self.element(scope)})"]
         if self.chance(0.6):
             return [f"found.append({self.number(scope, 'real', 1)})"]
         return [f"rows.append({self.vector(scope, 'n', [':'], 1)})"]
@@ -544,6 +657,9 @@ class Writer:
             self.store: 3,
             self.slice_store: 3 * self.has("slices"),
             self.rebinding: 4 * (self.has("carried arrays") or self.has("aliases")),
+            self.rarer_store: 3 * self.has("rarer arrays"),
+            self.object_statement: 3 * self.has("objects"),
+            self.closure_call: 2 * (self.has("closures") and not self.returns),
             self.append: 3 * (self.has("lists") and not self.returns),
             self.branch: 4 * (nests and bool(self.features & {"branches", "jumps", "returns"})),
             self.loop: nests * {0: 4, 1: 3, 2: 1}.get(scope.loops, 0),
@@ -572,7 +688,11 @@ class Writer:
             "pair": f"[{real()}, {real()}]",
             "u": array(),
             "v": array(),
-            "found": "[]",
+            "best": "None",
+            "both": f"{real()}, {real()}",
+            "mode": "'up'",
+            "two": f"[{real()}, {real()}]",
+            "found": self.pick("[]", "[x.dtype.type(1)]", f"[{real()}]"),
             "rows": "[]",
             **{name: first for name, first in self.kept.items() if first},
         }
@@ -601,6 +721,7 @@ class Writer:
         body = self.statement(Scope()) if self.chance(0.25) else []
         body += self.loop(Scope())
         body += self.statement(Scope()) if self.chance(0.4) else []
+        body = [*self.closure(), *body] if "nudge" in _names(body) else body
         stacked = {
             "found": self.pick("np.array(found)", "np.array(found)", "np.asarray(found)", "found"),
             "rows": self.pick("np.array(rows)", "np.stack(rows)"),
@@ -629,7 +750,8 @@ def draw(seed):
     rng.shuffle(sizes)
     sizes.append((rng.randint(longest // 2, longest), rng.randint(2, min(longest, 40))))
     steps = [1, 2, 3, -1, -2] + [0] * ("errors" in features)
+    alike = *types, layout, "extremes" in features
     return source, [
-        Call(rng.randrange(1000), n, m, rng.randint(-2, 12), rng.choice(steps), *types, layout)
+        Call(rng.randrange(1000), n, m, rng.randint(-2, 12), rng.choice(steps), *alike)
         for n, m in sizes
     ]
