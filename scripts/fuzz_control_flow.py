@@ -27,7 +27,7 @@ from tests.loopfold.jitting.against_python import Verdict, arguments_for, define
 from tests.loopfold.jitting.drawn_control_flow import Call, draw
 
 Case = tuple[str, list[Call]]
-_JIT_SECONDS, _PYTHON_SECONDS = 120, 2
+_JIT_SECONDS, _PYTHON_SECONDS = 60, 2
 
 
 def verdict_on(case: Case) -> Verdict:
@@ -124,9 +124,10 @@ def _symptom(verdict: Verdict) -> list[str]:
 
 
 def show(seed: int, case: Case, verdict: Verdict, seconds: float) -> None:
+    print(f"\nSeed {seed}: ", end="", flush=True)
     case = shrunk(case, lambda other: _symptom(other) == _symptom(verdict), seconds)
     (source, calls), again = case, verdict_on(case)
-    print(f"\nSeed {seed}: {again.fault or again.fall_back or again.cause or verdict}\n\n{source}")
+    print(f"{again.fault or again.fall_back or again.cause or verdict}\n\n{source}")
     for call in calls:
         print(call)
     print(f"\nThe last call's arguments: {arguments_for(defined(source), calls[-1])}", flush=True)
