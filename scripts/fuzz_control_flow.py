@@ -20,6 +20,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmarks.timing import Unfinished, in_a_child
@@ -130,7 +132,8 @@ def show(seed: int, case: Case, verdict: Verdict, seconds: float) -> None:
     print(f"{again.fault or again.fall_back or again.cause or verdict}\n\n{source}")
     for call in calls:
         print(call)
-    print(f"\nThe last call's arguments: {arguments_for(defined(source), calls[-1])}", flush=True)
+    with np.printoptions(threshold=20):
+        print(f"\nThe last arguments: {arguments_for(defined(source), calls[-1])}", flush=True)
 
 
 def main() -> None:
@@ -141,13 +144,14 @@ def main() -> None:
     parser.add_argument("--shrink", type=float, default=60, help="the most seconds for one case")
     parser.add_argument("--fall-backs", action="store_true", help="show one case of each cause")
     options, tally, causes = parser.parse_args(), Counter(), defaultdict(list)
-    start, faults = time.monotonic(), []
+    start, faults, times = time.monotonic(), [], Counter()
     for seed in itertools.count(options.seed):
         elapsed = time.monotonic() - start
         if elapsed >= options.seconds if options.seconds else tally["functions"] >= options.count:
             break
         case = draw(seed)
         verdict = verdict_on(case)
+        times[seed] = time.monotonic() - start - elapsed
         tally.update(functions=1, calls=len(case[1]), raised=verdict.raised)
         tally.update(warned=bool(verdict.fall_back))
         seeds = faults if verdict.fault else causes[verdict.cause]
@@ -161,6 +165,7 @@ def main() -> None:
     print(f"{compiled / count:.0%} ran compiled on every call that raises nothing")
     for cause, seeds in sorted(causes.items(), key=lambda each: -len(each[1]))[:20]:
         print(f"{len(seeds):8} {cause} (seed {seeds[0]})")
+    print("The slowest:", ", ".join(f"seed {n} in {s:.0f} s" for n, s in times.most_common(3)))
     if faults:
         sys.exit(f"{len(faults)} differed from Python: seeds {', '.join(map(str, faults))}")
     print("None differed from Python")

@@ -1,0 +1,47 @@
+"""Generated functions with loops, branches and writes in place, under `jit` and in plain Python."""
+
+from functools import cache
+
+import pytest
+
+import loopfold as lf
+from tests.loopfold.jitting.against_python import defined, judge
+from tests.loopfold.jitting.drawn_control_flow import Call, draw
+
+SEEDS = range(20)
+
+
+@cache
+def verdict_on(seed):
+    return judge(*draw(seed))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_jit_does_what_python_does(seed):
+    assert not verdict_on(seed).fault, f"{verdict_on(seed).fault}\n\n{draw(seed)[0]}"
+
+
+def test_most_functions_run_compiled_and_most_calls_raise_nothing():
+    verdicts = [*map(verdict_on, SEEDS)]
+    causes = [verdict.cause for verdict in verdicts if verdict.cause]
+    assert len(causes) <= 0.2 * len(SEEDS), causes
+    calls = sum(len(draw(seed)[1]) for seed in SEEDS)
+    assert sum(verdict.raised for verdict in verdicts) <= 0.2 * calls
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "difference"),
+    [
+        ("return 1.0", "return np.float64(1)", "the result"),
+        ("return x * 0.0", "return x * -0.0", "the result"),
+        ("return x[:]", "return x.copy()", "the memory of the result and argument x"),
+        ("return 1, 2", "return [1, 2]", "the form of the result"),
+        ("x[0] = 7; x[9]", "x[9]; x[0] = 7", "argument x"),
+        ("x[9]", "1 // 0", "the error"),
+    ],
+)
+def test_the_comparison_sees_a_wrong_compiler(right, wrong, difference, monkeypatch):
+    miscompiled = defined(f"def f(x):\n    {wrong}\n")
+    monkeypatch.setattr(lf, "jit", lambda _: miscompiled)
+    verdict = judge(f"def f(x):\n    {right}\n", [Call(seed=0, n=3, m=3, p=0, q=1)])
+    assert verdict.fault.startswith(f"{difference} differs")
