@@ -2,18 +2,21 @@
 
 from loopfold.adt import Call, Const, Map, Program
 from loopfold.adt.nesting import statements_in
+from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.sites import Site, enclosing_loops, inside
 from loopfold.translators.analyses.trip_counts import trip_count
+from loopfold.translators.lowering.streams import LONGEST_SHUFFLED_STRIDE
 from loopfold.translators.rewrites import fuse, parallel, split, unroll, vectorize
 from loopfold.translators.strategies import choice, seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import at_each, inner_loops, is_free, is_near, step
+from loopfold.translators.tactics.steps import at_each, inner_loops, is_free, is_near, reduced, step
 
 SHORT_LOOP = 7  # Up to here a loop leaves most of a vector empty, and is unrolled instead.
 WORTH_THREADS = 200_000  # In additions: below this, waking a thread costs more than it saves.
 ENOUGH_TASKS = 16
 TASK_ELEMENTS = 4096
+GATHER = 8  # The additions that vectors must speed up to pay for one access lane by lane.
 
 
 def is_short(site: Site) -> bool:
@@ -59,12 +62,21 @@ def use_threads(program: Program, site: Site, estimates: Estimates) -> Strategy 
 
 
 @at_each(Map)
-def use_vectors(program: Program, site: Site, _: Estimates) -> Strategy | None:
+def use_vectors(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Vectorize the innermost loops. Around very short ones, unroll those and take the next."""
     if site.loop.kind != "serial" or trip_count(site.loop) in (0, 1):
         return None
     if is_short(site):
         return step(unroll, site)
     in_lanes = any(outer.loop.kind == "vector" for outer in enclosing_loops(program, site))
-    suits = _suits_vectors(site) and not in_lanes
-    return step(vectorize, site) if suits and is_free(site) else None
+    if in_lanes or not _suits_vectors(site) or not is_free(site):
+        return None
+    return step(vectorize, site) if reduced(site) or not _is_scattered(site, estimates) else None
+
+
+def _is_scattered(site: Site, estimates: Estimates) -> bool:
+    """Whether taking most operands lane by lane would cost more than the arithmetic saves."""
+    strides = [estimates.stride(a, site) for a in accesses(site) if a.home is None]
+    gathers = sum(stride > LONGEST_SHUFFLED_STRIDE for stride in strides)
+    work = estimates.work(site) // estimates.extent(site)
+    return gathers > 1 and 2 * gathers >= sum(map(bool, strides)) and GATHER * gathers > work

@@ -2,18 +2,33 @@
 
 from math import prod
 
-from loopfold.adt import Call, Load, Program, Store, Tensor
-from loopfold.translators.analyses.accesses import touches
+from loopfold.adt import Call, Load, Map, Program, Store, Tensor
+from loopfold.adt.nesting import own_expressions
+from loopfold.translators.analyses.accesses import accesses, touches
 from loopfold.translators.analyses.lifetimes import lifetime
-from loopfold.translators.analyses.sites import Site, enclosing_loops, name_of, top_level
-from loopfold.translators.rewrites import compute_inline, expand_call
+from loopfold.translators.analyses.sites import (
+    Site,
+    enclosing_loops,
+    inside,
+    name_of,
+    site_at,
+    top_level,
+)
+from loopfold.translators.analyses.trip_counts import trip_count
+from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.rewrites import compute_inline, expand_call, partition, reorder, split
 from loopfold.translators.strategies import attempt, seq
-from loopfold.translators.strategies.strategy import Strategy
+from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import at_each, step
+from loopfold.translators.tactics.fusion import CACHE_BYTES
+from loopfold.translators.tactics.kinds import ENOUGH_TASKS
+from loopfold.translators.tactics.steps import at_each, inner_loops, is_free, is_product, step
 
 SMALL_PRODUCT = 2**15  # Multiplications that take about as long as a call of the library.
 SMALL_FACTOR = 128  # The elements of a right operand that is too narrow for the library's tiles.
+
+LARGE_MATRIX = 8 * CACHE_BYTES
+ROWS = 4
 
 
 @at_each(Call)
@@ -73,3 +88,33 @@ def _spare_copy(program: Program, call: Site, operand: Tensor, estimates: Estima
             if uses == 1 or not loops or estimates.stride(source, loops[-1]) <= 1:
                 return name_of(program, alloc)
     return None
+
+
+@at_each(Map)
+def read_rows_together(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
+    """Take a large matrix times a vector a few rows at a time.
+
+    The vector is then loaded once for them all, and more of the matrix is on its way from memory.
+    """
+    loop, passes = site.loop, list(inner_loops(site))
+    if loop.kind != "serial" or not passes or estimates.extent(site) < ROWS * ENOUGH_TASKS:
+        return None
+    for each in passes:
+        stores = [s for s in each.loop.body if isinstance(s, Store) and is_product(s)]
+        is_steady = not any(loop.var in free_variables(e) for e in own_expressions(each.loop))
+        if not (stores and is_steady) or any(inner_loops(each)) or each not in inside(site):
+            return None
+        rows = (
+            a for a in accesses(each) if estimates.stride(a, each) == 1 < estimates.stride(a, site)
+        )
+        if not any(estimates.nbytes(a.tensor) >= LARGE_MATRIX for a in rows):
+            return None
+
+    def moved_inward(program: Program) -> Outcome:
+        for few in inner_loops(site_at(program, site.path)):
+            if trip_count(few.loop) == ROWS and (inner := next(inner_loops(few), None)):
+                return step(reorder, inner, few)(program)
+        return NO_MATCH
+
+    cut = step(split, site, ROWS), attempt(step(partition, site))
+    return seq(*cut, *[moved_inward] * len(passes)) if is_free(site) else None

@@ -25,7 +25,7 @@ from loopfold.translators.tactics.fusion import (
 from loopfold.translators.tactics.gpu import bind_nests, stage_stencils
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
 from loopfold.translators.tactics.outer_loops import move_steps_inward, vectorize_outer_loops
-from loopfold.translators.tactics.products import expand_products
+from loopfold.translators.tactics.products import expand_products, read_rows_together
 from loopfold.translators.tactics.short_reductions import (
     reduce_down_short_rows,
     vectorize_across_reductions,
@@ -67,6 +67,7 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         move_steps_inward,
         split_reshaped_loops,
         stage_outputs,
+        read_rows_together,
         tile_transposes,
         tile_wide_reductions,
         vectorize_across_reductions,

@@ -1,13 +1,15 @@
 """What tactics are made of. Each gives a strategy over the public rewrites."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial, wraps
+from itertools import chain
 from typing import Any
 
 from returns.result import Success
 
 from loopfold.adt import Map, OpCall, Program, Store, Tensor
 from loopfold.adt.memo import memoized
+from loopfold.adt.nesting import bodies_of, statements_in
 from loopfold.adt.refusal import refusing
 from loopfold.translators.analyses.dependences import (
     is_earlier,
@@ -72,21 +74,27 @@ def at_each(kind: type, *, outermost_first: bool = False) -> Callable[[Choice], 
     """
 
     def tactic(choose: Callable[..., Outcome], estimates: Estimates, start: Program) -> Outcome:
-        declined, reached, spent = set(), {start}, 0
+        declined, finished, reached = set(), set(), {start}
+        tries = PATIENCE // max(sum(1 for _ in statements_in(start.body)), 1)
+
+        def offers(sites: Sequence[Site]) -> Iterator[Site]:
+            for site in sites if outermost_first else reversed(sites):
+                if (key := (site.statement, site.frames)) not in finished:
+                    own = [site] if isinstance(site.statement, kind) and key not in declined else []
+                    below = offers(inside(site)) if bodies_of(site.statement) else ()
+                    yield from chain(own, below) if outermost_first else chain(below, own)
+                    finished.add(key)
 
         def somewhere(program: Program) -> Outcome:
-            nonlocal spent
-            sites = list(walk(*top_level(program)))
-            for site in sites if outermost_first else reversed(sites):
-                if not isinstance(site.statement, kind) or spent > PATIENCE:
-                    continue
-                if (key := (site.statement, site.frames)) not in declined:
-                    chosen = choose(program, site, estimates).value_or(None)
-                    spent += len(sites) if chosen else 0
-                    if chosen and (new := chosen(program).value_or(program)) not in reached:
+            nonlocal tries
+            for site in offers(top_level(program)):
+                if chosen := choose(program, site, estimates).value_or(None):
+                    if (tries := tries - 1) < 0:
+                        break
+                    if (new := chosen(program).value_or(program)) not in reached:
                         reached.add(new)
                         return Success(new)
-                    declined.add(key)
+                declined.add((site.statement, site.frames))
             return NO_MATCH
 
         return repeat(somewhere)(start)

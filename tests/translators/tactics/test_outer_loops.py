@@ -176,3 +176,14 @@ def test_the_limit_on_work_counts_steps_and_not_seconds():
     assert len(schedule_in_pieces(program, with_steps(10)).history) == 30
     with pytest.raises(Refused, match="too long to compile"):
         schedule_in_pieces(program, with_steps(1000))
+
+
+def test_a_large_matrix_is_read_once_for_two_products_and_a_few_rows_at_a_time():
+    def both(a, x):
+        return (a @ x) @ a
+
+    jitted = lf.jit(both, strict=True)
+    for rows in (803, 800, 17):
+        a, x = np.random.default_rng(0).integers(0, 9, (rows, 700)).astype(float), np.arange(700.0)
+        np.testing.assert_array_equal(jitted(a, x), both(a, x))
+    assert "read_rows_together" in jitted.explain(a, x)

@@ -122,3 +122,13 @@ def test_many_steps_on_a_large_array_take_turns_in_two_buffers(stepper):
 
     assert "double_buffer(" in lf.jit(stepper).explain(*arguments())
     assert_agrees(stepper, arguments)
+
+
+def test_a_recurrence_across_columns_runs_on_strips_of_rows_without_gathers():
+    def smooth(a):
+        for j in range(1, a.shape[1]):
+            a[:, j] += 0.5 * a[:, j - 1]
+
+    report = lf.jit(smooth).explain(np.ones((900, 300)))
+    assert "move_steps_inward" in report and "in parallel(" in report and "in vector(" not in report
+    assert_agrees(smooth, lambda: (np.random.default_rng(0).random((900, 300)),))
