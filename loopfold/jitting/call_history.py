@@ -14,22 +14,21 @@ from loopfold.tracing.inputs import CHANGING, Seen
 from loopfold.tracing.sameness import fingerprint
 from loopfold.tracing.trace_call import Arguments, Traced
 
-_MOST_VARIANTS = 32
-"""Kernels for arrays of the same shapes, after which a function is not compiled again."""
 _FLOAT_VARIANT_COST = 4
 """A kernel for one value of a float counts as several, since floats seldom come round again."""
 _VARIANTS_UNTIL_GENERAL = 3
 _REFUSALS_UNTIL_WARY = 8
 """After so many in a row for calls of one outline, ever fewer of the new ones are traced."""
 _MOST_REMEMBERED = 256
-_RESTLESS = Refusal(reason="a value that tracing depends on keeps changing")
+RESTLESS = Refusal(reason="a value that tracing depends on keeps changing")
 
 
 class History:
     """The kernels and refusals of one function, for callers that watch the same errors."""
 
-    def __init__(self, watched: frozenset[str]) -> None:
-        self.watched = watched
+    def __init__(self, watched: frozenset[str], most_variants: int) -> None:
+        self.watched, self._most_variants = watched, most_variants
+        """Kernels for arrays of the same shapes, after which a function is not compiled again."""
         self.entries: tuple[Entry, ...] = ()
         """The most recently used first. It is replaced whole, so a call takes no lock."""
         self.refusals: tuple[Entry, ...] = ()
@@ -44,13 +43,18 @@ class History:
         for entry in self.refusals:
             if isinstance(refusal := entry(*call), Refusal):
                 return refusal
-        return _RESTLESS if self._compiled.get(_shapes(call), 0) >= _MOST_VARIANTS else None
+        return RESTLESS if self._compiled.get(_shapes(call), 0) >= self._most_variants else None
 
     def likely_refusal(self, call: Arguments) -> Refusal | None:
         """The last cause of a long streak, for a call that is not worth a trace.
 
         Arguments that come a second time are, and so is the 16th call, the 32nd and so on.
+        After many kernels, other shapes must come as many times.
         """
+        if (kernels := self._compiled.get(_kinds(call), 0)) >= self._most_variants:
+            self._passed_over = _counted(self._passed_over, shapes := _shapes(call))
+            if self._passed_over.get(shapes, 0) % kernels:
+                return RESTLESS
         length, refusal = self._streaks.get(_kinds(call), (0, None))
         if refusal is None or length < _REFUSALS_UNTIL_WARY or (length + 1).bit_count() == 1:
             return None

@@ -90,10 +90,11 @@ def _forget_old_programs() -> None:
 
 
 def may_stop_midway(traced: Traced, keeps_order: bool) -> bool:
-    """Whether a Call may raise once the wrong writes have been made to an argument.
+    """Whether NumPy must run the call again if a Call raises, to give the error as it would.
 
-    The automatic schedule `keeps_order` between the two, but not inside a loop or a branch.
+    The automatic schedule `keeps_order` between such Calls and the writes to arguments, but not
+    inside a loop or a branch. That spares a copy of those arguments.
     """
+    keeps_order &= any(param.mode == "inout" for param in traced.program.params)
     nests = (s for s in traced.program.body if not (keeps_order and isinstance(s, Call)))
-    raises = any(isinstance(s, Call) and may_raise(s.function) for s in statements_in(nests))
-    return raises and any(param.mode == "inout" for param in traced.program.params)
+    return any(isinstance(s, Call) and may_raise(s.function) for s in statements_in(nests))

@@ -25,6 +25,8 @@ _PASSES_A_MOVE = 3
 # In nanoseconds: a kernel's return to Python, and an operation of NumPy on numbers and on arrays.
 # A pass through memory takes about one for each element.
 _REENTRY, _ON_NUMBERS, _ON_ARRAYS = 4000, 100, 500
+_ENTRY = 8000
+"""To check the variables of a stretch, call its kernel and store its results."""
 
 
 class Shortcut(NamedTuple):
@@ -52,6 +54,18 @@ def shortcut_for(traced: Traced) -> Shortcut | None:
     sizes = dict.fromkeys(product(param.tensor.shape) for param in program.params)
     largest = reduce(maximum, sizes or [ZERO])
     return Shortcut(reason, OpCall("greater_equal", (largest, Const(_LARGE))))
+
+
+def is_worth_a_call(traced: Traced) -> bool:
+    """Whether a kernel would save more than it costs to enter, at the sizes that were traced."""
+    program, estimates = traced.program, Estimates({n: abs(x) for n, x in traced.sizes.items()})
+    sites = [s for s in walk(*top_level(program)) if isinstance(s.statement, Store | Call)]
+    gains = [
+        _gain(site, is_better_as_loops(program, site, estimates), traced.loops, estimates)
+        for site in sites
+    ]
+    # Outside a loop, one pass through memory is left when all have been fused.
+    return sum(gains) - (0 if has_loops(traced) else max(gains, default=0)) > _ENTRY
 
 
 def _gain(site: Site, is_expanded: bool, loops: Container[Var], estimates: Estimates) -> int:

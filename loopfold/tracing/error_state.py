@@ -54,11 +54,14 @@ class Notice:
     def give(self) -> None:
         """Warn the caller of the jitted function."""
         if self.kind is None or dict(np.geterr())[self.kind] == "warn":
-            frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-            ours = takewhile(
-                lambda f: f.f_globals.get("__name__", "").startswith("loopfold."), frames
-            )
-            warnings.warn(self.message, self.category, stacklevel=len(list(ours)) + 1)
+            warnings.warn(self.message, self.category, stacklevel=callers_level())
+
+
+def callers_level() -> int:
+    """The `stacklevel` at which the function that asks should warn, to blame the user's call."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    ours = takewhile(lambda f: f.f_globals.get("__name__", "").startswith("loopfold."), frames)
+    return len(list(ours))
 
 
 class Notices:

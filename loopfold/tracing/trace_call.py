@@ -69,10 +69,17 @@ class Untraceable(Refused):
     """A refusal that holds for each call in which the same is read, and the same facts are true."""
 
     def __init__(
-        self, refusal: Refusal, readings: Sequence[Reading], facts: Sequence[Expr], raised: bool
+        self,
+        refusal: Refusal,
+        readings: Sequence[Reading],
+        facts: Sequence[Expr],
+        raised: bool,
+        reached: int | None = None,
     ) -> None:
         super().__init__(refusal)
         self.readings, self.facts = readings, facts
+        self.reached = reached
+        """In a stretch of statements, the place of the last that was begun."""
         self.raised = raised
         """Whether the function raised an error on stand-ins, as it may well on real arrays."""
 
@@ -242,7 +249,8 @@ class _Attempt:
             refusal = unrolled[0]  # The rest came of trying without that loop.
         # A loop that was cut short might have gone on to raise.
         raised |= isinstance(recording.failure, TooLong)
-        raise Untraceable(refusal, self._outside.readings, recording.symbols.assumptions(), raised)
+        facts = recording.symbols.assumptions()
+        raise Untraceable(refusal, self._outside.readings, facts, raised, self._flow.reached)
 
     def _traced(self, watched: frozenset[str]) -> Traced:
         recording, inputs, outputs = self._recording, self._inputs, self._results.outputs

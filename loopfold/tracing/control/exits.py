@@ -49,7 +49,7 @@ def _block(statements: Sequence[ast.stmt], loops: tuple[Flags, ...]) -> list[ast
     found: list[ast.stmt] = []
     for place, statement in enumerate(statements):
         rest = statements[place + 1 :]
-        if not (rest and _exits(statement)):
+        if not (rest and exits(statement)):
             found += _statement(statement, loops)
             continue
         match statement:
@@ -96,13 +96,13 @@ def _loop(loop: ast.For | ast.While, loops: tuple[Flags, ...]) -> list[ast.stmt]
     return [*before, new, *after]
 
 
-def _exits(node: ast.AST) -> bool:
+def exits(node: ast.AST) -> bool:
     """Whether the statement after this one may be skipped."""
     if isinstance(node, ast.For | ast.While):
         returns = any(isinstance(each, ast.Return) for each in in_scope(*node.body))
-        return returns or any(map(_exits, node.orelse))
+        return returns or any(map(exits, node.orelse))
     inner = () if isinstance(node, SCOPES) else ast.iter_child_nodes(node)
-    return isinstance(node, _EXITS) or any(map(_exits, inner))
+    return isinstance(node, _EXITS) or any(map(exits, inner))
 
 
 def _always_exits(statements: Sequence[ast.stmt]) -> bool:

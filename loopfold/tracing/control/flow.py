@@ -48,6 +48,7 @@ class Flow(Branches):
         self.running: list[Site] = []
         """The captured loops whose bodies are being traced."""
         self.finished: list[Site] = []
+        self.reached: int | None = None
         self.short: set[Hashable] = set()
         """Loops, each with its number of steps, that turned out to be better unrolled."""
         self.tables: list[Any] = []
@@ -58,9 +59,13 @@ class Flow(Branches):
         # Desugared code has literals of its own, which `is` could tell from the function's.
         code, is_complete = function.__code__, False
         if self._captures and not self._policy.identities:
-            code, is_complete = desugared(code, function.__globals__)
+            code, is_complete = desugared(function)
         self._has_plain_code |= not is_complete
         return code
+
+    def reaches(self, place: int) -> None:
+        """Note how far a stretch of statements has been traced."""
+        self.reached = place
 
     def finish(self) -> None:
         """Refuse if code that was not desugared may have been misled."""

@@ -60,15 +60,17 @@ def enclosed(body: Sequence[ast.stmt]) -> Names:
 
 
 def live_before(statements: Sequence[ast.stmt], live: Names) -> Names:
-    """What may be read before it is assigned, in statements without exits and after them."""
+    """What may be read before it is assigned, in some statements or after them.
+
+    What a `break` or a `continue` skips to is for the caller to add.
+    """
     for statement in reversed(statements):
         match statement:
             case ast.If(test, body, orelse):
                 live = mentioned(test) | live_before(body, live) | live_before(orelse, live)
-            case ast.For(_, iterable):
-                live = mentioned(iterable) | live_between_steps(statement, live)
-            case ast.While():
-                live = live_between_steps(statement, live)
+            case ast.For(_, head, _, orelse) | ast.While(head, _, orelse):
+                after = live | live_before(orelse, live)
+                live = mentioned(head) | live_between_steps(statement, after)
             case ast.With(items, body):
                 live = mentioned(*items) | live_before(body, live)
             case ast.Assign(targets, value):

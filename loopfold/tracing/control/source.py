@@ -5,17 +5,22 @@ import __future__
 import ast
 import copy
 import dis
+import inspect
 import linecache
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from types import CodeType
+from itertools import pairwise
+from types import CodeType, FunctionType
 from typing import Any
 
 from loopfold.tracing.control.builtins import NAMES
 from loopfold.tracing.control.desugaring import Desugarer
-from loopfold.tracing.control.syntax import MADE
+from loopfold.tracing.control.syntax import define
 
+DESUGARED, _ITSELF = "<desugared>", "<itself>"
+"""The attribute of a function that has no source and brings its own desugared code."""
 _DECIDING = ("POP_JUMP", "JUMP_IF", "FOR_ITER", "IS_OP", "UNARY_NOT", "JUMP_BACKWARD")
 
 
@@ -28,39 +33,112 @@ def decides(code: CodeType) -> bool:
     )
 
 
-def desugared(code: CodeType, namespace: dict[str, Any]) -> tuple[CodeType, bool]:
+def desugared(function: FunctionType) -> tuple[CodeType, bool]:
     """The code to trace, and whether every function in it was desugared."""
-    if not decides(code):
-        return code, True
-    return _desugared(
-        code, code.co_filename, "".join(linecache.getlines(code.co_filename, namespace))
-    )
+    code = function.__code__
+    if DESUGARED in vars(function) or not decides(code):
+        return vars(function).get(DESUGARED, (code, True))  # type: ignore[no-any-return]
+    return _desugared(code, code.co_filename, _text_of(code, function.__globals__))
 
 
 @lru_cache(maxsize=256)
 def _desugared(code: CodeType, filename: str, text: str) -> tuple[CodeType, bool]:
-    statements = _parsed(text)
-    around = [s for s in statements if _first_line(s) <= code.co_firstlineno <= (s.end_lineno or 0)]
-    imports = [
-        ast.copy_location(ast.Import([ast.alias("_", (a.asname or a.name).partition(".")[0])]), s)
-        for s in _imports(statements)
-        for a in s.names
-    ]
-    # An import changes how Python calls a method. A notebook compiles each statement alone.
-    for prelude in (imports, []):
-        plain = _namesakes(code, [*prelude, *around])
-        if code in plain:  # So the file has not been edited since.
-            desugarer = Desugarer(filename)
-            changed = [
-                _OnLine(code.co_firstlineno, desugarer).visit(copy.deepcopy(s)) for s in around
-            ]
-            found = _namesakes(code, changed)
-            if (
-                len(found) == len(plain)
-                and found[plain.index(code)].co_freevars == code.co_freevars
-            ):
-                return found[plain.index(code)], desugarer.is_complete
+    if (definition := _definition(code, text)) is not None:
+        desugarer = Desugarer(filename)
+        with suppress(SyntaxError, RecursionError):  # Python limits how deep code may be.
+            new = compiled_like(code, desugarer.visit(definition), code.co_freevars)
+            if new.co_freevars == code.co_freevars:
+                return new, desugarer.is_complete
     return code, False
+
+
+def definition_of(code: CodeType, namespace: dict[str, Any]) -> ast.FunctionDef | None:
+    """A function's own copy of its syntax, as a `def` even if it is a lambda."""
+    return _definition(code, _text_of(code, namespace))
+
+
+def _text_of(code: CodeType, namespace: dict[str, Any]) -> str:
+    return "".join(linecache.getlines(code.co_filename, namespace))
+
+
+def _definition(code: CodeType, text: str) -> ast.FunctionDef | None:
+    statements, line = _parsed(text), code.co_firstlineno
+    around = [s for s in statements if _first_line(s) <= line <= (s.end_lineno or 0)]
+    imported = {
+        (a.asname or a.name).partition(".")[0] for s in _imports(statements) for a in s.names
+    }
+    used = imported & {
+        name
+        for each in _codes_in(code)
+        for name in (*each.co_names, *each.co_freevars, *each.co_varnames, *each.co_cellvars)
+    }
+    for node in (n for s in around for n in ast.walk(s)):
+        if isinstance(node, ast.FunctionDef | ast.Lambda) and _first_line(node) == line:
+            # An import changes how Python calls a method. A notebook compiles each statement alone.
+            for modules in (used, set()):
+                with suppress(SyntaxError):
+                    if _is_alike(code, _compiled(code, node, code.co_freevars, modules)):
+                        return _as_def(copy.deepcopy(node))  # So the file has not been edited.
+    return None
+
+
+def _as_def(node: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef:
+    if isinstance(node, ast.FunctionDef):
+        return node
+    definition = define(node, "f", (), [ast.copy_location(ast.Return(node.body), node.body)])
+    definition.args = node.args
+    return definition
+
+
+def _is_alike(a: CodeType, b: CodeType) -> bool:
+    """Whether two codes do the same, on the same lines."""
+    return a == b.replace(co_flags=a.co_flags, co_name=a.co_name)
+
+
+def compiled_like(
+    code: CodeType, definition: ast.FunctionDef, free: Sequence[str] = ()
+) -> CodeType:
+    """The code of a `def` that stands where a function does, and has its name."""
+    new = _compiled(code, definition, free, ())
+    return new.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+
+
+def function_like(
+    owner: FunctionType, definition: ast.FunctionDef, free: Sequence[str]
+) -> FunctionType:
+    """A function that can be traced though it has no source, with some of another's closure."""
+    code, desugarer = owner.__code__, Desugarer(owner.__code__.co_filename)
+    plain, cells = compiled_like(code, definition, free), owner.__closure__ or ()
+    closure = tuple(cells[code.co_freevars.index(name)] for name in plain.co_freevars)
+    function = FunctionType(plain, owner.__globals__, closure=closure)
+    new = compiled_like(code, desugarer.visit(copy.deepcopy(definition)), free)
+    vars(function)[DESUGARED] = new, desugarer.is_complete
+    return function
+
+
+def _compiled(code: CodeType, node: Any, free: Sequence[str], modules: Iterable[str]) -> CodeType:
+    node = copy.copy(node)
+    node.name = _ITSELF  # By its own name it would find itself in the function around it.
+    outer: Any = define(
+        node, "outer", free, [ast.Expr(node) if isinstance(node, ast.Lambda) else node]
+    )
+    scopes = code.co_qualname.split(".")
+    classes = [name for name, after in pairwise(scopes) if "<locals>" not in (name, after)]
+    if classes:  # Private names are mangled with the innermost class's.
+        (holder,) = ast.parse("class C: pass").body
+        vars(holder).update(name=classes[-1], body=[outer])
+        outer = holder
+    imports = [ast.Import([ast.alias("_", name)]) for name in modules]
+    module = ast.fix_missing_locations(ast.Module([*imports, outer], []))
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    with warnings.catch_warnings(action="ignore"):
+        whole = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+    wrapper = next(
+        each
+        for each in _codes_in(whole)
+        if each.co_name == "outer" and each.co_flags & inspect.CO_OPTIMIZED
+    )
+    return [each for each in wrapper.co_consts if isinstance(each, CodeType)][-1]
 
 
 @lru_cache(maxsize=8)
@@ -84,36 +162,7 @@ def _first_line(node: Any) -> int:
     return int(min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))))
 
 
-def _namesakes(code: CodeType, statements: list[Any]) -> list[CodeType]:
-    """The functions in some statements that have the code's name and line."""
-    flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.fix_missing_locations(ast.Module(statements, []))
-            whole = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
-    except (SyntaxError, RecursionError):
-        return []
-    return [
-        each
-        for each in _codes_in(whole)
-        if (each.co_name, each.co_firstlineno) == (code.co_name, code.co_firstlineno)
-        and MADE not in each.co_varnames
-    ]
-
-
 def _codes_in(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         yield from _codes_in(constant) if isinstance(constant, CodeType) else ()
-
-
-class _OnLine(ast.NodeTransformer):
-    """Desugars the functions that start on one line."""
-
-    def __init__(self, line: int, desugarer: Desugarer) -> None:
-        self._line, self._desugarer = line, desugarer
-
-    def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, ast.FunctionDef | ast.Lambda) and _first_line(node) == self._line:
-            return self._desugarer.visit(node)
-        return self.generic_visit(node)

@@ -41,7 +41,9 @@ def cells(names: Iterable[str]) -> ast.expr:
     return later(ast.Tuple([*map(get, sorted(names))], ast.Load()))
 
 
-def define(at: ast.AST, name: str, parameters: Iterable[str], body: list[ast.stmt]) -> ast.stmt:
+def define(
+    at: ast.AST, name: str, parameters: Iterable[str], body: list[ast.stmt]
+) -> ast.FunctionDef:
     """A `def`."""
     (function,) = ast.parse("def f(): pass").body  # Its fields differ from version to version.
     assert isinstance(function, ast.FunctionDef)

@@ -159,7 +159,7 @@ def test_hints_backend_and_machine_are_in_the_key(work_for, monkeypatch):
     assert work_for(scaled, X) == BOTH
     assert work_for(scaled, X, backend="numpy") == ["scheduled"]
     with monkeypatch.context() as patch:
-        patch.setattr("loopfold.jitting.jitted.size_hints", lambda _: {"unused": 1})
+        patch.setattr("loopfold.jitting.kernels.size_hints", lambda _: {"unused": 1})
         assert "scheduled" in work_for(scaled, X)
     monkeypatch.setattr(os, "cpu_count", lambda: 1000)
     assert work_for(scaled, X) == ["machine_code"]

@@ -17,7 +17,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import loopfold as lf
-from loopfold.jitting import jitted as jitted_module
+from loopfold.jitting import kernels
 from tests.loopfold.jitting.agreement import assert_same
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -36,7 +36,7 @@ def centred(x):
 
 
 def test_threads_compile_evict_and_run_at_once(monkeypatch):
-    monkeypatch.setattr(jitted_module, "_MOST_ENTRIES", 2)
+    monkeypatch.setattr(kernels, "_MOST_ENTRIES", 2)
     jitted, rng = lf.jit(centred, strict=True), np.random.default_rng(0)
     inputs = [rng.random((1500 + n, 64 + n // 8)) for n in range(32)]
     with ThreadPoolExecutor(8) as pool:
@@ -219,7 +219,7 @@ def test_evicted_code_is_freed_at_once(monkeypatch):
         return library
 
     monkeypatch.setattr("loopfold.backends.llvm.compiler.link", watched_link)
-    monkeypatch.setattr(jitted_module, "_MOST_ENTRIES", 2)
+    monkeypatch.setattr(kernels, "_MOST_ENTRIES", 2)
     jitted = lf.jit(np.negative, strict=True)
     for dtype in ("f4", "f8", "f4", "i8"):
         jitted(np.ones(5, dtype))

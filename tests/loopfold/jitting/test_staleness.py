@@ -12,7 +12,7 @@ import pytest
 
 import loopfold as lf
 from loopfold.adt import Refused
-from loopfold.jitting import jitted as jitted_module
+from loopfold.jitting import kernels
 from tests.loopfold.jitting.agreement import assert_same
 
 X = np.arange(1.0, 5.0)
@@ -317,11 +317,11 @@ def test_a_function_that_always_falls_back_is_seldom_traced(traces):
 
 @pytest.fixture
 def traces(monkeypatch):
-    calls, trace_call = [], jitted_module.trace_call
+    calls, trace_call = [], kernels.trace_call
 
     def counted(*args, **options):
         calls.append(args)
         return trace_call(*args, **options)
 
-    monkeypatch.setattr(jitted_module, "trace_call", counted)
+    monkeypatch.setattr(kernels, "trace_call", counted)
     return calls

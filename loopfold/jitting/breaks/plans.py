@@ -1,0 +1,226 @@
+"""Which stretches of a function compile. That is found out as it runs, longest first."""
+
+import ast
+import sysconfig
+from collections.abc import Callable, Sequence
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any
+
+from loopfold.adt import Refusal
+from loopfold.backends.devices import WrongDevice
+from loopfold.jitting.breaks.outlining import PLAN, Outliner, Step, can_outline
+from loopfold.jitting.breaks.stretches import TOO_SMALL, Declined, Stretch
+from loopfold.jitting.kernels import PASSING
+from loopfold.tracing.control.liveness import assigned, live_before
+from loopfold.tracing.control.source import compiled_like, definition_of
+from loopfold.tracing.control.syntax import FLOW
+
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_LONGEST_REST = 1024
+_EMPTY = CellType()
+
+
+class Breaks:
+    """The Plans of a jitted function and of the helpers that it calls."""
+
+    def __init__(self, function: Any, backend: str | None) -> None:
+        self.backend, self._package = backend, _package_of(function)
+        self._plans: dict[CodeType, Plan | None] = {}
+        self.found: dict[Refusal, None] = {}
+        """Why statements run in Python."""
+        self.compiled: dict[tuple[str, int, int], None] = {}
+        """The file, and the first and last line, of each stretch that has run as a kernel."""
+        self.kernel_calls, self.has_work, self.is_tried = 0, False, False
+
+    def stepwise(self, function: Any) -> Callable[..., Any] | None:
+        """What does the same as a Python function, compiling what it can."""
+        if type(function) is MethodType:
+            inner = self.stepwise(function.__func__)
+            return inner and MethodType(inner, function.__self__)
+        if type(function) is not FunctionType:
+            method = getattr(type(function), "__call__", None)  # noqa: B004
+            return (
+                self.stepwise(MethodType(method, function))
+                if type(method) is FunctionType
+                else None
+            )
+        code = function.__code__
+        if code not in self._plans:
+            self._plans[code] = self._plan(function)
+        plan = self._plans[code]
+        return plan.version_of(function) if plan else None
+
+    def _plan(self, function: FunctionType) -> "Plan | None":
+        """Another package's functions are left as they are."""
+        code, package = function.__code__, _package_of(function)
+        is_foreign = code.co_filename.startswith(_LIBRARIES) or package == "loopfold"
+        if is_foreign and package != self._package:
+            return None
+        definition = definition_of(code, function.__globals__)
+        return (
+            Plan(self, function, definition)
+            if definition and can_outline(definition, code)
+            else None
+        )
+
+
+def _package_of(function: Any) -> str:
+    return (getattr(function, "__module__", None) or "").partition(".")[0]
+
+
+class _Patience:
+    """What keeps failing to pay is tried ever more seldom, so that asking costs next to nothing."""
+
+    __slots__ = ("calls", "left", "rest")
+
+    def __init__(self) -> None:
+        self.left, self.rest, self.calls = 0, 0, -1
+
+    def note(self, paid: bool) -> None:
+        self.rest = 0 if paid else min(2 * self.rest + 1, 4 * _LONGEST_REST)
+        self.left = self.rest // 4
+
+
+class Plan:
+    """The stretches of one function."""
+
+    def __init__(self, breaks: Breaks, function: FunctionType, definition: ast.FunctionDef) -> None:
+        self._breaks, self._function, code = breaks, function, function.__code__
+        self._outline = Outliner(definition, code)
+        definition.body = self._outline.body
+        self._code = compiled_like(code, definition, (*code.co_freevars, PLAN))
+        self._cell = CellType(self)
+        self._blocks = [_Patience() for _ in self._outline.blocks]
+        self._starts = [
+            [_Start(_longest(steps[first:])) for first in range(len(steps))]
+            for steps in self._outline.blocks
+        ]
+
+    def version_of(self, function: FunctionType) -> FunctionType:
+        """A function with this code, and with that one's closure and defaults."""
+        if self.rests(0) or function.__globals__ is not self._function.__globals__:
+            return function
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        closure = tuple([cells.get(name, self._cell) for name in self._code.co_freevars])
+        twin = FunctionType(self._code, function.__globals__, None, function.__defaults__, closure)
+        twin.__kwdefaults__ = function.__kwdefaults__
+        return twin
+
+    def start(self, variables: FunctionType) -> "Steps":
+        """Begin a call, given a lambda that mentions all its variables."""
+        return Steps(
+            self,
+            dict(zip(variables.__code__.co_freevars, variables.__closure__ or (), strict=True)),
+        )
+
+    def callee(self, function: Any) -> Any:
+        """What a statement that runs in Python calls."""
+        return self._breaks.stepwise(function) or function
+
+    def rests(self, block: int) -> bool:
+        """Whether to run a block as it was written, since no kernel ran in its last passes."""
+        patience, calls = self._blocks[block], self._breaks.kernel_calls
+        if patience.left > 0:
+            patience.left -= 1
+            return True
+        patience.note(paid=patience.calls != calls)
+        patience.calls = calls
+        return False
+
+    def run(self, block: int, first: int, cells: dict[str, CellType]) -> int:
+        """Run the statements from one on as a kernel, and say how many."""
+        start = self._starts[block][first]
+        if start.left > 0:
+            start.left -= 1
+            return 0
+        while length := start.length:
+            try:
+                self._run(start, self._outline.blocks[block][first : first + length], cells)
+            except Declined as declined:
+                if declined.refusal is TOO_SMALL or declined.refusal in PASSING:
+                    break
+                # A trace that got to the end could not hand back what its last statement made.
+                start.shorten(
+                    min(length - 1, length if declined.reached is None else declined.reached)
+                )
+                self._breaks.found |= (
+                    {declined.refusal: None} if length == 1 or declined.reached == 0 else {}
+                )
+            except (NameError, WrongDevice) as error:
+                if isinstance(error, NameError) and error.name != FLOW:
+                    raise
+                break
+            else:
+                start.note(paid=True)
+                return length
+        start.note(paid=False)
+        return 0
+
+    def _run(self, start: "_Start", steps: Sequence[Step], cells: dict[str, CellType]) -> None:
+        statements, breaks = [step.statement for step in steps], self._breaks
+        if (names := start.names.get(len(steps))) is None:
+            outputs = assigned(*statements) & steps[-1].live & cells.keys()
+            read = live_before(statements, outputs)
+            read |= {"__class__", self._code.co_varnames[0]} if "super" in read else set()
+            names = start.names[len(steps)] = sorted(read & cells.keys()), sorted(outputs)
+        given = {name: cells[name].cell_contents for name in names[0] if cells[name] != _EMPTY}
+        if (stretch := start.stretches.get(key := (len(steps), *given))) is None:
+            parts = (
+                statements,
+                [*given],
+                {*names[0]} - {*given},
+                names[1],
+                self._outline.declarations,
+            )
+            stretch = start.stretches[key] = Stretch(self._function, *parts, breaks.backend)
+        try:
+            results = stretch(*given.values())
+        finally:
+            breaks.has_work, breaks.is_tried = breaks.has_work or stretch.has_work, True
+        for name, value in zip(names[1], results, strict=True):
+            cells[name].cell_contents = value
+        breaks.kernel_calls += 1
+        breaks.compiled[
+            self._code.co_filename, statements[0].lineno, statements[-1].end_lineno or 0
+        ] = None
+
+
+def _longest(steps: Sequence[Step]) -> int:
+    ends = (
+        n + step.may_compile for n, step in enumerate(steps) if step.is_last or not step.may_compile
+    )
+    return next(ends, len(steps))
+
+
+class _Start(_Patience):
+    """The stretch that begins at one statement."""
+
+    __slots__ = ("length", "names", "stretches")
+
+    def __init__(self, length: int) -> None:
+        super().__init__()
+        self.length = length
+        self.names: dict[int, tuple[list[str], list[str]]] = {}
+        """By its length, the variables that it reads and those that it gives."""
+        self.stretches: dict[tuple[Any, ...], Stretch] = {}
+        """By its length, and by those of the variables that are bound."""
+
+    def shorten(self, length: int) -> None:
+        self.length, self.stretches = length, {}
+
+
+class Steps:
+    """One call of a function that has a Plan."""
+
+    __slots__ = ("_cells", "_done", "_run", "rests")
+
+    def __init__(self, plan: Plan, cells: dict[str, CellType]) -> None:
+        self._run, self.rests, self._cells, self._done = plan.run, plan.rests, cells, 0
+
+    def leaves(self, block: int, place: int) -> bool:
+        """Whether a statement is left to Python."""
+        self._done = self._done or self._run(block, place, self._cells)
+        if not self._done:
+            return True
+        self._done -= 1
+        return False

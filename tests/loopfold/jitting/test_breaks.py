@@ -1,0 +1,230 @@
+import contextlib
+import copy
+import logging
+import traceback
+import warnings
+
+import numpy as np
+import pytest
+
+import loopfold as lf
+from tests.loopfold.jitting.agreement import assert_same
+
+X = np.random.default_rng(0).integers(-8, 9, 20_000) / 4
+EVENTS = []
+TOTAL = 0
+
+
+def note(*values):
+    """An effect that no trace can take: it formats its arguments."""
+    EVENTS.append(repr([np.sum(value) if np.ndim(value) else value for value in values]))
+    return len(EVENTS)
+
+
+def work(x):
+    return (x * 2 + 1) * (x - 3) + np.abs(x)
+
+
+def prints_between(x):
+    y = work(x)
+    note(y[0], work(y).sum())
+    return work(y) - x
+
+
+def draws(x):
+    rng = np.random.default_rng(1)
+    for step in range(12):
+        x = np.clip(work(x), -2, 2) + 0.25 * rng.integers(0, 4, len(x))
+        if step % 5 == 0:
+            note(step, x)
+    return x
+
+
+def selects(x):
+    y = work(x)
+    kept = y[y > 0]
+    return work(kept), np.unique(work(x))
+
+
+def noisy_helper(x, label="helper"):
+    y = work(x)
+    note(label, y)
+    return work(y)
+
+
+def calls_a_helper(x):
+    return noisy_helper(x + 1) + noisy_helper(x, label="again")
+
+
+def keeps_views(x):
+    y = work(x)
+    part, same = y[10:], y
+    note(part)
+    part[:] = work(part)
+    x[::2] = work(x[::2])
+    note(same is y, part.base is not None)
+    return y, x, part
+
+
+def leaves_early(x):
+    for step in range(50):
+        y = work(x) / 8
+        if note(step) % 2:
+            continue
+        if np.allclose(np.floor(y / 1e9), 0, atol=1) and step > 4:
+            break
+        x = np.clip(y, -1, 1)
+    else:
+        return None
+    while (count := note(x)) % 4:
+        x = np.clip(work(x), -1, 1)
+    return x, step, count
+
+
+def catches(x):
+    try:
+        y = work(x)
+        x[0] = 5
+        z = work(y)[np.array([0, len(x)])]
+    except IndexError:
+        z = work(y)
+    finally:
+        note(x[0])
+    with contextlib.suppress(KeyError):
+        z = work(z)
+        {}[note(z)]
+    return z
+
+
+def shares_variables(x):
+    scale = 1.0
+
+    def scaled(v):
+        note(scale)
+        return work(v) * scale
+
+    def double():
+        nonlocal count
+        count *= note(count)
+
+    count = 1
+    y = work(x)
+    scale = y[3]
+    y = scaled(y) + count
+    double()
+    return work(y) + count * scale
+
+
+def changes_a_global(x):
+    global TOTAL
+    TOTAL = note(x) + work(x).sum()
+    return work(x) + TOTAL
+
+
+def binds_on_some_paths(x):
+    if note(x) > 99:
+        X = 1
+    y = work(x) * 2
+    note(y)
+    return work(y) + X
+
+
+class Base:
+    def apply(self, x):
+        note("base")
+        return work(x)
+
+
+class Derived(Base):
+    __gain = 3
+
+    def apply(self, x):
+        y = super().apply(work(x)) * self.__gain
+        logging.getLogger(__name__).debug("%s", y)
+        return work(y)
+
+
+def outcome(function):
+    EVENTS.clear()
+    x = X.copy()
+    try:
+        result = function(x)
+    except NameError:
+        result = NameError
+    return (
+        result,
+        x,
+        copy.copy(EVENTS),
+        [part is x for part in result] if type(result) is tuple else 0,
+    )
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(prints_between, draws, selects, calls_a_helper, keeps_views, leaves_early, catches),
+        *(shares_variables, changes_a_global, binds_on_some_paths, Derived().apply),
+        lambda x: work(work(x) + note(x)),
+    ],
+)
+def test_each_effect_happens_once_and_the_rest_is_compiled(function):
+    jitted = lf.jit(function)
+    with warnings.catch_warnings(action="error"):
+        for _ in range(3):
+            assert_same(outcome(jitted), outcome(function))
+    assert "compiled:\n" in jitted.explain(X)
+
+
+def test_a_view_that_crosses_a_break_is_still_one():
+    y, _, part = lf.jit(keeps_views)(X.copy())
+    assert np.shares_memory(y, part)
+
+
+def test_an_error_points_at_the_users_line():
+    def function(x, places):
+        note(x)
+        y = work(x)
+        x[0] = 7
+        return work(y)[places]
+
+    jitted, x = lf.jit(function), X.copy()
+    jitted(X.copy(), np.array([1]))
+    with pytest.raises(IndexError) as raised:
+        jitted(x, np.array([len(x)]))
+    last = traceback.extract_tb(raised.tb)[-1]
+    assert (last.name, last.line, x[0]) == ("function", "return work(y)[places]", 7)
+    assert raised.value.__context__ is None
+
+
+def test_explain_lists_each_break_before_any_call(capsys):
+    def function(x):
+        print("first")
+        y = work(x)
+        print("second")
+        return y
+
+    report, first = lf.jit(function).explain(X), function.__code__.co_firstlineno
+    assert all(f"line {first + n}" in report for n in (1, 3))
+    assert __file__ in report and "print" in report
+    assert not capsys.readouterr().out
+
+
+def test_strict_refuses_a_break():
+    EVENTS.clear()
+    with pytest.raises(lf.Refused):
+        lf.jit(prints_between, strict=True)(X)
+    assert not EVENTS
+
+
+def test_a_stretch_of_little_work_is_not_compiled():
+    jitted = lf.jit(prints_between)
+    assert_same(jitted(X[:5]), prints_between(X[:5]))
+    assert "nothing does enough work" in jitted.explain(X[:5])
+    for _ in range(3):
+        jitted(X)
+    assert "compiled:\n" in jitted.explain(X)
+
+
+def test_a_function_that_is_one_break_warns():
+    with pytest.warns(lf.FallbackWarning, match="unique"):
+        assert_same(lf.jit(lambda x: np.unique(x))(X), np.unique(X))
