@@ -18,14 +18,13 @@ from loopfold.backends.devices import WrongDevice, is_on_device
 from loopfold.backends.running import BACKENDS
 from loopfold.jitting.breaks.plans import Breaks
 from loopfold.jitting.breaks.report import report_on
-from loopfold.jitting.call_history import RESTLESS
 from loopfold.jitting.compiling import (
     WillNotRun,
     backend_for,
 )
 from loopfold.jitting.dask_arrays import holds_dask_arrays
 from loopfold.jitting.explanation import explain
-from loopfold.jitting.kernels import Kernels, compiling
+from loopfold.jitting.kernels import PASSING, Kernels, compiling
 from loopfold.tracing.containers import leaves, map_leaves
 from loopfold.tracing.error_state import callers_level
 from loopfold.tracing.interruptions import interruptible
@@ -69,7 +68,7 @@ class Jitted(Kernels, Transparent):
 
     def _stepwise(self, refusal: Refusal) -> Callable[..., Any] | None:
         """A schedule is for the whole function, so there are no breaks under one."""
-        whole_or_nothing = self._strict or self._schedule or refusal is RESTLESS
+        whole_or_nothing = self._strict or self._schedule or refusal in PASSING
         return None if whole_or_nothing else self._breaks.stepwise(self.__wrapped__)
 
     def _report(self, refusal: Refusal) -> None:

@@ -17,9 +17,8 @@ def report_on(name: str, breaks: Breaks, function: Any, call: Arguments, first: 
     found = dict.fromkeys(
         replace(refusal, step="") for refusal in (*_foreseen(function, call, first), *breaks.found)
     )
-    file = getattr(getattr(function, "__code__", None), "co_filename", "")
     lines = [f"{name} runs in Python, with the work between its breaks compiled", "breaks:"]
-    lines += [f"    {file}, {refusal}" for refusal in found]
+    lines += [f"    {refusal}" for refusal in found]
     if not breaks.is_tried:
         return "\n".join(
             [*lines, "what follows a value that Python computes is known after a call"]

@@ -65,9 +65,10 @@ class Stretch(Kernels):
         """Whether it was traced, and does anything to an array."""
 
     def _compile(self, traced: Traced, watched: frozenset[str]) -> Entry:
+        entry = super()._compile(traced, watched) if is_worth_a_call(traced) else None
         self.has_work |= any(isinstance(s, Map) for s in statements_in(traced.program.body))
-        if is_worth_a_call(traced):
-            return super()._compile(traced, watched)
+        if entry:
+            return entry
         work = int(value_of(traced.work, {Var(name): n for name, n in traced.sizes.items()}))
         facts = (*traced.program.assumes, OpCall("less_equal", (traced.work, Const(2 * abs(work)))))
         raise Untraceable(TOO_SMALL, traced.readings, facts, raised=False)

@@ -22,7 +22,7 @@ from loopfold.tracing.control.places import NOTHING, Place, variables
 from loopfold.tracing.control.source import desugared
 from loopfold.tracing.inputs import Policy
 from loopfold.tracing.known_functions import summed, unwrapped
-from loopfold.tracing.operations import Assign, Let, Reduce, Repeat, operations_in
+from loopfold.tracing.operations import Assign, Branch, operations_in
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import (
@@ -33,7 +33,7 @@ from loopfold.tracing.symbolic_numbers import (
 _FEW_STEPS, _MOST_COPIES = 4, 16
 """A loop of so few steps is unrolled, unless that would make more copies of its body than this."""
 _FEW_OPERATIONS = 64
-"""So is one with no more array operations in all, which then fuse from step to step."""
+"""So is one with no more elementwise operations in all, which then fuse from step to step."""
 _LONG_LIST = 16
 
 
@@ -115,10 +115,8 @@ class Flow(Branches):
         yield from CapturedLoop(self._recording, site, steps, names, bool(is_entered), in_place)
         self.finished.append(site)
         inside = list(operations_in(self._recording.block.operations[-1:]))[1:]
-        nests = sum(
-            isinstance(x, Assign | Reduce) and any(v.shape for v in x.views) for x in inside
-        )
-        is_plain = not any(isinstance(x, Repeat | Let) for x in inside)
+        nests = sum(any(view.shape for view in operation.views) for operation in inside)
+        is_plain = all(isinstance(operation, Assign | Branch) for operation in inside)
         if is_plain and 0 < nests * (count := steps.constant_count() or 0) <= _FEW_OPERATIONS:
             self.short.add((site, count))
 

@@ -1,6 +1,9 @@
 """Plain NumPy as the oracle for a jitted function."""
 
+import warnings
+
 import numpy as np
+import pytest
 
 import loopfold as lf
 
@@ -42,3 +45,14 @@ class CountingSchedule:
     def __call__(self, program):
         self.count += 1
         return lf.verify(program)
+
+
+def assert_is_not_traced_whole(function, *args, **options):
+    with pytest.raises(lf.Refused):
+        lf.jit(function, strict=True, **options)(*args)
+
+
+def quietly(function, *args):
+    """A call that may or may not find something to compile between its breaks."""
+    with warnings.catch_warnings(action="ignore", category=lf.FallbackWarning):
+        return function(*args)

@@ -10,7 +10,7 @@ from numpy._core import umath
 import loopfold as lf
 from loopfold.adt import Call, Refused
 from loopfold.testing import run_as_python
-from tests.loopfold.jitting.agreement import assert_agrees, assert_same
+from tests.loopfold.jitting.agreement import assert_agrees, assert_same, quietly
 
 
 def grid(rows=5, dtype=np.float64):
@@ -292,8 +292,7 @@ def test_what_depends_on_values_or_sharing_falls_back(function):
     with pytest.raises(Refused):
         lf.jit(function, backend="numpy", strict=True)(grid())
     ours, theirs = grid(), grid()
-    with pytest.warns(lf.FallbackWarning):
-        assert_same((lf.jit(function)(ours), ours), (function(theirs), theirs))
+    assert_same((quietly(lf.jit(function), ours), ours), (function(theirs), theirs))
 
 
 @pytest.mark.parametrize("step", [1, -1, 2])

@@ -144,8 +144,7 @@ def test_an_object_and_its_own_dictionary():
     box, x, jitted = Box(gain=2.0), noise(), lf.jit(read)
     assert (jitted(box, {"gain": 2.0}, x) == x * 2).all()
     box.gain = 2.0
-    with pytest.warns(lf.FallbackWarning):
-        assert (jitted(box, vars(box), x) == x * 5).all()
+    assert (jitted(box, vars(box), x) == x * 5).all()
 
 
 def test_lists_and_dictionaries():

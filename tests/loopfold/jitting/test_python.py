@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.loopfold.jitting.agreement import assert_same
+from tests.loopfold.jitting.agreement import assert_is_not_traced_whole, assert_same, quietly
 
 X, Y = np.arange(1.0, 5.0), np.arange(1.0, 5.0)
 MISSING, RATE = object(), 0.5
@@ -125,5 +125,5 @@ def matches_a_sequence(x, queue):
 )
 def test_falls_back_where_stand_ins_would_answer_otherwise(function):
     queue = collections.deque([1, 2])
-    with pytest.warns(lf.FallbackWarning):
-        assert_same(lf.jit(function, backend="numpy")(X, queue), function(X, queue))
+    assert_is_not_traced_whole(function, X, queue, backend="numpy")
+    assert_same(quietly(lf.jit(function, backend="numpy"), X, queue), function(X, queue))

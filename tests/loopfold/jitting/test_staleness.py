@@ -306,7 +306,9 @@ def test_a_refusal_ends_with_its_cause(monkeypatch):
 
 
 def test_a_function_that_always_falls_back_is_seldom_traced(traces):
-    jitted = lf.jit(lambda x, step: np.unique(x) + step if step else x + 1, backend="numpy")
+    jitted = lf.jit(
+        lambda x, step: np.unique(x) + step if step else x + 1, backend="numpy", schedule=lf.verify
+    )
     for step in range(1, 200):
         assert_same(outcome(jitted, X, step), X + step)
     assert len(traces) == 12
