@@ -303,6 +303,7 @@ class Writer:
         return self.pick(*common, *special[kind])
 
     def rarer_number(self, scope, kind, of):
+        self.deepest = max(self.deepest, scope.loops + 1)  # Python's `sum` is a loop too.
         size = self.axis(scope)
         part = f"[{self.pick(*self.slices(scope, 'n'))}]"
         options = {
@@ -530,6 +531,7 @@ class Writer:
         scope = Scope({"at": "n"}, {"at": "int"}, loops=3, depth=2)
         writer = Writer(self.rng, self.features - {"closures", "objects"}, "real")
         body = [*writer.block(scope, 2), f"t += {writer.number(scope, 'real', 1)}", "return t"]
+        self.deepest += writer.deepest > 0
         shared = sorted(_names(body) & {*self.first_values(), "x", "y", "z"})
         return ["def nudge(at):", *_indented([f"nonlocal {', '.join(shared)}", *body])]
 
