@@ -60,6 +60,8 @@ class Run:
     wrong: bool = False
     unfinished: str = ""
     fell_back: str = ""
+    left_to_numpy: bool = False
+    """With no warning, as when a kernel would be no faster."""
 
     @property
     def counts(self) -> bool:
@@ -151,7 +153,14 @@ def _time_peer(kernels: list[Kernel], ending: str) -> list[Run]:
 
 
 def _time_ours(kernels: list[Kernel]) -> list[Run]:
-    return [_timed(each, lf.jit(each.function()), each.is_numpys) for each in kernels]
+    (kernel,) = kernels
+    jitted, ran = lf.jit(kernel.function()), set()
+    run = _timed(kernel, jitted, kernel.is_numpys)
+    if run.counts and not run.fell_back:
+        sys.setprofile(lambda frame, *_: ran.add(id(frame.f_code)))
+        kernel.call(jitted)
+        sys.setprofile(None)
+    return [replace(run, left_to_numpy=id(kernel.function().__code__) in ran)]
 
 
 def _runs(timer: Callable[..., list[Run]], kernels: list[Kernel], timeout: float) -> list[Run]:
@@ -203,13 +212,14 @@ def _cell(number: float, digits: int = 2) -> str:
 
 def _print_row(name: str, row: Row) -> None:
     numpy, port, ours = row.peers["NumPy"], row.ports.get(row.best_port, Run()), row.ours
+    left = "left to NumPy, with no warning" if ours.left_to_numpy else ""
     cells = [
         name,
         *(_cell(run.warm * 1e3) for run in (numpy, port, ours)),
         *(_cell(peer / ours.warm) for peer in (numpy.warm, row.fastest_peer)),
         *(_cell(run.first) for run in (port, ours)),
         row.best_port or "",
-        "WRONG" if ours.wrong else ours.unfinished or ours.fell_back,
+        "WRONG" if ours.wrong else ours.unfinished or ours.fell_back or left,
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -225,7 +235,8 @@ def _print_summary(rows: dict[str, Row]) -> None:
     print(f"- Wrong: {_counted(name for name, run in ours.items() if run.wrong)}.")
     print(f"- Unfinished: {_counted(name for name, run in ours.items() if run.unfinished)}.")
     compiled = sum(not row.ours.fell_back for row in done.values())
-    print(f"- With no fall-back: {compiled} of {len(rows)}.")
+    left = _counted(name for name, run in ours.items() if run.left_to_numpy)
+    print(f"- With no fall-back: {compiled} of {len(rows)}. Of these, jit leaves to NumPy {left}.")
     peers = {f"{name} {x}": run for name, row in rows.items() for x, run in row.peers.items()}
     lost = _counted(name for name, run in peers.items() if not run.counts)
     print(f"- Peers that fail, run out of time or do not validate: {lost}.")
