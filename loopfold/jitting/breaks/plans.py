@@ -159,7 +159,7 @@ class Plan:
     def _run(self, start: "_Start", steps: Sequence[Step], cells: dict[str, CellType]) -> None:
         statements, breaks = [step.statement for step in steps], self._breaks
         if (names := start.names.get(len(steps))) is None:
-            outputs = assigned(*statements) & steps[-1].live & cells.keys()
+            outputs = assigned(*statements) & steps[-1].live & frozenset(cells)
             read = live_before(statements, outputs)
             read |= {"__class__", self._code.co_varnames[0]} if "super" in read else set()
             names = start.names[len(steps)] = sorted(read & cells.keys()), sorted(outputs)

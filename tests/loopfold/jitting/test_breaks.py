@@ -175,6 +175,15 @@ def test_each_effect_happens_once_and_the_rest_is_compiled(function):
     assert "compiled:\n" in jitted.explain(X)
 
 
+def test_a_stretch_gives_back_no_global_that_it_reads():
+    def function(x):
+        note(x)
+        x -= work(x) * np.float64(2)
+        return repr(x[0])
+
+    assert lf.jit(function)(X.copy()) == function(X.copy())
+
+
 def test_a_view_that_crosses_a_break_is_still_one():
     y, _, part = lf.jit(keeps_views)(X.copy())
     assert np.shares_memory(y, part)
