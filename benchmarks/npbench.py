@@ -60,8 +60,8 @@ class Run:
     wrong: bool = False
     unfinished: str = ""
     fell_back: str = ""
-    left_to_numpy: bool = False
-    """With no warning, as when a kernel would be no faster."""
+    in_python: bool = False
+    """In whole or in part, with no warning: at a break, or where a kernel would be no faster."""
 
     @property
     def counts(self) -> bool:
@@ -157,10 +157,10 @@ def _time_ours(kernels: list[Kernel]) -> list[Run]:
     jitted, ran = lf.jit(kernel.function()), set()
     run = _timed(kernel, jitted, kernel.is_numpys)
     if run.counts and not run.fell_back:
-        sys.setprofile(lambda frame, *_: ran.add(id(frame.f_code)))
+        sys.setprofile(lambda frame, *_: ran.add(frame.f_code.co_filename))
         kernel.call(jitted)
         sys.setprofile(None)
-    return [replace(run, left_to_numpy=id(kernel.function().__code__) in ran)]
+    return [replace(run, in_python=kernel.function().__code__.co_filename in ran)]
 
 
 def _runs(timer: Callable[..., list[Run]], kernels: list[Kernel], timeout: float) -> list[Run]:
@@ -212,7 +212,7 @@ def _cell(number: float, digits: int = 2) -> str:
 
 def _print_row(name: str, row: Row) -> None:
     numpy, port, ours = row.peers["NumPy"], row.ports.get(row.best_port, Run()), row.ours
-    left = "left to NumPy, with no warning" if ours.left_to_numpy else ""
+    left = "some or all runs in Python, with no warning" if ours.in_python else ""
     cells = [
         name,
         *(_cell(run.warm * 1e3) for run in (numpy, port, ours)),
@@ -235,8 +235,9 @@ def _print_summary(rows: dict[str, Row]) -> None:
     print(f"- Wrong: {_counted(name for name, run in ours.items() if run.wrong)}.")
     print(f"- Unfinished: {_counted(name for name, run in ours.items() if run.unfinished)}.")
     compiled = sum(not row.ours.fell_back for row in done.values())
-    left = _counted(name for name, run in ours.items() if run.left_to_numpy)
-    print(f"- With no fall-back: {compiled} of {len(rows)}. Of these, jit leaves to NumPy {left}.")
+    left = _counted(name for name, run in ours.items() if run.in_python)
+    print(f"- With no fall-back: {compiled} of {len(rows)}.")
+    print(f"- Of those, some or all runs in Python in {left}.")
     peers = {f"{name} {x}": run for name, row in rows.items() for x, run in row.peers.items()}
     lost = _counted(name for name, run in peers.items() if not run.counts)
     print(f"- Peers that fail, run out of time or do not validate: {lost}.")

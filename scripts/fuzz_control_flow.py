@@ -129,7 +129,7 @@ def show(seed: int, case: Case, verdict: Verdict, seconds: float) -> None:
     print(f"\nSeed {seed}: ", end="", flush=True)
     case = shrunk(case, lambda other: _symptom(other) == _symptom(verdict), seconds)
     (source, calls), again = case, verdict_on(case)
-    print(f"{again.fault or again.fall_back or again.cause or verdict}\n\n{source}")
+    print(f"{again.fault or again.fall_back or again.in_python or verdict}\n\n{source}")
     for call in calls:
         print(call)
     with np.printoptions(threshold=20):
@@ -162,7 +162,7 @@ def main() -> None:
     print(f"\n{tally['functions']} functions, from seed {options.seed}, in {elapsed:.0f} s")
     print(f"{tally['raised']} of {tally['calls']} calls raised in Python")
     print(f"{1 - tally['warned'] / count:.0%} of the functions gave no FallbackWarning")
-    print(f"{compiled / count:.0%} ran compiled on every call that raises nothing")
+    print(f"{compiled / count:.0%} ran wholly compiled on every call that raises nothing")
     for cause, seeds in sorted(causes.items(), key=lambda each: -len(each[1]))[:20]:
         print(f"{len(seeds):8} {cause} (seed {seeds[0]})")
     print("The slowest:", ", ".join(f"seed {n} in {s:.0f} s" for n, s in times.most_common(3)))

@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 
 import loopfold as lf
+from loopfold.adt import Refused
 
 
 @dataclass(frozen=True)
@@ -19,15 +20,14 @@ class Verdict:
     fault: str = ""
     fall_back: str = ""
     raised: int = 0
-    uncompiled: int = 0
-    """The calls that raised nothing and gave no warning, and yet ran the function in Python."""
+    in_python: str = ""
+    """Why some of the function ran in Python, in a call with no error and no warning."""
 
     @property
     def cause(self):
-        """The fall-back's message, without what is particular to one function."""
-        if self.uncompiled and not self.fall_back:
-            return "with no warning and no error, a call ran in Python"
-        return re.sub(r"\d+|`[^`]*`|'[^']*'", "_", re.sub(r"^.*?line \d+: ", "", self.fall_back))
+        """Why it did not run compiled, without what is particular to one function."""
+        reason = re.sub(r"^.*?line \d+: ", "", self.fall_back or self.in_python)
+        return re.sub(r"\d+|`[^`]*`|'[^']*'", "_", reason)
 
 
 def defined(source):
@@ -87,19 +87,25 @@ def _difference(wanted, got):
     return ""
 
 
-def _runs_in_python(function, jitted, call):
-    arguments, codes = arguments_for(function, call), set()
-    sys.setprofile(lambda frame, *_: codes.add(id(frame.f_code)))
+def _why_in_python(function, jitted, call):
+    arguments, files = arguments_for(function, call), set()
+    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
     try:
         jitted(*arguments.values())
     finally:
         sys.setprofile(None)
-    return id(function.__code__) in codes
+    if function.__code__.co_filename not in files:
+        return ""
+    try:
+        lf.jit(function, strict=True)(*arguments_for(function, call).values())
+    except Refused as refused:
+        return str(refused)
+    return "the call is left to Python, as when an integer outgrows the kernel"
 
 
 def judge(source, calls):
     """Make the calls in order, up to the first on which `jit` and Python differ."""
-    function, fault, raised, uncompiled = defined(source), "", 0, 0
+    function, fault, raised, in_python = defined(source), "", 0, ""
     jitted = lf.jit(function)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
@@ -110,7 +116,7 @@ def judge(source, calls):
             if difference := _difference(wanted, got):
                 fault = f"{difference}\n  on {call}"
                 break
-            if wanted["the error"] is None and not caught:
-                uncompiled += _runs_in_python(function, jitted, call)
+            if wanted["the error"] is None and not (caught or in_python):
+                in_python = _why_in_python(function, jitted, call)
     fall_back = str(caught[0].message).partition("plain NumPy: ")[2] if caught else ""
-    return Verdict(fault, fall_back, raised, uncompiled)
+    return Verdict(fault, fall_back, raised, in_python)

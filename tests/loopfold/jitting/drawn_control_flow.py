@@ -41,6 +41,7 @@ FEATURES = {
     "rarer numbers": 0.25,
     "rarer arrays": 0.25,
     "extremes": 0.15,
+    "untraceable": 0.08,
 }
 # Python's int and float, NumPy's integers and floats, and truth values.
 VARIABLES = {
@@ -523,6 +524,12 @@ class Writer:
         self.assigned |= _names(lines) & {"best", "both", "mode", "two", "t", "k"}
         return lines
 
+    def untraceable(self, scope):
+        """What only Python can do, so that the work around it is compiled in stretches."""
+        self.assigned.add("words")
+        shown = self.pick(self.variable("real"), "k", self.element(scope), "x[x > 1].shape")
+        return [f"words += repr({shown})"]
+
     def closure_call(self, scope):
         self.assigned |= {"t", "k"}
         return [f"{self.pick('', 'a += ')}nudge({self.index(scope, 'n')})"]
@@ -662,6 +669,7 @@ class Writer:
             self.rarer_store: 3 * self.has("rarer arrays"),
             self.object_statement: 3 * self.has("objects"),
             self.closure_call: 2 * (self.has("closures") and not self.returns),
+            self.untraceable: self.has("untraceable") and not self.returns,
             self.append: 3 * (self.has("lists") and not self.returns),
             self.branch: 4 * (nests and bool(self.features & {"branches", "jumps", "returns"})),
             self.loop: nests * {0: 4, 1: 3, 2: 1}.get(scope.loops, 0),
@@ -693,6 +701,7 @@ class Writer:
             "best": "None",
             "both": f"{real()}, {real()}",
             "mode": "'up'",
+            "words": "''",
             "two": f"[{real()}, {real()}]",
             "found": self.pick("[]", "[x.dtype.type(1)]", f"[{real()}]"),
             "rows": "[]",
@@ -722,6 +731,7 @@ class Writer:
         in_helpers = [self.add_helper() for _ in range(self.has("helpers") * self.pick(1, 2))]
         body = self.statement(Scope()) if self.chance(0.25) else []
         body += self.loop(Scope())
+        body += self.untraceable(Scope()) + self.loop(Scope()) if self.has("untraceable") else []
         body += self.statement(Scope()) if self.chance(0.4) else []
         body = [*self.closure(), *body] if "nudge" in _names(body) else body
         stacked = {
