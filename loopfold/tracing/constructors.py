@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import replace
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -62,8 +63,8 @@ def as_shape(recording: Recording, shape: Any) -> Shape:
 def layout(recording: Recording, order: str | None, rank: int, like: View | None = None) -> Order:
     """The axis order that NumPy's `order=` stands for."""
     rows, columns = tuple(range(rank)), tuple(range(rank))[::-1]
-    if order in ("C", "F"):
-        return rows if order == "C" else columns
+    if order in ("C", "F", "c", "f"):
+        return rows if order in ("C", "c") else columns
     if like is None or order not in ("K", "A"):
         raise Refused(f"order={order!r} is not traced")
     if order == "A":
@@ -170,6 +171,8 @@ def _array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Any:
+    if isinstance(copy, Enum):
+        copy = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}[copy.name]
     if ndmin:
         view = as_view(recording, _array(recording, a, dtype, copy=copy, order=order))
         added = (None,) * (ndmin - view.ndim)

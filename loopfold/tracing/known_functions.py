@@ -33,7 +33,7 @@ _PURE = (
 )
 _PURE_IDS = frozenset(map(id, _PURE))
 _ON_LITERALS = """arange eye identity tri indices dtype finfo iinfo issubdtype promote_types
-    broadcast_shapes ndindex isscalar hanning hamming blackman bartlett kaiser
+    broadcast_shapes ndindex isscalar isdtype can_cast hanning hamming blackman bartlett kaiser
     triu_indices tril_indices diag_indices fft.fftfreq fft.rfftfreq"""
 _PURE_NUMPY = frozenset(map(named_function, _ON_LITERALS.split()))
 _DATES = ("now", "today", b"now", b"today")
@@ -47,8 +47,10 @@ def is_known(value: Any) -> bool:
 
 def stand_in(recording: Recording, value: Any) -> Any:
     """What traced code gets for a function or class known to have no effects, and else None."""
-    if id(value) in _PURE_IDS:
+    if id(value) in _PURE_IDS or type(value) is getattr(np, "_CopyMode", None):
         return value
+    if value is np.iterable:
+        return _is_iterable
     if value is len:
         return _length
     if value is sum:
@@ -75,6 +77,12 @@ def _length(x: Any, /) -> Any:
     if getattr(type(x), "is_tracer", False) and hasattr(type(x), "length"):
         return x.length()
     return x.shape[0] if type(x) is Tracer and x.ndim else len(x)
+
+
+def _is_iterable(x: Any, /) -> bool:
+    if type(x) in (Tracer, Number, type(None), bool, int, float):
+        return bool(getattr(x, "ndim", 0))
+    return iter(x) is not None
 
 
 def summed(items: Any, /, start: Any = 0) -> Any:

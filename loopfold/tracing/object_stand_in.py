@@ -10,12 +10,13 @@ from enum import Enum
 from types import CellType, FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn, Protocol
 
+from loopfold.adt import Refused
 from loopfold.tracing import known_functions
 from loopfold.tracing.bytecode import Habit, unmasked
 from loopfold.tracing.changes import Changes, contents_of, on_class
 from loopfold.tracing.control.either import cases_of, either
 from loopfold.tracing.control.places import UNBOUND, Holder
-from loopfold.tracing.guards import ABSENT, Passes, Reading
+from loopfold.tracing.guards import ABSENT, Equals, Passes, Reading
 from loopfold.tracing.inputs import Origin
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import Uncapturable
@@ -24,6 +25,7 @@ from loopfold.tracing.tracer import refuse
 _PLAIN_LOOKUPS: list[Any] = [
     kind.__getattribute__ for kind in (object, type, ModuleType, SimpleNamespace)
 ]
+_LABELS = ("__name__", "__qualname__", "__version__")
 _OF_ENUMS = ("name", "value")
 _PLAIN_STORES = (object.__setattr__, SimpleNamespace.__setattr__)
 _PLAIN_CONSTRUCTORS = (object.__new__, SimpleNamespace.__new__)
@@ -140,6 +142,27 @@ def attributes_of(built: Built) -> dict[str, Any]:
     return {name: contents_of(cell) for name, cell in _state(built).cells.items()}
 
 
+def module_of(value: Any) -> ModuleType | None:
+    """The module that a value stands for, if any."""
+    target = _state(value).target if is_object(value) else None
+    return target if type(target) is ModuleType else None
+
+
+def is_subclass(kind: Any, bases: Any, /) -> bool:
+    """The builtin `issubclass`."""
+    if type(bases) is tuple:
+        return any(is_subclass(kind, base) for base in bases)
+    real, base = (
+        _state(x).target if is_object(x) else known_functions.unwrapped(x) for x in (kind, bases)
+    )
+    if not {type(real), type(base)} <= {type, ABCMeta}:
+        raise Refused("issubclass is traced only for plain classes")
+    holds = issubclass(real, base)
+    for each in filter(is_object, (kind, bases)):  # A class may be registered, or get other bases.
+        _state(each).reading.expected.append(Passes(lambda _: issubclass(real, base) == holds))
+    return holds
+
+
 def is_callable(value: Any, /) -> bool:
     """The builtin `callable`."""
     if is_object(value):
@@ -194,6 +217,10 @@ def _special_attribute(stand_in: ObjectStandIn, name: str) -> Any:
     state = _state(stand_in)
     if name == "__class__":
         return state.outside.type_of(stand_in)
+    is_named = type(state.target) in (ModuleType, FunctionType, type, ABCMeta)
+    if is_named and name in _LABELS and type(label := getattr(state.target, name, None)) is str:
+        state.outside.note("attribute", name, state.reading).expected.append(Equals(label))
+        return label
     if name == "__setattr__" and state.target is object:
         return _store
     holder = state.target if isinstance(state.target, type) else type(state.target)
@@ -298,9 +325,9 @@ def _refuse(stand_in: ObjectStandIn, verb: str) -> NoReturn:
 
 
 def _refuse_other_arrays(stand_in: ObjectStandIn) -> None:
-    """Such as those of pandas, whose methods lead only to compiled code."""
+    """Their methods lead only to compiled code, where a refusal would say less."""
     state = _state(stand_in)
-    if _defines("__array__", kind := type(state.target)):
+    if str((kind := type(state.target)).__module__).partition(".")[0] in ("pandas", "xarray"):
         reason = f"{state.reading.label} is a {kind.__name__}; pass a NumPy array in its place"
         refuse(state.outside.recording, reason)
 

@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from importlib.util import resolve_name
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ import numpy as np
 from loopfold.adt import Refused
 from loopfold.adt.dtypes import from_numpy
 from loopfold.tracing import known_functions
+from loopfold.tracing.array_namespaces import answer, asks_for_a_kind
 from loopfold.tracing.bytecode import (
     Habit,
     for_stand_ins,
@@ -39,7 +41,13 @@ from loopfold.tracing.enums_and_named_tuples import LentClasses
 from loopfold.tracing.guards import ABSENT, Equals, HasKeys, HasLength, HasType, Is, Passes, Reading
 from loopfold.tracing.identities import Identities
 from loopfold.tracing.inputs import Inputs, Origin, Policy, path_of
-from loopfold.tracing.object_stand_in import ObjectStandIn, Super, Transparent, is_callable
+from loopfold.tracing.object_stand_in import (
+    ObjectStandIn,
+    Super,
+    Transparent,
+    is_callable,
+    is_subclass,
+)
 from loopfold.tracing.operations import LibraryCall, operations_in
 from loopfold.tracing.partial_containers import FixedSet, Log
 from loopfold.tracing.plain_data import is_immutable, is_long_long, is_plain_dtype
@@ -155,7 +163,7 @@ class Outside:
             or isinstance(value, tuple | list | dict | Enum)
         ):
             refuse(self.recording, "the type of this value is not traced")
-        return self.stand_in(self.note("fixed", kind, label=kind.__name__), kind, "captured")
+        return self._fixed(kind)
 
     def _stand_in(self, reading: Reading, value: Any, origin: Origin) -> Any:
         kind = type(value)
@@ -199,9 +207,13 @@ class Outside:
         reading.expected.append(Is(value) if by_identity else HasType(kind))
         return ObjectStandIn(self, reading, value, origin) if found is None else found
 
+    def _fixed(self, value: Any) -> Any:
+        label = getattr(value, "__name__", "")
+        return self.stand_in(self.note("fixed", value, label=label), value, "captured")
+
     def _builtins(self) -> Iterator[tuple[Any, Any]]:
         yield from ((type, self.type_of), (super, _super), (callable, is_callable))
-        yield dataclasses.replace, self._replace
+        yield from ((issubclass, is_subclass), (dataclasses.replace, self._replace))
 
     def _replace(self, instance: Any, /, **values: Any) -> Any:
         fields = dataclasses.fields(instance.__class__)
@@ -356,6 +368,9 @@ class Outside:
         def part(name: str, label: str = reading.label) -> Any:
             return self.read(reading, "attribute", name, getattr(target, name), label, origin)
 
+        if type(target) in (FunctionType, _CachedFunction) and asks_for_a_kind(target):
+            reading.expected.append(Is(target))
+            return lambda *args, **kwargs: self._fixed(answer(target, args, kwargs))
         if type(target) is FunctionType:
             return self._copy(reading, target)
         if type(target) is MethodType:
@@ -466,7 +481,9 @@ class _Globals(dict[str, Any]):
         raise KeyError(name)
 
     def _import(self, name: str, _: Any, __: Any, names: Any = (), level: int = 0) -> Any:
-        if level or self._outside.entry(sys.modules, name) is ABSENT:
+        if level:
+            name = resolve_name("." * level + name, self._function.__globals__.get("__package__"))
+        if self._outside.entry(sys.modules, name) is ABSENT:
             refuse(self._outside.recording, f"it imports {name}")
         return self._outside.entry(sys.modules, name if names else name.partition(".")[0])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Expr, Param, Program, Refusal, Refused, Tensor, Var
+from loopfold.adt import DType, Expr, Param, Program, Refusal, Refused, Tensor, Var
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
 from loopfold.backends.binder import Layout
@@ -168,7 +168,7 @@ class _Attempt:
                 outside.finish()
                 self._flow.finish()
                 effects = outside.changes.effects()
-                if effects and (style != "eager" or outside.meets_long_long):
+                if effects and style != "eager":
                     raise Refused(f"it changes {outside.changes.first_change()}")
                 self._returned = self._results.recipe(
                     returned, effects, self._inputs.found, outside.mapped
@@ -254,6 +254,9 @@ class _Attempt:
 
     def _traced(self, watched: frozenset[str]) -> Traced:
         recording, inputs, outputs = self._recording, self._inputs, self._results.outputs
+        is_wide = any(buffer.dtype in (DType.I64, DType.U64) for buffer in outputs)
+        if is_wide and self._results.effects and self._outside.meets_long_long:
+            raise Refused("it stores integers that may be a longlong or an int64")
         checks = [view.buffer for view in recording.checks.values()]
         if watched and recording.array_class is np.ndarray:  # CuPy reports no such errors.
             watch_for_errors(recording, watched, recording.root)

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -160,8 +161,9 @@ def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -
             raise Refused(UNKNOWN_LENGTH)
     operands = _Operands(recording, name, args, options)
     if name in _KEEP_SIZES and not options.get("optimize"):
-        with suppress(ArithmeticError, LookupError, TypeError, ValueError):
-            return _by_miniature(name, recording, operands)
+        for must_match in (False, True):  # A symbol may have to equal a constant, as in a square.
+            with suppress(ArithmeticError, LookupError, TypeError, ValueError):
+                return _by_miniature(name, recording, operands, must_match)
     try:
         example = operands.run(models := [operands.model(view, 1) for view in operands.views])
     except (IndexError, ValueError):  # As an index, 1 may be out of range.
@@ -179,14 +181,18 @@ def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -
     return rebuilt(example, results) if several else results[0]
 
 
-def _by_miniature(name: str, recording: Recording, operands: _Operands) -> Any:
+def _by_miniature(name: str, recording: Recording, operands: _Operands, must_match: bool) -> Any:
     """A Call that serves any sizes, if two small runs show which of them its results have."""
     symbols = recording.symbols
     sizes = dict.fromkeys(size for view in operands.views for size in view.shape)
     if symbols.varies(*sizes) and name in _TELL_UNIT_AXES:
         raise Refused(f"the rank of the result of {name} may vary")
     large = [n for n in sizes if symbols.varies(n) or symbols.at_least(n, _SMALL)]
-    trials = [{n: first + k for k, n in enumerate(large)} for first in (_SMALL, _SMALL + 3)]
+    ranks = {n: rank for rank, n in enumerate(large)}
+    for a, b in combinations(large, 2) if must_match else ():
+        if symbols.value(a) == symbols.value(b) and symbols.expect_equal(a, b):
+            ranks[b] = ranks[a]
+    trials = [{n: first + rank for n, rank in ranks.items()} for first in (_SMALL, _SMALL + 3)]
     examples = []
     for trial in trials:
         models = [

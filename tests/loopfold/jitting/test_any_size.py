@@ -154,3 +154,12 @@ def test_memory_maps(tmp_path):
     for function in (lambda x: x[1:], lambda x: x + isinstance(x, np.memmap)):
         with pytest.raises(lf.Refused, match="memmap"):
             lf.jit(function, strict=True)(mapped)
+
+
+def test_scipy_functions_that_ask_for_a_namespace():
+    special, integrate = map(pytest.importorskip, ("scipy.special", "scipy.integrate"))
+
+    def function(x):
+        return special.softmax(x, axis=1), integrate.trapezoid(x, dx=0.5)
+
+    assert_agrees(function, lambda: (grid(),), lambda: (grid(12, 6, "f4"),), tolerance=1e-6)

@@ -17,6 +17,8 @@ INNER = "Tracer|Number|Either|StandIn|Picked|View|NumPyName|Built|masked|<locals
 
 
 class Thing:
+    __module__ = "pandas.core"
+
     def __array__(self, dtype=None, copy=None):
         return X
 
