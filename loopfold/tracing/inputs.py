@@ -192,6 +192,7 @@ class Inputs:
         tensor, every_axis = Tensor(name, dtype, shape, strides), tuple(range(array.ndim))
         buffer = Buffer(dtype, shape, order, origin, tensor=tensor, axes=every_axis)
         buffer.read_only = not getattr(array.flags, "writeable", True)
+        self._recording.buffers.append(buffer)
         view = View(buffer, shape, steps)
         self.found.append(Input(tensor, reading, array, view))
         return tracer_for(self._recording, view)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -36,7 +37,7 @@ def _reshape(recording: Recording, a: Any, shape: Any, order: str = "C") -> View
         return transpose(recording, _reshape(recording, transpose(recording, view), backwards))
     new = _completed(symbols, view.shape, shape)
     if not all(symbols.varies(size) or symbols.at_least(size, 1) for size in new):
-        return recording.empty(view.dtype, new)
+        return replace(recording.empty(view.dtype, new), writeable=view.writeable)
     indices, strides = [index.add()] * view.ndim, [0] * len(new)
     for olds, news in _matching_axes(symbols, view.shape, new):
         steps = symbolic_strides(symbols, view) if olds[1:] else ()

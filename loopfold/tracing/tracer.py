@@ -194,6 +194,8 @@ class Tracer(_ArrayStandIn):
             return partial(call, self._recording, _AS_FUNCTION[name], self)
         if name in PROPERTIES:
             return call(self._recording, PROPERTIES[name], self)
+        if name == "flags":
+            return _Flags(self._recording, self._view)
         if name != unmasked(name) == "__array_namespace__":
             return lambda api_version=None: self._recording.namespace()
         if hasattr(self.__class__, name := unmasked(name)):
@@ -214,6 +216,22 @@ class Tracer(_ArrayStandIn):
     def __setitem__(self, key: Any, value: Any) -> None:
         key = self._recording.flow.key(key)
         apply(self._recording, array_indexing.set_item, self, key, value)
+
+
+class _Flags:
+    """Whether a new array is writeable, which libraries ask before they assign to it."""
+
+    __slots__ = ("_recording", "_view")
+
+    def __init__(self, recording: Recording, view: View) -> None:
+        self._recording, self._view = recording, view
+
+    def __getattr__(self, name: str) -> bool:
+        view, recording = self._view, self._recording
+        is_lent = any(view.buffer is loan.copy for loan in recording.loans)
+        if name == "writeable" and view.buffer.origin == "local" and not (view.scalar or is_lent):
+            return view.writeable
+        refuse(recording, f"the array attribute .flags.{name} is not traced")
 
 
 class Picked(_ArrayStandIn):

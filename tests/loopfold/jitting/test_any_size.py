@@ -160,6 +160,6 @@ def test_scipy_functions_that_ask_for_a_namespace():
     special, integrate = map(pytest.importorskip, ("scipy.special", "scipy.integrate"))
 
     def function(x):
-        return special.softmax(x, axis=1), integrate.trapezoid(x, dx=0.5)
+        return special.softmax(x, axis=1), special.logsumexp(x, 0), integrate.trapezoid(x, dx=0.5)
 
     assert_agrees(function, lambda: (grid(),), lambda: (grid(12, 6, "f4"),), tolerance=1e-6)

@@ -213,6 +213,17 @@ def test_attributes_are_carried_by_a_captured_loop():
     agree(advance, (box, 20_000), (box, 0), (box, 7), repeats=2)
 
 
+def test_a_loop_reads_again_an_element_that_it_writes():
+    def drain(self):
+        total = float(self.u[0])
+        for _ in range(len(self.u)):
+            total += float(self.u[0])
+            self.u[0] += 1
+        return total
+
+    agree(drain, (Box(u=noise(20_000)),))
+
+
 def test_an_attribute_set_on_one_path_only():
     class Meter:
         peak = -1.0
