@@ -53,7 +53,9 @@ def for_each(
             return map_leaves(put, x) if deep and any(y is choice for y in leaves(x)) else put(x)
 
         named = {name: within(x) for name, x in options.items()}
-        return for_each(recording, function, tuple(map(within, args)), named, eagerly, deep)
+        # A method may change the list that is chosen, so that must not be copied in turn.
+        inner = deep and not (type(value) in (list, dict) and args and args[0] is choice)
+        return for_each(recording, function, tuple(map(within, args)), named, eagerly, inner)
 
     def in_turn(cases: Cases) -> Any:
         (condition, value), *rest = cases

@@ -13,7 +13,7 @@ from loopfold.adt import Const, DType, Expr
 from loopfold.adt.index import TRUE
 from loopfold.adt.intervals import Interval, hull
 from loopfold.tracing.containers import items_of, rebuilt
-from loopfold.tracing.control.either import Either, cases_of, chosen, either, kind_of
+from loopfold.tracing.control.either import Either, any_of, cases_of, chosen, either, kind_of
 from loopfold.tracing.control.places import UNBOUND, Place, Snapshot, inner_values
 from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import is_dense, moving_axes, order_of
@@ -268,6 +268,7 @@ class Slot:
     def write(self, value: Any, condition: Expr, moves: list[Move], seen: set[int]) -> None:
         """Store a value that was admitted. The copying of arrays is left to the junction."""
         recording, by_cell = self._recording, dict[DType | None, list[tuple[Expr, Any]]]()
+        by_slot: dict[Slot, list[tuple[Expr, Any]]] = {}
         for own, each in cases_of(value):
             key = self.resolved(self._junction.key(each))
             kept, when = self._options[key][1], both(condition, own)
@@ -287,7 +288,9 @@ class Slot:
                     raise Uncapturable(f"a new {type(each).__name__} is kept under two names")
                 seen.add(id(each))
                 for slot, item in zip(kept, items_of(each) or (), strict=True):
-                    slot.write(item, when, moves, seen)
+                    by_slot.setdefault(slot, []).append((own, item))
+        for slot, items in by_slot.items():  # Two lists of one length share their slots.
+            slot.write(either(recording, items), both(condition, any_of(items)), moves, seen)
         for dtype, cases in by_cell.items():
             reads, element = chosen(cases, self._cells[dtype].dtype)
             recording.record(Assign(self._cells[dtype], tuple(reads), element))

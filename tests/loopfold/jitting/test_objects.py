@@ -224,6 +224,22 @@ def test_a_loop_reads_again_an_element_that_it_writes():
     agree(drain, (Box(u=noise(20_000)),))
 
 
+def test_a_list_that_depends_on_the_path():
+    def replace(self, x):
+        for _ in range(30):
+            if x[0] > x[1]:
+                self.pair = [2, x.sum()]
+
+    def reverse(self, x):
+        if x[0] > x[2]:
+            self.pair[0] = 0
+            self.pair = [x[3], 5]
+        self.pair.reverse()
+
+    for function in (replace, reverse):
+        agree(function, *[(Box(pair=[1.0, 2.0]), x) for x in (noise(), -noise())])
+
+
 def test_an_attribute_set_on_one_path_only():
     class Meter:
         peak = -1.0
