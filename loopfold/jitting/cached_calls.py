@@ -15,7 +15,6 @@ from numpy.lib.stride_tricks import as_strided
 
 from loopfold.adt import (
     OPERATORS,
-    Call,
     Const,
     DType,
     Expr,
@@ -28,8 +27,6 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.intervals import LARGEST_SIZE
-from loopfold.adt.library import may_raise
-from loopfold.adt.nesting import statements_in
 from loopfold.backends import Kernel, devices, memory
 from loopfold.tracing import guards, results
 from loopfold.tracing.containers import items_of
@@ -74,10 +71,7 @@ def make_entry(
     arrays = [code.argument(param, source) for param, source in params]
     sizes = [code.expression(size) for size in kernel.sizes]
     launch = f"{code.constant(kernel.unchecked)}({_tuple(arrays)}, {_tuple(sizes)})"
-    calls = (s for s in statements_in(traced.program.body) if isinstance(s, Call))
-    # Only Python can tell which of the effects come before an error.
-    reordered |= bool(traced.effects) and any(may_raise(call.function) for call in calls)
-    if traced.alarm is None and not reordered:
+    if traced.alarm is None and not (reordered or traced.stops_midway):
         code.lines.append(launch)
     else:
         written = [name for param, name in given if param.mode == "inout"]

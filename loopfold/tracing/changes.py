@@ -80,6 +80,16 @@ class Changes:
         """For each name, the objects of which it was read or set."""
         self._read: dict[tuple[int, str], tuple[Reading, Any]] = {}
         self._stores: dict[tuple[int, str], _Store] = {}
+        self._raises_midway = self._raises_in_a_loop = False
+        recording.before_error = self._before_error
+
+    def _before_error(self) -> None:
+        self._raises_in_a_loop |= self._recording.is_capturing
+        self._raises_midway = self._raises_midway or self.first_change() is not None
+
+    def may_precede_an_error(self) -> bool:
+        """Whether Python may have made some of them by the time that a Call raises."""
+        return self._raises_midway or (self._raises_in_a_loop and self.first_change() is not None)
 
     def watch(self, copy: Copy) -> None:
         """Take note of a copy before the function gets it."""

@@ -11,6 +11,7 @@ from loopfold.adt import Const, DType, Expr, OpCall, Refused, Tensor, Var, index
 from loopfold.adt.dtypes import tensor_type_of
 from loopfold.adt.index import FALSE, product
 from loopfold.adt.intervals import ANY_SIZE, LARGEST_SIZE
+from loopfold.adt.library import may_raise
 from loopfold.tracing.error_state import Notices
 from loopfold.tracing.layouts import elementwise_order, moving_axes, numpy_order, order_of
 from loopfold.tracing.operations import (
@@ -85,6 +86,8 @@ class Recording:
         )
         self.flow: Any = None
         """What captures the loops and branches."""
+        self.before_error: Callable[[], None] = lambda: None
+        """Told of each Call that may raise."""
         self.namespace: Any = None
         """Gives the stand-in for the module whose arrays these are."""
         self.root = self.block = Block()
@@ -253,6 +256,8 @@ class Recording:
         self, name: str, inputs: Sequence[View], results: Sequence[View], /, **attrs: Hashable
     ) -> None:
         """Have a library function fill whole buffers."""
+        if may_raise(name):
+            self.before_error()
         whole = tuple(view if view.is_whole else self.copy(view) for view in inputs)
         for view in (*whole, *results):
             view.buffer.called = True

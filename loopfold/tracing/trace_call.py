@@ -63,6 +63,8 @@ class Traced:
     seen: Seen = field(default_factory=dict)
     effects: tuple[Returned, ...] = ()
     """What is done after the kernel, such as setting an attribute."""
+    stops_midway: bool = False
+    """Whether a Call may raise after some of those are due. Only Python can tell which."""
 
 
 class Untraceable(Refused):
@@ -313,6 +315,7 @@ class _Attempt:
             nests.lines,
             seen=inputs.seen,
             effects=tuple(self._results.effects),
+            stops_midway=self._outside.changes.may_precede_an_error(),
         )
 
 

@@ -191,6 +191,16 @@ def test_an_error_leaves_the_effects_before_it():
     agree(pick, *[(box, noise(), np.array([1, last])) for last in (2, 99, 3)])
 
 
+def test_an_error_leaves_a_change_that_would_have_been_undone():
+    def pick(self, x, places):
+        old, self.mode = self.mode, "busy"
+        y = x[places]
+        self.mode = old
+        return y
+
+    agree(pick, *[(Box(mode="idle"), noise(), np.array([1, last])) for last in (2, 99)])
+
+
 def test_a_doubt_repeats_no_effect():
     def divide(self, x):
         self.calls += 1
