@@ -118,6 +118,7 @@ class Nests:
         self._sources: dict[Tensor, set[Tensor]] = {}
         """For each tensor, those that its values come from, of the ones that are overwritten."""
         self._overwritten: set[Tensor] = set()
+        self._is_after_a_doubt = False
         self._temporaries = (name for n in count() if (name := f"t{n}") not in recording.names)
         self.lines: dict[Var, int] = {}
         """Where each captured `for` loop is in the source."""
@@ -165,7 +166,8 @@ class Nests:
                 step = _ordered(step) if op == "multiply" else step
                 body = [_store(target.at(at), initial), *_loops(shape, inner, at, [step])]
                 return _loops(shape, outer, at, body)
-            case Scatter(_, _, element, shape, place):
+            case Scatter(target, _, element, shape, place):
+                self._is_after_a_doubt |= target is self._recording.alarm
                 at = self._indices(shape, range(len(shape)))
                 store = self._in_order(_store(place(at), element(at)))
                 return _loops(shape, range(len(shape)), at, [store])
@@ -187,7 +189,10 @@ class Nests:
         assert_never(operation)
 
     def _repeat(self, loop: Repeat) -> list[Stmt]:
-        body, alarm = self.statements(loop.body), self._recording.alarm
+        alarm = self._recording.alarm
+        # A loop inside another that read the alarm would keep that one from its threads.
+        heeds = self._is_after_a_doubt and loop.body.parent is self._recording.root
+        body = self.statements(loop.body)
         # After a doubt the numbers mean nothing, and might never end the loop.
         going = [loop.more or TRUE, negation(alarm.at(())) if alarm else TRUE]
         if loop.over is None:
@@ -195,7 +200,10 @@ class Nests:
         var, start, stop = loop.over
         self.lines[var] = loop.line
         if loop.more is None:
-            return [Map(var, start, stop, "serial", body)]
+            nest: list[Stmt] = [Map(var, start, stop, "serial", body)]
+            ranges = (x.over for x in operations_in([loop]) if isinstance(x, Repeat) and x.over)
+            is_unbounded = any(loads_in(end) for _, *ends in ranges for end in ends)
+            return [If(going[1], nest)] if heeds and is_unbounded else nest
         counter = Tensor(self._recording.name(f"next_{var.name}"), DType.I64)
         step = _let(Let(var, counter[()], all_of(in_range(var, start, stop))), body)
         going.append(OpCall("less", (counter[()], stop)))

@@ -53,6 +53,12 @@ def _rounded(how: str, recording: Recording, x: Any, /) -> Any:
     )
 
 
+def _round(recording: Recording, x: Any, digits: Any = None, /) -> Any:
+    if digits is None:
+        return _rounded("rint", recording, x)
+    return x.round(digits) if type(x) is Tracer and view_of(x).scalar else round(x, digits)
+
+
 def _log(recording: Recording, x: Any, *base: Any) -> Any:
     logs = [_of_floats(partial(op, "log"), True, recording, each) for each in (x, *base)]
     return logs[0] if not base else logs[0] / logs[1]
@@ -97,7 +103,9 @@ def feed(recording: Recording, function: Any, total: Any, item: Any) -> Any:
     if function in (any, all):
         return recording.flow.truth(item)
     if function is not sum:
-        return item if total is None else _better(function is max, recording, total, item)
+        flow, better = recording.flow, partial(_better, function is max, recording)
+        is_first = flow.is_same(total, None)
+        return flow.choose(is_first, lambda: item, lambda: better(flow.bound(total, None), item))
     if _SUMS_WITH_CARE and any(
         type(x) is not Tracer and isinstance(x, float) for _, x in cases_of(item)
     ):
@@ -120,7 +128,7 @@ ON_NUMBERS: dict[Any, Callable[..., Any]] = {
     math.radians: partial(_of_floats, lambda x: x * (math.pi / 180), False),
     math.degrees: partial(_of_floats, lambda x: x * (180 / math.pi), False),
     builtins.int: partial(_rounded, "int"),
-    builtins.round: partial(_rounded, "rint"),
+    builtins.round: _round,
     builtins.float: partial(_of_floats, lambda x: x, False),
     builtins.bool: lambda recording, x: recording.flow.truth(x),
 }

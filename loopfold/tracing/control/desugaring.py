@@ -33,7 +33,6 @@ class Desugarer(ast.NodeTransformer):
         self._unsure: Names = frozenset()
         """The variables that a captured construct may leave bound on some paths only."""
         self._enclosed: Names = frozenset()
-        self.is_complete = True
 
     def visit(self, node: Any) -> Any:
         new = super().visit(node)
@@ -59,9 +58,7 @@ class Desugarer(ast.NodeTransformer):
         # In the lambda of an operand that may be skipped, `:=` would bind the lambda's own name.
         deferred = (n for node in nodes for n in _deferred_in(node))
         binds = any(isinstance(n, ast.NamedExpr) for part in deferred for n in ast.walk(part))
-        accepted = not (binds or any(isinstance(node, _LEFT_ALONE) for node in nodes))
-        self.is_complete &= accepted
-        return accepted
+        return not (binds or any(isinstance(node, _LEFT_ALONE) for node in nodes))
 
     def _block(self, statements: Sequence[ast.stmt], live: Names) -> list[ast.stmt]:
         found: list[ast.stmt] = []
@@ -85,9 +82,10 @@ class Desugarer(ast.NodeTransformer):
             case ast.Assert(test, message) if __debug__:
                 failing = ast.If(call("raises_now"), [ast.Assert(ast.Constant(0), message)], [])
                 return self._branch(statement, self._test(test), ([ast.Pass()], [failing]), (), ())
-            case ast.AugAssign(ast.Name(name)) if name in self._unsure:
-                check = put(statement, self.visit(get(name)), name)
-                return [check, self.generic_visit(statement)]
+            case ast.AugAssign(ast.Name()) | ast.Delete():  # These need the variable to be bound.
+                unsure = sorted(assigned(statement) & self._unsure)
+                checks = (put(statement, self.visit(get(name)), name) for name in unsure)
+                return [*checks, self.generic_visit(statement)]
         return [self.visit(statement)]
 
     def _branch(

@@ -41,6 +41,7 @@ class Either(Holder):
 
     def __init__(self, recording: Recording, cases: Cases) -> None:
         self._recording, self._cases = recording, cases
+        recording.flow.may_be_none |= any(value is None for _, value in cases)
 
     def held(self) -> Iterable[Any]:
         return [value for _, value in self._cases]
@@ -62,6 +63,10 @@ class Either(Holder):
         if callable(getattr(self._cases[0][1].__class__, name, None)):
             return partial(self._each, lambda x, *a, **k: getattr(x, name)(*a, **k), self)
         return self._each(getattr, self, name)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        callee = self._recording.flow.callee
+        return self._each(lambda f, /, *a, **k: callee(f)(*a, **k), self, *args, **kwargs)
 
     def __iter__(self) -> Any:
         return iter(self._each(tuple, self))

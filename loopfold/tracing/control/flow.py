@@ -19,7 +19,7 @@ from loopfold.tracing.control.iterables import (
 )
 from loopfold.tracing.control.loops import CapturedLoop, Site, Variables
 from loopfold.tracing.control.places import NOTHING, Place, variables
-from loopfold.tracing.control.source import desugared
+from loopfold.tracing.control.source import desugared, instructions_in
 from loopfold.tracing.inputs import Policy
 from loopfold.tracing.known_functions import summed, unwrapped
 from loopfold.tracing.operations import Assign, Branch, operations_in
@@ -44,7 +44,9 @@ class Flow(Branches):
 
     def __init__(self, recording: Recording, policy: Policy, captures: bool) -> None:
         super().__init__(recording, captures)
-        self._policy, self._copies, self._has_plain_code = policy, 1, False
+        self._policy, self._copies = policy, 1
+        self._instructions: set[str] = set()
+        """Those of all the code that has run. Desugared code leaves `is` to the Flow."""
         self.running: list[Site] = []
         """The captured loops whose bodies are being traced."""
         self.finished: list[Site] = []
@@ -57,10 +59,9 @@ class Flow(Branches):
     def code_for(self, function: FunctionType) -> CodeType:
         """The code to run in place of a function's own."""
         # Desugared code has literals of its own, which `is` could tell from the function's.
-        code, is_complete = function.__code__, False
-        if self._captures and not self._policy.identities:
-            code, is_complete = desugared(function)
-        self._has_plain_code |= not is_complete
+        may_differ = self._captures and not self._policy.identities
+        code = desugared(function) if may_differ else function.__code__
+        self._instructions |= instructions_in(code)
         return code
 
     def reaches(self, place: int) -> None:
@@ -71,8 +72,10 @@ class Flow(Branches):
         """Refuse if code that was not desugared may have been misled."""
         if self._recording.is_capturing:
             raise Refused("an error was caught in a loop or a branch")
-        if self._has_plain_code and self._has_objects:
-            raise Uncapturable("a function with no source at hand may be given None, or not")
+        if ("IS_OP" in self._instructions and self._symbols.varying) or (
+            self.may_be_none and any(name.endswith("_NONE") for name in self._instructions)
+        ):
+            raise Uncapturable("`is` may meet a computed value in a function that is not captured")
 
     def iterable(self, function: Any, /, *args: Any, **options: Any) -> Any:
         """A call in the head of a `for`."""

@@ -18,7 +18,7 @@ from loopfold.tracing.control.places import UNBOUND, Place, Snapshot, inner_valu
 from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import is_dense, moving_axes, order_of
 from loopfold.tracing.operations import Assign, Block, Branch
-from loopfold.tracing.python_arithmetic import EXACT, WIDE, both
+from loopfold.tracing.python_arithmetic import WIDE, both
 from loopfold.tracing.recording import Loan, Recording
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import Number, expression
@@ -29,7 +29,7 @@ Key = tuple[Any, ...]
 Move = tuple[Expr, View, View]
 """A condition, an array to fill, and the array to fill it from."""
 _MOST_KINDS = 6
-_COUNTER, _SMALL_STEP = Interval(-(2**52), 2**52 - 1), 256
+_COUNTER, _SMALL_STEP, _FAR_COUNT = Interval(-(2**52), 2**52 - 1), 256, 3 * 2**51
 """No loop runs for long enough to take a counter much past these ends in such steps."""
 
 
@@ -100,7 +100,7 @@ class Junction:
                 recording.borrow(target, source, self.site)
                 continue
             self._moved.append((target.buffer, source.buffer))
-            if (other := takers.setdefault(source.buffer, target)).buffer is not target.buffer:
+            if (other := takers.setdefault(source.buffer, target)) is not target:
                 recording.borrow(target, other, self.site)
             if source.index_map and not is_dense(
                 recording.symbols, source, order_of(source.strides)
@@ -261,7 +261,7 @@ class Slot:
         if self._junction.site is None:
             self._range = hull([*more, *(now or more)])
         elif now is None:
-            self._range = hull([*more, *_COUNTER]) if more.magnitude <= EXACT.high else WIDE
+            self._range = hull([*more, *_COUNTER]) if more.magnitude < _FAR_COUNT else WIDE
         elif more.low < now.low - _SMALL_STEP or more.high > now.high + _SMALL_STEP:
             self._range = WIDE
 

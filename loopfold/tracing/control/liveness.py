@@ -25,6 +25,8 @@ def mentioned(*nodes: ast.AST) -> Names:
                 found |= inner - own | mentioned(node.generators[0].iter)
             case ast.FunctionDef(name, _, body) if not name.isidentifier():
                 found |= inner - assigned(*body)
+            case ast.FunctionDef() | ast.alias():
+                found |= inner | assigned(node)
             case _:
                 found |= inner
     return frozenset(found)

@@ -20,6 +20,7 @@ from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import expression, number
 from loopfold.translators.analyses.sites import Loop
+from loopfold.translators.analyses.variables import loads_in
 
 _MOST_BODIES = 6
 
@@ -202,8 +203,16 @@ class CapturedLoop:
         operation = Repeat(body, self._ranges[-1] if self._ranges else None, going, self._site.line)
         for over in self._ranges[-2::-1]:
             operation = Repeat(Block(operations=[operation]), over, going, self._site.line)
-        recording.record(operation)
+        recording.record(self._guarded(operation))
         self._leave(paths, first_loans)
+
+    def _guarded(self, loop: Repeat) -> Repeat | Branch:
+        """After a doubt, a count from memory may be so large that the loop would never end."""
+        frames = self._recording.symbols.frames
+        claims = [claim for claim in frames if not isinstance(claim, Loop) and loads_in(claim)]
+        if loop.more is None and claims and any(map(loads_in, self._steps.counts)):
+            return Branch(reduce(both, claims), Block(operations=[loop]), Block())
+        return loop
 
     def _fill_slots(self, paths: Sequence[_Path], stops: bool) -> None:
         recording, junction, more = self._recording, self._junction, self._variables.more

@@ -26,30 +26,32 @@ _DECIDING = ("POP_JUMP", "JUMP_IF", "FOR_ITER", "IS_OP", "UNARY_NOT", "JUMP_BACK
 
 def decides(code: CodeType) -> bool:
     """Whether the code, or a function defined in it, asks Python for a value."""
-    return any(
-        not NAMES.isdisjoint(each.co_names)
-        or any(i.opname.startswith(_DECIDING) for i in dis.get_instructions(each))
-        for each in _codes_in(code)
+    return any(not NAMES.isdisjoint(each.co_names) for each in _codes_in(code)) or any(
+        name.startswith(_DECIDING) for name in instructions_in(code)
     )
 
 
-def desugared(function: FunctionType) -> tuple[CodeType, bool]:
-    """The code to trace, and whether every function in it was desugared."""
+def instructions_in(code: CodeType) -> set[str]:
+    """The names of those in the code, and in the functions that it defines."""
+    return {i.opname for each in _codes_in(code) for i in dis.get_instructions(each)}
+
+
+def desugared(function: FunctionType) -> CodeType:
+    """The code to trace."""
     code = function.__code__
     if DESUGARED in vars(function) or not decides(code):
-        return vars(function).get(DESUGARED, (code, True))  # type: ignore[no-any-return]
+        return vars(function).get(DESUGARED, code)  # type: ignore[no-any-return]
     return _desugared(code, code.co_filename, _text_of(code, function.__globals__))
 
 
 @lru_cache(maxsize=256)
-def _desugared(code: CodeType, filename: str, text: str) -> tuple[CodeType, bool]:
+def _desugared(code: CodeType, filename: str, text: str) -> CodeType:
     if (definition := _definition(code, text)) is not None:
-        desugarer = Desugarer(filename)
         with suppress(SyntaxError, RecursionError):  # Python limits how deep code may be.
-            new = compiled_like(code, desugarer.visit(definition), code.co_freevars)
+            new = compiled_like(code, Desugarer(filename).visit(definition), code.co_freevars)
             if new.co_freevars == code.co_freevars:
-                return new, desugarer.is_complete
-    return code, False
+                return new
+    return code
 
 
 def definition_of(code: CodeType, namespace: dict[str, Any]) -> ast.FunctionDef | None:
@@ -111,8 +113,8 @@ def function_like(
     plain, cells = compiled_like(code, definition, free), owner.__closure__ or ()
     closure = tuple(cells[code.co_freevars.index(name)] for name in plain.co_freevars)
     function = FunctionType(plain, owner.__globals__, closure=closure)
-    new = compiled_like(code, desugarer.visit(copy.deepcopy(definition)), free)
-    vars(function)[DESUGARED] = new, desugarer.is_complete
+    new = desugarer.visit(copy.deepcopy(definition))
+    vars(function)[DESUGARED] = compiled_like(code, new, free)
     return function
 
 

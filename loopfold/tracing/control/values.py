@@ -43,8 +43,8 @@ class Values:
 
     def __init__(self, recording: Recording, captures: bool) -> None:
         self._recording, self._symbols, self._captures = recording, recording.symbols, captures
-        self._has_joined = self._has_objects = False
-        """Whether there may be an Either by now, and one that is neither number nor array."""
+        self._has_joined = self.may_be_none = False
+        """Whether there may be an Either by now, and one with None among its alternatives."""
 
     def truth(self, value: Any) -> Any:
         """`bool(value)`, which stays symbolic if only the kernel knows it."""
@@ -91,7 +91,6 @@ class Values:
             self._symbols.require(opposite(condition))
         cases = [case for case in cases_of(value) if case[1] is not unbound]
         cases = [case for case in cases if not self._symbols.proves(opposite(case[0]))] or cases
-        self._has_objects |= any(type(v) is not Tracer and not is_scalar(v) for _, v in cases)
         return either(self._recording, cases)
 
     def table(self, items: Any) -> Callable[[Any], Any] | None:
@@ -110,7 +109,7 @@ class Values:
     def item(self, container: Any, key: Any) -> Any:
         """`container[key]`."""
         lookup = self.table(container) if self._is_computed(key) else None
-        return lookup(self.integer(key)) if lookup else container[key]
+        return lookup(+key if varies(key) else self.integer(key)) if lookup else container[key]
 
     def integer(self, value: Any) -> Any:
         """A Python int for any integer that could be an index."""

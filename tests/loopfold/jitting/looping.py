@@ -406,3 +406,46 @@ def pivoting(a):
         if p != k:
             a[[k, p]] = a[[p, k]]
         a[k + 1 :, k:] -= np.outer(a[k + 1 :, k] / a[k, k], a[k, k:])
+
+
+@called(noise(9), -noise(9))
+def function_chosen_by_a_branch(x):
+    if x.sum() > 0:
+        from numpy import floor as whole
+    else:
+        from numpy import ceil as whole
+    return whole(x)
+
+
+@called(noise(9), -noise(9))
+def deleted_twice(x):
+    y = 1
+    if x[0] > 0:
+        del y
+    del y
+
+
+@called(noise(9), -noise(9))
+def truth_as_an_index(x):
+    for i in range(len(x)):
+        x[i] = round(x[i] / 3, 2) + (1.0, 2.0)[i > 3]
+    return max(x[i] for i in range(4) if x[i] > 1.5)
+
+
+@called(noise(9))
+def counts_past_the_last_exact_float(x):
+    k, equal = 2**53, 0
+    for _ in x:
+        k += 1
+        equal += k == 2.0**53
+    return equal
+
+
+@called((noise(9), counts(9)), (noise(9), counts(9) + 10**11))
+def endless_after_a_failed_check(x, repeats):
+    for k in range(len(x)):
+        assert repeats[k] < 100
+        for _ in range(repeats[k]):
+            x[k] = x[k] * 0.5 + 1
+    for _ in range(repeats[0]):
+        x[0] = x[0] * 0.5 + 1

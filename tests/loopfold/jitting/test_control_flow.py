@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.loopfold.jitting.agreement import CountingSchedule, assert_same
+from tests.loopfold.jitting.agreement import CountingSchedule, assert_same, quietly
 from tests.loopfold.jitting.looping import SAMPLES, VECTORS
 
 
@@ -95,3 +95,51 @@ def test_a_caller_that_asks_for_errors_gets_them_from_inside_a_loop():
     for x in (np.arange(1.0, 9), np.arange(-4.0, 4)):
         with np.errstate(divide="raise"):
             assert_same(outcome(jitted, (x,)), outcome(reciprocals, (x,)))
+
+
+def defined_in_each_arm(x):
+    if x.sum() > 0:
+
+        def shifted(v):
+            return v + 1
+    else:
+
+        def shifted(v):
+            return v - 1
+
+    return shifted(x)
+
+
+def factors(value):
+    yield 2.0 if value is None else 3.0
+
+
+def signs(value):
+    yield 1.0 if value is True else -1.0
+
+
+def none_for_a_generator(x):
+    return x * next(factors(None if x[0] > 0 else 3))
+
+
+def truth_for_a_generator(x):
+    return x * next(signs(bool(x[0] > 0)))
+
+
+def appended_twice(x):
+    rows = []
+    for i in range(len(x)):
+        row = x + i
+        rows.append(row)
+        rows.append(row)
+    rows[0][0] = 99
+    return np.stack(rows)
+
+
+@pytest.mark.parametrize(
+    "function", [defined_in_each_arm, none_for_a_generator, truth_for_a_generator, appended_twice]
+)
+def test_what_cannot_be_captured_keeps_its_meaning(function):
+    jitted = lf.jit(function)
+    for x in (VECTORS[0], -VECTORS[0]):
+        assert_same(quietly(jitted, x), function(x))
