@@ -31,11 +31,13 @@ def loop_report(traced: Program, scheduled: Program, lines: Mapping[Var, int]) -
         alike = {other.loop.var.name for other in before if _could_merge(site, other)}
         own, stored = hosts.get(var.name, var.name), _stored(site.statement)
         claims = {
-            each: (len(shared), origin(each) == own)
+            each: (len(stored & _stored(each.statement)), origin(each) == own)
             for each in after
-            if origin(each) in (own, *alike) and (shared := stored & _stored(each.statement))
+            if origin(each) in (own, *alike)
         }
-        heirs = [each for each, claim in claims.items() if claim == max(claims.values())]
+        heirs = [
+            each for each, claim in claims.items() if any(claim) and claim == max(claims.values())
+        ]
         yield f"loop {var.name}, line {lines[var]}: {_verdict(scheduled, heirs)}"
 
 

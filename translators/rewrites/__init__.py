@@ -6,6 +6,7 @@ from typing import Any
 
 from loopfold.translators.rewrites.cleanup.dead_code import remove_dead
 from loopfold.translators.rewrites.cleanup.guards import fuse_ifs, hoist_ifs
+from loopfold.translators.rewrites.cleanup.if_conversion import convert_ifs
 from loopfold.translators.rewrites.cleanup.multiply_add import fuse_multiply_add
 from loopfold.translators.rewrites.cleanup.simplification import simplify
 from loopfold.translators.rewrites.context import LoopContext
@@ -42,6 +43,7 @@ __all__ = [
     "compute_at",
     "compute_at_reduction",
     "compute_inline",
+    "convert_ifs",
     "double_buffer",
     "expand_call",
     "fission",

@@ -1,7 +1,5 @@
 """Computing values where they are used, so that they never travel to memory."""
 
-from returns.result import Success
-
 from loopfold.adt import Alloc, Program, Store
 from loopfold.translators.analyses.accesses import accesses, reads
 from loopfold.translators.analyses.lifetimes import declared_at
@@ -11,14 +9,16 @@ from loopfold.translators.lowering.work import cost
 from loopfold.translators.rewrites import (
     compute_at_reduction,
     compute_inline,
+    convert_ifs,
     double_buffer,
     inline_translate,
     merge_loops,
 )
-from loopfold.translators.strategies import choice, seq
-from loopfold.translators.strategies.strategy import Outcome, Strategy
+from loopfold.translators.rewrites.storage.double_buffering import copied_from
+from loopfold.translators.strategies import choice, repeat, seq
+from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import at_each, step
+from loopfold.translators.tactics.steps import and_if_changed, at_each, step
 
 # What a store and a load of a temporary cost, in additions. A store to memory fetches its line,
 # writes it back and pushes the operands out of the cache.
@@ -35,17 +35,17 @@ def fuse_neighbours(_: Estimates) -> Strategy:
     return seq(step(merge_loops), step(inline_translate))
 
 
+def choose_values(_: Estimates) -> Strategy:
+    """Let a branch choose a value and not a store, which needs no mask and can be inlined."""
+    return repeat(and_if_changed(step(convert_ifs), step(inline_translate)))
+
+
 def inline_by_cost(estimates: Estimates) -> Strategy:
     """Inline a temporary where computing it again costs less than storing and loading it.
 
     Where a time step overwrites what the temporary is made of, the steps get two buffers for that.
     """
-
-    def inline(program: Program) -> Outcome:
-        inlined = _inline_if_cheaper(estimates)(program)
-        return inlined if inlined == Success(program) else inlined.bind(fuse_neighbours(estimates))
-
-    return inline
+    return and_if_changed(_inline_if_cheaper(estimates), fuse_neighbours(estimates))
 
 
 @at_each(Alloc)
@@ -54,6 +54,13 @@ def _inline_if_cheaper(program: Program, alloc: Site, estimates: Estimates) -> S
     if not (tensor := alloc.statement.tensor).shape and tensor.dtype.kind == "f":
         return None  # It is in a register. Only the copy of a count can hide a reduction.
     life = declared_at(program, alloc)
+    if len(life.writes) > 1 and life.reads and copied_from((last := life.reads[-1].site).statement):
+        spoiler = _spoiler(program, alloc, life.writes[0].site, estimates)
+        return (
+            step(double_buffer, last)
+            if spoiler == last and last.store.tensor.shape == tensor.shape
+            else None
+        )
     if len(life.writes) != 1 or not 0 < len(loads := life.reads) <= MOST_LOADS:
         return None
     producer = life.writes[0].site

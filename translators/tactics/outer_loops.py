@@ -8,11 +8,20 @@ from loopfold.translators.analyses.sites import Site, inside, walk
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.work import cost
 from loopfold.translators.rewrites import merge_loops, reorder, shrink_buffers, split, vectorize
-from loopfold.translators.strategies import seq
-from loopfold.translators.strategies.strategy import Outcome, Strategy
+from loopfold.translators.strategies import choice, seq
+from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.kinds import WORTH_THREADS, is_short
-from loopfold.translators.tactics.steps import at_each, inner_loops, is_free, is_near, reduced, step
+from loopfold.translators.tactics.short_reductions import vectorize_with_tables
+from loopfold.translators.tactics.steps import (
+    and_if_changed,
+    at_each,
+    inner_loops,
+    is_free,
+    is_near,
+    reduced,
+    step,
+)
 
 # The elements that go through all the steps together. Each of a strided strip has its own line.
 STRIP, STRIDED_STRIP = 512, 16
@@ -28,13 +37,7 @@ def move_steps_inward(estimates: Estimates) -> Strategy:
 
     The strip stays in the cache, and threads are woken once for all the steps.
     """
-
-    def move(program: Program) -> Outcome:
-        moved = _around_steps(estimates)(program)
-        tidy = seq(step(merge_loops), step(shrink_buffers))
-        return moved.bind(tidy) if moved.value_or(program) != program else moved
-
-    return move
+    return and_if_changed(_around_steps(estimates), seq(step(merge_loops), step(shrink_buffers)))
 
 
 @at_each(Map)
@@ -101,7 +104,10 @@ def vectorize_outer_loops(program: Program, site: Site, estimates: Estimates) ->
     across = sum(time_of(store, site) for store in stores)
     along = sum(time_of(store, loop if is_free(loop) else None) for store, loop in stores.items())
     along += sum(FOLD * estimates.runs(loop) for loop in innermost if reduced(loop))
-    return step(vectorize, site) if across < CLEAR_GAIN * along and is_free(site) else None
+    if across >= CLEAR_GAIN * along or not is_free(site):
+        return None
+    with_tables = vectorize_with_tables(program, site, estimates)
+    return choice(with_tables, step(vectorize, site)) if with_tables else step(vectorize, site)
 
 
 def _is_store_in(site: Site, loop: Site) -> bool:

@@ -18,6 +18,7 @@ from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.alignment import align_iteration_spaces, split_reshaped_loops
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import (
+    choose_values,
     fuse_neighbours,
     inline_by_cost,
     share_reduction_passes,
@@ -54,7 +55,9 @@ def clear_guards(_: Estimates) -> Strategy:
 _FUSION = (
     align_iteration_spaces,
     fuse_neighbours,
+    choose_values,
     inline_by_cost,
+    choose_values,
     share_reduction_passes,
 )
 _TACTICS: Mapping[str, tuple[Tactic, ...]] = {

@@ -36,9 +36,13 @@ def vectorize_across_reductions(
     inner = list(inner_loops(site))
     if site.loop.kind != "serial" or estimates.extent(site) < FEWEST_LANES or not inner:
         return None
-    if not all(map(_is_short_reduction, inner)):
-        return None
-    if (tables := _crosswise_tables(program, site, estimates)) is None or not is_free(site):
+    suits = all(map(_is_short_reduction, inner)) and is_free(site)
+    return vectorize_with_tables(program, site, estimates) if suits else None
+
+
+def vectorize_with_tables(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
+    """Vectorize a loop, if transposed copies of small tables leave its lanes nothing to gather."""
+    if (tables := _crosswise_tables(program, site, estimates)) is None:
         return None
     copies = (_transposed_copy(table, axis) for table, axis in tables.items())
     return seq(*copies, step(vectorize, from_the_end(program, site)))

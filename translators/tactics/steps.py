@@ -147,3 +147,8 @@ def is_product(store: Store) -> bool:
 def is_outermost_free(program: Program, site: Site) -> bool:
     """Whether a loop is free, and stands at the top level or in nothing but time loops."""
     return is_free(site) and not any(map(is_free, enclosing_loops(program, site)))
+
+
+def and_if_changed(first: Strategy, then: Strategy) -> Strategy:
+    """One strategy, and another that has something to do only where that one had."""
+    return lambda old: first(old).bind(lambda new: Success(new) if new == old else then(new))

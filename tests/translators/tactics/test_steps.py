@@ -6,7 +6,7 @@ import pytest
 import loopfold as lf
 from loopfold.translators.tactics import limited_schedule
 from tests.loopfold.jitting.agreement import assert_agrees
-from tests.translators.tactics.steppers import STEPPERS, in_place_stencil
+from tests.translators.tactics.steppers import STEPPERS, in_place_stencil, new_array_each_step
 
 
 def grid():
@@ -115,10 +115,12 @@ def until_it_is_low(u, _):
         count += 1
 
 
-@pytest.mark.parametrize("stepper", [in_place_stencil, from_a_copy, until_it_is_low])
+@pytest.mark.parametrize(
+    "stepper", [in_place_stencil, new_array_each_step, from_a_copy, until_it_is_low]
+)
 def test_many_steps_on_a_large_array_take_turns_in_two_buffers(stepper):
     def arguments():
-        return np.random.default_rng(0).random((300, 200)), 11
+        return np.random.default_rng(0).random((300, 200)), 41
 
     assert "double_buffer(" in lf.jit(stepper).explain(*arguments())
     assert_agrees(stepper, arguments)
@@ -132,3 +134,20 @@ def test_a_recurrence_across_columns_runs_on_strips_of_rows_without_gathers():
     report = lf.jit(smooth).explain(np.ones((900, 300)))
     assert "move_steps_inward" in report and "in parallel(" in report and "in vector(" not in report
     assert_agrees(smooth, lambda: (np.random.default_rng(0).random((900, 300)),))
+
+
+def test_a_count_under_a_condition_is_a_reduction_and_branches_choose_a_value():
+    def leaky(x):
+        count, y = 0, np.empty_like(x)
+        for i in range(len(x)):
+            if x[i] > 0.5:
+                count += 1
+            if x[i] > 0.2:
+                y[i] = x[i]
+            else:
+                y[i] = 0.1 * x[i]
+        return count, y
+
+    report = lf.jit(leaky).explain(np.ones(200_000))
+    assert "on threads and in vectors" in report and "else:" not in report
+    assert_agrees(leaky, lambda: (np.random.default_rng(0).random(200_000),))

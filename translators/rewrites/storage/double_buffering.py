@@ -8,6 +8,7 @@ from loopfold.adt import (
     Const,
     DType,
     Expr,
+    Load,
     Map,
     OpCall,
     Program,
@@ -30,9 +31,15 @@ from loopfold.translators.analyses.sites import (
     known_facts,
     sites_along,
     splice,
+    walk,
 )
 from loopfold.translators.analyses.trip_counts import length_of
-from loopfold.translators.analyses.variables import free_variables, loads_in, replace_tensor
+from loopfold.translators.analyses.variables import (
+    defined_in,
+    free_variables,
+    loads_in,
+    replace_tensor,
+)
 from loopfold.translators.rewrites.editing.loop_bounds import largest
 from loopfold.translators.rewrites.editing.reevaluation import header_reads, initialised
 from loopfold.translators.rewrites.editing.scopes import Names
@@ -48,7 +55,8 @@ def double_buffer(program: Program, store: str) -> Program:
     """Have a store in a loop of steps write the other of two copies of its tensor, `T_turns`.
 
     Law: overwriting a box of a tensor is filling a second tensor, with the rest copied over, and
-    using that from then on. What was computed from the old values can then be inlined.
+    using that from then on. What was computed from the old values can then be inlined. Where
+    the store only copies a whole temporary of the step, that temporary becomes the second tensor.
 
     >>> p = lf.parse('''
     ... def f(U: InOut[f32[8]]):
@@ -80,6 +88,7 @@ def double_buffer(program: Program, store: str) -> Program:
     _require_movable(program, site, steps, nest)
     turns = Tensor(names.fresh(f"{tensor.name}_turns"), tensor.dtype, (Const(2), *tensor.shape))
     whole = [(Const(0), size) for size in tensor.shape]
+    spare = None if _outside(box, whole) else _spare(program, site, steps, nest)
 
     def copy(part: Box, to: Callable[[Indices], Store]) -> Stmt:
         at = tuple(names.var(f"{tensor.name}_{axis}") for axis in range(len(part)))
@@ -95,6 +104,9 @@ def double_buffer(program: Program, store: str) -> Program:
             replace_tensor(Body(part), tensor, turns, (turn,).__add__).statements
             for part, turn in ((body[: place + 1], old), (body[place + 1 :], new))
         )
+        if spare:
+            kept = Body(each for each in before[:-1] if each is not spare)
+            return [*replace_tensor(kept, spare.tensor, turns, (new,).__add__).statements, *after]
         rest = (
             copy(part, lambda at: Store(turns, (new, *at), turns[old, *at]))
             for part in _outside(box, whole)
@@ -163,6 +175,29 @@ def _require_movable(program: Program, site: Site, steps: Site, nest: Site) -> N
             raise Refused(f"the nest uses other elements of {name} than the one that it writes")
     if tensor not in initialised(program) and not _is_filled(program, tensor, steps):
         raise Refused(f"{name} may not be whole when the loop starts")
+
+
+def copied_from(statement: Stmt) -> Tensor | None:
+    """The tensor whose element a store copies to the same place in another."""
+    match statement:
+        case Store(_, at, Load(source, place) | OpCall("ordered", (Load(source, place),))):
+            return source if place == at else None
+    return None
+
+
+def _spare(program: Program, site: Site, steps: Site, nest: Site) -> Alloc | None:
+    """The temporary of the step that the nest does nothing but copy, and is the last to use."""
+    source, stores = copied_from(site.statement), [s for s in walk(nest) if not inside(s)]
+    if source is None or source.shape != site.store.tensor.shape or stores != [site]:
+        return None
+    alloc, uses = lifetime(program, source, site.path)[1:]
+    if alloc not in inside(steps) or any(
+        u.indices is None or u.site.path > site.path for u in uses
+    ):
+        return None
+    assert alloc and isinstance(alloc.statement, Alloc)
+    is_only_one = defined_in(steps.statement).count(source) == 1
+    return alloc.statement if is_only_one else None
 
 
 def _is_filled(program: Program, tensor: Tensor, before: Site) -> bool:

@@ -59,3 +59,16 @@ def steps(*lines, mode="InOut", header="for t in range(5)"):
 )
 def test_refusals(text, cause):
     assert cause in refusal_of(text, lf.double_buffer("V" if "V =" in text else "U")).reason
+
+
+@pytest.mark.parametrize(("later", "temporaries"), [("pass", 1), ("U[1] += new[0]", 2)])
+def test_a_temporary_that_is_only_copied_back_becomes_the_other_buffer(later, temporaries):
+    text = steps(
+        "new = empty(i64[8])",
+        "for i in range(8): new[i] = U[7 - i] + X[i]",
+        "new[t] = U[0]",
+        "for i in range(8): U[i] = new[i]",
+        "U[0] += 1",
+        later,
+    )
+    assert counts(rewritten(text, lf.double_buffer("U#0")))["temporaries"] == temporaries
