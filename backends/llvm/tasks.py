@@ -133,7 +133,7 @@ class Task:
         # so let an index pass its check. Clear a small tensor, and hide that a large one is fresh.
         if not tensor.shape:  # Here, so that no value passes from one iteration to the next.
             zero = constant(0, stored_type(tensor.dtype), scope.lanes.width)
-            f.do(f"store {zero}, ptr {pointer}, align 1")
+            f.do(f"store {zero.type} zeroinitializer, ptr {pointer}, align 1")
         elif size <= REGISTER_BYTES:
             f.at_entry(f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)")
         else:

@@ -35,6 +35,7 @@ from loopfold.translators.tactics.staging import stage_outputs
 from loopfold.translators.tactics.steps import Tactic, step
 from loopfold.translators.tactics.summation import block_long_sums, keep_sums_accurate
 from loopfold.translators.tactics.tiling import tile_stencils, tile_transposes, tile_wide_reductions
+from loopfold.translators.tactics.two_buffers import alternate_buffers
 
 
 def drop_unused(_: Estimates) -> Strategy:
@@ -65,6 +66,7 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         drop_unused,
         expand_products,
         *_FUSION,
+        alternate_buffers,
         tile_stencils,
         localise_buffers,
         move_steps_inward,

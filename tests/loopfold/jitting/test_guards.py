@@ -311,6 +311,6 @@ def test_loops_over_itertools_are_traced():
 
 
 def test_a_fault_in_a_tactic_is_a_reason_to_fall_back(monkeypatch):
-    monkeypatch.setattr("loopfold.jitting.compiling.auto_schedule", lambda *_: {}["tactic"])
+    monkeypatch.setattr("loopfold.jitting.compiling.limited_schedule", lambda *_: {}["tactic"])
     with pytest.warns(lf.FallbackWarning, match="a fault in loopfold.*KeyError"):
         assert lf.jit(lambda x: x.sum())(np.ones(3)) == 3

@@ -48,7 +48,8 @@ def call_with_a_signal(jitted, at):
 
 @pytest.mark.parametrize("error", [ValueError, TimeoutError, AttributeError, lf.Refused])
 @pytest.mark.parametrize(
-    "place", ["signature", "getattr_static", "call_ufunc", "evaluate_now", "auto_schedule", "build"]
+    "place",
+    ["signature", "getattr_static", "call_ufunc", "evaluate_now", "limited_schedule", "build"],
 )
 def test_while_compiling(error, place, errors):
     jitted = lf.jit(function, backend="numpy")
@@ -93,7 +94,7 @@ def test_while_checking_a_cached_call(errors):
 
 
 @pytest.mark.parametrize(
-    "place", ["tracing.dispatch.call_ufunc", "jitting.compiling.auto_schedule"]
+    "place", ["tracing.dispatch.call_ufunc", "jitting.compiling.limited_schedule"]
 )
 def test_a_memory_error_is_no_reason_to_fall_back(place, monkeypatch):
     def exhausted(*_, **__):

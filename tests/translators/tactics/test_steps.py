@@ -109,10 +109,10 @@ def from_a_copy(u, n):
 
 
 def until_it_is_low(u, _):
-    count = 0
-    while count < 11:
-        u[1:] = 0.5 * (u[1:] + u[:-1])
-        count += 1
+    u = u * 2
+    while u[-1, 0] < 20:
+        u[1:] = 0.5 * (u[1:] + u[:-1]) + 1
+    return u
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def until_it_is_low(u, _):
 )
 def test_many_steps_on_a_large_array_take_turns_in_two_buffers(stepper):
     def arguments():
-        return np.random.default_rng(0).random((300, 200)), 41
+        return np.random.default_rng(0).random((300, 200)), 67
 
     assert "double_buffer(" in lf.jit(stepper).explain(*arguments())
     assert_agrees(stepper, arguments)
