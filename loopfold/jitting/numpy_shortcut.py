@@ -25,6 +25,7 @@ _PASSES_A_MOVE = 3
 # In nanoseconds: a kernel's return to Python, and an operation of NumPy on numbers and on arrays.
 # A pass through memory takes about one for each element.
 _REENTRY, _ON_NUMBERS, _ON_ARRAYS = 4000, 100, 500
+_CLEAR_LOSS = 10**6
 _ENTRY = 8000
 """To check the variables of a stretch, call its kernel and store its results."""
 
@@ -49,6 +50,9 @@ def shortcut_for(traced: Traced) -> Shortcut | None:
     if has_loops(traced):
         gain = sum(_gain(site, site in products, traced.loops, estimates) for site in sites)
         return Shortcut("its loops are mostly library calls", TRUE) if gain < 0 else None
+    now = Estimates(traced.sizes)
+    if sum(_gain(site, site in products, (), now) for site in sites) < -_CLEAR_LOSS:
+        return Shortcut("it is mostly library calls", TRUE)
     if products or (reason := _reason(program)) is None:
         return None
     sizes = dict.fromkeys(product(param.tensor.shape) for param in program.params)

@@ -10,6 +10,7 @@ from loopfold.translators.analyses.variables import free_variables
 _LARGE_WORK = 2**22
 _LONG_ROW = 2**15
 _FEW_ROWS = 16
+_LONG_PROGRAM = 200
 _HEADROOM = 16  # A symbol that is tiny now will not stay so. Adding keeps differences as they are.
 _GROWTH, _SMALL = 8, 1024
 
@@ -59,10 +60,13 @@ def has_loops(traced: Traced) -> bool:
 def _work_a_row(traced: Traced) -> dict[str, int]:
     """For each symbol that counts the rows of an argument, the work that one row makes.
 
-    There are none in a function with loops, where each step would pay for threads left unused.
+    There are none in a function with loops, where each step would pay for threads left unused, nor
+    in a long one, which would take twice as long to compile.
     """
     given = [param.tensor for param in traced.program.params if param.mode != "out"]
-    counts = set() if has_loops(traced) else {tensor.shape[0] for tensor in given if tensor.shape}
+    if has_loops(traced) or len(traced.program.body) > _LONG_PROGRAM:
+        return {}
+    counts = {tensor.shape[0] for tensor in given if tensor.shape}
     sizes = {Var(name): size for name, size in traced.sizes.items()}
     passes = (traced.work, *(product(tensor.shape) for tensor in given))  # A Call is no nest.
     work = max(int(value_of(each, sizes)) for each in passes) if counts else 0
