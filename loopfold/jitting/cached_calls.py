@@ -385,7 +385,7 @@ class _Code:
                     self._spread[place] = self.local(spread)
                 return self._spread.get(place, self.outputs[place]) + ("[()]" if scalar else "")
             case results.Window(base, start, shape, strides, writeable):
-                parts = [_tuple([*map(self.expression, part)]) for part in (start, shape, strides)]
+                parts = [_tuple([*map(self.result, part)]) for part in (start, shape, strides)]
                 return f"window({self.result(base)}, {', '.join(parts)}, {writeable})"
             case results.Converted(function, given):
                 return f"{self.constant(function)}{_tuple([self.result(part) for part in given])}"

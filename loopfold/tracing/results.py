@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from loopfold.adt import Expr, Refused
+import numpy as np
+
+from loopfold.adt import Expr, Refused, index
 from loopfold.tracing.changes import Effect, store
 from loopfold.tracing.containers import items_of, leaves
 from loopfold.tracing.control.either import Either, cases_of
 from loopfold.tracing.control.growing import Growing, Rows
 from loopfold.tracing.control.places import UNBOUND
+from loopfold.tracing.formulas import op
 from loopfold.tracing.guards import Is, Reading
 from loopfold.tracing.inputs import Input
 from loopfold.tracing.layouts import is_dense, order_of, symbolic_strides
@@ -20,10 +23,12 @@ from loopfold.tracing.object_stand_in import Built, attributes_of
 from loopfold.tracing.plain_data import is_constant, is_immutable, is_plain_enum
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
-from loopfold.tracing.sizes import ZERO, Shape, Uncapturable
+from loopfold.tracing.sizes import ONE, ZERO, Shape, Uncapturable
 from loopfold.tracing.symbolic_numbers import Number, expression, varies
 from loopfold.tracing.tracer import Picked, Tracer, view_of
-from loopfold.tracing.views import UNKNOWN_LENGTH, Buffer, View
+from loopfold.tracing.views import UNKNOWN_LENGTH, Buffer, View, axes
+
+_UNKNOWN_SHAPE = "the shape of a result depends on the values of an array"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +53,8 @@ class Window:
     """A view of an input or an output, from the element at `start`. Strides count elements."""
 
     base: Reading | Output
-    start: Shape
-    shape: Shape
+    start: tuple[Returned, ...]
+    shape: tuple[Returned, ...]
     strides: Shape
     writeable: bool
 
@@ -196,7 +201,9 @@ class Results:
         view = self._recording.copy(view) if view.buffer.is_cell else view
         buffer, symbols = view.buffer, self._recording.symbols
         plain = view.index_map is None and (view.writeable or self._lazy)
-        if not plain and self._copy_will_do(view):
+        if symbols.varies(*buffer.shape) and (plain or self._copy_will_do(view)):
+            return self._trimmed(view)
+        if not (plain or symbols.varies(*view.shape)) and self._copy_will_do(view):
             copied = self._recording.copy(view, order_of(view.strides))
             return self._output(copied.buffer, view.scalar)
         base = self._given.get(buffer) or self._output(buffer, view.scalar)
@@ -206,10 +213,32 @@ class Results:
             return self._mapped[base]
         if plain:
             return base
-        start = view.place((ZERO,) * view.ndim)
-        if symbols.varies(*start, *view.shape):
-            raise Uncapturable("it returns a view whose place depends on the values of an array")
-        return Window(base, start, view.shape, symbolic_strides(symbols, view), view.writeable)
+        start, shape = (
+            tuple(self._recipe(Number(symbols, n)) for n in part)
+            for part in (view.place((ZERO,) * view.ndim), view.shape)
+        )
+        return Window(base, start, shape, symbolic_strides(symbols, view), view.writeable)
+
+    def _trimmed(self, view: View) -> Returned:
+        """An array whose shape the kernel computes, as a copy of part of a larger one."""
+        if view.buffer in self._shared or not view.dtype.computable:
+            raise Uncapturable(_UNKNOWN_SHAPE)
+        most = tuple(map(self._at_most, view.shape))
+        room = self._recording.empty(view.dtype, most, order_of(view.strides))
+        self._recording.move(view, part := room.through(view.shape, room.strides, axes(view.ndim)))
+        return Converted(np.copy, (self._array(part),))
+
+    def _at_most(self, size: Expr) -> Expr:
+        """A limit for a size, from those of the other arrays."""
+        if not (symbols := self._recording.symbols).varies(size):
+            return size
+        extra = max(dict(index.terms(size)).get(ONE, 0), 0)
+        sizes = (n for buffer in (*self._given, *self._recording.buffers) for n in buffer.shape)
+        limits = dict.fromkeys(index.add(n, extra) for n in sizes if not symbols.varies(n))
+        for limit in sorted(limits, key=symbols.value):
+            if symbols.proves(op("greater_equal", limit, size)):
+                return limit
+        raise Uncapturable(_UNKNOWN_SHAPE)
 
     def _copy_will_do(self, view: View) -> bool:
         """Whether a new array has the view's strides and flags, and nothing can tell them apart."""
@@ -221,7 +250,7 @@ class Results:
 
     def _output(self, buffer: Buffer, scalar: bool = False) -> Output:
         if self._recording.symbols.varies(*buffer.shape):
-            raise Uncapturable("the shape of a result depends on the values of an array")
+            raise Uncapturable(_UNKNOWN_SHAPE)
         if buffer.origin == "constant":
             self._recording.make_local(buffer)
         place = self.outputs.setdefault(buffer, len(self.outputs))

@@ -1,23 +1,28 @@
 """A list that a captured loop appends to, whose items are the rows of a buffer."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from loopfold.adt import index
-from loopfold.tracing.basic_indexing import sliced
+from loopfold.adt import Expr, index
+from loopfold.tracing.basic_indexing import is_integer, sliced
+from loopfold.tracing.control.either import scalar_type
 from loopfold.tracing.control.junctions import Junction, Move, form_of
 from loopfold.tracing.control.places import Holder
-from loopfold.tracing.operations import Block
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import Uncapturable
-from loopfold.tracing.symbolic_numbers import Number, is_python_number, number
+from loopfold.tracing.symbolic_numbers import as_size, is_python_number, number
 from loopfold.tracing.tracer import Tracer, call, tracer_for, view_of
 from loopfold.tracing.views import View
-from loopfold.translators.analyses.sites import Loop
+
+_SPARE_ROOM = 2**16
+"""How many numbers may be appended beyond one for each step of a `for`. More are a doubt."""
+_OF_ARRAYS = "array asarray sum mean std var max min argmax argmin cumsum diff"
+_UNALIKE = "a loop appends items that differ in type or in shape"
 
 
 class Rows(NamedTuple):
@@ -28,147 +33,147 @@ class Rows(NamedTuple):
     """Whether they are Python's numbers, and not NumPy's."""
 
 
+class Appending:
+    """What one captured loop adds to a list.
+
+    If each step appends as many items, their places follow from the step. Otherwise they must be
+    numbers, and the loop carries a count of them.
+    """
+
+    def __init__(self, recording: Recording, counts: Sequence[Expr], may_stop: bool) -> None:
+        self._recording, self._home, self._counts = recording, recording.block, counts
+        self._is_regular = len(counts) == 1 and not may_stop
+        self._rows: Rows | None = None
+        self.count: list[Any] = [0]
+        self.start_step()
+
+    def start_step(self) -> None:
+        """Begin a run through the body."""
+        self._block, self.added = self._recording.block, list[Any]()
+
+    def append(self, item: Any) -> None:
+        """As a list's."""
+        recording, is_sure = self._recording, self._recording.block is self._block
+        self.added = [*self.added, item] if is_sure else []
+        self._is_regular &= is_sure
+        if self._is_regular:
+            return
+        if (dtype := scalar_type(item)) is None:
+            raise Uncapturable("a loop appends arrays to a list an unknown number of times")
+        if self._rows is None:
+            steps = 0 if recording.symbols.varies(*self._counts) else index.product(self._counts)
+            room = recording.empty(dtype, (index.add(steps, _SPARE_ROOM),), home=self._home)
+            self._rows = Rows(tracer_for(recording, room), is_python_number(item))
+        table, are_numbers = self._rows
+        if (view_of(table).dtype, are_numbers) != (dtype, is_python_number(item)):
+            raise Uncapturable(_UNALIKE)
+        table[self.count[0]] = item
+        self.count[0] += 1  # The loop sees this change, and traces its body again.
+
+    def make_room(self, junction: Junction, steps: Sequence[list[Any]]) -> None:
+        """Given what each path through the body appended."""
+        items = [item for added in steps for item in added]
+        if not (items and self._is_regular):
+            return
+        views, kinds = [*map(self._as_array, items)], {*map(is_python_number, items)}
+        alike = len({*map(form_of, views)}) == len({*map(len, steps)}) == len(kinds) == 1
+        if not alike or junction.is_inner(*views[0].shape):
+            raise Uncapturable(_UNALIKE)
+        length = index.multiply(self._recording.count(*self._counts), len(steps[0]))
+        room = junction.new_array(replace(views[0], writeable=True), length)
+        self._rows = Rows(tracer_for(self._recording, room), *kinds)
+
+    def moves(self, added: list[Any], taken: Sequence[Any]) -> Iterator[Move]:
+        """What keeps the items of one path, after some steps were `taken`."""
+        if self._rows and self._is_regular:
+            for place, item in enumerate(added):
+                at = index.add(index.multiply(as_size(*taken), len(added)), place)
+                row = sliced(
+                    self._recording, view_of(self._rows.array), number(self._recording.symbols, at)
+                )
+                yield index.TRUE, row, self._as_array(item)
+
+    def _as_array(self, item: Any) -> View:
+        if type(item) is not Tracer and not scalar_type(item):
+            raise Uncapturable("a loop appends something that is no number or array of one type")
+        return view_of(item) if type(item) is Tracer else as_view(self._recording, item)
+
+    def rows(self) -> list[Rows]:
+        """All that was appended, once the loop has been recorded."""
+        if self._rows is None or self._is_regular:
+            return [self._rows] if self._rows else []
+        return [self._rows._replace(array=self._rows.array[: self.count[0]])]
+
+
 class Growing(Holder):
     """The stand-in for such a list. While the loop runs, only its last item can be read."""
 
-    __slots__ = ("_last", "_recording", "_site", "added", "block", "parts")
+    __slots__ = ("_last", "_recording", "_site", "appending", "block", "parts")
     is_tracer = True
 
     def __init__(self, recording: Recording, items: list[Any], site: Hashable) -> None:
         self._recording, self._last, self._site = recording, items[-1:], site
         self.parts = list(items)
         """Items and Rows."""
-        self.added: list[Any] | None = None
-        """What this step of the loop has appended."""
-        self.block: Block = recording.block
+        self.appending: Appending | None = None
+        self.block = recording.block
 
     def held(self) -> Iterable[Any]:
-        return self._last, self.parts
+        return self._last, self.parts, self.appending and self.appending.count
 
     def refuse(self, *_: Any) -> NoReturn:
         """Have the loop unrolled, so that the list is a real one."""
         raise Uncapturable("Python needs the items of a list that a loop appends to", self._site)
 
     __class__ = property(lambda _: list)
-    __getattr__ = __iter__ = __setitem__ = __eq__ = __add__ = __radd__ = __repr__ = __mul__ = (
-        __rmul__
-    ) = __reversed__ = __contains__ = __delitem__ = __iadd__ = refuse
+    __getattr__ = __iter__ = __setitem__ = __delitem__ = __reversed__ = __contains__ = refuse
+    __eq__ = __add__ = __radd__ = __iadd__ = __mul__ = __rmul__ = __repr__ = __len__ = refuse
 
     def append(self, item: Any) -> None:
         """As a list's."""
-        if self._recording.block is not self.block:
-            raise Uncapturable("a list is appended to in only some steps of a loop")
-        (self.parts if self.added is None else self.added).append(item)
-        self._last[:] = [item] if self._last or self.added is None else []
+        if not self.appending and self._recording.block is not self.block:
+            self.refuse()
+        (self.appending or self.parts).append(item)
+        self._last[:] = [item] if self._last or not self.appending else []
 
     def __getitem__(self, place: Any) -> Any:
-        if type(place) is int and place == -1 and (self._last or self.added):
-            return (self.added or self._last)[-1]
-        if (
-            len(self.parts) != 1
-            or type(rows := self.parts[0]) is not Rows
-            or self.added is not None
-        ):
+        latest = self._last or (self.appending.added if self.appending else [])
+        if type(place) is int and place == -1 and latest:
+            return latest[-1]
+        if [*map(type, self.parts)] != [Rows] or self.appending or not is_integer(place):
             self.refuse()
-        item = rows.array[place] if isinstance(place, int | np.integer) else self.refuse()
-        return (
-            Number(self._recording.symbols, self._recording.number_in(view_of(item)))
-            if rows.are_numbers
-            else item
-        )
+        array, are_numbers = self.parts[0]
+        return array[place].item() if are_numbers else array[place]
 
     def length(self) -> Any:
         """`len`, which may be symbolic."""
-        if self.added is not None:
+        if self.appending:
             self.refuse()
         return sum(part.array.shape[0] if type(part) is Rows else 1 for part in self.parts)
 
-    def __len__(self) -> int:
-        return self.refuse()
-
-    def stacked(self) -> Any:
-        """What `numpy.array` makes of it."""
-        self.length()
-        parts = [
-            p.array if type(p) is Rows else call(self._recording, np.array, [p]) for p in self.parts
-        ]
-        return call(
-            self._recording, np.array, call(self._recording, np.concatenate, parts), order="C"
-        )
-
     def given_to(self, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """A NumPy function's result, with this list as its first argument."""
-        whole, axis = self.stacked(), options.get("axis", args[0] if args else 0)
-        if function is np.stack and len(args) + len(options) <= 1 and "out" not in options:
-            rows = [p.array if type(p) is Rows else np.expand_dims(p, 0) for p in self.parts]
-            return np.concatenate([np.moveaxis(each, 0, axis) for each in rows], axis)
-        if function is np.vstack and whole.ndim == 2 and not (args or options):
-            return call(
-                self._recording,
-                np.concatenate,
-                [
-                    p.array if type(p) is Rows else call(self._recording, np.atleast_2d, p)
-                    for p in self.parts
-                ],
-            )
-        return (
-            call(self._recording, function, whole, *args, **options)
-            if function in _OF_ARRAYS
-            else self.refuse()
+        traced, symbols, length = (
+            partial(call, self._recording),
+            self._recording.symbols,
+            self.length(),
         )
-
-
-_OF_ARRAYS = (
-    np.array,
-    np.asarray,
-    np.sum,
-    np.mean,
-    np.std,
-    np.var,
-    np.max,
-    np.min,
-    np.argmax,
-    np.argmin,
-    np.cumsum,
-    np.diff,
-)
-
-
-def keep_rows(
-    junction: Junction, growing: Growing, steps: list[list[Any]], ranges: Sequence[Loop]
-) -> Callable[[list[Any]], list[Move]]:
-    """Add the Rows for what each path through a loop's body appended, and give a path's Moves."""
-    recording = junction.recording
-
-    def as_array(item: Any) -> View:
-        if type(item) is not Tracer and not (is_python_number(item) or isinstance(item, np.number)):
-            raise Uncapturable(
-                "a loop appends something that is no number and no array of one type"
-            )
-        return view_of(item) if type(item) is Tracer else as_view(recording, item)
-
-    views = [as_array(item) for added in steps for item in added]
-    kinds = {is_python_number(item) for added in steps for item in added}
-    if not views:
-        return lambda _: []
-    alike = len({*map(form_of, views)}) == len({*map(len, steps)}) == len(kinds) == 1
-    if not alike or junction.is_inner(*views[0].shape):
-        raise Uncapturable("a loop appends items that differ in type or in shape")
-    each, ((var, start, stop),) = len(steps[0]), ranges
-    count, step = (
-        recording.count(index.subtract(stop, start)),
-        index.subtract(var, start),
-    )
-    rows = junction.new_array(replace(views[0], writeable=True), index.multiply(count, each))
-    growing.parts.append(Rows(tracer_for(recording, rows), *kinds))
-
-    def moves(added: list[Any]) -> list[Move]:
-        places = (
-            number(recording.symbols, index.add(index.multiply(step, each), n)) for n in range(each)
-        )
-        return [
-            (index.TRUE, sliced(recording, rows, place), as_array(item))
-            for place, item in zip(places, added, strict=True)
-        ]
-
-    return moves
+        rows = [p.array if type(p) is Rows else traced(np.array, [p]) for p in self.parts]
+        whole = traced(np.array, traced(np.concatenate, rows), order="C")
+        # Rows that turn out to be none have no say in the type or the shape.
+        items = [row for row, part in zip(rows, self.parts, strict=True) if type(part) is not Rows]
+        if (whole.dtype, whole.ndim) not in [(x.dtype, x.ndim) for x in items or [np.array([])]]:
+            for row in rows:
+                symbols.expect_at_least(view_of(row).shape[0], 1)
+        if function in [getattr(np, name) for name in _OF_ARRAYS.split()]:
+            return traced(function, whole, *args, **options)
+        symbols.expect_at_least(as_size(length), 1)
+        if function is np.stack and len(args) + len(options) <= 1 and {*options} <= {"axis"}:
+            axis = (*args, *options.values(), 0)[0]
+        elif function is np.vstack and whole.ndim == 2 and not (args or options):
+            axis = 0
+        else:
+            self.refuse()
+        # Unlike `array`, these keep the order in memory that the items have.
+        rows = [p.array if type(p) is Rows else traced(np.expand_dims, p, 0) for p in self.parts]
+        return np.concatenate([np.moveaxis(each, 0, axis) for each in rows], axis)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from loopfold.adt import index
 from loopfold.adt.index import TRUE
 from loopfold.tracing.control.either import either
-from loopfold.tracing.control.growing import Growing, keep_rows
+from loopfold.tracing.control.growing import Appending, Growing
 from loopfold.tracing.control.iterables import Steps
 from loopfold.tracing.control.junctions import Junction, Key
 from loopfold.tracing.control.places import UNBOUND, Place, Snapshot
@@ -70,16 +70,9 @@ class CapturedLoop:
         is_entered: bool,
         in_place: bool,
     ) -> None:
-        self._recording, self._site, self._steps, self._variables = (
-            recording,
-            site,
-            steps,
-            variables,
-        )
-        self._is_entered = is_entered
-        self._lists = [
-            found for place in variables.lists if (found := self._growing(place)) is not None
-        ]
+        self._recording, self._site, self._steps = recording, site, steps
+        self._variables, self._is_entered = variables, is_entered
+        self._lists = [found for place in variables.lists for found in self._growing(place)]
         self._before = Snapshot([variables.mentioned, variables.more.holder, recording.flow.shared])
         self._junction = Junction(recording, self._before, site, in_place)
         self._ranges = [
@@ -88,33 +81,26 @@ class CapturedLoop:
             )
             for count in steps.counts
         ]
+        self._taken = [number(recording.symbols, index.subtract(v, n)) for v, n, _ in self._ranges]
         self._needed = dict.fromkeys(variables.needed)
         self._arrivals: list[dict[Place, list[Key]]] = [{}]
         """The kinds of value that each path has brought, the one from before the loop first."""
 
-    def _growing(self, place: Place) -> Growing | None:
+    def _growing(self, place: Place) -> Iterator[tuple[Growing, Appending]]:
         """A list that nothing else refers to can be replaced by a stand-in."""
         if type(place.get()) is list and sys.getrefcount(place.get()) == 2:
             place.set(Growing(self._recording, place.get(), self._site))
-        found = place.get()
-        return (
-            found
-            if type(found) is Growing
-            and found.added is None
-            and found.block is self._recording.block
-            else None
-        )
+        if type(found := place.get()) is Growing and found.block is self._recording.block:
+            may_stop = self._variables.more in self._variables.changed
+            found.appending = Appending(self._recording, self._steps.counts, may_stop)
+            yield found, found.appending
 
     def __iter__(self) -> Iterator[Any]:
         recording, junction, outer = self._recording, self._junction, self._recording.block
         for place in (*self._needed, *(() if self._is_entered else self._variables.kept)):
             self._admit_first(place)
         while True:
-            layout, loans, constants = (
-                self._layout(),
-                len(recording.loans),
-                set(recording.constants),
-            )
+            layout, loans, constants = self._layout(), len(recording.loans), {*recording.constants}
             body = recording.open(*self._ranges)
             paths = yield from self._paths(body)
             for path in paths:
@@ -149,7 +135,7 @@ class CapturedLoop:
         return [dict(zip(split, state, strict=True)) for state in found]
 
     def _paths(self, body: Block) -> Any:
-        recording, variables, symbols = self._recording, self._variables, self._recording.symbols
+        recording, variables = self._recording, self._variables
         recording.forget_contents()
         cases = {place: self._junction.slots[place].cases(copied=True) for place in self._needed}
         paths = []
@@ -164,12 +150,11 @@ class CapturedLoop:
                     else either(recording, [*found.values()])
                 )
             variables.more.set(True)
-            for growing in self._lists:
-                growing.added, growing.block = [], recording.block
-            taken = (number(symbols, index.subtract(var, start)) for var, start, _ in self._ranges)
-            yield self._steps.item(*taken)
+            for _, appending in self._lists:
+                appending.start_step()
+            yield self._steps.item(*self._taken)
             values = {p: p.get() for p in (*self._needed, *variables.kept, variables.more)}
-            paths.append(_Path(recording.block, values, [g.added or [] for g in self._lists]))
+            paths.append(_Path(recording.block, values, [each.added for _, each in self._lists]))
             for place, value in self._before.undo().items():
                 if any(place.holder is table for table in recording.flow.tables):
                     raise Uncapturable("a loop changes the list that it runs over")
@@ -188,10 +173,6 @@ class CapturedLoop:
         stops = not self._ranges or any(flag is not True for flag in flags)
         if stops:
             self._admit_first(more)
-        if any(added for path in paths for added in path.added) and (
-            stops or len(self._ranges) > 1
-        ):
-            raise Uncapturable("a list is appended to in a loop that may end at any step")
         loans = len(recording.loans)
         junction.arrive({place: place.get() for place in self._arrivals[0]})
         first_loans = recording.loans[loans:]
@@ -205,6 +186,9 @@ class CapturedLoop:
             operation = Repeat(Block(operations=[operation]), over, going, self._site.line)
         recording.record(self._guarded(operation))
         self._leave(paths, first_loans)
+        for growing, appending in self._lists:
+            growing.parts += appending.rows()
+            growing.appending = None
 
     def _guarded(self, loop: Repeat) -> Repeat | Branch:
         """After a doubt, a count from memory may be so large that the loop would never end."""
@@ -216,18 +200,15 @@ class CapturedLoop:
 
     def _fill_slots(self, paths: Sequence[_Path], stops: bool) -> None:
         recording, junction, more = self._recording, self._junction, self._variables.more
-        keepers = []
-        for place, growing in enumerate(self._lists):
-            added = [path.added[place] for path in paths]
-            keepers.append(keep_rows(junction, growing, added, self._ranges))
-            growing.added, growing.block = None, junction.home
+        lists = [appending for _, appending in self._lists]
+        for place, appending in enumerate(lists):
+            appending.make_room(junction, [path.added[place] for path in paths])
         for path in paths:
             recording.move_to(path.block)
             if stops:
                 junction.slot(more).admit(path.values[more])
-            moves = [
-                m for keep, added in zip(keepers, path.added, strict=True) for m in keep(added)
-            ]
+            added = zip(lists, path.added, strict=True)
+            moves = [move for each, items in added for move in each.moves(items, self._taken)]
             junction.arrive({p: v for p, v in path.values.items() if p in junction.slots}, moves)
         recording.move_to(junction.home)
 

@@ -449,3 +449,39 @@ def endless_after_a_failed_check(x, repeats):
             x[k] = x[k] * 0.5 + 1
     for _ in range(repeats[0]):
         x[0] = x[0] * 0.5 + 1
+
+
+@called(noise(9), -abs(noise(30)), -abs(SINGLES[0]))
+def appended_in_some_steps(x):
+    places = []
+    for i in range(len(x)):
+        places.append(i)
+        if x[i] > 2.8:
+            break
+        for j in range(i if x[i] > 0 else 0):
+            places.append(-j)
+    return places, np.array([v for v in x if v > 0])
+
+
+@called(np.array([9]), np.array([0]), np.array([70_000]))
+def appended_in_a_while(ends):
+    history = [0]
+    while history[-1] < ends[0]:
+        history.append(history[-1] + 1)
+    return np.array(history), len(history)
+
+
+@called(*VECTORS)
+def comprehension_in_a_loop(x):
+    for i in range(len(x)):
+        x[i] = sum(x[j] for j in range(i)) / 4 + np.array([v for v in x[:i] if v > 0]).size
+
+
+@called(noise(9), -abs(noise(30)))
+def results_of_a_computed_length(x):
+    kept, count = np.zeros((len(x), 3)), 0
+    for value in x:
+        if value > 0:
+            kept[count] = value
+            count += 1
+    return kept[:count], kept[:count].T + 1, x[count::-1]
