@@ -148,7 +148,10 @@ class Outside:
         make = functools.partial(self._stand_in, reading, value, origin)
         found = self._identities.stand_in(reading, value, make) if self._identities else make()
         if found is value and is_immutable(value) and value != value:
-            self.habits.add("compares identity")  # As `in` does, which matters only to a NaN.
+            if origin == "captured":  # `in` compares identity, which matters only to a NaN.
+                reading.expected.append(Is(value))
+            else:
+                self.habits.add("compares identity")
         if type(found) is not Tracer:
             self.originals.setdefault(id(found), []).append(reading)
             self._stand_ins.append(found)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -180,7 +181,7 @@ class Results:
                 _first_that_holds, (self._recipe(tuple(tests)), *map(self._recipe, options))
             )
         if type(value) is Growing:
-            return Converted(_joined, tuple(map(self._rows, value.parts)))
+            return Converted(_joined, tuple(map(partial(self._rows, value), value.parts)))
         if type(value) is Number:
             return expression(value)
         if is_immutable(value) or is_plain_enum(type(value)) or value is UNBOUND:
@@ -192,10 +193,12 @@ class Results:
             raise Refused(f"it {self._verb} a {value.__class__.__name__}")
         return Collection(type(value), tuple(map(self._recipe, items)), keys)
 
-    def _rows(self, part: Any) -> Returned:
+    def _rows(self, growing: Growing, part: Any) -> Returned:
         if type(part) is not Rows:
             return self._recipe([part])
-        return Converted(_numbers if part.are_numbers else list, (self._recipe(part.array),))
+        if part.form == "nested":
+            growing.refuse()
+        return Converted(_numbers if part.form == "python" else list, (self._recipe(part.array),))
 
     def _array(self, view: View) -> Returned:
         view = self._recording.copy(view) if view.buffer.is_cell else view

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from loopfold.adt import DType, Expr, Refused, cast
 from loopfold.tracing.control.either import cases_of
+from loopfold.tracing.control.growing import Growing
 from loopfold.tracing.formulas import op
 from loopfold.tracing.python_arithmetic import as_type, finite, whole
 from loopfold.tracing.recording import Recording
@@ -73,15 +75,15 @@ def _better(is_max: bool, recording: Recording, a: Any, b: Any) -> Any:
 
 def _extreme(is_max: bool, recording: Recording, *args: Any) -> Any:
     better = partial(_better, is_max, recording)
-    if len(args) == 1 and type(args[0]) is Tracer:
-        return recording.flow.fold(better, args[0])
+    if len(args) == 1 and type(args[0]) in (Tracer, Growing):
+        return recording.flow.fold(better, args[0], args[0][0])
     items = list(args[0]) if len(args) == 1 else args
     return reduce(better, items) if items else max(items)
 
 
 def _sum(recording: Recording, items: Any, /, start: Any = 0) -> Any:
-    if type(items) is Tracer and items.ndim:
-        return recording.flow.fold(lambda a, b: a + b, items, start)
+    if type(items) in (Tracer, Growing):
+        return recording.flow.fold(partial(feed, recording, sum), items, start)
     items = [start, *items]
     if _SUMS_WITH_CARE and any(x.__class__ is float for x in items[1:]):
         return sum(map(pinned, items[1:]), pinned(start))
@@ -92,10 +94,11 @@ def _until(answer: bool, recording: Recording, items: Any, /) -> Any:
     """`any` or `all`."""
     if type(items) is Tracer and items.ndim == 1:
         return recording.flow.truth(items.any() if answer else items.all())
-    if type(items) not in (list, tuple):
+    if type(items) not in (list, tuple, Growing):
         return any(items) if answer else all(items)
-    truths = [recording.flow.truth(item) for item in items]
-    return reduce(lambda a, b: a | b if answer else a & b, truths, not answer)
+    flow, combine = recording.flow, operator.or_ if answer else operator.and_
+    fold = flow.fold if type(items) is Growing else reduce
+    return fold(lambda total, item: combine(total, flow.truth(item)), items, not answer)
 
 
 def feed(recording: Recording, function: Any, total: Any, item: Any) -> Any:

@@ -155,11 +155,10 @@ class Flow(Branches):
             if names.more.get() is False:
                 return
 
-    def fold(self, combine: Callable[[Any, Any], Any], array: Any, *start: Any) -> Any:
-        """`functools.reduce` over the rows of an array."""
-        total = [start[0] if start else array[0]]
+    def fold(self, combine: Callable[[Any, Any], Any], rows: Any, start: Any) -> Any:
+        """`functools.reduce`, as a captured loop."""
+        total = [start]
         place, more = Place(id(total), 0, total), Place(id(flag := [True]), 0, flag)
-        rows = array if start else array[1:]
         for row in self._loop(
             Site("", 0, 0, "i"), rows, Variables(total, [place], [place], [place], [], more)
         ):

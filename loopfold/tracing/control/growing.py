@@ -1,9 +1,9 @@
 """A list that a captured loop appends to, whose items are the rows of a buffer."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import as_size, is_python_number, number
-from loopfold.tracing.tracer import Tracer, call, tracer_for, view_of
+from loopfold.tracing.tracer import Tracer, apply, call, tracer_for, view_of
 from loopfold.tracing.views import View
 
+Added = list[tuple[View, Any]]
+"""The items of one step, each as an array and with its form."""
 _SPARE_ROOM = 2**16
 """How many numbers may be appended beyond one for each step of a `for`. More are a doubt."""
 _OF_ARRAYS = "array asarray sum mean std var max min argmax argmin cumsum diff"
@@ -29,8 +31,25 @@ class Rows(NamedTuple):
     """The items that one loop appended."""
 
     array: Any
-    are_numbers: bool
-    """Whether they are Python's numbers, and not NumPy's."""
+    form: Literal["numpy", "python", "nested"]
+    """Whether they are NumPy's own, Python's numbers, or lists and tuples of numbers."""
+
+
+def _form(item: Any) -> Any:
+    is_nested = type(item) in (tuple, list, Growing)
+    return "nested" if is_nested else "python" if is_python_number(item) else "numpy"
+
+
+def _is_of_numbers(item: Any, kept: Container[int]) -> bool:
+    """Whether nothing can change a nest of lists and tuples, given the objects that are kept."""
+    if type(item) is Rows:
+        return item.form == "nested" or item.array.ndim == 1
+    if _form(item) != "nested":
+        return scalar_type(item) is not None
+    parts = item.parts if type(item) is Growing else item
+    return (type(item) is tuple or id(item) not in kept) and all(
+        _is_of_numbers(x, kept) for x in parts
+    )
 
 
 class Appending:
@@ -63,40 +82,47 @@ class Appending:
         if self._rows is None:
             steps = 0 if recording.symbols.varies(*self._counts) else index.product(self._counts)
             room = recording.empty(dtype, (index.add(steps, _SPARE_ROOM),), home=self._home)
-            self._rows = Rows(tracer_for(recording, room), is_python_number(item))
-        table, are_numbers = self._rows
-        if (view_of(table).dtype, are_numbers) != (dtype, is_python_number(item)):
+            self._rows = Rows(tracer_for(recording, room), _form(item))
+        table, form = self._rows
+        if (view_of(table).dtype, form) != (dtype, _form(item)):
             raise Uncapturable(_UNALIKE)
         table[self.count[0]] = item
         self.count[0] += 1  # The loop sees this change, and traces its body again.
 
-    def make_room(self, junction: Junction, steps: Sequence[list[Any]]) -> None:
+    def end_step(self, kept: Callable[[], Container[int]]) -> Added:
+        """What this run appended, given the `id` of each object that outlives it."""
+        found = []
+        for item in self.added if self._is_regular else ():
+            if type(item) is not Tracer and not _is_of_numbers(item, kept()):
+                raise Uncapturable(
+                    "a loop appends something that is no number or array of one type"
+                )
+            array = item.given_to(np.array) if type(item) is Growing else item
+            view = apply(self._recording, as_view, array)
+            found.append((view_of(view), _form(item)))
+        return found
+
+    def make_room(self, junction: Junction, steps: Sequence[Added]) -> None:
         """Given what each path through the body appended."""
-        items = [item for added in steps for item in added]
-        if not (items and self._is_regular):
+        if not (self._is_regular and any(steps)):
             return
-        views, kinds = [*map(self._as_array, items)], {*map(is_python_number, items)}
-        alike = len({*map(form_of, views)}) == len({*map(len, steps)}) == len(kinds) == 1
+        views, forms = zip(*(item for added in steps for item in added), strict=True)
+        alike = len({*map(form_of, views)}) == len({*map(len, steps)}) == len({*forms}) == 1
         if not alike or junction.is_inner(*views[0].shape):
             raise Uncapturable(_UNALIKE)
         length = index.multiply(self._recording.count(*self._counts), len(steps[0]))
         room = junction.new_array(replace(views[0], writeable=True), length)
-        self._rows = Rows(tracer_for(self._recording, room), *kinds)
+        self._rows = Rows(tracer_for(self._recording, room), forms[0])
 
-    def moves(self, added: list[Any], taken: Sequence[Any]) -> Iterator[Move]:
+    def moves(self, added: Added, taken: Sequence[Any]) -> Iterator[Move]:
         """What keeps the items of one path, after some steps were `taken`."""
         if self._rows and self._is_regular:
-            for place, item in enumerate(added):
+            for place, (item, _) in enumerate(added):
                 at = index.add(index.multiply(as_size(*taken), len(added)), place)
                 row = sliced(
                     self._recording, view_of(self._rows.array), number(self._recording.symbols, at)
                 )
-                yield index.TRUE, row, self._as_array(item)
-
-    def _as_array(self, item: Any) -> View:
-        if type(item) is not Tracer and not scalar_type(item):
-            raise Uncapturable("a loop appends something that is no number or array of one type")
-        return view_of(item) if type(item) is Tracer else as_view(self._recording, item)
+                yield index.TRUE, row, item
 
     def rows(self) -> list[Rows]:
         """All that was appended, once the loop has been recorded."""
@@ -142,8 +168,10 @@ class Growing(Holder):
             return latest[-1]
         if [*map(type, self.parts)] != [Rows] or self.appending or not is_integer(place):
             self.refuse()
-        array, are_numbers = self.parts[0]
-        return array[place].item() if are_numbers else array[place]
+        array, form = self.parts[0]
+        if form == "nested":
+            self.refuse()
+        return array[place].item() if form == "python" else array[place]
 
     def length(self) -> Any:
         """`len`, which may be symbolic."""

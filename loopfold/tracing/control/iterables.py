@@ -11,6 +11,7 @@ import numpy as np
 
 from loopfold.adt import Const, Expr, index
 from loopfold.tracing.containers import leaves
+from loopfold.tracing.control.growing import Growing
 from loopfold.tracing.known_functions import unwrapped
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import ZERO
@@ -73,6 +74,8 @@ def steps_of(recording: Recording, iterable: Any) -> Steps | None:
         return _range(recording, iterable.start, iterable.stop, iterable.step)
     if type(iterable) is Tracer and iterable.ndim:
         return Steps((as_size(iterable.shape[0]),), iterable.__getitem__)
+    if type(iterable) is Growing:
+        return Steps((as_size(iterable.length()),), iterable.__getitem__)
     if type(iterable) is not Iteration:
         rows: Steps | None = recording.flow.rows_of(iterable)
         return rows

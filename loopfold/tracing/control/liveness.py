@@ -56,7 +56,9 @@ def enclosed(body: Sequence[ast.stmt]) -> Names:
                 found |= enclosed(inner)
             case ast.Lambda(arguments) if any(each.arg == MADE for each in arguments.kwonlyargs):
                 pass
-            case ast.FunctionDef() | ast.Lambda() | ast.GeneratorExp() | ast.Nonlocal():
+            case ast.FunctionDef():
+                found |= mentioned(*ast.iter_child_nodes(node))
+            case ast.Lambda() | ast.GeneratorExp() | ast.Nonlocal():
                 found |= mentioned(node)
     return found
 

@@ -2,15 +2,15 @@
 
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from loopfold.adt import index
 from loopfold.adt.index import TRUE
 from loopfold.tracing.control.either import either
-from loopfold.tracing.control.growing import Appending, Growing
+from loopfold.tracing.control.growing import Added, Appending, Growing
 from loopfold.tracing.control.iterables import Steps
 from loopfold.tracing.control.junctions import Junction, Key
 from loopfold.tracing.control.places import UNBOUND, Place, Snapshot
@@ -55,7 +55,7 @@ class _Path(NamedTuple):
 
     block: Block
     values: dict[Place, Any]
-    added: list[list[Any]]
+    added: list[Added]
 
 
 class CapturedLoop:
@@ -154,18 +154,23 @@ class CapturedLoop:
                 appending.start_step()
             yield self._steps.item(*self._taken)
             values = {p: p.get() for p in (*self._needed, *variables.kept, variables.more)}
-            paths.append(_Path(recording.block, values, [each.added for _, each in self._lists]))
             for place, value in self._before.undo().items():
                 if any(place.holder is table for table in recording.flow.tables):
                     raise Uncapturable("a loop changes the list that it runs over")
                 if place not in values and place not in variables.changed:
                     # An item of a list, or a helper's nonlocal.
                     self._needed[place], values[place] = None, value
+            kept = partial(self._objects_kept, values)
+            added = [appending.end_step(kept) for _, appending in self._lists]
+            paths.append(_Path(recording.block, values, added))
             recording.move_to(body)
         recording.move_to(self._junction.home)
         for place in self._needed.keys() - self._arrivals[0].keys():
             self._admit_first(place)
         return paths
+
+    def _objects_kept(self, values: dict[Place, Any]) -> Container[int]:
+        return self._before.objects | Snapshot(values.values()).objects
 
     def _record(self, body: Block, paths: Sequence[_Path]) -> None:
         recording, junction, more = self._recording, self._junction, self._variables.more

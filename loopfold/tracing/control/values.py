@@ -38,6 +38,12 @@ from loopfold.tracing.symbolic_numbers import (
 from loopfold.tracing.tracer import Tracer, tracer_for, view_of
 
 
+def _is_no_nan(value: Any) -> bool:
+    return is_python_number(value) and (
+        isinstance(value, int) or (type(value) is float and value == value)
+    )
+
+
 class Values:
     """Tests, indices and builtins."""
 
@@ -77,11 +83,19 @@ class Values:
 
     def is_in(self, item: Any, container: Any) -> Any:
         """`item in container`."""
-        if not (type(container) in (tuple, list) and self._is_computed(item) and is_scalar(item)):
-            return item in container
-        if not all(type(x) in (bool, int, float) and x == x for x in container):
-            return item in container
-        return reduce(operator.or_, (self.truth(item == x) for x in container), False)
+        kind = type(container)
+        if kind is range and varies(item) and isinstance(item, int):
+            place, rest = divmod(item - container.start, container.step)
+            return (rest == 0) & (place >= 0) & (place < len(container))
+        is_plain = kind in (tuple, list) or (kind in (set, frozenset) and varies(item))
+        if (
+            is_plain
+            and self._is_computed(item)
+            and is_scalar(item)
+            and all(map(_is_no_nan, container))
+        ):
+            return reduce(operator.or_, (self.truth(item == x) for x in container), False)
+        return item in container
 
     def bound(self, value: Any, unbound: Any = UNBOUND) -> Any:
         """A variable's value, on the paths where it has one."""

@@ -485,3 +485,30 @@ def results_of_a_computed_length(x):
             kept[count] = value
             count += 1
     return kept[:count], kept[:count].T + 1, x[count::-1]
+
+
+@called(*VECTORS)
+def lists_of_lists(x):
+    pairs = []
+    for i, value in enumerate(x):
+        pairs.append((i, value))
+    return np.array(pairs), np.array([[a * b for b in x] for a in x])
+
+
+@called(*VECTORS)
+def builtins_of_a_list(x):
+    doubled, total = [2 * v for v in x], 0
+    for value in doubled:
+        total = total / 2 + value
+    return total, sum(doubled), max(doubled), all([v < 2.5 for v in x])  # noqa: C419
+
+
+@called(*VECTORS)
+def members_and_nans(x):
+    for i in range(len(x)):
+
+        def is_chosen(k):
+            return k in range(20, 2, -3) or k in {1, 7} or k in (0, len(x) - 1)
+
+        if is_chosen(i):
+            x[i] = np.nan

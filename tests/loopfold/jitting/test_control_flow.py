@@ -126,6 +126,15 @@ def truth_for_a_generator(x):
     return x * next(signs(bool(x[0] > 0)))
 
 
+def changed_after_it_is_appended(x):
+    rows, row = [], [0.0, 0.0]
+    for value in x:
+        row[0] = value
+        row = [value, value]
+        rows.append(row)
+    return np.array(rows)
+
+
 def appended_twice(x):
     rows = []
     for i in range(len(x)):
@@ -137,7 +146,14 @@ def appended_twice(x):
 
 
 @pytest.mark.parametrize(
-    "function", [defined_in_each_arm, none_for_a_generator, truth_for_a_generator, appended_twice]
+    "function",
+    [
+        defined_in_each_arm,
+        none_for_a_generator,
+        truth_for_a_generator,
+        appended_twice,
+        changed_after_it_is_appended,
+    ],
 )
 def test_what_cannot_be_captured_keeps_its_meaning(function):
     jitted = lf.jit(function)
