@@ -201,6 +201,9 @@ def _repeat(recording: Recording, a: Any, repeats: Any, axis: Any = None) -> Vie
         raise Refused("repeat is fused only for one count")
     view = _ravel(recording, a) if axis is None else as_array(recording, a)
     along = normalize_axis_index(0 if axis is None else pinned(axis), view.ndim)
+    is_innermost = along == view.ndim - 1 and view.shape[along] is not ONE
+    if is_innermost and pinned(repeats).bit_count() != 1:  # NumPy is faster than such a division.
+        raise Refused("a repeat along the last axis is fused only for a power of two")
     counts = [repeats if n == along else 1 for n in range(view.ndim)]
     pin = recording.symbols.pin
     return _repeated(recording, view, counts, lambda i, _, n: index.floor_divide(i, pin(n)))

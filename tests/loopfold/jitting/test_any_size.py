@@ -60,7 +60,7 @@ FUSED = {
     ),
     "eye": lambda x, n: (np.eye(n) * 2, np.eye(len(x), n, 1, dtype=int), np.identity(n)),
     "pad": lambda x, n: (np.pad(x, ((n, 1), (0, n))), np.pad(x, ((n - 1, 0), (0, 0)), "reflect")),
-    "repeat": lambda x, n: (x.repeat(3, 1), x[:1].repeat(n, 0), np.repeat(x[0], 2)),
+    "repeat": lambda x, n: (x.repeat(3, 0), x.repeat(4, 1), x[:1].repeat(n, 0), np.repeat(x[0], 2)),
     "tile": lambda x, n: (np.tile(x, (2, 1)), np.tile(x[0], (n, 1)), np.tile([1, 2], n) + x[0, 0]),
     "roll": lambda x, n: (np.roll(x, 7 - 3 * n, 0), np.roll(x[0], x[0, 1].astype(int))),
     "power": lambda x, n: (x**n, abs(x) ** (n / 97)),
