@@ -1,7 +1,7 @@
 """Running many short reductions side by side, one to a vector lane."""
 
 from loopfold.adt import Map, Program, Tensor
-from loopfold.translators.analyses.accesses import accesses, writes
+from loopfold.translators.analyses.accesses import accesses, reads, writes
 from loopfold.translators.analyses.sites import Site, inside
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, fresh_name
@@ -67,7 +67,8 @@ def _crosswise_tables(
     program: Program, site: Site, estimates: Estimates
 ) -> dict[Tensor, int] | None:
     """What the lanes would read at a stride, with the axis. None if any is not worth a copy."""
-    var, tables = site.loop.var, {}
+    var, nest, tables = site.loop.var, program.body[site.path[0]], {}
+    steady = reads(nest) - writes(nest) - writes(program)  # Any other would be copied in each step.
     for access in accesses(site):
         tensor, indices = access.tensor, access.indices
         if indices is None:  # A Call has no lanes.
@@ -76,7 +77,7 @@ def _crosswise_tables(
             continue
         size = estimates.nbytes(tensor)
         is_reused = estimates.runs(access.site) * tensor.dtype.itemsize >= REUSE * size
-        if size > CACHE_BYTES // 2 or not is_reused or tensor in writes(program):
+        if size > CACHE_BYTES // 2 or not is_reused or tensor not in steady:
             return None
         tables[tensor] = next(n for n, index in enumerate(indices) if var in free_variables(index))
     return tables

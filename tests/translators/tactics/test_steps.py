@@ -151,3 +151,15 @@ def test_a_count_under_a_condition_is_a_reduction_and_branches_choose_a_value():
     report = lf.jit(leaky).explain(np.ones(200_000))
     assert "on threads and in vectors" in report and "else:" not in report
     assert_agrees(leaky, lambda: (np.random.default_rng(0).random(200_000),))
+
+
+def test_a_table_that_each_step_makes_anew_gets_no_transposed_copy():
+    def accumulate(a):
+        for _ in range(40):
+            made = np.sort(a, axis=1)
+            for i in range(len(a)):
+                for k in range(1, 20):
+                    a[i, 0] += made[i, k]
+
+    report = lf.jit(accumulate).explain(np.ones((50, 20)))
+    assert "vectorize_outer_loops" in report and "cache_read" not in report
