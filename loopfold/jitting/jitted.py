@@ -24,7 +24,7 @@ from loopfold.jitting.compiling import (
 )
 from loopfold.jitting.dask_arrays import holds_dask_arrays
 from loopfold.jitting.explanation import explain
-from loopfold.jitting.kernels import PASSING, Kernels, compiling
+from loopfold.jitting.kernels import Kernels, compiling
 from loopfold.tracing.containers import leaves, map_leaves
 from loopfold.tracing.error_state import callers_level
 from loopfold.tracing.interruptions import interruptible
@@ -67,8 +67,8 @@ class Jitted(Kernels, Transparent):
         return result
 
     def _stepwise(self, refusal: Refusal) -> Callable[..., Any] | None:
-        """A schedule is for the whole function, so there are no breaks under one."""
-        whole_or_nothing = self._strict or self._schedule or refusal in PASSING
+        """Breaks are for what cannot be traced. A schedule is for the whole function."""
+        whole_or_nothing = self._strict or self._schedule or refusal.step != "trace"
         return None if whole_or_nothing else self._breaks.stepwise(self.__wrapped__)
 
     def _report(self, refusal: Refusal) -> None:
