@@ -16,7 +16,7 @@ from loopfold.tracing.control.junctions import Junction, Key
 from loopfold.tracing.control.places import UNBOUND, Place, Snapshot
 from loopfold.tracing.operations import Block, Branch, Repeat
 from loopfold.tracing.python_arithmetic import both
-from loopfold.tracing.recording import Recording
+from loopfold.tracing.recording import Recording, TooLong
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import expression, number
 from loopfold.translators.analyses.sites import Loop
@@ -131,7 +131,7 @@ class CapturedLoop:
             )
         )
         if len(found) > _MOST_BODIES:
-            raise Uncapturable("a loop moves its arrays among its variables in too many ways")
+            raise TooLong("a loop moves its arrays among its variables in too many ways")
         return [dict(zip(split, state, strict=True)) for state in found]
 
     def _paths(self, body: Block) -> Any:
