@@ -68,8 +68,8 @@ class Junction:
             return is_old and not self.is_inner(*view.shape, *(view.index_map or ()))
         if type(value) is Either:
             return all(not self.is_inner(c) and self.outlives(v) for c, v in cases_of(value))
-        if kind_of(value)[0] == "items":
-            return all(map(self.outlives, value))
+        if kind_of(value)[0] == "items" or type(value) is slice:
+            return all(map(self.outlives, inner_values(value) or ()))
         is_shared = any(value is each for each in self.recording.flow.shared)
         return is_shared or id(value) in self._before.objects or inner_values(value) is None
 

@@ -6,7 +6,7 @@ A captured body runs once for all its steps, so whatever it changes must be noti
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from types import BuiltinMethodType, CellType, FunctionType, MethodWrapperType
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 from loopfold.tracing.control.syntax import FLOW
@@ -94,6 +94,12 @@ def inner_values(value: Any) -> Iterable[Any] | None:
         return _contents(value).values()
     if kind is FunctionType and FLOW in value.__globals__:
         return *(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__, vars(value)
+    if kind is slice:
+        return value.start, value.stop, value.step
+    if issubclass(kind, BaseException):
+        return value.args, vars(value)
+    if kind is MethodType and hasattr(type(value.__self__), "is_tracer"):
+        return [value.__self__]
     if kind is partial:
         return value.func, value.args, value.keywords, vars(value)
     if kind in (BuiltinMethodType, MethodWrapperType) and inner_values(value.__self__) is not None:

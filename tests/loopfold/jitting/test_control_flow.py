@@ -135,6 +135,22 @@ def changed_after_it_is_appended(x):
     return np.array(rows)
 
 
+def slice_of_the_last_step(x):
+    window = slice(0, 1)
+    for i in range(len(x)):
+        if x[i] > 2:
+            window = slice(i, i + 2)
+    return x[window].sum()
+
+
+def count_in_an_error(x):
+    error = ValueError()
+    error.count = 0
+    for _ in x:
+        error.count += 1
+    return x * error.count
+
+
 def appended_twice(x):
     rows = []
     for i in range(len(x)):
@@ -152,6 +168,8 @@ def appended_twice(x):
         none_for_a_generator,
         truth_for_a_generator,
         appended_twice,
+        slice_of_the_last_step,
+        count_in_an_error,
         changed_after_it_is_appended,
     ],
 )
