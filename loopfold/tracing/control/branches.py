@@ -9,10 +9,7 @@ from loopfold.tracing.control.places import NOTHING, UNBOUND, Place, Shared, Sna
 from loopfold.tracing.control.values import Values
 from loopfold.tracing.python_arithmetic import opposite
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.symbolic_numbers import (
-    expression,
-    is_python_number,
-)
+from loopfold.tracing.symbolic_numbers import expression, is_python_number
 
 
 class Branches(Values):

@@ -118,12 +118,8 @@ def feed(recording: Recording, function: Any, total: Any, item: Any) -> Any:
 
 ON_NUMBERS: dict[Any, Callable[..., Any]] = {
     **{
-        getattr(math, name): partial(_of_floats, partial(op, row), True)
-        for name, row in _REAL.items()
-    },
-    **{
-        getattr(math, name): partial(_of_floats, partial(op, row), False)
-        for name, row in _TOTAL.items()
+        getattr(math, name): partial(_of_floats, partial(op, row), name in _REAL)
+        for name, row in (_REAL | _TOTAL).items()
     },
     **{getattr(math, name): partial(_rounded, name) for name in ("floor", "ceil")},
     math.trunc: partial(_rounded, "int"),

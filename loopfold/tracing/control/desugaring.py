@@ -109,17 +109,12 @@ class Desugarer(ast.NodeTransformer):
         methods = (n for n in in_scope(*loop.body) if isinstance(n, ast.Attribute))
         lists = mentioned(*(m.value for m in methods if m.attr == "append")) - changed
         hint = next((n.id for n in ast.walk(target) if isinstance(n, ast.Name)), "")
-        site: Any = (
-            self._filename,
-            loop.lineno,
-            loop.col_offset,
-            hint if hint.strip("_") and is_for else "step",
-        )
+        name = hint if hint.strip("_") and is_for else "step"
+        site: Any = self._filename, loop.lineno, loop.col_offset, name
         groups = mentioned(target, *loop.body), changed, needed, after & changed, lists
         source = self._iterable(loop.iter) if isinstance(loop, ast.For) else of_flow("forever")
-        steps = call(
-            "loop", ast.Constant(site), source, *map(cells, (*groups, [flags_of(loop).more]))
-        )
+        places = map(cells, (*groups, [flags_of(loop).more]))
+        steps = call("loop", ast.Constant(site), source, *places)
         return ast.For(self.visit(target), steps, self._block(loop.body, between), [])
 
     def _iterable(self, node: ast.expr) -> ast.expr:

@@ -30,6 +30,7 @@ from loopfold.tracing.views import View
 
 Cases = Sequence[tuple[Expr, Any]]
 """Values, each under its condition. One of the conditions holds."""
+_MOST_CASES = 12
 
 
 class Either(Holder):
@@ -132,6 +133,8 @@ def either(recording: Recording, cases: Cases) -> Any:
         for inner, value in cases_of(each):
             if (condition := both(outer, inner)) is not FALSE:
                 groups.setdefault(kind_of(value), []).append((condition, value))
+    if len(groups) > _MOST_CASES:
+        raise Uncapturable("a value may be any of too many arrays or objects")
     joined = [(any_of(group), _joined(recording, group)) for group in groups.values()]
     return Either(recording, joined) if len(joined) > 1 else joined[0][1] if joined else NOTHING
 
@@ -175,11 +178,9 @@ def operand(value: Any) -> View | Expr:
     """A Python number or a NumPy scalar, as a kernel reads it."""
     if type(value) is Tracer:
         return view_of(value)
-    return (
-        expression(value)
-        if is_python_number(value)
-        else Const(value.item(), element_type(value.dtype))
-    )
+    if is_python_number(value):
+        return expression(value)
+    return Const(value.item(), element_type(value.dtype))
 
 
 def numpy_type(value: Any) -> Any:

@@ -25,10 +25,7 @@ from loopfold.tracing.known_functions import summed, unwrapped
 from loopfold.tracing.operations import Assign, Branch, operations_in
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import Uncapturable
-from loopfold.tracing.symbolic_numbers import (
-    expression,
-    number,
-)
+from loopfold.tracing.symbolic_numbers import expression, number
 
 _FEW_STEPS, _MOST_COPIES = 4, 16
 """A loop of so few steps is unrolled, unless that would make more copies of its body than this."""
@@ -159,9 +156,8 @@ class Flow(Branches):
         """`functools.reduce`, as a captured loop."""
         total = [start]
         place, more = Place(id(total), 0, total), Place(id(flag := [True]), 0, flag)
-        for row in self._loop(
-            Site("", 0, 0, "i"), rows, Variables(total, [place], [place], [place], [], more)
-        ):
+        names = Variables(total, [place], [place], [place], [], more)
+        for row in self._loop(Site("", 0, 0, "i"), rows, names):
             total[0] = combine(total[0], row)
         return total[0]
 

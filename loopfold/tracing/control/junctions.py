@@ -102,9 +102,8 @@ class Junction:
             self._moved.append((target.buffer, source.buffer))
             if (other := takers.setdefault(source.buffer, target)) is not target:
                 recording.borrow(target, other, self.site)
-            if source.index_map and not is_dense(
-                recording.symbols, source, order_of(source.strides)
-            ):
+            order = order_of(source.strides)
+            if source.index_map and not is_dense(recording.symbols, source, order):
                 recording.borrow(target, target, self.site)  # It lacks the gaps.
         staged = [  # One slot may be filled from another, which is filled too.
             (condition, target, recording.copy(source) if source.buffer in self.buffers else source)
@@ -215,23 +214,16 @@ class Slot:
         keys = []
         for _, each in cases_of(value):
             keys.append(key := self._junction.key(each))
+            items = (items_of(each) or ()) if key[0] == "items" else None
             if key not in self._options:
-                self._options[key] = (
-                    each if key[0] != "items" else rebuilt(each, items_of(each) or ()),
-                    self._room_for(key, each),
-                )
+                example = each if items is None else rebuilt(each, items)
+                self._options[key] = example, self._room_for(key, each)
             if key == ("number", DType.I64):
                 self._widen(self._recording.symbols.range_of(expression(each)).wrapped(DType.I64))
-            for slot, item in zip(
-                self._options[key][1] if key[0] == "items" else (),
-                items_of(each) or (),
-                strict=False,
-            ):
-                slot.admit(item)
+            for place, item in enumerate(items or ()):
+                self._options[key][1][place].admit(item)
         if len(self.keys()) > _MOST_KINDS:
-            raise Uncapturable(
-                f"the type, the shape or the identity of {self._name} keeps changing"
-            )
+            raise Uncapturable(f"the type, shape or identity of {self._name} keeps changing")
         if len(self.keys()) > 1:
             self._cell(None)
         return keys

@@ -83,6 +83,8 @@ def live_before(statements: Sequence[ast.stmt], live: Names) -> Names:
                 live = _before_binding([target], live) | mentioned(value)
             case ast.FunctionDef() | ast.Import() | ast.ImportFrom():
                 live = (live | mentioned(statement)) - assigned(statement)
+            case ast.Raise():
+                live = mentioned(statement)
             case _:
                 live |= mentioned(statement)
     return live

@@ -144,11 +144,8 @@ class CapturedLoop:
             if state:
                 recording.record(Branch(condition, recording.open(condition), Block()), body)
             for place, found in cases.items():
-                place.set(
-                    found[state[place]][1]
-                    if place in state
-                    else either(recording, [*found.values()])
-                )
+                possible = [found[state[place]]] if place in state else [*found.values()]
+                place.set(either(recording, possible))
             variables.more.set(True)
             for _, appending in self._lists:
                 appending.start_step()
@@ -224,20 +221,16 @@ class CapturedLoop:
         for place in variables.changed:
             place.set(UNBOUND)
         for place, slot in junction.slots.items():
-            if (
-                place in variables.changed and place not in variables.kept
-            ) or place is variables.more:
+            is_dead = place in variables.changed and place not in variables.kept
+            if is_dead or place is variables.more:
                 continue
             first, *others = (path.values[place] for path in paths)
-            if self._is_entered and junction.outlives(first) and all(x is first for x in others):
+            if not self._is_entered:
+                place.set(slot.read())
+            elif junction.outlives(first) and all(x is first for x in others):
                 place.set(first)
             else:
-                among = (
-                    [key for arrival in last for key in arrival[place]]
-                    if self._is_entered
-                    else None
-                )
-                place.set(slot.read(among=among))
+                place.set(slot.read(among=[key for arrival in last for key in arrival[place]]))
         if self._is_entered:  # What no step passes on is no longer the array that it started as.
             ended = [loan for loan in first_loans if not junction.is_passed_on(loan.copy)]
             recording.loans = [loan for loan in recording.loans if loan not in ended]

@@ -63,12 +63,9 @@ class Values:
         if not varies(value):
             return bool(value)
         condition = truth(expression(value))
-        known = (
-            answer
-            for answer, c in ((True, condition), (False, opposite(condition)))
-            if self._symbols.proves(c)
-        )
-        return next(known, Number(self._symbols, condition))
+        if self._symbols.proves(condition):
+            return True
+        return not self._symbols.proves(opposite(condition)) and Number(self._symbols, condition)
 
     def denial(self, value: Any) -> Any:
         """`not value`."""
@@ -168,11 +165,8 @@ class Values:
             if any(map(self._is_computed, args)):
                 return ON_NUMBERS[function](self._recording, *args)
             if Number in map(type, args) and all(map(is_python_number, args)):
-                return (
-                    args[0]
-                    if args[0].__class__ is function and len(args) == 1
-                    else on_each_call(function, *args)
-                )
+                is_unchanged = len(args) == 1 and args[0].__class__ is function
+                return args[0] if is_unchanged else on_each_call(function, *args)
         return function(*args, **options)
 
     def has_choices(self, args: Any, options: Any) -> bool:

@@ -5,7 +5,12 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.loopfold.jitting.agreement import CountingSchedule, assert_same, quietly
+from tests.loopfold.jitting.agreement import (
+    CountingSchedule,
+    assert_is_not_traced_whole,
+    assert_same,
+    quietly,
+)
 from tests.loopfold.jitting.looping import SAMPLES, VECTORS
 
 
@@ -47,6 +52,28 @@ def test_a_few_steps_over_arrays_are_unrolled_and_fuse():
         return sum(x[k : len(x) - 8 + k] * (k + 1) for k in range(9))
 
     assert "kernels: 1," in lf.jit(smooth).explain(np.ones(1000))
+
+
+def test_a_variable_that_only_an_error_leaves_unbound_is_not_carried():
+    def windows(x):
+        for i in range(len(x)):
+            if x[i] < 5:
+                window = x[:i]
+            else:
+                raise ValueError
+            x[i] = window.sum()
+
+    assert size_of(windows, np.ones(100)) == size_of(windows, np.ones(200))
+
+
+def test_a_choice_among_many_arrays_is_refused():
+    def last_window(x):
+        window = x[:3]
+        for i in range(len(x) - 3):
+            window = x[i : i + 3] if x[i] > 0 else window
+        window[0] = 5
+
+    assert_is_not_traced_whole(last_window, np.ones(30))
 
 
 def test_checks_that_the_sizes_settle_leave_the_loop():
