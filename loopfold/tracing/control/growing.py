@@ -194,7 +194,12 @@ class Growing(Holder):
             for row in rows:
                 symbols.expect_at_least(view_of(row).shape[0], 1)
         if function in [getattr(np, name) for name in _OF_ARRAYS.split()]:
-            return traced(function, whole, *args, **options)
+            result = traced(function, whole, *args, **options)
+            is_narrowed = result.dtype.kind in "iu" and not np.can_cast(whole.dtype, result.dtype)
+            if is_narrowed and function in (np.array, np.asarray):  # An item must fit, in a list.
+                fits = (abs(result - whole) < 1).all()
+                symbols.require(self._recording.number_in(view_of(fits)))
+            return result
         symbols.expect_at_least(as_size(length), 1)
         if function is np.stack and len(args) + len(options) <= 1 and {*options} <= {"axis"}:
             axis = (*args, *options.values(), 0)[0]

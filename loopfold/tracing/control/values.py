@@ -56,6 +56,8 @@ class Values:
         """`bool(value)`, which stays symbolic if only the kernel knows it."""
         if type(value) is Either:
             return self.for_each_choice(self.truth, value)
+        if type(value) is Growing:
+            return self.truth(value.length())
         if type(value) is Tracer and self._captures:
             if not self._symbols.expect_equal(product(view_of(value).shape), ONE):
                 raise ValueError("the truth value of an array is ambiguous")

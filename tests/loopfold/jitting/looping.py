@@ -460,7 +460,8 @@ def appended_in_some_steps(x):
             break
         for j in range(i if x[i] > 0 else 0):
             places.append(-j)
-    return places, np.array([v for v in x if v > 0])
+    positive = [v for v in x if v > 0]
+    return places, np.array(positive), max(positive) if positive else None
 
 
 @called(np.array([9]), np.array([0]), np.array([70_000]))
@@ -512,3 +513,8 @@ def members_and_nans(x):
 
         if is_chosen(i):
             x[i] = np.nan
+
+
+@called(noise(9), noise(200))
+def list_of_a_narrow_type(x):
+    return np.array([2 * i for i in range(len(x))], np.uint8)
