@@ -71,6 +71,9 @@ class Jitted(Kernels, Transparent):
         whole_or_nothing = self._strict or self._schedule or refusal.step != "trace"
         return None if whole_or_nothing else self._breaks.stepwise(self.__wrapped__)
 
+    def _may_break(self) -> bool:
+        return not (self._strict or self._schedule) and self._breaks.can_take(self.__wrapped__)
+
     def _report(self, refusal: Refusal) -> None:
         if self._warned:
             return

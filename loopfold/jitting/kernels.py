@@ -71,6 +71,10 @@ class Kernels:
         """Make a call that no kernel serves. A `cause` is given when it has just been traced."""
         raise NotImplementedError
 
+    def _may_break(self) -> bool:
+        """Whether parts of a call that is declined can still be compiled."""
+        raise NotImplementedError
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         history = self._histories.get(watched_errors()) or self._history()
         entries = history.entries
@@ -140,7 +144,12 @@ class Kernels:
     def _trace(self, history: History, call: Arguments) -> Traced:
         general, earlier = history.should_be_general(call), history.seen(call)
         return trace_call(
-            self.__wrapped__, *call, general=general, earlier=earlier, watched=history.watched
+            self.__wrapped__,
+            *call,
+            general=general,
+            earlier=earlier,
+            may_break=self._may_break(),
+            watched=history.watched,
         )
 
     @np.errstate(all="ignore")

@@ -28,6 +28,8 @@ _REENTRY, _ON_NUMBERS, _ON_ARRAYS = 4000, 100, 500
 _CLEAR_LOSS = 10**6
 _ENTRY = 8000
 """To check the variables of a stretch, call its kernel and store its results."""
+_A_CHECK = 60
+"""Of one value that the trace read from outside, such as an item of a list."""
 
 
 class Shortcut(NamedTuple):
@@ -69,7 +71,8 @@ def is_worth_a_call(traced: Traced) -> bool:
         for site in sites
     ]
     # Outside a loop, one pass through memory is left when all have been fused.
-    return sum(gains) - (0 if has_loops(traced) else max(gains, default=0)) > _ENTRY
+    gain = sum(gains) - (0 if has_loops(traced) else max(gains, default=0))
+    return gain > _ENTRY + _A_CHECK * len(traced.readings)
 
 
 def _gain(site: Site, is_expanded: bool, loops: Container[Var], estimates: Estimates) -> int:

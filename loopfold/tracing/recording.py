@@ -1,6 +1,7 @@
 """The list of what a function did to its arrays."""
 
 import itertools
+import math
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -29,6 +30,8 @@ from loopfold.translators.analyses.sites import Loop
 from loopfold.translators.analyses.variables import fresh_name, loads_in
 
 MOST_OPERATIONS = 5000
+_MOST_EFFORT = 1500
+"""About 700 operations, since both a rule and what it records count."""
 
 
 class TooLong(Refused):
@@ -77,7 +80,7 @@ def whole_of(buffer: Buffer) -> View:
 class Recording:
     """One run of a function on tracers."""
 
-    def __init__(self, is_lazy: bool = False) -> None:
+    def __init__(self, is_lazy: bool = False, may_break: bool = False) -> None:
         self.is_lazy = is_lazy
         """Whether the program will run later and in pieces, so that it can have no doubt."""
         self.symbols = Symbols(
@@ -113,15 +116,22 @@ class Recording:
         """What traced arrays claim to be: CuPy's class, once one of its arrays has been read."""
         self.notices = Notices()
         self._numbers: dict[Hashable, int] = {}
-        self._work = 0
+        self._work, self._effort_left = 0, _MOST_EFFORT if may_break else math.inf
 
     def name(self, hint: str) -> str:
         """A name that nothing else in the program has, and that no argument will want."""
         self.names.add(name := fresh_name(hint, self.names | self.reserved))
         return name
 
+    def spend(self) -> None:
+        """Give up early on code that is unrolled, where breaks could compile one step of it."""
+        self._effort_left -= not self.is_capturing or self.flow.is_making_do
+        if self._effort_left < 0:
+            raise TooLong("it does too many array operations for one kernel; no change is needed")
+
     def record(self, operation: Operation, block: Block | None = None) -> None:
         """Add one operation."""
+        self.spend()
         self._work += 1
         if self._work > MOST_OPERATIONS:
             raise TooLong(f"the function does more than {MOST_OPERATIONS:,} array operations")

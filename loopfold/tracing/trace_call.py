@@ -115,6 +115,7 @@ def trace_call(
     *,
     general: bool = False,
     earlier: Seen | None = None,
+    may_break: bool = False,
     results: ResultStyle = "eager",
     watched: frozenset[str] = frozenset(),
 ) -> Traced:
@@ -125,7 +126,7 @@ def trace_call(
     """
     arrays = (x for x in leaves((args, kwargs)) if (is_array(x) or type(x) is np.memmap) and x.ndim)
     largest = max(arrays, key=lambda x: x.size, default=None)
-    policy = Policy(None if largest is None else len(largest), general, earlier or {})
+    policy = Policy(None if largest is None else len(largest), general, earlier or {}, may_break)
     attempt, unrolled = _settled(function, (args, kwargs), policy, results)
     return attempt.outcome(watched, unrolled)
 
@@ -153,7 +154,7 @@ class _Attempt:
         name, (args, kwargs) = getattr(function, "__name__", ""), call
         self._name = name if is_usable_name(name) else "traced"
         self._policy, names = policy, parameter_names(function)
-        self._recording = recording = Recording(is_lazy=style == "lazy")
+        self._recording = recording = Recording(style == "lazy", policy.may_break)
         recording.reserved, self._inputs = {*names[: len(args)], *kwargs}, Inputs(recording, policy)
         recording.flow = self._flow = Flow(recording, policy, captures=style != "lazy")
         self._outside = outside = Outside(recording, self._inputs, policy, _rehearse)

@@ -32,6 +32,7 @@ PROPERTIES = {"real": np.real, "imag": np.imag, "mT": np.matrix_transpose}
 def apply(recording: Recording, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
     """Run a rule on what the user's code passed, and give that code the result."""
     try:
+        recording.spend()
         if recording.flow.has_choices(args, kwargs):
             return recording.flow.apply(rule, args, kwargs)
         operands, options = map_leaves(_lowered, (args, kwargs))
@@ -298,7 +299,7 @@ def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
     def method(self: Tracer, *others: Any) -> Any:
         operands = (*others, self) if form == "r" else (self, *others)
         scalar = type(self) is Tracer and self._view.scalar
-        if scalar and any(type(other) in (list, tuple) for other in others):
+        if scalar and ufunc is np.multiply and isinstance(others[0], list | tuple):
             refuse(self._recording, "a NumPy scalar meets a list")  # `*` may repeat the list.
         options = {"out": self} if form == "i" and not scalar else {}
         if ufunc is np.power:

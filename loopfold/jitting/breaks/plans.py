@@ -50,6 +50,10 @@ class Breaks:
         plan = self._plans[code]
         return plan.version_of(function) if plan else None
 
+    def can_take(self, function: Any) -> bool:
+        """Whether there is a stepwise version."""
+        return self.stepwise(function) is not None
+
     def _plan(self, function: FunctionType) -> "Plan | None":
         """Another package's functions are left as they are."""
         code, package = function.__code__, _package_of(function)

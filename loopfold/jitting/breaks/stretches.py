@@ -73,5 +73,8 @@ class Stretch(Kernels):
         facts = (*traced.program.assumes, OpCall("less_equal", (traced.work, Const(2 * abs(work)))))
         raise Untraceable(TOO_SMALL, traced.readings, facts, raised=False)
 
+    def _may_break(self) -> bool:
+        return True
+
     def _decline(self, refusal: Refusal, call: Arguments, cause: Refused | None = None) -> NoReturn:
         raise Declined(refusal, getattr(cause, "reached", None))

@@ -76,7 +76,9 @@ def for_each(
 def apply_rule(recording: Recording, rule: Rule, args: Any, options: Any) -> Any:
     """A ufunc or a store that converts each alternative to the same type is traced once."""
     if rule is dispatch.trace_ufunc and args[1] == "__call__" and {*options} <= {"out"}:
-        ufunc, operands = args[0], args[2:]
+        ufunc = args[0]
+        operands = [x.given_to(np.array) if type(x) is Growing else x for x in args[2:]]
+        args = (*args[:2], *operands)
         if len(operands) == ufunc.nin and (dtypes := _only_loop(ufunc, operands)):
             args = (*args[:2], *map(partial(_converted, recording), operands, dtypes))
     elif rule is array_indexing.set_item and type(args[0]) is Tracer and is_scalar(args[2]):

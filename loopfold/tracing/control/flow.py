@@ -47,6 +47,8 @@ class Flow(Branches):
         self.running: list[Site] = []
         """The captured loops whose bodies are being traced."""
         self.finished: list[Site] = []
+        self.is_making_do = False
+        """Whether this point is in a loop that is unrolled because it could not be captured."""
         self.reached: int | None = None
         self.short: set[Hashable] = set()
         """Loops, each with its number of steps, that turned out to be better unrolled."""
@@ -101,7 +103,10 @@ class Flow(Branches):
         self.running.pop()
         if is_short or not steps:
             self._copies *= count or 1
+            outside = self.is_making_do
+            self.is_making_do |= site in self._policy.unrolled
             yield from self._unrolled(iterable, names)
+            self.is_making_do = outside
             self._copies //= count or 1
 
     def _captured(self, site: Site, steps: Steps, names: Variables) -> Iterator[Any]:

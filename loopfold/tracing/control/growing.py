@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, NoReturn
 import numpy as np
 
 from loopfold.adt import Expr, index
+from loopfold.adt.library import named_function
 from loopfold.tracing.basic_indexing import is_integer, sliced
 from loopfold.tracing.control.either import scalar_type
 from loopfold.tracing.control.junctions import Junction, Move, form_of
@@ -23,7 +24,8 @@ Added = list[tuple[View, Any]]
 """The items of one step, each as an array and with its form."""
 _SPARE_ROOM = 2**16
 """How many numbers may be appended beyond one for each step of a `for`. More are a doubt."""
-_OF_ARRAYS = "array asarray sum mean std var max min argmax argmin cumsum diff"
+_OF_ARRAYS = """array asarray sum prod mean std var max min argmax argmin any all cumsum cumprod diff
+    sort argsort partition argpartition median percentile quantile average dot linalg.norm"""
 _UNALIKE = "a loop appends items that differ in type or in shape"
 
 
@@ -166,6 +168,12 @@ class Growing(Holder):
         latest = self._last or (self.appending.added if self.appending else [])
         if type(place) is int and place == -1 and latest:
             return latest[-1]
+        is_whole = type(place) is slice and place.start is None and place.stop is None
+        if is_whole and type(place.step) is int and place.step == -1 and not self.appending:
+            parts = [p._replace(array=p.array[::-1]) if type(p) is Rows else p for p in self.parts]
+            backwards = Growing(self._recording, [], self._site)
+            backwards.parts += parts[::-1]
+            return backwards
         if [*map(type, self.parts)] != [Rows] or self.appending or not is_integer(place):
             self.refuse()
         array, form = self.parts[0]
@@ -193,7 +201,7 @@ class Growing(Holder):
         if (whole.dtype, whole.ndim) not in [(x.dtype, x.ndim) for x in items or [np.array([])]]:
             for row in rows:
                 symbols.expect_at_least(view_of(row).shape[0], 1)
-        if function in [getattr(np, name) for name in _OF_ARRAYS.split()]:
+        if function in map(named_function, _OF_ARRAYS.split()):
             result = traced(function, whole, *args, **options)
             is_narrowed = result.dtype.kind in "iu" and not np.can_cast(whole.dtype, result.dtype)
             if is_narrowed and function in (np.array, np.asarray):  # An item must fit, in a list.
