@@ -67,6 +67,8 @@ def _filler(
     function = named_function(call.function, xp)
     if _is_plain_product(call, inputs, outputs) or _is_plain_ufunc(call, inputs, outputs):
         return partial(function, *inputs, out=outputs[0])
+    if xp is np and _is_plain_scan(call, inputs, outputs):
+        return partial(function, *inputs, **dict(call.attrs), out=outputs[0])
     if xp is not np and call.function == "take" and inputs and not inputs[0].size:
         # This only checks indices, and CuPy would wrap those that are out of range.
         on_host = [np.empty(x.shape, x.dtype) for x in outputs]
@@ -106,6 +108,14 @@ def _is_plain_product(call: Call, inputs: Sequence[Any], outputs: Sequence[Any])
         case "matmul", [a, b], [c] if not call.attrs and a.dtype == b.dtype == c.dtype:
             stacked = a.ndim >= 2 and b.ndim >= 2 and b.shape[:-2] in ((), a.shape[:-2])
             return stacked and a.shape[-1] == b.shape[-2] and c.shape == a.shape[:-1] + b.shape[-1:]
+    return False
+
+
+def _is_plain_scan(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
+    """Whether this is a running sum or product that can be written straight into its output."""
+    match call.function, inputs, outputs, call.attrs:
+        case "cumsum" | "cumprod", [a], [c], (("axis", int()),):
+            return bool(a.dtype.kind == "f" and (a.dtype, a.shape) == (c.dtype, c.shape))
     return False
 
 

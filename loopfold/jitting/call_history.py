@@ -17,8 +17,6 @@ from loopfold.tracing.trace_call import Arguments, Traced
 _FLOAT_VARIANT_COST = 4
 """A kernel for one value of a float counts as several, since floats seldom come round again."""
 _VARIANTS_UNTIL_GENERAL = 3
-_REFUSALS_UNTIL_WARY = 8
-"""After so many in a row for calls of one outline, ever fewer of the new ones are traced."""
 _MOST_REMEMBERED = 256
 RESTLESS = Refusal(reason="a value that tracing depends on keeps changing")
 
@@ -26,7 +24,9 @@ RESTLESS = Refusal(reason="a value that tracing depends on keeps changing")
 class History:
     """The kernels and refusals of one function, for callers that watch the same errors."""
 
-    def __init__(self, watched: frozenset[str], most_variants: int) -> None:
+    def __init__(self, watched: frozenset[str], most_variants: int, most_refusals: int) -> None:
+        self._most_refusals = most_refusals
+        """After so many in a row for calls of one outline, ever fewer new ones are traced."""
         self.watched, self._most_variants = watched, most_variants
         """Kernels for arrays of the same shapes, after which a function is not compiled again."""
         self.entries: tuple[Entry, ...] = ()
@@ -56,7 +56,7 @@ class History:
             if self._passed_over.get(shapes, 0) % kernels:
                 return RESTLESS
         length, refusal = self._streaks.get(_kinds(call), (0, None))
-        if refusal is None or length < _REFUSALS_UNTIL_WARY or (length + 1).bit_count() == 1:
+        if refusal is None or length < self._most_refusals or (length + 1).bit_count() == 1:
             return None
         self._passed_over = _counted(self._passed_over, values := _outline(call, "values"))
         if self._passed_over.get(values) == 2:

@@ -54,7 +54,7 @@ os.register_at_fork(
 class Kernels:
     """Calls a function by way of its kernels. A subclass says what becomes of other calls."""
 
-    _most_variants, _takes_dask_arrays = 32, True
+    _most_variants, _most_refusals, _takes_dask_arrays = 32, 8, True
 
     def __init__(
         self, fn: Callable[..., Any], backend: str | None, schedule: Rewrite | None, may_guess: bool
@@ -95,7 +95,9 @@ class Kernels:
 
     def _history(self) -> History:
         watched = watched_errors()
-        return self._histories.setdefault(watched, History(watched, self._most_variants))
+        return self._histories.setdefault(
+            watched, History(watched, self._most_variants, self._most_refusals)
+        )
 
     def _miss(self, history: History, tried: tuple[Entry, ...], call: Arguments) -> Any:
         outcome = self._attempt(history, tried, call)

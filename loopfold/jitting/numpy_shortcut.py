@@ -25,11 +25,13 @@ _PASSES_A_MOVE = 3
 # In nanoseconds: a kernel's return to Python, and an operation of NumPy on numbers and on arrays.
 # A pass through memory takes about one for each element.
 _REENTRY, _ON_NUMBERS, _ON_ARRAYS = 4000, 100, 500
-_CLEAR_LOSS = 10**6
+_CLEAR_LOSS = 10**5
 _ENTRY = 8000
 """To check the variables of a stretch, call its kernel and store its results."""
-_A_CHECK = 60
-"""Of one value that the trace read from outside, such as an item of a list."""
+_A_CHECK, _A_PARAMETER = 60, 300
+"""More for each value that the trace read from outside, such as an item of a list."""
+_A_STATEMENT = 100
+"""Its share of the time to compile, over ten thousand calls."""
 
 
 class Shortcut(NamedTuple):
@@ -72,7 +74,10 @@ def is_worth_a_call(traced: Traced) -> bool:
     ]
     # Outside a loop, one pass through memory is left when all have been fused.
     gain = sum(gains) - (0 if has_loops(traced) else max(gains, default=0))
-    return gain > _ENTRY + _A_CHECK * len(traced.readings)
+    checks = _A_CHECK * len(traced.readings) + _A_PARAMETER * (
+        len(program.params) + len(traced.sizes)
+    )
+    return gain > _ENTRY + checks + _A_STATEMENT * len(sites)
 
 
 def _gain(site: Site, is_expanded: bool, loops: Container[Var], estimates: Estimates) -> int:

@@ -43,7 +43,7 @@ _MAY_UNDERFLOW = ("multiply", "divide", "f32", "exp", "exp2", "power")
 _SILENT_CALLS = "sort argsort partition argpartition searchsorted take take_along_axis repeat tile"
 _SOLVERS = "linalg.solve linalg.inv linalg.cholesky linalg.eigh linalg.eigvalsh linalg.svd"
 """These set their own modes, and only a cast of their results to fewer bits could report."""
-_SUMMING_CALLS = ("matmul", "cumsum")
+_SUMMING_CALLS = ("matmul", "tensordot", "cumsum")
 
 
 def watch_for_errors(recording: Recording, watched: frozenset[str], block: Block) -> None:

@@ -15,7 +15,10 @@ from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import Shape
 from loopfold.tracing.symbolic_numbers import pinned
-from loopfold.tracing.views import View
+from loopfold.tracing.views import View, axes
+
+_NARROW, _LARGE_COPY = 8, 2**15
+"""A product with fewer rows or columns may be better as loops, and a smaller copy costs little."""
 
 
 def _call(
@@ -39,7 +42,35 @@ def _matmul(recording: Recording, a: Any, b: Any, /) -> View:
         raise ValueError("matmul: the operands do not match in their core dimension")
     batch = broadcast(recording, [left.shape[:-2], right.shape[:-2]])
     shape = (*batch, *left.shape[-2:-1], *right.shape[1:][-1:])
+    if _is_worth_turning(recording, left, right):
+        operands = [_turned(view) or view for view in (left, right)]
+        summed = int(operands[0] is left), int(operands[1] is not right)
+        result = recording.empty(left.dtype, shape)
+        recording.call("tensordot", operands, [result], axes=summed)
+        return result
     return _call(recording, "matmul", [left, right], shape)
+
+
+def _turned(matrix: View) -> View | None:
+    """The whole buffer that a matrix is the transpose of."""
+    back = matrix.through(matrix.shape[::-1], matrix.strides[::-1], axes(2)[::-1])
+    return back if back.is_whole and not matrix.is_whole else None
+
+
+def _is_worth_turning(recording: Recording, left: View, right: View) -> bool:
+    """`tensordot` reads a transpose where it lies, but its result has to be copied."""
+    is_plain = left.ndim == right.ndim == 2 and left.dtype == right.dtype
+    sizes = (*left.shape, *right.shape)
+    if (
+        not is_plain
+        or left.dtype.kind != "f"
+        or recording.is_lazy
+        or recording.symbols.varies(*sizes)
+    ):
+        return False
+    rows, depth, _, columns = map(recording.symbols.value, sizes)
+    spared = depth * (rows * bool(_turned(left)) + columns * bool(_turned(right)))
+    return min(rows, columns) >= _NARROW and spared >= max(_LARGE_COPY, rows * columns)
 
 
 @traces(np.dot)

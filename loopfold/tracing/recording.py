@@ -110,6 +110,8 @@ class Recording:
         self.checked: set[Hashable] = set()
         """The questions that those have settled."""
         self.loans: list[Loan] = []
+        self.spare_copies: dict[tuple[View, Hashable], View] = {}
+        """By a view and its contents, a copy that only a Call reads, and that can be a result."""
         self.stand_ins: dict[Hashable, Any] = {}
         """The one object that traced code gets for a View or for a NumPy function."""
         self.array_class: type = np.ndarray
@@ -127,7 +129,7 @@ class Recording:
         """Give up early on code that is unrolled, where breaks could compile one step of it."""
         self._effort_left -= not self.is_capturing or self.flow.is_making_do
         if self._effort_left < 0:
-            raise TooLong("it does too many array operations for one kernel; no change is needed")
+            raise TooLong("it unrolls into too many operations; only a captured loop has no limit")
 
     def record(self, operation: Operation, block: Block | None = None) -> None:
         """Add one operation."""
@@ -268,10 +270,16 @@ class Recording:
         """Have a library function fill whole buffers."""
         if may_raise(name):
             self.before_error()
-        whole = tuple(view if view.is_whole else self.copy(view) for view in inputs)
+        whole = tuple(view if view.is_whole else self._copy_for_calls(view) for view in inputs)
         for view in (*whole, *results):
             view.buffer.called = True
         self.record(LibraryCall(tuple(results), whole, name, tuple(attrs.items())))
+
+    def _copy_for_calls(self, view: View) -> View:
+        copied = self.copy(view)
+        if not self.is_capturing:
+            self.spare_copies[view, view.contents] = copied
+        return copied
 
     def check(
         self, name: str, inputs: Sequence[View], dtype: DType, shape: Shape, **attrs: Hashable

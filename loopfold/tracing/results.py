@@ -207,7 +207,10 @@ class Results:
         if symbols.varies(*buffer.shape) and (plain or self._copy_will_do(view)):
             return self._trimmed(view)
         if not (plain or symbols.varies(*view.shape)) and self._copy_will_do(view):
-            copied = self._recording.copy(view, order_of(view.strides))
+            order = order_of(view.strides)
+            copied = self._recording.spare_copies.pop((view, view.contents), None)
+            if copied is None or copied.buffer.order != order:
+                copied = self._recording.copy(view, order)
             return self._output(copied.buffer, view.scalar)
         base = self._given.get(buffer) or self._output(buffer, view.scalar)
         if isinstance(base, Reading) and base in self._mapped:

@@ -34,7 +34,7 @@ class Stretch(Kernels):
     a call to NumPy, that ends in a NameError before anything has happened.
     """
 
-    _most_variants, _takes_dask_arrays = 8, False
+    _most_variants, _most_refusals, _takes_dask_arrays = 8, 2, False
 
     def __init__(
         self,

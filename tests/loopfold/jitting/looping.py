@@ -518,3 +518,17 @@ def members_and_nans(x):
 @called(noise(9), noise(200))
 def list_of_a_narrow_type(x):
     return np.array([2 * i for i in range(len(x))], np.uint8)
+
+
+@called(*VECTORS)
+def grown_lists_as_arrays(x):
+    halves = [v / 2 for v in x]
+    return halves - np.max(halves), np.abs(halves), np.argsort(halves), np.dot(halves, x)
+
+
+@called(*VECTORS)
+def a_grown_list_backwards(x):
+    trail = [x[0]]
+    for value in x:
+        trail.append(trail[-1] / 2 + value)
+    return trail[::-1], np.array(trail[::-1]), trail, [x[0], 1.0] - x[-1]

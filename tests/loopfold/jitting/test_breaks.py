@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.loopfold.jitting.agreement import assert_same
+from tests.loopfold.jitting.agreement import assert_same, quietly
 
 X = np.random.default_rng(0).integers(-8, 9, 20_000) / 4
 EVENTS = []
@@ -237,3 +237,43 @@ def test_a_stretch_of_little_work_is_not_compiled():
 def test_a_function_that_is_one_break_warns():
     with pytest.warns(lf.FallbackWarning, match="unique"):
         assert_same(lf.jit(lambda x: np.unique(x))(X), np.unique(X))
+
+
+def test_a_long_loop_that_is_not_captured_has_its_step_compiled():
+    def function(x):
+        seen = {}
+        for step in range(400):
+            x = np.clip(work(x), -2, 2)
+            seen[f"step {step}"] = x[step]
+        return seen
+
+    jitted = lf.jit(function)
+    assert_same(jitted(X), function(X))
+    assert "compiled:\n" in jitted.explain(X)
+
+
+def test_views_count_towards_giving_up_on_a_loop():
+    def windows(x):
+        try:
+            x = np.asarray(x)
+        except ValueError:
+            return None
+        return np.array([x[i : i + 3] for i in range(2000)])
+
+    jitted = lf.jit(windows)
+    assert_same(jitted(X), windows(X))
+    assert "too many operations" in jitted.explain(X)
+
+
+def test_a_stretch_is_not_compiled_for_each_long_list():
+    def marked(x, places):
+        note(x[0])
+        for place in places:
+            x[place] = 1
+
+    jitted, rng = lf.jit(marked), np.random.default_rng(0)
+    for _ in range(3):
+        places, ours, theirs = rng.integers(300, 999, 12).tolist(), X.copy(), X.copy()
+        quietly(jitted, ours, places), marked(theirs, places)
+        assert_same(ours, theirs)
+    assert "nothing does enough work" in jitted.explain(X, places)
