@@ -24,8 +24,8 @@ Added = list[tuple[View, Any]]
 """The items of one step, each as an array and with its form."""
 _SPARE_ROOM = 2**16
 """How many numbers may be appended beyond one for each step of a `for`. More are a doubt."""
-_OF_ARRAYS = """array asarray sum prod mean std var max min argmax argmin any all cumsum cumprod diff
-    sort argsort partition argpartition median percentile quantile average dot linalg.norm"""
+_OF_ARRAYS = """array asarray sum prod mean std var max min argmax argmin any all cumsum cumprod
+    diff sort argsort partition argpartition median percentile quantile average dot linalg.norm"""
 _UNALIKE = "a loop appends items that differ in type or in shape"
 
 

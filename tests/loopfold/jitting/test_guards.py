@@ -242,7 +242,9 @@ def test_a_loop_too_long_to_compile_falls_back(monkeypatch):
             x[i] += ufunc(x[i - 1], i)
         return x
 
-    with pytest.warns(lf.FallbackWarning, match="too long to compile"):
+    with pytest.raises(lf.Refused, match="too long to compile"):
+        lf.jit(irregular_steps, strict=True)(np.ones(600))
+    with pytest.warns(lf.FallbackWarning, match="too many operations"):
         assert_same(lf.jit(irregular_steps)(np.ones(600)), irregular_steps(np.ones(600)))
 
 
