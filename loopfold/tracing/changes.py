@@ -35,6 +35,13 @@ class Copy:
 
 
 @dataclass(frozen=True, slots=True)
+class Extension:
+    """Stands among the items added to a list for all those that a captured loop appended."""
+
+    items: Any
+
+
+@dataclass(frozen=True, slots=True)
 class _Store:
     owner: Reading
     cell: CellType
@@ -180,7 +187,9 @@ class Changes:
             yield _refill, copy.reading, copy.duplicate.copy()
             return
         for key, value in now.items():
-            if kind is list and key not in copy.before:
+            if type(value) is Extension:
+                yield list.extend, copy.reading, value.items
+            elif kind is list and key not in copy.before:
                 yield list.append, copy.reading, value
             elif copy.before.get(key, ABSENT) is not value:
                 yield kind.__setitem__, copy.reading, key, value

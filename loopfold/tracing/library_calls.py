@@ -70,7 +70,7 @@ def _is_worth_turning(recording: Recording, left: View, right: View) -> bool:
         return False
     rows, depth, _, columns = map(recording.symbols.value, sizes)
     spared = depth * (rows * bool(_turned(left)) + columns * bool(_turned(right)))
-    return min(rows, columns) >= _NARROW and spared >= max(_LARGE_COPY, rows * columns)
+    return bool(min(rows, columns) >= _NARROW and spared >= max(_LARGE_COPY, rows * columns))
 
 
 @traces(np.dot)

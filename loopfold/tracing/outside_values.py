@@ -265,7 +265,12 @@ class Outside:
             self.whole.add(path_of(reading))
             refuse(self.recording, f"it needs all of {reading.label}")
 
-        log = Log(lambda: part("applied", len, len(real), f"len({reading.label})"), item, misuse)
+        log = Log(
+            self.recording,
+            lambda: part("applied", len, len(real), f"len({reading.label})"),
+            item,
+            misuse,
+        )
         self.changes.watch(Copy(reading, real, log.added, {}, parts, is_tail=True))
         return log
 

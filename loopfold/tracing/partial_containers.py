@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
+from loopfold.tracing.changes import Extension
 from loopfold.tracing.recording import Recording
+from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.tracer import refuse
 
@@ -13,15 +15,21 @@ _FARTHEST = 256
 class Log:
     """A list of any length. It can be added to, measured, and read near either end."""
 
-    __slots__ = ("_item", "_length", "_misuse", "added")
+    __slots__ = ("_item", "_length", "_misuse", "_recording", "added", "tail")
     __array_ufunc__ = None
     is_tracer = True
 
     def __init__(
-        self, length: Callable[[], Any], item: Callable[[int], Any], misuse: Callable[[], NoReturn]
+        self,
+        recording: Recording,
+        length: Callable[[], Any],
+        item: Callable[[int], Any],
+        misuse: Callable[[], NoReturn],
     ) -> None:
         self._length, self._item, self._misuse = length, item, misuse
-        self.added: list[Any] = []
+        self._recording, self.added = recording, list[Any]()
+        self.tail: Any = None
+        """What takes the items that a captured loop appends, while it runs."""
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         self._misuse()
@@ -33,7 +41,13 @@ class Log:
 
     def append(self, item: Any, /) -> None:
         """As a list's."""
-        self.added.append(item)
+        if self.tail is None and (loop := self._recording.flow.outermost):
+            loop.adopt(self)
+        (self.added if self.tail is None else self.tail).append(item)
+
+    def _require_items(self) -> None:
+        if self.tail is not None or Extension in map(type, self.added):
+            raise Uncapturable("Python needs the items of a list that a loop appends to")
 
     def extend(self, items: Any, /) -> None:
         """As a list's."""
@@ -45,12 +59,17 @@ class Log:
 
     def length(self) -> Any:
         """`len`, which may be symbolic."""
+        self._require_items()
         return self._length() + len(self.added)
 
     def __bool__(self) -> bool:
+        self._require_items()
         return bool(self.added or self._length() > 0)
 
     def __getitem__(self, place: Any) -> Any:
+        if type(place) is int and place == -1 and self.tail is not None:
+            return self.tail[-1]
+        self._require_items()
         is_end = type(place) is slice and place.stop is None and place.step is None
         if is_end and -_FARTHEST <= (start := pinned(place.start or 0)) < 0:
             count = -start if self.length() >= -start else pinned(self.length())

@@ -47,6 +47,8 @@ class Flow(Branches):
         self.running: list[Site] = []
         """The captured loops whose bodies are being traced."""
         self.finished: list[Site] = []
+        self.outermost: CapturedLoop | None = None
+        """The running loop that is inside no other, and no branch."""
         self.is_making_do = False
         """Whether this point is in a loop that is unrolled because it could not be captured."""
         self.reached: int | None = None
@@ -117,7 +119,11 @@ class Flow(Branches):
         if is_entered is False:
             return
         self._has_joined, in_place = True, site in self._policy.in_place
-        yield from CapturedLoop(self._recording, site, steps, names, bool(is_entered), in_place)
+        loop = CapturedLoop(self._recording, site, steps, names, bool(is_entered), in_place)
+        outer = self.outermost
+        self.outermost = outer if self._recording.is_capturing else loop
+        yield from loop
+        self.outermost = outer
         self.finished.append(site)
         inside = list(operations_in(self._recording.block.operations[-1:]))[1:]
         nests = sum(any(view.shape for view in operation.views) for operation in inside)

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 from loopfold.adt import index
 from loopfold.adt.index import TRUE
+from loopfold.tracing.changes import Extension
 from loopfold.tracing.control.either import either
 from loopfold.tracing.control.growing import Added, Appending, Growing
 from loopfold.tracing.control.iterables import Steps
 from loopfold.tracing.control.junctions import Junction, Key
 from loopfold.tracing.control.places import UNBOUND, Place, Snapshot
 from loopfold.tracing.operations import Block, Branch, Repeat
+from loopfold.tracing.partial_containers import Log
 from loopfold.tracing.python_arithmetic import both
 from loopfold.tracing.recording import Recording, TooLong
 from loopfold.tracing.sizes import Uncapturable
@@ -73,6 +75,7 @@ class CapturedLoop:
         self._recording, self._site, self._steps = recording, site, steps
         self._variables, self._is_entered = variables, is_entered
         self._lists = [found for place in variables.lists for found in self._growing(place)]
+        self._logs: list[Log] = []
         self._before = Snapshot([variables.mentioned, variables.more.holder, recording.flow.shared])
         self._junction = Junction(recording, self._before, site, in_place)
         self._ranges = [
@@ -91,15 +94,30 @@ class CapturedLoop:
         if type(place.get()) is list and sys.getrefcount(place.get()) == 2:
             place.set(Growing(self._recording, place.get(), self._site))
         if type(found := place.get()) is Growing and found.block is self._recording.block:
-            may_stop = self._variables.more in self._variables.changed
-            found.appending = Appending(self._recording, self._steps.counts, may_stop)
-            yield found, found.appending
+            yield found, self._append_to(found)
+
+    def _append_to(self, growing: Growing) -> Appending:
+        may_stop = self._variables.more in self._variables.changed
+        growing.appending = Appending(self._recording, self._steps.counts, may_stop)
+        return growing.appending
+
+    def adopt(self, log: Log) -> None:
+        """Take on a list from outside, from the next run through the body. This one is void."""
+        log.tail = []
+        self._logs.append(log)
+
+    def _open_logs(self) -> None:
+        for log in (log for log in self._logs if type(log.tail) is list):
+            log.tail = Growing(self._recording, [], self._site)
+            self._lists.append((log.tail, appending := self._append_to(log.tail)))
+            self._recording.flow.shared.append(appending.count)
 
     def __iter__(self) -> Iterator[Any]:
         recording, junction, outer = self._recording, self._junction, self._recording.block
         for place in (*self._needed, *(() if self._is_entered else self._variables.kept)):
             self._admit_first(place)
         while True:
+            self._open_logs()
             layout, loans, constants = self._layout(), len(recording.loans), {*recording.constants}
             body = recording.open(*self._ranges)
             paths = yield from self._paths(body)
@@ -117,7 +135,8 @@ class CapturedLoop:
         self._arrivals[0][place] = self._junction.slot(place).admit(place.get())
 
     def _layout(self) -> object:
-        return [(p, self._junction.slots[p].layout()) for p in self._needed], self._states()
+        slots = [(p, self._junction.slots[p].layout()) for p in self._needed]
+        return slots, self._states(), len(self._logs)
 
     def _states(self) -> list[dict[Place, Key]]:
         """The combinations of arrays and objects that a step may start with. Each gets a body."""
@@ -191,6 +210,9 @@ class CapturedLoop:
         for growing, appending in self._lists:
             growing.parts += appending.rows()
             growing.appending = None
+        for log in self._logs:
+            log.added.append(Extension(log.tail))
+            log.tail = None
 
     def _guarded(self, loop: Repeat) -> Repeat | Branch:
         """After a doubt, a count from memory may be so large that the loop would never end."""
