@@ -72,7 +72,7 @@ class Jitted(Kernels, Transparent):
         return None if whole_or_nothing else self._breaks.stepwise(self.__wrapped__)
 
     def _may_break(self) -> bool:
-        return not (self._strict or self._schedule) and self._breaks.can_take(self.__wrapped__)
+        return self._stepwise(Refusal(reason="", step="trace")) is not None
 
     def _report(self, refusal: Refusal) -> None:
         if self._warned:

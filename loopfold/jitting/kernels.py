@@ -150,7 +150,7 @@ class Kernels:
             *call,
             general=general,
             earlier=earlier,
-            may_break=self._may_break(),
+            may_break=self._may_break,
             watched=history.watched,
         )
 

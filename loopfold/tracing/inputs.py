@@ -47,7 +47,7 @@ class Policy:
     """Whether every leading size and every captured float is symbolic too."""
     earlier: Seen = field(default_factory=dict)
     """What other calls had. An integer or a size that differs from that is symbolic."""
-    may_break: bool = False
+    may_break: Callable[[], bool] = bool
     """Whether a function that is refused will have its stretches compiled."""
     pinned: frozenset[Hashable] = frozenset()
     """The sizes, and the names of other symbols, that an earlier attempt needed the values of."""

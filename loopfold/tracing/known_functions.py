@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import operator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,8 @@ _WRITES_FILES = (np.save, np.savez, np.savez_compressed, np.savetxt)
 
 def is_known(value: Any) -> bool:
     """Whether `stand_in` has something for a value."""
-    return stand_in(Recording(), value) is not None
+    nowhere: Any = SimpleNamespace(stand_ins={})  # Each call of a function with a break may ask.
+    return stand_in(nowhere, value) is not None
 
 
 def stand_in(recording: Recording, value: Any) -> Any:

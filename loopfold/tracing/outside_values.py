@@ -335,7 +335,8 @@ class Outside:
             parent, how = self.note("attribute", "__dict__", owner), "entry"
             value = vars(target).get(name, ABSENT)
         elif (obstacle := _obstacle(target, name)) is not None:
-            owner.expected.append(Passes(lambda other: _obstacle(other, name) is not None))
+            if hasattr(target, "__dict__"):  # Otherwise its type settles it, which is quicker.
+                owner.expected.append(Passes(lambda other: _obstacle(other, name) is not None))
             refuse(self.recording, f"{label} {obstacle}")
         else:
             value = getattr(target, name, ABSENT)

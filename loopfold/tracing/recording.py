@@ -1,7 +1,6 @@
 """The list of what a function did to its arrays."""
 
 import itertools
-import math
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -80,7 +79,7 @@ def whole_of(buffer: Buffer) -> View:
 class Recording:
     """One run of a function on tracers."""
 
-    def __init__(self, is_lazy: bool = False, may_break: bool = False) -> None:
+    def __init__(self, is_lazy: bool = False, may_break: Callable[[], bool] = bool) -> None:
         self.is_lazy = is_lazy
         """Whether the program will run later and in pieces, so that it can have no doubt."""
         self.symbols = Symbols(
@@ -118,7 +117,7 @@ class Recording:
         """What traced arrays claim to be: CuPy's class, once one of its arrays has been read."""
         self.notices = Notices()
         self._numbers: dict[Hashable, int] = {}
-        self._work, self._effort_left = 0, _MOST_EFFORT if may_break else math.inf
+        self._work, self._effort, self._may_break = 0, 0, may_break
 
     def name(self, hint: str) -> str:
         """A name that nothing else in the program has, and that no argument will want."""
@@ -127,8 +126,10 @@ class Recording:
 
     def spend(self) -> None:
         """Give up early on code that is unrolled, where breaks could compile one step of it."""
-        self._effort_left -= not self.is_capturing or self.flow.is_making_do
-        if self._effort_left < 0:
+        if self.is_capturing and not self.flow.is_making_do:
+            return
+        self._effort += 1
+        if self._effort >= _MOST_EFFORT and self._may_break():
             raise TooLong("it unrolls into too many operations; only a captured loop has no limit")
 
     def record(self, operation: Operation, block: Block | None = None) -> None:

@@ -115,7 +115,7 @@ def trace_call(
     *,
     general: bool = False,
     earlier: Seen | None = None,
-    may_break: bool = False,
+    may_break: Callable[[], bool] = bool,
     results: ResultStyle = "eager",
     watched: frozenset[str] = frozenset(),
 ) -> Traced:

@@ -3,6 +3,7 @@
 import ast
 import sysconfig
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -11,7 +12,7 @@ from loopfold.backends.devices import WrongDevice
 from loopfold.jitting.breaks.outlining import PLAN, Outliner, Step, can_outline
 from loopfold.jitting.breaks.stretches import TOO_SMALL, Declined, Stretch
 from loopfold.jitting.kernels import PASSING
-from loopfold.tracing.control.liveness import assigned, live_before
+from loopfold.tracing.control.liveness import Names, assigned, live_before
 from loopfold.tracing.control.source import compiled_like, definition_of
 from loopfold.tracing.control.syntax import FLOW
 
@@ -26,8 +27,8 @@ class Breaks:
     def __init__(self, function: Any, backend: str | None) -> None:
         self.backend, self._package = backend, _package_of(function)
         self._plans: dict[CodeType, Plan | None] = {}
-        self.found: dict[Refusal, None] = {}
-        """Why statements run in Python."""
+        self.found: dict[tuple[str | None, int | None], Refusal] = {}
+        """Why each line runs in Python. The first cause is the one in the user's own names."""
         self.compiled: dict[tuple[str, int, int], None] = {}
         """The file, and the first and last line, of each stretch that has run as a kernel."""
         self.kernel_calls, self.has_work, self.is_tried = 0, False, False
@@ -49,10 +50,6 @@ class Breaks:
             self._plans[code] = self._plan(function)
         plan = self._plans[code]
         return plan.version_of(function) if plan else None
-
-    def can_take(self, function: Any) -> bool:
-        """Whether there is a stepwise version."""
-        return self.stepwise(function) is not None
 
     def _plan(self, function: FunctionType) -> "Plan | None":
         """Another package's functions are left as they are."""
@@ -138,18 +135,13 @@ class Plan:
             start.left -= 1
             return 0
         while length := start.length:
+            steps = self._outline.blocks[block][first : first + length]
             try:
-                self._run(start, self._outline.blocks[block][first : first + length], cells)
+                self._run(start, steps, cells)
             except Declined as declined:
                 if declined.refusal is TOO_SMALL or declined.refusal in PASSING:
                     break
-                # A trace that got to the end could not hand back what its last statement made.
-                start.shorten(
-                    min(length - 1, length if declined.reached is None else declined.reached)
-                )
-                self._breaks.found |= (
-                    {declined.refusal: None} if length == 1 or declined.reached == 0 else {}
-                )
+                self._shorten(start, steps, declined)
             except (NameError, WrongDevice) as error:
                 if isinstance(error, NameError) and error.name != FLOW:
                     raise
@@ -160,33 +152,42 @@ class Plan:
         start.note(paid=False)
         return 0
 
+    def _shorten(self, start: "_Start", steps: Sequence[Step], declined: Declined) -> None:
+        refusal, reached = declined.refusal, declined.reached
+        # A trace that got to the end could not hand back what its last statement made.
+        # Without a place, the fault is in compiling, which is too slow to try for each length.
+        start.shorten(len(steps) // 2 if reached is None else min(len(steps) - 1, reached))
+        if not start.length:
+            if refusal.line is None:
+                line = steps[0].statement.lineno
+                refusal = replace(refusal, file=self._code.co_filename, line=line)
+            self._breaks.found.setdefault((refusal.file, refusal.line), refusal)
+
     def _run(self, start: "_Start", steps: Sequence[Step], cells: dict[str, CellType]) -> None:
-        statements, breaks = [step.statement for step in steps], self._breaks
+        breaks = self._breaks
         if (names := start.names.get(len(steps))) is None:
-            outputs = assigned(*statements) & steps[-1].live & frozenset(cells)
-            read = live_before(statements, outputs)
-            read |= {"__class__", self._code.co_varnames[0]} if "super" in read else set()
-            names = start.names[len(steps)] = sorted(read & cells.keys()), sorted(outputs)
-        given = {name: cells[name].cell_contents for name in names[0] if cells[name] != _EMPTY}
+            names = start.names[len(steps)] = self._names(steps, frozenset(cells))
+        inputs, outputs = names
+        given = {name: cell.cell_contents for name in inputs if (cell := cells[name]) != _EMPTY}
         if (stretch := start.stretches.get(key := (len(steps), *given))) is None:
-            parts = (
-                statements,
-                [*given],
-                {*names[0]} - {*given},
-                names[1],
-                self._outline.declarations,
-            )
-            stretch = start.stretches[key] = Stretch(self._function, *parts, breaks.backend)
+            parts = [step.statement for step in steps], [*given], {*inputs} - {*given}, outputs
+            stretch = Stretch(self._function, *parts, self._outline.declarations, breaks.backend)
+            start.stretches[key], breaks.is_tried = stretch, True
         try:
             results = stretch(*given.values())
         finally:
-            breaks.has_work, breaks.is_tried = breaks.has_work or stretch.has_work, True
-        for name, value in zip(names[1], results, strict=True):
+            breaks.has_work |= stretch.has_work
+        for name, value in zip(outputs, results, strict=True):
             cells[name].cell_contents = value
         breaks.kernel_calls += 1
-        breaks.compiled[
-            self._code.co_filename, statements[0].lineno, statements[-1].end_lineno or 0
-        ] = None
+        breaks.compiled[stretch.lines] = None
+
+    def _names(self, steps: Sequence[Step], variables: Names) -> tuple[list[str], list[str]]:
+        statements = [step.statement for step in steps]
+        outputs = assigned(*statements) & steps[-1].live & variables
+        read = live_before(statements, outputs)
+        read |= {"__class__", self._code.co_varnames[0]} if "super" in read else set()
+        return sorted(read & variables), sorted(outputs)
 
 
 def _longest(steps: Sequence[Step]) -> int:

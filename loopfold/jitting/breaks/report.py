@@ -14,9 +14,8 @@ from loopfold.tracing.trace_call import Arguments, Untraceable, trace_call
 
 def report_on(name: str, breaks: Breaks, function: Any, call: Arguments, first: Refusal) -> str:
     """The breaks that a trace can foresee, and those that calls have met."""
-    found = dict.fromkeys(
-        replace(refusal, step="") for refusal in (*_foreseen(function, call, first), *breaks.found)
-    )
+    foreseen = {(each.file, each.line): each for each in _foreseen(function, call, first)}
+    found = [replace(each, step="") for each in (foreseen | breaks.found | foreseen).values()]
     lines = [f"{name} runs in Python, with the work between its breaks compiled", "breaks:"]
     lines += [f"    {refusal}" for refusal in found]
     if not breaks.is_tried:

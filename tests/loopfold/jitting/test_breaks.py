@@ -1,5 +1,6 @@
 import contextlib
 import copy
+import fractions
 import logging
 import traceback
 import warnings
@@ -277,3 +278,25 @@ def test_a_stretch_is_not_compiled_for_each_long_list():
         quietly(jitted, ours, places), marked(theirs, places)
         assert_same(ours, theirs)
     assert "nothing does enough work" in jitted.explain(X, places)
+
+
+def test_the_work_in_a_test_with_a_break_is_compiled():
+    def function(x):
+        if work(x).sum() > note(x):
+            x = -x
+        return x
+
+    jitted, line = lf.jit(function), function.__code__.co_firstlineno + 1
+    assert_same(outcome(jitted), outcome(function))
+    assert f"lines {line} to {line}" in jitted.explain(X)
+
+
+def test_a_line_has_one_cause_in_the_users_names():
+    def function(x):
+        y = work(x)
+        return y, fractions.Fraction(1, 3).limit_denominator(2)
+
+    jitted = lf.jit(function)
+    jitted(X)
+    report = jitted.explain(X)
+    assert report.count(", line ") == 1 and "part" not in report
