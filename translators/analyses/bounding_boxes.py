@@ -83,7 +83,8 @@ def _span(var: Var, size: Expr, uses: tuple[tuple[Expr, Frames], ...], outer: Fr
         return whole
     if window := values.window(var, context):
         start, length = window
-        if isinstance(size, Const) and length >= size.value:
+        # The window may come from no more than an assumed limit on the size.
+        if proves(outer, OpCall("less_equal", (size, Const(length)))):
             return whole
         return Span(start, Const(length) if length > 1 else None)
     for start, stop in product(*values.bounds(var, context)):

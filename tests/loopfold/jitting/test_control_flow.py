@@ -204,3 +204,15 @@ def test_what_cannot_be_captured_keeps_its_meaning(function):
     jitted = lf.jit(function)
     for x in (VECTORS[0], -VECTORS[0]):
         assert_same(quietly(jitted, x), function(x))
+
+
+def test_an_assumed_limit_on_a_size_is_not_the_length_of_a_buffer():
+    def column_sums(x):
+        total = 0
+        for i in range(len(x)):
+            total += i * i > x.shape[1]
+        return total, x[:].sum(axis=0)
+
+    jitted = lf.jit(column_sums, strict=True)
+    jitted(np.ones((7, 8)))
+    assert "f64[1073741824]" not in jitted.explain(np.ones((8, 10)))
