@@ -327,11 +327,13 @@ class _Code:
         """After an error or an alarm, put the arguments back and leave the call to NumPy."""
         undo = "".join(f"{name}[...] = {self.local(f'{name}.copy()')}; " for name in written)
         # NumPy may meet another error first, or make other writes before this one.
-        again = f"{undo}function(*args, **kwargs); raise"
+        # It runs outside the handler, or its error would be chained to the kernel's.
+        again, errors = f"{undo}function(*args, **kwargs)", self.local("[]")
         doubt = "False" if alarm is None else self.outputs[alarm]
-        self.lines += [f"try: {launch}", "except (IndexError, ValueError, MemoryError):"]
-        self.lines += [f"    if not {doubt}: {again}"]
+        self.lines += [f"try: {launch}", "except (IndexError, ValueError, MemoryError) as error:"]
+        self.lines.append(f"    {errors}.append(error.with_traceback(None))")
         self.lines.append(f"if {doubt}: {undo}return function(*args, **kwargs)")
+        self.lines.append(f"if {errors}: {again}; raise {errors}.pop()")
 
     def learn_types(self, returned: results.Returned) -> None:
         """Leave the first call to NumPy, to see which results are `longlong` and which `int64`."""

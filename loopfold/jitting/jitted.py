@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any, overload
@@ -25,7 +24,7 @@ from loopfold.jitting.compiling import (
 from loopfold.jitting.dask_arrays import holds_dask_arrays
 from loopfold.jitting.explanation import explain
 from loopfold.jitting.kernels import Kernels, compiling
-from loopfold.tracing.containers import leaves, map_leaves
+from loopfold.tracing.containers import items_of
 from loopfold.tracing.error_state import callers_level
 from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.object_stand_in import Transparent
@@ -156,22 +155,25 @@ class Jitted(Kernels, Transparent):
 
 
 def _on_trial(function: Callable[..., Any], call: Arguments) -> Any:
-    """Run a function on copies, whose writes are kept only if it raises."""
-    args, kwargs = trial = map_leaves(_copied, call)
-    try:
-        return function(*args, **kwargs)
-    except Exception:
-        for given, written in zip(leaves(call), leaves(trial), strict=True):
-            if written is not given:
-                given[...] = written
-        raise
+    """Run a function, and keep its writes to its arguments only if it raises."""
+    saved = [(given, given.copy()) for given in _writeable(call, set())]
+    function(*call[0], **call[1])
+    for given, before in saved:
+        if type(given) is dict:
+            given.clear()
+            given.update(before)
+        else:
+            given[slice(None) if type(given) is list else ...] = before
 
 
-def _copied(value: Any) -> Any:
-    """For a run whose writes must not be seen."""
-    if is_on_device(value):
-        return value.copy()
-    return copy.copy(value) if isinstance(value, np.ndarray) and value.flags.writeable else value
+def _writeable(value: Any, seen: set[int]) -> Iterator[Any]:
+    """The arrays, lists and dictionaries in a value."""
+    if id(value) not in seen:
+        seen.add(id(value))
+        is_array = is_on_device(value) or (isinstance(value, np.ndarray) and value.flags.writeable)
+        yield from [value] if is_array or type(value) in (list, dict) else ()
+        for item in items_of(value) or ():
+            yield from _writeable(item, seen)
 
 
 @overload

@@ -36,6 +36,8 @@ def _reason(now: dis.Instruction, cells: frozenset[str]) -> str | None:
             return f"it assigns to the nonlocal {now.argval}"
         case "STORE_ATTR" | "DELETE_ATTR" if now.argval.startswith("__"):
             return f"it sets the attribute {now.argval}"
+        case "LOAD_BUILD_CLASS":
+            return "it defines a class"
         case "MATCH_SEQUENCE" | "MATCH_MAPPING":
             return "a pattern for a sequence or a mapping is not traced"
     return None

@@ -1,14 +1,19 @@
 """A statement as several, each of one operation, so that only the one at fault is a break."""
 
 import ast
+import builtins
 import copy
 from collections.abc import Callable, Container
 from typing import Any
+
+import numpy as np
 
 from loopfold.tracing.control.syntax import get, put
 
 _IN_ORDER = (ast.BinOp, ast.UnaryOp, ast.Subscript, ast.Attribute, ast.Tuple, ast.List, ast.Call)
 """These evaluate all their operands, from left to right."""
+_FIXED = frozenset(name for each in (builtins, np.ndarray, list, dict) for name in dir(each))
+"""Functions and methods that no argument would replace, and that a kernel could not hand back."""
 
 
 def one_at_a_time(
@@ -29,10 +34,18 @@ def one_at_a_time(
         node = copy.copy(node)
         match node:
             case ast.Call(function, args, keywords):
-                if not _is_dotted(function):
-                    node.func = (
-                        flat(function) if isinstance(function, ast.Attribute) else named(function)
-                    )
+                # In `self.log.append(self.flush())`, the list is the one from before the flush.
+                may_change = _calls(*args, *keywords)
+                match function:
+                    case _ if _is_dotted(function) and not may_change:
+                        pass
+                    case ast.Name(name) if name in _FIXED:
+                        pass
+                    case ast.Attribute(owner, name) if name in _FIXED or not may_change:
+                        node.func = copy.copy(function)
+                        node.func.value = named(owner)
+                    case _:
+                        node.func = named(function)
                 node.args = [*map(named, args)]
                 node.keywords = [ast.keyword(each.arg, named(each.value)) for each in keywords]
             case ast.BinOp(left, _, right):
@@ -50,7 +63,8 @@ def one_at_a_time(
     last = copy.copy(statement)
     # `a[i] += f()` reads `a[i]` before it calls.
     reads_first = isinstance(last, ast.AugAssign) and getattr(last.target, "id", "") not in steady
-    if not reads_first and any(isinstance(node, ast.Call) for node in ast.walk(last.value)):
+    binds = any(isinstance(node, ast.NamedExpr) for node in ast.walk(last))
+    if _calls(last.value) and not (reads_first or binds):
         is_alone = isinstance(last, ast.Expr) or all(
             isinstance(t, ast.Name) for t in getattr(last, "targets", [0])
         )
@@ -62,12 +76,15 @@ def _is_plain(node: Any) -> bool:
     """Whether its operands can be named beforehand, as a `*args` cannot."""
     if isinstance(node, ast.Compare):
         return len(node.ops) == 1
-    parts = list(ast.iter_child_nodes(node))
     spreads = any(
-        isinstance(x, ast.Starred) or (isinstance(x, ast.keyword) and not x.arg) for x in parts
+        isinstance(x, ast.Starred) or (isinstance(x, ast.keyword) and not x.arg)
+        for x in ast.iter_child_nodes(node)
     )
-    binds = any(isinstance(x, ast.NamedExpr) for x in ast.walk(node))
-    return isinstance(node, _IN_ORDER) and not (spreads or binds or _is_dotted(node))
+    return isinstance(node, _IN_ORDER) and not (spreads or _is_dotted(node))
+
+
+def _calls(*nodes: ast.AST) -> bool:
+    return any(isinstance(each, ast.Call) for node in nodes for each in ast.walk(node))
 
 
 def _is_dotted(node: ast.AST) -> bool:

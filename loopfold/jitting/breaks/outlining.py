@@ -10,6 +10,7 @@ for i in r:           if steps.leaves(0, 1):
 import ast
 import copy
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
@@ -21,10 +22,12 @@ from loopfold.tracing.control.syntax import cells, get, put
 
 PLAN, _STEPS = "<plan>", "<steps>"
 _NEVER_COMPILED = (
-    *(ast.Try, ast.TryStar, ast.Match, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef),
+    *(ast.Try, ast.TryStar, ast.Match, ast.ClassDef, ast.FunctionDef),
     *(ast.Import, ast.ImportFrom, ast.Delete),
 )
-_SEE_THE_FRAME = frozenset(["locals", "vars", "eval", "exec", "dir", "_getframe", "currentframe"])
+_SEE_THE_FRAME = frozenset(
+    ["locals", "vars", "eval", "exec", "dir", "_getframe", "currentframe", "breakpoint", "set_trace"]
+)
 
 
 class Step(NamedTuple):
@@ -40,9 +43,31 @@ class Step(NamedTuple):
 
 def can_outline(definition: ast.FunctionDef, code: CodeType) -> bool:
     """Whether the function would behave the same with more variables, all of them cells."""
-    is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in in_scope(*definition.body))
+    for node in in_scope(*definition.body):
+        match node:
+            case ast.Yield() | ast.YieldFrom() | ast.AsyncFunctionDef():
+                return False
+            case ast.Expr(ast.Call(ast.Attribute(_, "resize"))):  # It counts references.
+                return False
     is_mangled = any(n.startswith("__") and not n.endswith("__") for n in mentioned(definition))
-    return not (is_generator or is_mangled or _SEE_THE_FRAME & {*code.co_names})
+    return not (is_mangled or _SEE_THE_FRAME & {*code.co_names})
+
+
+def _rebound_from_within(body: Sequence[ast.stmt]) -> Iterator[str]:
+    """The variables that another function, or a comprehension, may change."""
+    for node in (node for statement in body for node in ast.walk(statement)):
+        if isinstance(node, ast.Nonlocal):
+            yield from node.names
+        elif hasattr(node, "generators"):
+            yield from (n.target.id for n in ast.walk(node) if isinstance(n, ast.NamedExpr))
+
+
+def _quoted(body: Sequence[ast.stmt]) -> Names:
+    """The words in strings, by which a callee may find a variable, as in `df.query("a > @b")`."""
+    nodes = [*in_scope(*body)]
+    remarks = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    values = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in remarks)
+    return frozenset(re.findall(r"\w+", " ".join(x for x in values if isinstance(x, str))))
 
 
 class Outliner:
@@ -54,13 +79,11 @@ class Outliner:
         self.variables = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         self.blocks: list[list[Step]] = []
         self._shared = enclosed(definition.body) | {*code.co_freevars}
-        inner = (n for s in definition.body for n in ast.walk(s) if isinstance(n, ast.Nonlocal))
-        self._rebound = mentioned(*inner)
-        """The variables that a call may change."""
+        self._rebound = frozenset(_rebound_from_within(definition.body))
         taken = self.variables | {*code.co_names}
         self._names = (name for n in itertools.count() if (name := f"part{n}") not in taken)
         body = [_Undeclared().visit(statement) for statement in definition.body]
-        steps = self._steps(body, frozenset(), escaping=frozenset())
+        steps = self._steps(body, frozenset(), escaping=_quoted(body) & self.variables)
         start = _call(PLAN, "start", cells(self.variables))
         self.body = [*self.declarations, put(definition, start, _STEPS), *steps]
 
@@ -126,8 +149,11 @@ class Outliner:
                 new.orelse = self._block(orelse, live, escaping)
             case ast.If(_, body, orelse):
                 new.body, new.orelse = (self._block(arm, live, escaping) for arm in (body, orelse))
-            case ast.With(_, body) | ast.Try(body):  # Either may go on after an error.
-                new.body = self._block(body, live, escaping | live | mentioned(statement))
+            case ast.With(_, body):  # It may go on after an error.
+                new.body = self._block(body, live, escaping | live)
+            case ast.Try(body, handlers, orelse, last):
+                later = mentioned(*handlers, *orelse, *last)
+                new.body = self._block(body, live, escaping | live | later)
             case ast.Assign() | ast.AugAssign() | ast.Expr():
                 steady = self.variables - self._rebound - self._shared
                 parts = one_at_a_time(statement, self._fresh, steady)
@@ -154,7 +180,5 @@ class _Undeclared(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Global | ast.Nonlocal):
             return ast.copy_location(ast.Pass(), node)
-        is_scope = isinstance(
-            node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr
-        )
+        is_scope = isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr)
         return node if is_scope else self.generic_visit(node)

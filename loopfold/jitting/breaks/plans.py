@@ -3,7 +3,9 @@
 import ast
 import sysconfig
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -12,12 +14,15 @@ from loopfold.backends.devices import WrongDevice
 from loopfold.jitting.breaks.outlining import PLAN, Outliner, Step, can_outline
 from loopfold.jitting.breaks.stretches import TOO_SMALL, Declined, Stretch
 from loopfold.jitting.kernels import PASSING
+from loopfold.tracing.changes import on_class
 from loopfold.tracing.control.liveness import Names, assigned, live_before
 from loopfold.tracing.control.source import compiled_like, definition_of
 from loopfold.tracing.control.syntax import FLOW
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _LONGEST_REST = 1024
+_MOST_PLANS = 1024
+"""A program may make new code for ever."""
 _EMPTY = CellType()
 
 
@@ -38,17 +43,17 @@ class Breaks:
         if type(function) is MethodType:
             inner = self.stepwise(function.__func__)
             return inner and MethodType(inner, function.__self__)
+        if type(function) is partial:
+            inner = self.stepwise(function.func)
+            return inner and partial(inner, *function.args, **function.keywords)
         if type(function) is not FunctionType:
-            method = getattr(type(function), "__call__", None)  # noqa: B004
-            return (
-                self.stepwise(MethodType(method, function))
-                if type(method) is FunctionType
-                else None
-            )
+            is_python = type(getattr(type(function), "__call__", None)) is FunctionType  # noqa: B004
+            method = is_python and on_class(type(function), "__call__")  # It may be static.
+            return self.stepwise(MethodType(method, function)) if type(method) is FunctionType else None
         code = function.__code__
-        if code not in self._plans:
+        if code not in self._plans and len(self._plans) < _MOST_PLANS:
             self._plans[code] = self._plan(function)
-        plan = self._plans[code]
+        plan = self._plans.get(code)
         return plan.version_of(function) if plan else None
 
     def _plan(self, function: FunctionType) -> "Plan | None":
@@ -57,12 +62,11 @@ class Breaks:
         is_foreign = code.co_filename.startswith(_LIBRARIES) or package == "loopfold"
         if is_foreign and package != self._package:
             return None
-        definition = definition_of(code, function.__globals__)
-        return (
-            Plan(self, function, definition)
-            if definition and can_outline(definition, code)
-            else None
-        )
+        with suppress(SyntaxError, RecursionError):  # Python limits how deep code may be.
+            definition = definition_of(code, function.__globals__)
+            if definition and can_outline(definition, code):
+                return Plan(self, function, definition)
+        return None
 
 
 def _package_of(function: Any) -> str:
@@ -86,7 +90,9 @@ class Plan:
     """The stretches of one function."""
 
     def __init__(self, breaks: Breaks, function: FunctionType, definition: ast.FunctionDef) -> None:
-        self._breaks, self._function, code = breaks, function, function.__code__
+        self._breaks, code = breaks, function.__code__
+        nothing = tuple(CellType() for _ in code.co_freevars)  # A closure holds one call's data.
+        self._function = FunctionType(code, function.__globals__, closure=nothing)
         self._outline = Outliner(definition, code)
         definition.body = self._outline.body
         self._code = compiled_like(code, definition, (*code.co_freevars, PLAN))
@@ -142,8 +148,10 @@ class Plan:
                 if declined.refusal is TOO_SMALL or declined.refusal in PASSING:
                     break
                 self._shorten(start, steps, declined)
-            except (NameError, WrongDevice) as error:
-                if isinstance(error, NameError) and error.name != FLOW:
+            except (WrongDevice, RecursionError):
+                break
+            except NameError as error:
+                if error.name != FLOW:
                     raise
                 break
             else:
@@ -166,8 +174,8 @@ class Plan:
     def _run(self, start: "_Start", steps: Sequence[Step], cells: dict[str, CellType]) -> None:
         breaks = self._breaks
         if (names := start.names.get(len(steps))) is None:
-            names = start.names[len(steps)] = self._names(steps, frozenset(cells))
-        inputs, outputs = names
+            names = start.names[len(steps)] = self._variables(steps, frozenset(cells))
+        inputs, outputs, dead = names
         given = {name: cell.cell_contents for name in inputs if (cell := cells[name]) != _EMPTY}
         if (stretch := start.stretches.get(key := (len(steps), *given))) is None:
             parts = [step.statement for step in steps], [*given], {*inputs} - {*given}, outputs
@@ -179,15 +187,19 @@ class Plan:
             breaks.has_work |= stretch.has_work
         for name, value in zip(outputs, results, strict=True):
             cells[name].cell_contents = value
+        for name in dead:  # What it held is let go, which may close a file.
+            cells[name].cell_contents = None
         breaks.kernel_calls += 1
         breaks.compiled[stretch.lines] = None
 
-    def _names(self, steps: Sequence[Step], variables: Names) -> tuple[list[str], list[str]]:
+    def _variables(self, steps: Sequence[Step], own: Names) -> tuple[list[str], ...]:
+        """Those that a stretch reads, those that it gives, and those that it binds to no end."""
         statements = [step.statement for step in steps]
-        outputs = assigned(*statements) & steps[-1].live & variables
+        outputs = assigned(*statements) & steps[-1].live & own
         read = live_before(statements, outputs)
         read |= {"__class__", self._code.co_varnames[0]} if "super" in read else set()
-        return sorted(read & variables), sorted(outputs)
+        dead = assigned(*(s for s in statements if isinstance(s, ast.Assign))) - outputs
+        return tuple(sorted(names & own) for names in (read, outputs, dead))
 
 
 def _longest(steps: Sequence[Step]) -> int:
@@ -205,8 +217,8 @@ class _Start(_Patience):
     def __init__(self, length: int) -> None:
         super().__init__()
         self.length = length
-        self.names: dict[int, tuple[list[str], list[str]]] = {}
-        """By its length, the variables that it reads and those that it gives."""
+        self.names: dict[int, tuple[list[str], ...]] = {}
+        """Its variables, by its length."""
         self.stretches: dict[tuple[Any, ...], Stretch] = {}
         """By its length, and by those of the variables that are bound."""
 

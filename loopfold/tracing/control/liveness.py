@@ -76,7 +76,9 @@ def live_before(statements: Sequence[ast.stmt], live: Names) -> Names:
                 after = live | live_before(orelse, live)
                 live = mentioned(head) | live_between_steps(statement, after)
             case ast.With(items, body):
-                live = mentioned(*items) | live_before(body, live)
+                # Any other manager may swallow an error, and so skip an assignment.
+                completes = all("errstate(" in ast.unparse(item) for item in items)
+                live = mentioned(*items) | live_before(body, live) | (set() if completes else live)
             case ast.Assign(targets, value):
                 live = _before_binding(targets, live) | mentioned(value)
             case ast.AnnAssign(target, _, ast.expr() as value):

@@ -102,7 +102,12 @@ def compiled_like(
 ) -> CodeType:
     """The code of a `def` that stands where a function does, and has its name."""
     new = _compiled(code, definition, free, ())
-    return new.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    return _renamed(new, new.co_qualname, code.co_qualname).replace(co_name=code.co_name)
+
+
+def _renamed(code: CodeType, old: str, new: str) -> CodeType:
+    inner = (_renamed(c, old, new) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_consts=tuple(inner), co_qualname=code.co_qualname.replace(old, new, 1))
 
 
 def function_like(

@@ -1,9 +1,14 @@
+import asyncio
 import contextlib
 import copy
 import fractions
+import functools
+import gc
 import logging
+import sys
 import traceback
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -145,6 +150,75 @@ class Derived(Base):
         return work(y)
 
 
+def swallows_an_error(x):
+    y = x
+    note(y)
+    y = work(x)
+    z = work(y)
+    with contextlib.suppress(KeyError):
+        y = {}[note(z)]
+    return y
+
+
+def binds_in_expressions(x):
+    last, y = 0, work(x)
+    y[0] = (count := note(y))
+    parts = [last := work(x) * k for k in (1, 2)]
+    note(parts[0])
+    return work(y), count, last
+
+
+class Journal:
+    def __init__(self):
+        self.lines, self.write = [], note
+
+    def flush(self):
+        self.lines, self.write = [], abs
+        return note("flushed")
+
+    @staticmethod
+    def __call__(x):
+        return note(x)
+
+    def __del__(self):
+        EVENTS.append("closed")
+
+
+def replaces_what_it_calls(x):
+    journal = Journal()
+    lines = journal.lines
+    journal.lines.append(journal.flush())
+    journal.write = note
+    journal.write(journal.flush())
+    return work(x) + journal(x), lines
+
+
+def lets_go(x):
+    journal = Journal()
+    y = work(x)
+    journal = None  # noqa: F841
+    return work(y), note("after")
+
+
+def evaluated(text):
+    return eval(text, {}, sys._getframe(1).f_locals)
+
+
+def names_a_variable_in_a_string(x):
+    limit = note(x)
+    y = work(x)
+    limit = work(y).max()  # noqa: F841
+    return evaluated("2 * limit"), y
+
+
+def defines_a_function(x):
+    def inner():
+        note(inner.__qualname__)
+
+    inner()
+    return work(x)
+
+
 def outcome(function):
     EVENTS.clear()
     x = X.copy()
@@ -165,6 +239,9 @@ def outcome(function):
     [
         *(prints_between, draws, selects, calls_a_helper, keeps_views, leaves_early, catches),
         *(shares_variables, changes_a_global, binds_on_some_paths, Derived().apply),
+        *(swallows_an_error, binds_in_expressions, replaces_what_it_calls, lets_go),
+        *(names_a_variable_in_a_string, defines_a_function),
+        functools.partial(noisy_helper, label="partial"),
         lambda x: work(work(x) + note(x)),
     ],
 )
@@ -174,6 +251,51 @@ def test_each_effect_happens_once_and_the_rest_is_compiled(function):
         for _ in range(3):
             assert_same(outcome(jitted), outcome(function))
     assert "compiled:\n" in jitted.explain(X)
+
+
+def defines_a_coroutine(x):
+    async def shift():
+        nonlocal y
+        y = y + 1
+
+    y = work(x)
+    asyncio.run(shift())
+    return work(y)
+
+
+def resizes(x):
+    note(x)
+    y = work(x)
+    y.resize(5)
+    return y
+
+
+@pytest.mark.parametrize("function", [defines_a_coroutine, resizes])
+def test_what_stretches_would_disturb_runs_as_written(function):
+    with pytest.warns(lf.FallbackWarning):
+        assert_same(outcome(lf.jit(function)), outcome(function))
+
+
+def test_an_expression_that_is_too_deep_runs_as_written(tmp_path):
+    (path := tmp_path / "deep.py").write_text(f"deep = lambda x: len(repr(x)){' + x[0]' * 400}")
+    exec(compile(path.read_text(), path, "exec"), namespace := {})
+    with pytest.warns(lf.FallbackWarning):
+        assert lf.jit(namespace["deep"])(X) == namespace["deep"](X)
+
+
+def test_a_closure_keeps_no_argument_alive():
+    def function(x):
+        def inner():
+            note(x)
+            return work(x)
+
+        return inner()
+
+    jitted, x = lf.jit(function), X.copy()
+    jitted(x)
+    x = weakref.ref(x)
+    gc.collect()
+    assert x() is None
 
 
 def test_a_stretch_gives_back_no_global_that_it_reads():

@@ -469,3 +469,25 @@ def test_a_refusal_changes_nothing():
     assert "unique" in lf.jit(run).explain(box, noise())
     assert (box.n, box.log, box.total.any()) == (0, [], False)
     agree(run, (box, noise()), compiles=False)
+
+
+def test_an_error_is_not_chained_to_the_kernels():
+    def run(x, places, log):
+        log.append(1)
+        return (x + 1)[places]
+
+    with pytest.raises(IndexError) as raised:
+        lf.jit(run, strict=True)(noise(), np.array([99]), log := [])
+    assert (log, raised.value.__context__) == ([1], None)
+
+
+def test_strict_keeps_the_changes_before_an_error():
+    def run(x, log, table):
+        log.append(1)
+        table["x"] = x[0] = 3
+        return x + x[:5]
+
+    x, log, table = noise(), [], {}
+    with pytest.raises(ValueError, match="broadcast"):
+        lf.jit(run, strict=True)(x, log, table)
+    assert (x[0], log, table) == (3, [1], {"x": 3})
