@@ -51,11 +51,11 @@ class History:
         Arguments that come a second time are, and so is the 16th call, the 32nd and so on.
         After many kernels, other shapes must come as many times.
         """
-        if (kernels := self._compiled.get(_kinds(call), 0)) >= self._most_variants:
+        if (kernels := self._compiled.get(types := _types(call), 0)) >= self._most_variants:
             self._passed_over = _counted(self._passed_over, shapes := _shapes(call))
             if self._passed_over.get(shapes, 0) % kernels:
                 return RESTLESS
-        length, refusal = self._streaks.get(_kinds(call), (0, None))
+        length, refusal = self._streaks.get(types, (0, None))
         if refusal is None or length < self._most_refusals or (length + 1).bit_count() == 1:
             return None
         self._passed_over = _counted(self._passed_over, values := _outline(call, "values"))
@@ -66,12 +66,12 @@ class History:
 
     def note_refusal(self, call: Arguments, refusal: Refusal) -> None:
         """Lengthen the streak."""
-        length, _ = self._streaks.get(_kinds(call), (0, None))
-        self._streaks = _with(self._streaks, _kinds(call), (length + 1, refusal))
+        length, _ = self._streaks.get(types := _types(call), (0, None))
+        self._streaks = _with(self._streaks, types, (length + 1, refusal))
 
     def note_success(self, call: Arguments) -> None:
         """End the streak."""
-        self._streaks.pop(_kinds(call), None)
+        self._streaks.pop(_types(call), None)
 
     def seen(self, call: Arguments) -> Seen:
         """The integers and sizes of the calls like this one that were compiled."""
@@ -87,7 +87,8 @@ class History:
         }
         self._seen = _with(self._seen, _kinds(call), seen)
         cost = _FLOAT_VARIANT_COST if traced.needs_floats else 1
-        self._compiled = _counted(_counted(self._compiled, _kinds(call)), _shapes(call), cost)
+        counts = _counted(_counted(self._compiled, _types(call)), _kinds(call))
+        self._compiled = _counted(counts, _shapes(call), cost)
 
     def should_be_general(self, call: Arguments) -> bool:
         """Whether calls like this one have differed often enough to keep more values symbolic."""
@@ -106,6 +107,11 @@ def _counted(table: dict[Hashable, int], key: Hashable, more: int = 1) -> dict[H
     return _with(table, key, table.get(key, 0) + more)
 
 
+def _types(call: Arguments) -> Hashable:
+    """Without the strings, of which each call may bring a new one."""
+    return "types", _outline(call, "types")
+
+
 def _kinds(call: Arguments) -> Hashable:
     return "kinds", _outline(call, "kinds")
 
@@ -114,11 +120,13 @@ def _shapes(call: Arguments) -> Hashable:
     return "shapes", _outline(call, "shapes")
 
 
-def _outline(value: Any, detail: Literal["kinds", "shapes", "values"], depth: int = 4) -> Any:
+def _outline(
+    value: Any, detail: Literal["types", "kinds", "shapes", "values"], depth: int = 4
+) -> Any:
     """What calls have in common that are likely to trace alike. No result depends on it."""
     kind = type(value)
     if kind is np.ndarray or is_on_device(value):
-        layout = value.ndim if detail == "kinds" else (value.shape, value.strides)
+        layout = value.ndim if detail in ("types", "kinds") else (value.shape, value.strides)
         return kind, value.dtype, layout, getattr(value.flags, "aligned", True)
     if is_dask_array(value):
         return kind, value.dtype, value.ndim, np.isnan(value.shape).any(), type(value._meta)
@@ -129,4 +137,4 @@ def _outline(value: Any, detail: Literal["kinds", "shapes", "values"], depth: in
         return value.__code__
     if detail == "values":
         return fingerprint(value)
-    return value if kind in (bool, str) else kind
+    return value if kind is bool or (kind is str and detail != "types") else kind

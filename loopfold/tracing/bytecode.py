@@ -1,6 +1,7 @@
 """Finds what a function's code could do that stand-ins would not notice."""
 
 import dis
+import inspect
 from collections.abc import Iterator
 from itertools import pairwise
 from types import CodeType
@@ -17,6 +18,10 @@ _STORING = "STORE_SUBSCR DELETE_SUBSCR STORE_SLICE pop popitem remove clear reve
 
 def untraceable(code: CodeType, outer_cells: frozenset[str] | None = None) -> Refusal | None:
     """Why the code, or a function defined in it, cannot be run on stand-ins."""
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        return Refusal(
+            reason="`async` is not traced", line=code.co_firstlineno, file=code.co_filename
+        )
     cells = frozenset(code.co_freevars)
     cells = cells if outer_cells is None else cells & outer_cells
     for instruction in _instructions(code):

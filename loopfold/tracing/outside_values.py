@@ -481,17 +481,17 @@ class _Globals(dict[str, Any]):
 
     def __init__(self, outside: Outside, function: Any) -> None:
         super().__init__({FLOW: outside.recording.flow}, __builtins__={"__import__": self._import})
-        self._outside, self._function = outside, function
+        self._outside, self._tables = outside, (function.__globals__, function.__builtins__)
 
     def __missing__(self, name: str) -> Any:
-        for table in (self._function.__globals__, self._function.__builtins__):
+        for table in self._tables:
             if (found := self._outside.entry(table, unmasked(name))) is not ABSENT:
                 return found
         raise KeyError(name)
 
     def _import(self, name: str, _: Any, __: Any, names: Any = (), level: int = 0) -> Any:
         if level:
-            name = resolve_name("." * level + name, self._function.__globals__.get("__package__"))
+            name = resolve_name("." * level + name, self._tables[0].get("__package__"))
         if self._outside.entry(sys.modules, name) is ABSENT:
             refuse(self._outside.recording, f"it imports {name}")
         return self._outside.entry(sys.modules, name if names else name.partition(".")[0])

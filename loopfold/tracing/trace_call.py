@@ -1,6 +1,7 @@
 """Tracing a call: run the function on stand-ins, and put the Program together."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -128,7 +129,8 @@ def trace_call(
     largest = max(arrays, key=lambda x: x.size, default=None)
     policy = Policy(None if largest is None else len(largest), general, earlier or {}, may_break)
     attempt, unrolled = _settled(function, (args, kwargs), policy, results)
-    return attempt.outcome(watched, unrolled)
+    with closing(attempt):
+        return attempt.outcome(watched, unrolled)
 
 
 def _settled(
@@ -142,6 +144,7 @@ def _settled(
             return attempt, tuple(unrolled)
         if any(type(x) is Site for x in revised.unrolled - policy.unrolled):
             unrolled.append(attempt.refusal())
+        attempt.close()
         policy = revised
 
 
@@ -182,6 +185,19 @@ class _Attempt:
             outside.close()
         if isinstance(recording.failure, MemoryError):  # It says nothing about the function.
             raise recording.failure
+
+    def close(self) -> None:
+        """Let go of the real values. Cycles would keep a file open, or a large array in memory."""
+        if self._recording.failure:
+            self._recording.failure.__traceback__ = None
+        for part in (
+            self._outside.changes,
+            self._outside,
+            self._inputs,
+            self._flow,
+            self._recording,
+        ):
+            vars(part).clear()
 
     def revised_policy(self) -> Policy:
         """The policy to try next, which is the same one if this attempt stands."""

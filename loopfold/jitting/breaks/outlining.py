@@ -25,9 +25,7 @@ _NEVER_COMPILED = (
     *(ast.Try, ast.TryStar, ast.Match, ast.ClassDef, ast.FunctionDef),
     *(ast.Import, ast.ImportFrom, ast.Delete),
 )
-_SEE_THE_FRAME = frozenset(
-    ["locals", "vars", "eval", "exec", "dir", "_getframe", "currentframe", "breakpoint", "set_trace"]
-)
+_SEE_THE_FRAME = "locals vars eval exec dir _getframe currentframe breakpoint set_trace"
 
 
 class Step(NamedTuple):
@@ -50,7 +48,7 @@ def can_outline(definition: ast.FunctionDef, code: CodeType) -> bool:
             case ast.Expr(ast.Call(ast.Attribute(_, "resize"))):  # It counts references.
                 return False
     is_mangled = any(n.startswith("__") and not n.endswith("__") for n in mentioned(definition))
-    return not (is_mangled or _SEE_THE_FRAME & {*code.co_names})
+    return not (is_mangled or {*_SEE_THE_FRAME.split()} & {*code.co_names})
 
 
 def _rebound_from_within(body: Sequence[ast.stmt]) -> Iterator[str]:

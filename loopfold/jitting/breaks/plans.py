@@ -49,7 +49,11 @@ class Breaks:
         if type(function) is not FunctionType:
             is_python = type(getattr(type(function), "__call__", None)) is FunctionType  # noqa: B004
             method = is_python and on_class(type(function), "__call__")  # It may be static.
-            return self.stepwise(MethodType(method, function)) if type(method) is FunctionType else None
+            return (
+                self.stepwise(MethodType(method, function))
+                if type(method) is FunctionType
+                else None
+            )
         code = function.__code__
         if code not in self._plans and len(self._plans) < _MOST_PLANS:
             self._plans[code] = self._plan(function)

@@ -3,7 +3,6 @@ import contextlib
 import copy
 import fractions
 import functools
-import gc
 import logging
 import sys
 import traceback
@@ -14,6 +13,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
+from loopfold.jitting import kernels
 from tests.loopfold.jitting.agreement import assert_same, quietly
 
 X = np.random.default_rng(0).integers(-8, 9, 20_000) / 4
@@ -294,8 +294,16 @@ def test_a_closure_keeps_no_argument_alive():
     jitted, x = lf.jit(function), X.copy()
     jitted(x)
     x = weakref.ref(x)
-    gc.collect()
     assert x() is None
+
+
+def test_a_file_that_is_dropped_is_closed(tmp_path):
+    def function(x, path):
+        print(work(x).max(), file=open(path, "w"))  # noqa: SIM115
+        return path.read_text()
+
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        assert lf.jit(function)(X, tmp_path / "a") == function(X, tmp_path / "b")
 
 
 def test_a_stretch_gives_back_no_global_that_it_reads():
@@ -422,3 +430,15 @@ def test_a_line_has_one_cause_in_the_users_names():
     jitted(X)
     report = jitted.explain(X)
     assert report.count(", line ") == 1 and "part" not in report
+
+
+def test_new_strings_are_not_traced_for_ever(monkeypatch):
+    def function(x, label):
+        note(label)
+        return work(x)[: len(label)]
+
+    jitted, traces, trace = lf.jit(function), [], kernels.trace_call
+    monkeypatch.setattr(kernels, "trace_call", lambda *a, **k: traces.append(1) or trace(*a, **k))
+    for n in range(300):
+        assert_same(jitted(X, f"run {n:03}"), work(X)[:7])
+    assert len(traces) < 150

@@ -233,5 +233,4 @@ def test_a_call_keeps_no_argument_alive():
     jitted, x = lf.jit(centred, strict=True), np.ones((9, 4))
     watchers = [weakref.ref(x), weakref.ref(jitted(x))]
     del x
-    gc.collect()
     assert not any(watcher() is not None for watcher in watchers)
