@@ -211,6 +211,8 @@ class _Code:
                     operands, symbol = [self.names[arg] for arg in args], OPERATORS[op].symbol
                     if op in _FUNCTIONS:
                         text = f"{_FUNCTIONS[op]}{_tuple(operands)}"
+                    elif symbol is None:
+                        text = f"{self.constant(OPERATORS[op].function)}{_tuple(operands)}.item()"
                     else:
                         text = f"{operands[0] if operands[1:] else ''} {symbol} {operands[-1]}"
                     self.names[node] = self.local(text)

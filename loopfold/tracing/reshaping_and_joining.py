@@ -112,7 +112,8 @@ def _ravel(recording: Recording, a: Any, order: str = "C") -> View:
 
 @traces(np.outer)
 def _outer_product(recording: Recording, a: Any, b: Any) -> View:
-    pair = crossed(recording, _ravel(recording, a), _ravel(recording, b))
+    given = (as_view(recording, x) for x in (a, b))
+    pair = crossed(recording, *(x if x.ndim == 1 else _ravel(recording, x) for x in given))
     return call_ufunc(recording, np.multiply, *pair)
 
 

@@ -61,6 +61,12 @@ def _round(recording: Recording, x: Any, digits: Any = None, /) -> Any:
     return x.round(digits) if type(x) is Tracer and view_of(x).scalar else round(x, digits)
 
 
+def _truncated(recording: Recording, x: Any, /) -> Any:
+    if not hasattr(x.__class__, "__trunc__"):  # As most of NumPy's scalars have not.
+        raise TypeError(f"type {x.__class__.__name__} doesn't define __trunc__ method")
+    return _rounded("int", recording, x)
+
+
 def _log(recording: Recording, x: Any, *base: Any) -> Any:
     logs = [_of_floats(partial(op, "log"), True, recording, each) for each in (x, *base)]
     return logs[0] if not base else logs[0] / logs[1]
@@ -122,7 +128,7 @@ ON_NUMBERS: dict[Any, Callable[..., Any]] = {
         for name, row in (_REAL | _TOTAL).items()
     },
     **{getattr(math, name): partial(_rounded, name) for name in ("floor", "ceil")},
-    math.trunc: partial(_rounded, "int"),
+    math.trunc: _truncated,
     math.log: _log,
     math.radians: partial(_of_floats, lambda x: x * (math.pi / 180), False),
     math.degrees: partial(_of_floats, lambda x: x * (180 / math.pi), False),

@@ -532,3 +532,16 @@ def a_grown_list_backwards(x):
     for value in x:
         trail.append(trail[-1] / 2 + value)
     return trail[::-1], np.array(trail[::-1]), trail, [x[0], 1.0] - x[-1]
+
+
+@called(counts(12, 12, below=9) + 99 * np.eye(12), counts(20, 20, below=9) + 99 * np.eye(20))
+def elimination(a):
+    for i in range(len(a) - 1):
+        a[i + 1 :, i] /= a[i, i]
+        a[i + 1 :, i + 1 :] -= np.outer(a[i + 1 :, i], a[i, i + 1 :])
+
+
+@called(noise(9), noise(9, dtype=np.float32))
+def truncation_that_only_doubles_have(x):
+    for i in range(len(x)):
+        x[i] = math.trunc(x[i])
