@@ -14,7 +14,7 @@ _WAYS = {"parallel": "on threads", "vector": "in vectors"} | dict.fromkeys(GPU_A
 
 
 def loop_report(traced: Program, scheduled: Program, lines: Mapping[Var, int]) -> Iterator[str]:
-    """A line for each captured `for`, given the line of the source that it stands on."""
+    """A line for each captured loop, given the line of the source that it stands on."""
     before, after = _loops(traced), _loops(scheduled)
     names = sorted({site.loop.var.name for site in before}, key=len, reverse=True)
     fusions = (step.args for step in scheduled.history if step.name == "fuse")
@@ -39,6 +39,9 @@ def loop_report(traced: Program, scheduled: Program, lines: Mapping[Var, int]) -
             each for each, claim in claims.items() if any(claim) and claim == max(claims.values())
         ]
         yield f"loop {var.name}, line {lines[var]}: {_verdict(scheduled, heirs)}"
+    counted = {site.loop.var for site in before}
+    for line in (line for var, line in lines.items() if var not in counted):
+        yield f"while loop, line {line}: in order, as each step decides whether there is another"
 
 
 def _loops(program: Program) -> list[Site]:

@@ -10,7 +10,7 @@ from loopfold.adt import Call, Const, Expr, Load, OpCall, Program, Stmt, Store, 
 from loopfold.adt.index import TRUE, maximum, product
 from loopfold.adt.library import named_ufunc
 from loopfold.adt.nesting import statements_in
-from loopfold.jitting.size_hints import has_loops, size_hints
+from loopfold.jitting.size_hints import size_hints
 from loopfold.tracing.sizes import ZERO
 from loopfold.tracing.trace_call import Traced
 from loopfold.translators.analyses.reductions import as_reduction
@@ -51,7 +51,7 @@ def shortcut_for(traced: Traced) -> Shortcut | None:
     program, estimates = traced.program, Estimates(size_hints(traced))
     sites = [s for s in walk(*top_level(program)) if isinstance(s.statement, Store | Call)]
     products = [site for site in sites if is_better_as_loops(program, site, estimates)]
-    if has_loops(traced):
+    if traced.loops:
         gain = sum(_gain(site, site in products, traced.loops, estimates) for site in sites)
         return Shortcut("its loops are mostly library calls", TRUE) if gain < 0 else None
     now = Estimates(traced.sizes)
@@ -73,7 +73,7 @@ def is_worth_a_call(traced: Traced) -> bool:
         for site in sites
     ]
     # Outside a loop, one pass through memory is left when all have been fused.
-    gain = sum(gains) - (0 if has_loops(traced) else max(gains, default=0))
+    gain = sum(gains) - (0 if traced.loops else max(gains, default=0))
     checks = _A_CHECK * len(traced.readings) + _A_PARAMETER * (
         len(program.params) + len(traced.sizes)
     )

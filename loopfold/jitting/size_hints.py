@@ -1,6 +1,6 @@
 """The sizes that a trace is scheduled for, and the calls that such a schedule suits."""
 
-from loopfold.adt import Alloc, Const, Expr, OpCall, Var, While
+from loopfold.adt import Alloc, Const, Expr, OpCall, Var
 from loopfold.adt.index import product
 from loopfold.adt.nesting import statements_in
 from loopfold.backends.sizes import value_of
@@ -51,12 +51,6 @@ def size_class(traced: Traced) -> list[Expr]:
     return [OpCall(relation, (Var(name), Const(bound))) for name, relation, bound in bounds]
 
 
-def has_loops(traced: Traced) -> bool:
-    """Whether a `for` or a `while` of the function was captured."""
-    inner = statements_in(traced.program.body)
-    return bool(traced.loops) or any(isinstance(statement, While) for statement in inner)
-
-
 def _work_a_row(traced: Traced) -> dict[str, int]:
     """For each symbol that counts the rows of an argument, the work that one row makes.
 
@@ -64,7 +58,7 @@ def _work_a_row(traced: Traced) -> dict[str, int]:
     in a long one, which would take twice as long to compile.
     """
     given = [param.tensor for param in traced.program.params if param.mode != "out"]
-    if has_loops(traced) or len(traced.program.body) > _LONG_PROGRAM:
+    if traced.loops or len(traced.program.body) > _LONG_PROGRAM:
         return {}
     counts = {tensor.shape[0] for tensor in given if tensor.shape}
     sizes = {Var(name): size for name, size in traced.sizes.items()}

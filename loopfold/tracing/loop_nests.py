@@ -121,7 +121,7 @@ class Nests:
         self._is_after_a_doubt = False
         self._temporaries = (name for n in count() if (name := f"t{n}") not in recording.names)
         self.lines: dict[Var, int] = {}
-        """Where each captured `for` loop is in the source."""
+        """Where each captured loop is in the source. A `while` has a variable that no Map has."""
 
     def statements(self, block: Block, first: int = 0) -> list[Stmt]:
         """Those of a block, from one of its operations on."""
@@ -196,6 +196,7 @@ class Nests:
         # After a doubt the numbers mean nothing, and might never end the loop.
         going = [loop.more or TRUE, negation(alarm.at(())) if alarm else TRUE]
         if loop.over is None:
+            self.lines[Var(self._recording.name("until"))] = loop.line
             return [While(all_of(going), body)]
         var, start, stop = loop.over
         self.lines[var] = loop.line

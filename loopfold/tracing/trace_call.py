@@ -58,7 +58,7 @@ class Traced:
     long_long: bool = False
     """Whether a result that it takes for an `int64` may be a `longlong` in NumPy."""
     loops: Mapping[Var, int] = field(default_factory=dict)
-    """The line of each captured `for`."""
+    """The line of each captured loop, by its variable."""
     unrolled: tuple[Refusal, ...] = ()
     """Why loops that could have been captured were not."""
     seen: Seen = field(default_factory=dict)

@@ -216,3 +216,9 @@ def test_an_assumed_limit_on_a_size_is_not_the_length_of_a_buffer():
     jitted = lf.jit(column_sums, strict=True)
     jitted(np.ones((7, 8)))
     assert "f64[1073741824]" not in jitted.explain(np.ones((8, 10)))
+
+
+def test_explain_lists_a_while_loop():
+    function, calls = SAMPLES["newton"]
+    line = function.__code__.co_firstlineno + 3
+    assert f"while loop, line {line}: in order" in lf.jit(function).explain(*calls[0])
