@@ -295,11 +295,15 @@ def call_ufunc(
     return apply(recording, dispatch.trace_ufunc, ufunc, method, *args, **kwargs)
 
 
+def _is_sequence(value: Any) -> bool:
+    return type(value) is tuple or hasattr(type(value), "append")
+
+
 def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
     def method(self: Tracer, *others: Any) -> Any:
         operands = (*others, self) if form == "r" else (self, *others)
         scalar = type(self) is Tracer and self._view.scalar
-        if scalar and ufunc is np.multiply and isinstance(others[0], list | tuple):
+        if scalar and ufunc is np.multiply and _is_sequence(*others):
             refuse(self._recording, "a NumPy scalar meets a list")  # `*` may repeat the list.
         options = {"out": self} if form == "i" and not scalar else {}
         if ufunc is np.power:

@@ -151,7 +151,7 @@ class Plan:
             except Declined as declined:
                 if declined.refusal is TOO_SMALL or declined.refusal in PASSING:
                     break
-                self._shorten(start, steps, declined)
+                self._shorten(self._starts[block][first:], steps, declined)
             except (WrongDevice, RecursionError):
                 break
             except NameError as error:
@@ -164,8 +164,11 @@ class Plan:
         start.note(paid=False)
         return 0
 
-    def _shorten(self, start: "_Start", steps: Sequence[Step], declined: Declined) -> None:
-        refusal, reached = declined.refusal, declined.reached
+    def _shorten(self, starts: list["_Start"], steps: Sequence[Step], declined: Declined) -> None:
+        start, refusal, reached = starts[0], declined.refusal, declined.reached
+        if reached is not None and reached < len(steps):
+            for place in range(1, reached):  # These would only run into the same statement.
+                starts[place].shorten(min(starts[place].length, reached - place))
         # A trace that got to the end could not hand back what its last statement made.
         # Without a place, the fault is in compiling, which is too slow to try for each length.
         start.shorten(len(steps) // 2 if reached is None else min(len(steps) - 1, reached))
@@ -227,7 +230,8 @@ class _Start(_Patience):
         """By its length, and by those of the variables that are bound."""
 
     def shorten(self, length: int) -> None:
-        self.length, self.stretches = length, {}
+        if length < self.length:
+            self.length, self.stretches = length, {}
 
 
 class Steps:

@@ -545,3 +545,11 @@ def elimination(a):
 def truncation_that_only_doubles_have(x):
     for i in range(len(x)):
         x[i] = math.trunc(x[i])
+
+
+@called(*VECTORS)
+def a_carried_python_number_times_an_element(x):
+    gain = 1
+    for value in x:
+        gain = gain * value / 4 + 1
+    return gain

@@ -14,6 +14,7 @@ import pytest
 
 import loopfold as lf
 from loopfold.jitting import kernels
+from loopfold.jitting.breaks.stretches import Declined
 from tests.loopfold.jitting.agreement import assert_same, quietly
 
 X = np.random.default_rng(0).integers(-8, 9, 20_000) / 4
@@ -442,3 +443,25 @@ def test_new_strings_are_not_traced_for_ever(monkeypatch):
     for n in range(300):
         assert_same(jitted(X, f"run {n:03}"), work(X)[:7])
     assert len(traces) < 150
+
+
+def test_a_break_is_not_traced_again_for_each_statement_before_it(monkeypatch):
+    def function(x):
+        a = 1
+        b = a + 1
+        c = b + 1
+        d = c + 1
+        note(d)
+        return work(x)
+
+    failed = []
+    monkeypatch.setattr(
+        Declined, "__init__", functools.partialmethod(_noting, Declined.__init__, failed)
+    )
+    lf.jit(function)(X)
+    assert [reached for reached in failed if reached and reached > 1] == [4]
+
+
+def _noting(self, init, failed, refusal, reached):
+    failed.append(reached)
+    init(self, refusal, reached)
