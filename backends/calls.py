@@ -5,6 +5,7 @@ A program may come from a stranger's text, so it reaches only the pure functions
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from operator import ne
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,6 @@ def _filler(
     function = named_function(call.function, xp)
     if _is_plain_product(call, inputs, outputs) or _is_plain_ufunc(call, inputs, outputs):
         return partial(function, *inputs, out=outputs[0])
-    if xp is np and _is_plain_scan(call, inputs, outputs):
-        return partial(function, *inputs, **dict(call.attrs), out=outputs[0])
     if xp is not np and call.function == "take" and inputs and not inputs[0].size:
         # This only checks indices, and CuPy would wrap those that are out of range.
         on_host = [np.empty(x.shape, x.dtype) for x in outputs]
@@ -79,6 +78,8 @@ def _filler(
     # An operand past a function's own would land in its `out`, which must be read-only.
     guarded = [_read_only(operand) for operand in inputs]
     operands, keywords = call_arguments(call.function, guarded, dict(call.attrs))
+    if xp is np and _takes_out(call, inputs, outputs):
+        return partial(function, *operands, **keywords, out=outputs[0])
     return lambda: _store(call, function(*operands, **keywords), outputs, xp)
 
 
@@ -111,11 +112,14 @@ def _is_plain_product(call: Call, inputs: Sequence[Any], outputs: Sequence[Any])
     return False
 
 
-def _is_plain_scan(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
-    """Whether this is a running sum or product that can be written straight into its output."""
+def _takes_out(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
+    """Whether this is a scan or a transform along one axis that can be written straight into its output."""
     match call.function, inputs, outputs, call.attrs:
         case "cumsum" | "cumprod", [a], [c], (("axis", int()),):
             return bool(a.dtype.kind == "f" and (a.dtype, a.shape) == (c.dtype, c.shape))
+        case "fft.fft" | "fft.ifft" | "fft.rfft", [a], [c], _ if a.ndim == c.ndim:
+            is_double = a.dtype in (np.float64, np.complex128) and c.dtype == np.complex128
+            return is_double and sum(map(ne, a.shape, c.shape)) <= 1
     return False
 
 

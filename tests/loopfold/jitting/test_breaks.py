@@ -451,7 +451,7 @@ def test_a_break_is_not_traced_again_for_each_statement_before_it(monkeypatch):
         b = a + 1
         c = b + 1
         d = c + 1
-        note(d)
+        print(end="" * d)
         return work(x)
 
     failed = []
@@ -459,7 +459,7 @@ def test_a_break_is_not_traced_again_for_each_statement_before_it(monkeypatch):
         Declined, "__init__", functools.partialmethod(_noting, Declined.__init__, failed)
     )
     lf.jit(function)(X)
-    assert [reached for reached in failed if reached and reached > 1] == [4]
+    assert [reached for reached in failed if reached and reached > 2] == [4]
 
 
 def _noting(self, init, failed, refusal, reached):

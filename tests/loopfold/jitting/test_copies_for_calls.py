@@ -31,3 +31,16 @@ def test_a_copy_for_a_call_is_a_result_only_while_it_is_fresh(is_changed_later):
         return flat, ordered
 
     assert_same(lf.jit(function, strict=True)(A[:9]), function(A[:9]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.fft.rfft(x + 1, 32),
+        lambda x: np.fft.fft(x * 2, axis=0, norm="ortho"),
+        lambda x: np.fft.ifft(np.fft.fft(x.T + 1, 5), None, 0),
+        lambda x: np.cumprod(np.cumsum(x + 1, axis=0), axis=1) - 1,
+    ],
+)
+def test_calls_that_fill_their_outputs_themselves(function):
+    assert_same(lf.jit(function, strict=True)(A[:9]), function(A[:9]))
