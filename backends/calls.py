@@ -113,7 +113,7 @@ def _is_plain_product(call: Call, inputs: Sequence[Any], outputs: Sequence[Any])
 
 
 def _takes_out(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
-    """Whether this is a scan or a transform along one axis that can be written straight into its output."""
+    """Whether this is a scan or a transform that can be written straight into its output."""
     match call.function, inputs, outputs, call.attrs:
         case "cumsum" | "cumprod", [a], [c], (("axis", int()),):
             return bool(a.dtype.kind == "f" and (a.dtype, a.shape) == (c.dtype, c.shape))
