@@ -6,12 +6,12 @@ It does so to copies. Each call makes the same changes to the real things, once 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
-from types import CellType, MemberDescriptorType
+from types import CellType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from loopfold.adt import Refused
 from loopfold.tracing.control.places import UNBOUND
-from loopfold.tracing.guards import ABSENT, Distinct, Is, Reading
+from loopfold.tracing.guards import ABSENT, Distinct, Is, Passes, Reading
 from loopfold.tracing.inputs import path_of
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sameness import fingerprint
@@ -203,10 +203,23 @@ class Changes:
                 if len({*map(id, owners.values())}) > 1:
                     yield from _shared_alike(owners, {}, lambda target: target)
         # A change that was undone may still have been seen under another name.
-        for kind in (list, dict) if may_undo else {type(c.real) for c in self._changed_copies()}:
+        kinds = (list, dict) if may_undo else {type(c.real) for c in self._changed_copies()}
+        if dictionaries and dict in kinds:
+            yield from self._apart_from_variables(dictionaries)
+        for kind in kinds:
             copies = [c.reading for c in self.copies.values() if type(c.real) is kind]
             if len(copies) > 1:
                 yield Reading("fixed", None, expected=[Distinct(tuple(copies))])
+
+    def _apart_from_variables(self, dictionaries: dict[Reading, Any]) -> Iterator[Reading]:
+        """A later call may pass `vars(obj)`, or `globals()`."""
+        owners = {r: x for each in self._owners.values() for r, x in each.items()}
+        fixed = self.tables | {id(vars(x)) for x in owners.values() if isinstance(x, ModuleType)}
+        for reading, real in dictionaries.items():
+            if id(real) not in fixed:
+                reading.expected.append(Passes(lambda other: id(other) not in fixed))
+        if others := {r: x for r, x in owners.items() if not isinstance(x, type | ModuleType)}:
+            yield from _shared_alike(others, dictionaries, _storage)
 
 
 def _shared_alike(

@@ -491,3 +491,19 @@ def test_strict_keeps_the_changes_before_an_error():
     with pytest.raises(ValueError, match="broadcast"):
         lf.jit(run, strict=True)(x, log, table)
     assert (x[0], log, table) == (3, [1], {"x": 3})
+
+
+GAIN = 1.0
+
+
+def test_a_dictionary_may_turn_out_to_hold_variables(monkeypatch):
+    def run(box, table):
+        table["GAIN"] = table["GAIN"] + 1
+        return box.x * box.GAIN * GAIN
+
+    jitted, box = lf.jit(run), Box(x=noise(), GAIN=1.0)
+    monkeypatch.setitem(globals(), "GAIN", 1.0)
+    jitted(box, dict(vars(box)))
+    with warnings.catch_warnings(action="ignore"):
+        assert (jitted(box, vars(box)) == box.x * 2).all()
+        assert (jitted(box, globals()) == box.x * 4).all()
