@@ -167,19 +167,21 @@ class Changes:
         lists = (c for c in self.copies.values() if type(c.real) is list and not c.is_tail)
         return {path_of(c.reading): c for c in lists if len(c.duplicate) > len(c.before)}
 
-    def effects(self) -> list[Effect]:
-        """What a call must do."""
-        found: list[Effect] = []
-        for (address, name), each in self._changed_stores().items():
+    def effects(self, may_undo: bool) -> list[Effect]:
+        """What a call must do. A change that was undone may have been seen under another name."""
+        for (address, name), each in self._stores.items():
             if address in self.copies or address in self.tables:
                 raise Refused(f"it sets {each.owner.label}.{name}, and has it in a dictionary too")
-            found.append((store, each.owner, name, contents_of(each.cell)))
-        for copy in self._changed_copies():
-            storages = (_storage(x) for each in self._owners.values() for x in each.values())
-            if id(copy.real) in {*self.tables, *map(id, storages)}:
-                raise Refused(f"it changes {copy.reading.label}, which holds variables")
-            found += self._updates(copy)
-        return found
+        storages = [_storage(x) for each in self._owners.values() for x in each.values()]
+        variables, changed = {*self.tables, *map(id, storages)}, self._changed_copies()
+        for copy in self.copies.values() if may_undo else changed:
+            if id(copy.real) in variables:
+                raise Refused(f"it may change {copy.reading.label}, which holds variables")
+        stores = self._changed_stores().items()
+        found: list[Effect] = [
+            (store, s.owner, name, contents_of(s.cell)) for (_, name), s in stores
+        ]
+        return found + [effect for copy in changed for effect in self._updates(copy)]
 
     def _updates(self, copy: Copy) -> Iterator[Effect]:
         now, kind = items_by_key(copy.duplicate), type(copy.real)
@@ -202,7 +204,6 @@ class Changes:
                 yield from _shared_alike(owners, dictionaries, _storage)
                 if len({*map(id, owners.values())}) > 1:
                     yield from _shared_alike(owners, {}, lambda target: target)
-        # A change that was undone may still have been seen under another name.
         kinds = (list, dict) if may_undo else {type(c.real) for c in self._changed_copies()}
         if dictionaries and dict in kinds:
             yield from self._apart_from_variables(dictionaries)

@@ -190,7 +190,8 @@ class Results:
             raise Refused(UNKNOWN_LENGTH)
         keys = tuple(value) if type(value) is dict else ()
         if (items := items_of(value)) is None or not all(map(is_constant, keys)):
-            raise Refused(f"it {self._verb} a {value.__class__.__name__}")
+            kind = "function" if type(value) is partial else value.__class__.__name__
+            raise Refused(f"it {self._verb} a {kind}")
         return Collection(type(value), tuple(map(self._recipe, items)), keys)
 
     def _rows(self, growing: Growing, part: Any) -> Returned:

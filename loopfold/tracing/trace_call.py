@@ -173,7 +173,7 @@ class _Attempt:
                 returned = copy(*stand_ins, **keywords)
                 outside.finish()
                 self._flow.finish()
-                effects = outside.changes.effects()
+                effects = outside.changes.effects(may_undo="stores" in outside.habits)
                 if effects and style != "eager":
                     raise Refused(f"it changes {outside.changes.first_change()}")
                 self._returned = self._results.recipe(

@@ -176,6 +176,7 @@ class Plan:
             if refusal.line is None:
                 line = steps[0].statement.lineno
                 refusal = replace(refusal, file=self._code.co_filename, line=line)
+            refusal = replace(refusal, reason=refusal.reason.replace("it returns", "it makes"))
             self._breaks.found.setdefault((refusal.file, refusal.line), refusal)
 
     def _run(self, start: "_Start", steps: Sequence[Step], cells: dict[str, CellType]) -> None:

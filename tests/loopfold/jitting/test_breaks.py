@@ -465,3 +465,14 @@ def test_a_break_is_not_traced_again_for_each_statement_before_it(monkeypatch):
 def _noting(self, init, failed, refusal, reached):
     failed.append(reached)
     init(self, refusal, reached)
+
+
+def test_a_value_that_a_kernel_cannot_make_is_not_said_to_be_returned():
+    def function(x):
+        total = work(x).sum
+        note(x)
+        return total()
+
+    jitted = lf.jit(function)
+    assert jitted(X) == function(X)
+    assert "it makes a function" in jitted.explain(X)

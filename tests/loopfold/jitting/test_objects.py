@@ -507,3 +507,22 @@ def test_a_dictionary_may_turn_out_to_hold_variables(monkeypatch):
     with warnings.catch_warnings(action="ignore"):
         assert (jitted(box, vars(box)) == box.x * 2).all()
         assert (jitted(box, globals()) == box.x * 4).all()
+
+
+def test_a_change_that_is_undone_is_seen_under_another_name():
+    def by_item(box, table):
+        old = table["x"]
+        table["x"] = old + 1
+        seen, table["x"] = box.x * 2, old
+        return seen
+
+    def by_attribute(box, table):
+        old = box.x
+        box.x = old + 1
+        seen, box.x = table["x"] * 2, old
+        return seen
+
+    box = Box(x=noise())
+    for run in (by_item, by_attribute):
+        with warnings.catch_warnings(action="ignore"):
+            assert (lf.jit(run)(box, vars(box)) == run(box, vars(box))).all()
