@@ -26,10 +26,16 @@ def _seconds(function, calls) -> float:
     return time.perf_counter() - start
 
 
+def _numbers(results, args) -> list:
+    """What a call gave and was given, with an object's attributes in place of the object."""
+    parts = (vars(x).values() if hasattr(x, "__dict__") else [x] for x in (*results, *args))
+    return [value for part in parts for value in part]
+
+
 def _check(function, jitted, calls) -> None:
     for theirs, ours in zip(copy.deepcopy(calls), copy.deepcopy(calls), strict=True):
         results = [x if isinstance(x, tuple) else (x,) for x in (function(*theirs), jitted(*ours))]
-        for wanted, got in zip((*results[0], *theirs), (*results[1], *ours), strict=True):
+        for wanted, got in zip(*map(_numbers, results, (theirs, ours)), strict=True):
             tolerance = 1e-5 if np.result_type(wanted) == np.float32 else 1e-9
             if not np.array_equal(got, wanted):
                 np.testing.assert_allclose(got, wanted, tolerance, tolerance, strict=True)
@@ -60,23 +66,23 @@ def _compile_cell(workload, scale) -> str:
         return str(why)
 
 
-def report() -> None:
+def report(workloads=LOOP_WORKLOADS, scales=(1, 10)) -> None:
     """Print a row for each program, and the geometric mean of the warm ratios."""
-    print(
-        "| a run of calls | NumPy, ms | loopfold, ms | vs NumPy | a cold run adds, s "
-        f"| to compile, s | at ten times the steps and sizes, s |\n|---{'|--:' * 6}|",
-        flush=True,
-    )
+    columns = ["NumPy, ms", "loopfold, ms", "vs NumPy", "a cold run adds, s"]
+    columns += ["to compile, s", "at ten times the steps and sizes, s"][: len(scales)]
+    print(f"| a run of calls | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|", flush=True)
     ratios = []
-    for name, workload in LOOP_WORKLOADS.items():
+    for name, workload in workloads.items():
         try:
             theirs, ours, added, fell_back = in_a_child(partial(_runs, *workload), _TIMEOUT)
         except Unfinished as why:
-            print(f"| {name}: {why} {'| ' * 6}|", flush=True)
+            print(f"| {name}: {why} {'| ' * len(columns)}|", flush=True)
             continue
         ratios.append(theirs / ours)
         cells = [f"{theirs * 1e3:.1f}", f"{ours * 1e3:.1f}", f"{ratios[-1]:.2f}", f"{added:.2f}"]
-        cells += ["" if fell_back else _compile_cell(workload, scale) for scale in (1, 10)]
+        cells += ["" if fell_back else _compile_cell(workload, scale) for scale in scales]
         print(f"| {name}{' (falls back)' * fell_back} | {' | '.join(cells)} |", flush=True)
-    if len(ratios) == len(LOOP_WORKLOADS):
-        print(f"| geometric mean | | | {statistics.geometric_mean(ratios):.2f} | | | |")
+    if len(ratios) == len(workloads):
+        print(
+            f"| geometric mean | | | {statistics.geometric_mean(ratios):.2f} | |{' |' * len(scales)}"
+        )

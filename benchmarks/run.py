@@ -30,6 +30,12 @@ def workloads(options):
         chart.draw(times, options.chart)
 
 
+def everyday(options):
+    from benchmarks.everyday_workloads import EVERYDAY_WORKLOADS  # It needs SciPy.
+
+    loops.report(EVERYDAY_WORKLOADS, scales=())
+
+
 def memory(options):
     # In this process, growth would hide in the memory that earlier sections freed.
     subprocess.run([sys.executable, "-m", "benchmarks.memory"], check=True)
@@ -52,10 +58,11 @@ def on_a_gpu():
         gpu.report(WORKLOADS, scale)
 
 
-# The first two fork, so they come before any that starts a peer's threads or warms a compiler.
+# The first three fork, so they come before any that starts a peer's threads or warms a compiler.
 SECTIONS = {
     "npbench": npbench.report,
     "loops": lambda _: loops.report(),
+    "everyday": everyday,
     "workloads": workloads,
     "ten-times": lambda _: beside_the_peers(WORKLOADS, 10),
     "others": lambda _: beside_the_peers(OTHER_WORKLOADS, 1),

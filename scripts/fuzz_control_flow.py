@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -27,6 +28,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from benchmarks.timing import Unfinished, in_a_child
 from tests.loopfold.jitting.against_python import Verdict, arguments_for, defined, judge, observed
 from tests.loopfold.jitting.drawn_control_flow import Call, draw
+from tests.loopfold.jitting.drawn_effects import compile_every_stretch, draw_with_effects
 
 Case = tuple[str, list[Call]]
 _JIT_SECONDS, _PYTHON_SECONDS = 60, 2
@@ -143,13 +145,16 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, help="run for this long instead")
     parser.add_argument("--shrink", type=float, default=60, help="the most seconds for one case")
     parser.add_argument("--fall-backs", action="store_true", help="show one case of each cause")
+    parser.add_argument("--effects", action="store_true", help="add effects, and so breaks")
     options, tally, causes = parser.parse_args(), Counter(), defaultdict(list)
     start, faults, times = time.monotonic(), [], Counter()
+    if options.effects:
+        compile_every_stretch(lambda name, value: mock.patch(name, value).start())
     for seed in itertools.count(options.seed):
         elapsed = time.monotonic() - start
         if elapsed >= options.seconds if options.seconds else tally["functions"] >= options.count:
             break
-        case = draw(seed)
+        case = (draw_with_effects if options.effects else draw)(seed)
         verdict = verdict_on(case)
         times[seed] = time.monotonic() - start - elapsed
         tally.update(functions=1, calls=len(case[1]), raised=verdict.raised)

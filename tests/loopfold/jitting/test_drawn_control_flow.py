@@ -7,6 +7,7 @@ import pytest
 import loopfold as lf
 from tests.loopfold.jitting.against_python import defined, judge
 from tests.loopfold.jitting.drawn_control_flow import Call, draw
+from tests.loopfold.jitting.drawn_effects import compile_every_stretch, draw_with_effects
 
 SEEDS = range(20)
 
@@ -19,6 +20,13 @@ def verdict_on(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_jit_does_what_python_does(seed):
     assert not verdict_on(seed).fault, f"{verdict_on(seed).fault}\n\n{draw(seed)[0]}"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_effects_keep_their_order_and_count(seed, monkeypatch):
+    compile_every_stretch(monkeypatch.setattr)
+    source, calls = draw_with_effects(seed)
+    assert not (fault := judge(source, calls).fault), f"{fault}\n\n{source}"
 
 
 def test_most_functions_run_compiled_and_most_calls_raise_nothing():
