@@ -42,7 +42,6 @@ def verdict_on(case: Case) -> Verdict:
 
 
 def _python_errors(source: str, calls: list[Call]) -> set[str]:
-    warnings.simplefilter("ignore")
     function = defined(source)
     runs = [observed(function, arguments_for(function, call)) for call in calls]
     return {type(run["the error"]).__name__ for run in runs} - {"NoneType"}
@@ -147,6 +146,7 @@ def main() -> None:
     parser.add_argument("--fall-backs", action="store_true", help="show one case of each cause")
     parser.add_argument("--effects", action="store_true", help="add effects, and so breaks")
     options, tally, causes = parser.parse_args(), Counter(), defaultdict(list)
+    warnings.simplefilter("ignore")
     start, faults, times = time.monotonic(), [], Counter()
     if options.effects:
         compile_every_stretch(lambda name, value: mock.patch(name, value).start())
