@@ -14,6 +14,9 @@ from loopfold.translators.analyses.regions import within
 from loopfold.translators.analyses.sites import Frames, Loop, variables_of
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
+_LONGEST_WINDOW = 2**20
+"""A longer one comes from a loose limit on a size, and may dwarf the axis at the actual size."""
+
 
 class Span(NamedTuple):
     """A stretch of one axis. Without an extent it is one element, and needs no axis."""
@@ -86,7 +89,8 @@ def _span(var: Var, size: Expr, uses: tuple[tuple[Expr, Frames], ...], outer: Fr
         # The window may come from no more than an assumed limit on the size.
         if proves(outer, OpCall("less_equal", (size, Const(length)))):
             return whole
-        return Span(start, Const(length) if length > 1 else None)
+        if isinstance(size, Const) or length <= _LONGEST_WINDOW:
+            return Span(start, Const(length) if length > 1 else None)
     for start, stop in product(*values.bounds(var, context)):
         extent = index.subtract(stop, start)
         is_fixed = free_variables(extent).isdisjoint(variables_of(outer))

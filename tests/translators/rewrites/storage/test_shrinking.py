@@ -81,3 +81,20 @@ def test_a_thousand_temporaries():
     before = Program("f", (Param(tensors[0]), Param(tensors[-1], "out")), body)
     (loop,) = lf.shrink_buffers()(before).unwrap().body
     assert [s.tensor.shape for s in loop.body if isinstance(s, Alloc)] == [()] * 998
+
+
+@pytest.mark.parametrize(("start", "limit"), [(0, 5000), (0, 2**30), (1, 2**30)])
+def test_a_limit_on_a_size_does_not_become_the_size(start, limit):
+    before = lf.parse(f"""
+def f(A: f32[N, M], C: InOut[f32[M]]):
+    assert M <= {limit}
+    T = empty(f32[N, M])
+    for j in range(N):
+        for i in range({start}, M):
+            if j < 9:
+                T[j, i] = A[j, i]
+        for i in range({start}, M):
+            if j < 9:
+                C[i] = T[j, i]
+""").unwrap()
+    assert "T = empty(f32[M])" in str(lf.shrink_buffers()(before).unwrap())
