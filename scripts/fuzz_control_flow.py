@@ -172,7 +172,7 @@ def main() -> None:
         print(f"{len(seeds):8} {cause} (seed {seeds[0]})")
     print("The slowest:", ", ".join(f"seed {n} in {s:.0f} s" for n, s in times.most_common(3)))
     if faults:
-        sys.exit(f"{len(faults)} differed from Python: seeds {', '.join(map(str, faults))}")
+        sys.exit(f"These seeds differed from Python, or did not end: {faults}")
     print("None differed from Python")
 
 
