@@ -83,6 +83,5 @@ def report(workloads=LOOP_WORKLOADS, scales=(1, 10)) -> None:
         cells += ["" if fell_back else _compile_cell(workload, scale) for scale in scales]
         print(f"| {name}{' (falls back)' * fell_back} | {' | '.join(cells)} |", flush=True)
     if len(ratios) == len(workloads):
-        print(
-            f"| geometric mean | | | {statistics.geometric_mean(ratios):.2f} | |{' |' * len(scales)}"
-        )
+        mean = statistics.geometric_mean(ratios)
+        print(f"| geometric mean | | | {mean:.2f} | |{' |' * len(scales)}")
