@@ -64,7 +64,7 @@ def shortcut_for(traced: Traced) -> Shortcut | None:
     return Shortcut(reason, OpCall("greater_equal", (largest, Const(_LARGE))))
 
 
-def is_worth_a_call(traced: Traced) -> bool:
+def is_worth_a_call(traced: Traced, margin: int) -> bool:
     """Whether a kernel would save more than it costs to enter, at the sizes that were traced."""
     program, estimates = traced.program, Estimates({n: abs(x) for n, x in traced.sizes.items()})
     sites = [s for s in walk(*top_level(program)) if isinstance(s.statement, Store | Call)]
@@ -77,7 +77,7 @@ def is_worth_a_call(traced: Traced) -> bool:
     checks = _A_CHECK * len(traced.readings) + _A_PARAMETER * (
         len(program.params) + len(traced.sizes)
     )
-    return gain > _ENTRY + checks + _A_STATEMENT * len(sites)
+    return gain - margin > _ENTRY + checks + _A_STATEMENT * len(sites)
 
 
 def _gain(site: Site, is_expanded: bool, loops: Container[Var], estimates: Estimates) -> int:

@@ -17,6 +17,9 @@ from loopfold.tracing.control.syntax import call, define, get
 from loopfold.tracing.trace_call import Arguments, Traced, Untraceable
 
 TOO_SMALL = Refusal(reason="it does too little work to gain from a kernel")
+_MANY_ITEMS, _AN_ITEM = 100, 2000
+"""Long lists vary from call to call. So a stretch that reads them must save these nanoseconds for
+each item, and is not tried again if it does not."""
 
 
 class Declined(Exception):
@@ -70,10 +73,14 @@ class Stretch(Kernels):
         """Whether it was traced, and does anything to an array."""
 
     def _compile(self, traced: Traced, watched: frozenset[str]) -> Entry:
-        entry = super()._compile(traced, watched) if is_worth_a_call(traced) else None
+        items = sum(reading.how == "item" for reading in traced.readings)
+        pays = is_worth_a_call(traced, _AN_ITEM * items if items > _MANY_ITEMS else 0)
+        entry = super()._compile(traced, watched) if pays else None
         self.has_work |= any(isinstance(s, Map) for s in statements_in(traced.program.body))
         if entry:
             return entry
+        if items > _MANY_ITEMS:
+            raise Untraceable(TOO_SMALL, (), (), raised=False)
         work = int(value_of(traced.work, {Var(name): n for name, n in traced.sizes.items()}))
         facts = (*traced.program.assumes, OpCall("less_equal", (traced.work, Const(2 * abs(work)))))
         raise Untraceable(TOO_SMALL, traced.readings, facts, raised=False)

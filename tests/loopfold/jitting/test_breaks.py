@@ -476,3 +476,18 @@ def test_a_value_that_a_kernel_cannot_make_is_not_said_to_be_returned():
     jitted = lf.jit(function)
     assert jitted(X) == function(X)
     assert "it makes a function" in jitted.explain(X)
+
+
+def test_a_stretch_that_only_goes_through_long_lists_is_given_up(monkeypatch):
+    def function(x, places):
+        print(end="")
+        return x[places]
+
+    jitted, traces, trace = lf.jit(function), [], kernels.trace_call
+    quietly(jitted, X, list(range(200)))
+    monkeypatch.setattr(
+        kernels, "trace_call", lambda f, *a, **k: traces.append(f) or trace(f, *a, **k)
+    )
+    for n in range(1, 4):
+        assert_same(quietly(jitted, X, places := list(range(n, 200 + 2 * n))), X[places])
+    assert all(traced is function for traced in traces)
