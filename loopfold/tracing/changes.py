@@ -3,6 +3,7 @@
 It does so to copies. Each call makes the same changes to the real things, once its kernel has run.
 """
 
+import sys
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -174,7 +175,9 @@ class Changes:
                 raise Refused(f"it sets {each.owner.label}.{name}, and has it in a dictionary too")
         storages = [_storage(x) for each in self._owners.values() for x in each.values()]
         variables, changed = {*self.tables, *map(id, storages)}, self._changed_copies()
-        for copy in self.copies.values() if may_undo else changed:
+        # Libraries look in `sys.modules` to learn which kinds of array there may be.
+        read = (copy for copy in self.copies.values() if may_undo and copy.real is not sys.modules)
+        for copy in (*changed, *read):
             if id(copy.real) in variables:
                 raise Refused(f"it may change {copy.reading.label}, which holds variables")
         stores = self._changed_stores().items()

@@ -136,8 +136,7 @@ def test_cupys_own_functions_are_traced(gpu):
 
 
 def test_a_function_that_moves_arrays_to_the_gpu_itself_still_does(gpu):
-    with pytest.warns(lf.FallbackWarning):
-        assert type(lf.jit(lambda x: gpu.asarray(x) * 2)(whole(3))) is gpu.ndarray
+    assert type(lf.jit(lambda x: gpu.asarray(x) * 2)(whole(3))) is gpu.ndarray
 
 
 def test_writing_in_place_to_a_view(gpu):
