@@ -18,7 +18,7 @@ from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import as_size, is_python_number, number
 from loopfold.tracing.tracer import Tracer, apply, call, tracer_for, view_of
-from loopfold.tracing.views import View
+from loopfold.tracing.views import View, flat_index
 
 Added = list[tuple[View, Any]]
 """The items of one step, each as an array and with its form."""
@@ -63,7 +63,7 @@ class Appending:
 
     def __init__(self, recording: Recording, counts: Sequence[Expr], may_stop: bool) -> None:
         self._recording, self._home, self._counts = recording, recording.block, counts
-        self._is_regular = len(counts) == 1 and not may_stop
+        self._is_regular = bool(counts) and not (may_stop or recording.symbols.varies(*counts[1:]))
         self._rows: Rows | None = None
         self.count: list[Any] = [0]
         self.start_step()
@@ -112,7 +112,9 @@ class Appending:
         alike = len({*map(form_of, views)}) == len({*map(len, steps)}) == len({*forms}) == 1
         if not alike or junction.is_inner(*views[0].shape):
             raise Uncapturable(_UNALIKE)
-        length = index.multiply(self._recording.count(*self._counts), len(steps[0]))
+        length = index.multiply(
+            index.product(map(self._recording.count, self._counts)), len(steps[0])
+        )
         room = junction.new_array(replace(views[0], writeable=True), length)
         self._rows = Rows(tracer_for(self._recording, room), forms[0])
 
@@ -120,7 +122,8 @@ class Appending:
         """What keeps the items of one path, after some steps were `taken`."""
         if self._rows and self._is_regular:
             for place, (item, _) in enumerate(added):
-                at = index.add(index.multiply(as_size(*taken), len(added)), place)
+                step = flat_index(tuple(map(as_size, taken)), tuple(self._counts))
+                at = index.add(index.multiply(step, len(added)), place)
                 row = sliced(
                     self._recording, view_of(self._rows.array), number(self._recording.symbols, at)
                 )

@@ -553,3 +553,11 @@ def a_carried_python_number_times_an_element(x):
     for value in x:
         gain = gain * value / 4 + 1
     return gain
+
+
+@called(noise(30, 7), noise(20, 9), noise(0, 9), noise(1, 5))
+def arrays_appended_at_every_index(a):
+    rows = []
+    for i, j in np.ndindex(a.shape):
+        rows.append(a[i] * j)
+    return np.array(rows)
