@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, singledispatch
 from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
@@ -110,6 +110,7 @@ def negation(condition: Expr) -> Expr:
     return OpCall("logical_not", (condition,))
 
 
+@singledispatch
 def known_facts(program: Program) -> Frames:
     """What holds throughout a program: its assumptions, and that no size is negative."""
     sizes = dict.fromkeys(size for param in program.params for size in param.tensor.shape)

@@ -91,6 +91,8 @@ class _Excerpt(Program):
 
 
 context_of.register(_Excerpt, lambda excerpt: excerpt.context)
+# Some of its parameters are temporaries, whose sizes may be negative.
+known_facts.register(_Excerpt, lambda excerpt: excerpt.assumes)
 verified.register(_Excerpt, lambda part: part if part.is_loose else accepted(verify(part)))
 
 

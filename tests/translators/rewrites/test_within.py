@@ -55,3 +55,13 @@ def test_built_in_rewrites_within_a_loop_keep_the_meaning_and_replay(seed):
         after = lf.attempt(lf.within(f"{random.choice(names or 'i')}#0", step))(after).unwrap()
     assert_equivalent(before, after)
     assert lf.load_schedule(lf.dump_schedule(after.history)).unwrap()(before).unwrap() == after
+
+
+def test_the_size_of_an_outer_temporary_may_be_negative():
+    program = nest("""
+        T = empty(i64[N - 12])
+        for i in range(N + 1):
+            for j in range(N - 12): T[j] = j
+            A[i] = 7 if N >= 12 else 1
+    """)
+    rewritten(program, lf.within("i", lf.simplify()))
