@@ -58,7 +58,9 @@ class Estimates:
 
     def stride(self, access: Access | Load, site: Site) -> int:
         """How many elements an access moves from one iteration of a loop to the next."""
-        tensor, indices, var = access.tensor, access.indices or (), site.loop.var
+        tensor, indices, var = access.tensor, access.indices, site.loop.var
+        if indices is None:  # A Call takes the whole tensor each time.
+            return 0
         shape = [self.value(size, site.frames) for size in tensor.shape]
         strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
         if tensor.strides is not None:

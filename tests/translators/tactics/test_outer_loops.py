@@ -187,3 +187,15 @@ def test_a_large_matrix_is_read_once_for_two_products_and_a_few_rows_at_a_time()
         a, x = np.random.default_rng(0).integers(0, 9, (rows, 700)).astype(float), np.arange(700.0)
         np.testing.assert_array_equal(jitted(a, x), both(a, x))
     assert "read_rows_together" in jitted.explain(a, x)
+
+
+def test_a_free_loop_may_hold_a_call_in_a_while():
+    program = parsed("""
+def f(A: i64[8], C: InOut[i64[N]]):
+    for i in range(N):
+        while 0 <= C[i] < 3:
+            T = empty(i64[8])
+            call("sort", [A], [T])
+            C[i] += 1 + T[0] % 2
+""")
+    assert_same_outputs(program, lf.auto_schedule("llvm")(program).unwrap())
