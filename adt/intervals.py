@@ -41,6 +41,7 @@ USUAL_SIZE = Interval(-(2**30), 2**30)
 LARGEST_SIZE = 2**40
 """No size is larger, and no loop has more trips."""
 ANY_SIZE = Interval(-LARGEST_SIZE, LARGEST_SIZE)
+_USUAL_PRODUCT = Interval(-(2**60), 2**60)
 MODERATE = 2**62
 """Two numbers below this can be added or subtracted in 64 bits."""
 POLYNOMIAL = ("add", "subtract", "negative", "multiply")
@@ -167,12 +168,15 @@ def moderate_parts(roots: Sequence[Expr], known: Known) -> set[Expr]:
 
 @memoized
 def moderate_counts(root: Expr) -> set[Expr]:
-    """`moderate_parts`, where a product of two variables counts elements, and is itself a size."""
+    """`moderate_parts`, where the variables in a product of two are of the usual size.
+
+    A call with a larger one is refused if that would wrap.
+    """
     products = (
         part for part in postorder(root) if isinstance(part, OpCall) and part.op == "multiply"
     )
     counts = (part for part in products if all(isinstance(arg, Var) for arg in part.args))
-    return moderate_parts([root], dict.fromkeys(counts, ANY_SIZE))
+    return moderate_parts([root], dict.fromkeys(counts, _USUAL_PRODUCT))
 
 
 def is_moderate(index: Expr) -> bool:

@@ -112,3 +112,9 @@ def test_keeps_every_bit_of_random_programs_and_is_idempotent(seed):
     simpler = lf.simplify()(program).unwrap()
     assert_equivalent(program, simpler, examples=5)
     assert lf.simplify()(simpler).unwrap() == simpler
+
+
+def test_a_multiple_of_a_product_of_integers_may_wrap():
+    text = "def f(y: Out[i64], *, k: int, m: int):\n  y[()] = (i64(k) * m * 16) // 16"
+    simpler = lf.simplify()(lf.parse(text).unwrap()).unwrap()
+    assert lf.run(simpler, {"k": 2**30, "m": 2**29}).unwrap()["y"] == -(2**59)
