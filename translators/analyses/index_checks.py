@@ -7,7 +7,7 @@ from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.regions import where, within
 from loopfold.translators.analyses.sites import Frames, negation, variables_of
-from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.analyses.variables import free_variables, loads_in
 
 
 @memoized
@@ -32,6 +32,8 @@ def _where_broken(limits: tuple[Expr, ...], frames: Frames) -> str | None:
     """Such as " at i=0, N=1", or "" with no sure example. None unless a limit always breaks."""
     variables = variables_of(frames)
     leaves = [*conditions_of(frames), negation(all_of(limits))]
+    if any(map(loads_in, leaves)):  # Nothing is sure of them, and isl may take minutes to say so.
+        return None
     running, leaving = within(frames).without(variables), where(*leaves).without(variables)
     if not (running.exact and leaving.exact and running <= leaving):
         return None
