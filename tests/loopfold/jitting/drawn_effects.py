@@ -60,4 +60,4 @@ def draw_with_effects(seed):
 
 def compile_every_stretch(patch):
     """The drawn arrays are small, and few stretches on them would repay a kernel."""
-    patch("loopfold.jitting.breaks.stretches.is_worth_a_call", lambda _: True)
+    patch("loopfold.jitting.breaks.stretches.is_worth_a_call", lambda *_: True)
