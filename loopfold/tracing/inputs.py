@@ -55,6 +55,8 @@ class Policy:
     """The loops that must work on the very arrays that they start with, and not on copies."""
     peeled: frozenset[Hashable] = frozenset()
     """The loops whose later steps read a variable that the first step binds."""
+    kept_rolled: frozenset[Hashable] = frozenset()
+    """The loops of few steps whose slices have ends from memory. Unrolled, those nest deeply."""
     unrolled: frozenset[Hashable] = frozenset()
     """The loops that an earlier attempt could not capture."""
     logs: frozenset[Hashable] = frozenset()

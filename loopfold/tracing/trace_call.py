@@ -213,7 +213,13 @@ class _Attempt:
         policy = replace(
             self._policy, pinned=pinned, merge_arrays=merge_arrays, identities=identities
         )
-        policy = self._with_state(replace(policy, unrolled=policy.unrolled | self._flow.short))
+        policy = self._with_state(
+            replace(
+                policy,
+                unrolled=policy.unrolled | self._flow.short,
+                kept_rolled=policy.kept_rolled | self._flow.deep,
+            )
+        )
         return self._with_less_capture(failure) if failure and policy == self._policy else policy
 
     def _with_state(self, policy: Policy) -> Policy:

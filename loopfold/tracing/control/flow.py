@@ -26,12 +26,13 @@ from loopfold.tracing.operations import Assign, Branch, operations_in
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import expression, number
+from loopfold.translators.analyses.sites import loops_of
 
 _FEW_STEPS, _MOST_COPIES = 4, 16
 """A loop of so few steps is unrolled, unless that would make more copies of its body than this."""
 _FEW_OPERATIONS = 64
 """So is one with no more elementwise operations in all, which then fuse from step to step."""
-_LONG_LIST = 16
+_LONG_LIST, _MOST_LETS = 16, 4
 
 
 class Flow(Branches):
@@ -52,6 +53,8 @@ class Flow(Branches):
         self.is_making_do = False
         """Whether this point is in a loop that is unrolled because it could not be captured."""
         self.reached: int | None = None
+        self.deep: set[Hashable] = set()
+        """Loops that turned out to be better captured."""
         self.short: set[Hashable] = set()
         """Loops, each with its number of steps, that turned out to be better unrolled."""
         self.tables: list[Any] = []
@@ -97,7 +100,11 @@ class Flow(Branches):
             steps = FOREVER if iterable is self.forever else steps_of(self._recording, iterable)
         count = steps.constant_count() if steps else None
         is_short = count is not None and (
-            (count <= _FEW_STEPS and count * self._copies <= _MOST_COPIES)
+            (
+                count <= _FEW_STEPS
+                and count * self._copies <= _MOST_COPIES
+                and site not in self._policy.kept_rolled
+            )
             or (site, count) in self._policy.unrolled
         )
         if steps and not is_short:
@@ -105,11 +112,14 @@ class Flow(Branches):
         self.running.pop()
         if is_short or not steps:
             self._copies *= count or 1
+            lets = len(loops_of(self._symbols.frames))
             outside = self.is_making_do
             self.is_making_do |= site in self._policy.unrolled
             yield from self._unrolled(iterable, names)
             self.is_making_do = outside
             self._copies //= count or 1
+            if is_short and len(loops_of(self._symbols.frames)) > lets + _MOST_LETS:
+                self.deep.add(site)
 
     def _captured(self, site: Site, steps: Steps, names: Variables) -> Iterator[Any]:
         is_entered = self._is_entered(steps, names)

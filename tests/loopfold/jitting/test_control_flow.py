@@ -222,3 +222,13 @@ def test_explain_lists_a_while_loop():
     function, calls = SAMPLES["newton"]
     line = function.__code__.co_firstlineno + 3
     assert f"while loop, line {line}: in order" in lf.jit(function).explain(*calls[0])
+
+
+def test_a_few_steps_with_slices_from_memory_stay_a_loop():
+    def tails(x, starts):
+        for i in range(4):
+            x[starts[i] : starts[i + 1]] += 1
+
+    args = np.zeros(9), np.array([0, 2, 2, 5, 9])
+    assert str(lf.trace(tails, *args).unwrap()).count("for n") == 2
+    assert_same(outcome(lf.jit(tails, strict=True), args), outcome(tails, args))
