@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from loopfold.jitting.breaks.operands import one_at_a_time
 from loopfold.tracing.control.exits import exits, in_scope
 from loopfold.tracing.control.liveness import Names, assigned, enclosed, live_before, mentioned
-from loopfold.tracing.control.syntax import cells, get, put
+from loopfold.tracing.control.syntax import call_on, cells, get, put
 
 PLAN, _STEPS = "<plan>", "<steps>"
 _NEVER_COMPILED = (
@@ -82,7 +82,7 @@ class Outliner:
         self._names = (name for n in itertools.count() if (name := f"part{n}") not in taken)
         body = [_Undeclared().visit(statement) for statement in definition.body]
         steps = self._steps(body, frozenset(), escaping=_quoted(body) & self.variables)
-        start = _call(PLAN, "start", cells(self.variables))
+        start = call_on(PLAN, "start", cells(self.variables))
         self.body = [*self.declarations, put(definition, start, _STEPS), *steps]
 
     def _fresh(self) -> str:
@@ -94,7 +94,7 @@ class Outliner:
     ) -> list[ast.stmt]:
         if not statements:
             return []
-        test = _call(_STEPS, "rests", ast.Constant(len(self.blocks)))
+        test = call_on(_STEPS, "rests", ast.Constant(len(self.blocks)))
         stepwise = self._steps(statements, live, escaping)
         return [ast.copy_location(ast.If(test, plain or statements, stepwise), statements[0])]
 
@@ -114,7 +114,7 @@ class Outliner:
             )
             steps.insert(0, Step(statement, live, may_compile, shares))
             body = self._inside(statement, live, escaping)
-            test = _call(_STEPS, "leaves", ast.Constant(number), ast.Constant(place))
+            test = call_on(_STEPS, "leaves", ast.Constant(number), ast.Constant(place))
             found.insert(0, ast.copy_location(ast.If(test, body, []), statement))
             live = live_before([statement], live)
         return found
@@ -163,13 +163,9 @@ class Outliner:
                         put(statement, None, *assigned(*parts[:-1])),
                     ]
                 if isinstance(call := statement.value, ast.Call):
-                    callee = ast.copy_location(_call(PLAN, "callee", call.func), call.func)
+                    callee = ast.copy_location(call_on(PLAN, "callee", call.func), call.func)
                     new.value = ast.copy_location(ast.Call(callee, call.args, call.keywords), call)
         return [new]
-
-
-def _call(holder: str, name: str, *args: ast.expr) -> ast.expr:
-    return ast.Call(ast.Attribute(get(holder), name, ast.Load()), [*args], [])
 
 
 class _Undeclared(ast.NodeTransformer):

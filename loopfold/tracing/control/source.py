@@ -31,9 +31,10 @@ def decides(code: CodeType) -> bool:
     )
 
 
-def instructions_in(code: CodeType) -> set[str]:
+@lru_cache(maxsize=256)
+def instructions_in(code: CodeType) -> frozenset[str]:
     """The names of those in the code, and in the functions that it defines."""
-    return {i.opname for each in _codes_in(code) for i in dis.get_instructions(each)}
+    return frozenset(i.opname for each in _codes_in(code) for i in dis.get_instructions(each))
 
 
 def desugared(function: FunctionType) -> CodeType:

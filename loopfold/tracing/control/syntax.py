@@ -26,7 +26,12 @@ def of_flow(name: str) -> ast.expr:
 
 def call(name: str, *args: ast.expr) -> ast.expr:
     """A call of one of its methods."""
-    return ast.Call(of_flow(name), [*args], [])
+    return call_on(FLOW, name, *args)
+
+
+def call_on(holder: str, name: str, *args: ast.expr) -> ast.expr:
+    """A call of a method of what a variable holds."""
+    return ast.Call(ast.Attribute(get(holder), name, ast.Load()), [*args], [])
 
 
 def later(value: ast.expr, *parameters: str) -> ast.expr:
