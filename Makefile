@@ -3,13 +3,16 @@ BIN := .venv/bin
 # Nothing here reads or fills the user's kernel cache.
 export LOOPFOLD_CACHE_DIR :=
 
-.PHONY: demo test fuzz fuzz-control-flow check packages bench notebooks lab handouts
+.PHONY: demo test test-slow fuzz fuzz-control-flow check packages bench notebooks lab handouts
 
 demo: .venv/installed
 	$(BIN)/python examples/softmax.py
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: .venv/installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 fuzz: .venv/installed
 	$(BIN)/python scripts/fuzz_rewrites.py $(OPTIONS)
