@@ -15,6 +15,7 @@ from loopfold.tracing import (
     masks,
     rearranging,
     reshaping_and_joining,
+    scans,
     statistics,
 )
 from loopfold.tracing.array_indexing import update_at
@@ -35,6 +36,7 @@ __all__ = [
     "counting",
     "library_calls",
     "reshaping_and_joining",
+    "scans",
     "statistics",
 ]
 

@@ -81,17 +81,14 @@ def _dot(recording: Recording, a: Any, b: Any) -> View:
     return recording.laid_out(_matmul(recording, left, right), np.dot, left, right)
 
 
-def _along_axis(
-    name: str, default: int | None, recording: Recording, a: Any, *args: Any, **options: Any
-) -> View:
+def _sorted(name: str, recording: Recording, a: Any, *args: Any, **options: Any) -> View:
     view = as_view(recording, a)
-    (axis,) = pinned(args or (options.pop("axis", default),))
-    if not all(type(value) in (str, bool) for value in options.values()) or "dtype" in options:
+    (axis,) = pinned(args or (options.pop("axis", -1),))
+    if not all(type(value) in (str, bool) for value in options.values()):
         raise Refused(f"these options of {name} are not traced")
     axis = None if axis is None else normalize_axis_index(axis, view.ndim)
     shape = (product(view.shape),) if axis is None else view.shape
     return _call(recording, name, [view], shape, axis=axis, **options)
 
 
-for _name, _default in {"sort": -1, "argsort": -1, "cumsum": None, "cumprod": None}.items():
-    RULES[getattr(np, _name)] = partial(_along_axis, _name, _default)
+RULES[np.sort], RULES[np.argsort] = partial(_sorted, "sort"), partial(_sorted, "argsort")

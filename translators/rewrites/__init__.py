@@ -10,13 +10,13 @@ from loopfold.translators.rewrites.cleanup.if_conversion import convert_ifs
 from loopfold.translators.rewrites.cleanup.multiply_add import fuse_multiply_add
 from loopfold.translators.rewrites.cleanup.simplification import simplify
 from loopfold.translators.rewrites.context import LoopContext
+from loopfold.translators.rewrites.loops.calls import expand_call
 from loopfold.translators.rewrites.loops.distribution import fission
 from loopfold.translators.rewrites.loops.interchange import reorder
 from loopfold.translators.rewrites.loops.kinds import bind, parallel, unroll, vectorize
 from loopfold.translators.rewrites.loops.merging import merge_loops
 from loopfold.translators.rewrites.loops.partial_reductions import rfactor
 from loopfold.translators.rewrites.loops.peeling import partition
-from loopfold.translators.rewrites.loops.products import expand_call
 from loopfold.translators.rewrites.loops.tiling import fuse, split, tile
 from loopfold.translators.rewrites.placement.compute_at import compute_at
 from loopfold.translators.rewrites.placement.compute_at_reduction import compute_at_reduction

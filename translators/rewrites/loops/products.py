@@ -4,40 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from loopfold.adt import Call, Const, DType, Expr, Map, OpCall, Program, Refused, Stmt, Store, cast
+from loopfold.adt import Call, Const, DType, Expr, Map, OpCall, Refused, Stmt, Store, cast
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.sites import Frames, find_call, splice
+from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.rewrite import primitive
 
 
-@primitive
-def expand_call(program: Program, tensor: str) -> Program:
-    """Put loops in place of the `matmul` call that makes a tensor.
-
-    Law: `C[..., i, j]` is the sum over `k` of `A[..., i, k] * B[..., k, j]`, where a vector has no
-    `i` or no `j` and the leading axes broadcast. As in BLAS, a float sum uses `fma` and may be
-    regrouped. The loops are named for the tensor: `C_0`, `C_1`, ... and `C_k`.
-
-    >>> p = lf.parse('''
-    ... def f(A: f32[N, K], X: f32[K], Y: Out[f32[N]]):
-    ...     call("matmul", [A, X], [Y])
-    ... ''').unwrap()
-    >>> print(lf.expand_call("Y")(p).unwrap())
-    def f(A: f32[N, K], X: f32[K], Y: Out[f32[N]]):
-        for Y_0 in range(N):
-            Y[Y_0] = 0.0
-            for Y_k in range(K):
-                Y[Y_0] = unordered(fma(A[Y_0, Y_k], X[Y_k], Y[Y_0]))
-
-    It refuses any other function, keywords, types that only a call can use, a result that is not
-    of NumPy's type for the product, and shapes that do not provably fit.
-    """
-    site = find_call(program, tensor)
-    call = site.statement
-    assert isinstance(call, Call)
+def product_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
+    """The loops of a `matmul`."""
     _require_product(call)
-    (a, b), (c,), names = call.inputs, call.outputs, Names(program)
+    (a, b), (c,) = call.inputs, call.outputs
     own = (len(a.shape) > 1) + (len(b.shape) > 1)
     batch = max(len(a.shape), len(b.shape), 2) - 2
     if not (a.shape and b.shape) or len(c.shape) != batch + own:
@@ -47,10 +23,10 @@ def expand_call(program: Program, tensor: str) -> Program:
     row, column = axes[batch:][: len(a.shape) > 1], axes[::-1][: len(b.shape) > 1]
     for place in range(1, batch + 1):
         sizes = [t.shape[-2 - place] for t in (a, b) if len(t.shape) >= 2 + place]
-        if not any(_are_equal(size, c.shape[batch - place], site.frames) for size in sizes):
+        if not any(_are_equal(size, c.shape[batch - place], frames) for size in sizes):
             raise Refused(f"neither {a} nor {b} provably has the leading axes of {c}")
     x, y = (
-        cast(t[*_indices(t.shape, axes[:batch], core, site.frames, str(t))], c.dtype)
+        cast(t[*_indices(t.shape, axes[:batch], core, frames, str(t))], c.dtype)
         for t, core in ((a, [*row, inner]), (b, [inner, *column]))
     )
     at = tuple(var for var, _ in axes)
@@ -58,17 +34,15 @@ def expand_call(program: Program, tensor: str) -> Program:
     nest: list[Stmt] = [Store(c, at, Const(0, c.dtype)), update]
     for var, size in reversed(axes):
         nest = [Map(var, 0, size, "serial", nest)]
-    return splice(program, site.path, nest)
+    return nest
+
+
+PRODUCTS = {"matmul": product_as_loops}
 
 
 def _require_product(call: Call) -> None:
-    if call.function != "matmul":
-        raise Refused(f"only matmul can be written as loops, and this is a call of {call.function}")
     if call.attrs or (len(call.inputs), len(call.outputs)) != (2, 1):
         raise Refused("only a matmul of two operands, with no keywords, can be written as loops")
-    for each in (*call.inputs, *call.outputs):
-        if not each.dtype.computable:
-            raise Refused(f"{each.name} has the type {each.dtype}, which only a call can use")
     dtype = np.result_type(*(each.dtype.numpy for each in call.inputs))
     if dtype != call.outputs[0].dtype.numpy:
         raise Refused(f"the product is {dtype}, which is not the type of {call.outputs[0]}")

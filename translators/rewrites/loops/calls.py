@@ -1,0 +1,46 @@
+"""Writing a library call out as loops."""
+
+from collections.abc import Callable, Mapping
+
+from loopfold.adt import Call, Program, Refused, Stmt
+from loopfold.translators.analyses.sites import Frames, find_call, splice
+from loopfold.translators.rewrites.editing.scopes import Names
+from loopfold.translators.rewrites.loops.products import PRODUCTS
+from loopfold.translators.rewrites.rewrite import primitive
+
+AS_LOOPS: Mapping[str, Callable[[Call, Frames, Names], list[Stmt]]] = {**PRODUCTS}
+"""For each function, what writes a call of it as statements, or refuses."""
+
+
+@primitive
+def expand_call(program: Program, tensor: str) -> Program:
+    """Put loops in place of the `matmul` call that makes a tensor.
+
+    Law: `C[..., i, j]` is the sum over `k` of `A[..., i, k] * B[..., k, j]`, where a vector has no
+    `i` or no `j` and the leading axes broadcast. As in BLAS, a float sum uses `fma` and may be
+    regrouped. The loops are named for the tensor: `C_0`, `C_1`, ... and `C_k`.
+
+    >>> p = lf.parse('''
+    ... def f(A: f32[N, K], X: f32[K], Y: Out[f32[N]]):
+    ...     call("matmul", [A, X], [Y])
+    ... ''').unwrap()
+    >>> print(lf.expand_call("Y")(p).unwrap())
+    def f(A: f32[N, K], X: f32[K], Y: Out[f32[N]]):
+        for Y_0 in range(N):
+            Y[Y_0] = 0.0
+            for Y_k in range(K):
+                Y[Y_0] = unordered(fma(A[Y_0, Y_k], X[Y_k], Y[Y_0]))
+
+    It refuses any other function, keywords, types that only a call can use, a result that is not
+    of NumPy's type for the product, and shapes that do not provably fit.
+    """
+    site = find_call(program, tensor)
+    call = site.statement
+    assert isinstance(call, Call)
+    if call.function not in AS_LOOPS:
+        known = ", ".join(AS_LOOPS)
+        raise Refused(f"this is a call of {call.function}; only these can be loops: {known}")
+    for each in (*call.inputs, *call.outputs):
+        if not each.dtype.computable:
+            raise Refused(f"{each.name} has the type {each.dtype}, which only a call can use")
+    return splice(program, site.path, AS_LOOPS[call.function](call, site.frames, Names(program)))
