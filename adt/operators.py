@@ -125,6 +125,7 @@ _ROWS = (
     Operator("and", np.logical_and, {(_BOOL, _BOOL): _BOOL}, "and", lazy=True),
     Operator("or", np.logical_or, {(_BOOL, _BOOL): _BOOL}, "or", lazy=True),
     Operator("erf", scalar_functions.erf, {(f,): f for f in _FLOATS}),
+    Operator("erfc", scalar_functions.erfc, {(f,): f for f in _FLOATS}),
     Operator("fma", scalar_functions.fma, {(f, f, f): f for f in _FLOATS}),
     Operator("ordered", scalar_functions.ordered, {(f,): f for f in _FLOATS}),
     Operator("unordered", scalar_functions.unordered, {(f,): f for f in _FLOATS}),

@@ -11,8 +11,16 @@ import numpy as np
 
 def erf(x: Any) -> Any:
     """The error function."""
-    x = np.asarray(x)
-    return np.vectorize(math.erf, otypes=[np.float64])(x).astype(x.dtype)[()]
+    return _on_each(math.erf, np.asarray(x))
+
+
+def erfc(x: Any) -> Any:
+    """1 - erf(x), with all its digits where it is small."""
+    return _on_each(math.erfc, np.asarray(x))
+
+
+def _on_each(function: Callable[[float], float], x: Any) -> Any:
+    return np.vectorize(function, otypes=[np.float64])(x).astype(x.dtype)[()]
 
 
 def ordered(x: Any) -> Any:

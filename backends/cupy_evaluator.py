@@ -100,6 +100,10 @@ def _shift(name: str, cupy: Any, a: Any, count: Any) -> Any:
     return cupy.where(fits, getattr(cupy, name)(a, count * fits), emptied)
 
 
+def _from_cuda(name: str, cupy: Any, x: Any) -> Any:
+    return cupy.ElementwiseKernel("T x", "T y", f"y = {name}(x)", f"loopfold_{name}")(x)
+
+
 _MENDED: dict[str, Callable[..., Any]] = {
     "fmod": _fmod,
     "remainder": _remainder,
@@ -108,7 +112,8 @@ _MENDED: dict[str, Callable[..., Any]] = {
     "right_shift": partial(_shift, "right_shift"),
     "to_bits": lambda cupy, x: x.view(f"i{x.itemsize}"),
     "from_bits": lambda cupy, x: x.view(f"f{x.itemsize}"),
-    "erf": lambda cupy, x: cupy.ElementwiseKernel("T x", "T y", "y = erf(x)", "loopfold_erf")(x),
+    "erf": partial(_from_cuda, "erf"),
+    "erfc": partial(_from_cuda, "erfc"),
     "fma": lambda cupy, *abc: cupy.ElementwiseKernel(
         "T a, T b, T c", "T y", "y = fma(a, b, c)", "loopfold_fma"
     )(*abc),

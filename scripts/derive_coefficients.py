@@ -47,6 +47,10 @@ def log_ratio(s: mpf) -> mpf:
     return mp.log((1 + s) / (1 - s))
 
 
+def gaussian_tail(x: mpf) -> mpf:
+    return mp.exp(-x * x) / (1 + 2 * x)
+
+
 # Each interval is a little wider than the reduced argument's, whose ends are rounded.
 FITS = (
     series("EXP", "exp(x) = 1 + x P(x)", (5, 11), (-0.3467, 0.3467), mp.exp, lambda x: 1, 1, 1),
@@ -72,6 +76,10 @@ FITS = (
     Fit(
         "ERF_TAIL", "erf(x) = 1 - exp(-x^2) P((x - 1) / (x + 2))", (5, 12), (1, 6),
         mp.erf, lambda x: 1, lambda x: -mp.exp(-x * x), lambda x: (x - 1) / (x + 2),
+    ),
+    Fit(
+        "ERFC", "erfc(x) = exp(-x^2) (1 + P((x - 3) / (x + 3))) / (1 + 2 x)", (11, 21), (0.5, 28),
+        mp.erfc, gaussian_tail, gaussian_tail, lambda x: (x - 3) / (x + 3),
     ),
 )  # fmt: skip
 

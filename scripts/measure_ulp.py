@@ -17,6 +17,7 @@ from loopfold.translators.lowering.elementary import EXPANDED
 
 Operands = Sequence[np.ndarray]
 BINARY = ("arctan2", "hypot", "power")
+NOT_IN_NUMPY = ("erf", "erfc")  # Their f64 reference is mpmath, which is slow.
 BATCH = 2**16
 
 
@@ -24,12 +25,13 @@ BATCH = 2**16
 def reference(name: str, operands: Operands) -> np.ndarray:
     """The function in a wider type: f64 for f32, and long double for f64."""
     single = operands[0].dtype == np.float32
-    if name != "erf":
+    if name not in NOT_IN_NUMPY:
         return getattr(np, name)(*(x.astype("d" if single else "g") for x in operands))
+    rounded, exact = getattr(math, name), getattr(mpmath, name)
     if single:
-        return np.array(list(map(math.erf, operands[0].tolist())))
+        return np.array(list(map(rounded, operands[0].tolist())))
     with mpmath.workprec(80):
-        values = (str(mpmath.erf(x) if 0 < abs(x) < 9 else math.erf(x)) for x in operands[0])
+        values = (str(exact(x) if 0 < abs(x) < 28 else rounded(x)) for x in operands[0])
         return np.array([np.longdouble(value) for value in values])
 
 
@@ -66,7 +68,7 @@ def samples(name: str, dtype: type[np.floating], count: int, seed: int = 0) -> O
     kinds = [
         np.frombuffer(rng.bytes(count * info.bits // 8), dtype),
         rng.uniform(-1, 1, count),
-        rng.uniform(-8, 8, count),
+        rng.uniform(-8, 8, count) * (3.5 if name == "erfc" else 1),
         rng.uniform(-1.1, 1.1, count) * info.maxexp,
         octaves(-30, 40),
         octaves(info.minexp - info.nmant, info.minexp + 2),
@@ -132,7 +134,7 @@ def main() -> None:
     options = parser.parse_args()
     print("| Function | f32 | at | f64 | at |\n|---|---|---|---|---|")
     for name in options.functions:
-        count = 100 if name == "erf" else 10_000  # Its f64 reference is mpmath, which is slow.
+        count = 100 if name in NOT_IN_NUMPY else 10_000
         singles = (samples(name, np.float32, count, seed) for seed in range(options.batches))
         doubles = (samples(name, np.float64, count, seed) for seed in range(options.batches))
         if name not in BINARY:

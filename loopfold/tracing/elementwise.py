@@ -13,6 +13,7 @@ from loopfold.tracing.formulas import FORMULAS, Formula, loop_types, op
 from loopfold.tracing.operations import Element
 from loopfold.tracing.recording import Recording, check_computable, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d, traces
+from loopfold.tracing.scipy_formulas import scipy_formula
 from loopfold.tracing.sizes import ONE, Shape
 from loopfold.tracing.symbolic_numbers import (
     Number,
@@ -172,7 +173,8 @@ def _contents(operand: Any) -> Hashable:
 
 
 def _ufunc_formula(ufunc: np.ufunc, dtype: Any, casting: Any) -> Formula:
-    plain: Formula = FORMULAS.get(ufunc, lambda *operands: apply_ufunc(ufunc, operands))
+    known = FORMULAS.get(ufunc) or scipy_formula(ufunc)
+    plain: Formula = known or (lambda *operands: apply_ufunc(ufunc, operands))
     if dtype is None:
         return plain
 

@@ -129,7 +129,7 @@ def _bit_count(x: Expr) -> Expr:
     return cast(op("right_shift", bits * int("01" * 8, 16), 56), DType.U8)
 
 
-def _in_own_loop(ufunc: np.ufunc, formula: Formula, kinds: str = "f") -> Formula:
+def in_own_loop(ufunc: np.ufunc, formula: Formula, kinds: str = "f") -> Formula:
     """A formula over operands that have the type of the ufunc's own loop."""
 
     def typed(*operands: Any) -> Expr:
@@ -154,6 +154,6 @@ _ON_FLOATS: dict[np.ufunc, Formula] = {
 FORMULAS: dict[np.ufunc, Formula] = {
     np.power: _power,
     np.ldexp: _ldexp,
-    np.bitwise_count: _in_own_loop(np.bitwise_count, _bit_count, "iu"),
-    **{ufunc: _in_own_loop(ufunc, formula) for ufunc, formula in _ON_FLOATS.items()},
+    np.bitwise_count: in_own_loop(np.bitwise_count, _bit_count, "iu"),
+    **{ufunc: in_own_loop(ufunc, formula) for ufunc, formula in _ON_FLOATS.items()},
 }

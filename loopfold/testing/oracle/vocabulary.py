@@ -74,6 +74,11 @@ def erf(x: Any) -> Any:
     return np.result_type(x).type(math.erf(x))
 
 
+def erfc(x: Any) -> Any:
+    """Its complement, likewise."""
+    return np.result_type(x).type(math.erfc(x))
+
+
 def to_bits(x: Any) -> Any:
     """A float's bits, as the signed integer of its width."""
     stored = np.asarray(x).tobytes()
@@ -122,7 +127,8 @@ TYPES = {"bool": ElementType(np.dtype(bool))} | {
 }
 FUNCTIONS: dict[str, Any] = {
     **{name: getattr(np, name) for name in _FROM_NUMPY.split()},
-    **{function.__name__: function for function in (where, ordered, erf, to_bits, from_bits, fma)},
+    **{function.__name__: function for function in (where, ordered, erf, erfc, fma)},
+    **{function.__name__: function for function in (to_bits, from_bits)},
     "unordered": ordered,
     "checked_range": checked_range,
     "checked_add": _exactly(int.__add__),

@@ -20,7 +20,7 @@ from loopfold.tracing.symbolic_numbers import expression, is_python_number, numb
 from loopfold.tracing.tracer import Tracer, view_of
 
 _REAL = {
-    **{name: name for name in "sqrt cbrt exp exp2 expm1 log2 log10 log1p erf".split()},  # noqa: SIM905
+    **{name: name for name in "sqrt cbrt exp exp2 expm1 log2 log10 log1p erf erfc".split()},  # noqa: SIM905
     **{name: name for name in "sin cos tan sinh cosh tanh hypot fmod".split()},  # noqa: SIM905
     **{f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()},  # noqa: SIM905
     "pow": "power",

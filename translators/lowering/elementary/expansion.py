@@ -8,6 +8,7 @@ from loopfold.adt.tree import T
 from loopfold.translators.lowering.elementary.exponential import (
     cosh,
     erf,
+    erfc,
     exp,
     exp2,
     expm1,
@@ -38,7 +39,7 @@ from loopfold.translators.strategies import bottom_up, choice, rule
 from loopfold.translators.strategies.rules import Rule
 
 _FUNCTIONS: tuple[Callable[..., Term], ...] = (
-    *(exp, exp2, expm1, log, log2, log10, log1p, power, hypot, cbrt, erf),
+    *(exp, exp2, expm1, log, log2, log10, log1p, power, hypot, cbrt, erf, erfc),
     *(sin, cos, tan, arcsin, arccos, arctan, arctan2),
     *(sinh, cosh, tanh, arcsinh, arccosh, arctanh),
 )

@@ -5,6 +5,7 @@ import math
 from loopfold.translators.lowering.elementary.coefficients import (
     ERF,
     ERF_TAIL,
+    ERFC,
     EXP,
     EXP2,
     EXPM1,
@@ -101,6 +102,17 @@ def erf(x: Term) -> Term:
     r, exponent = _reduce(-square, x.bias)  # This e^(-x^2) is never subnormal.
     decay = fma(polynomial(r, EXP), r, 1) * from_bits(exponent << x.fraction_bits)
     return copysign(where(size < 1, series, fma(-decay, factor, 1)), x)
+
+
+def erfc(x: Term) -> Term:
+    """e^(-x^2) / (1 + 2 x) times a factor near 1, reflected for a negative x. Near 0, 1 - erf."""
+    size = at_most(abs(x), 28)  # erfc(28) rounds to 0.
+    square = size * size
+    decay = precise_exp(-square, fma(-size, size, square))
+    excess = polynomial((size - 3) / (size + 3), ERFC)
+    tail = fma(decay, excess, decay) / fma(size, 2, 1)
+    central = fma(-x, polynomial(square, ERF), 1 - x)
+    return where(size < 0.5, central, where(x < 0, 2 - tail, tail))
 
 
 def _reduce(x: Term, offset: int) -> tuple[Term, Term]:

@@ -20,7 +20,7 @@ void emulated_shuffle(unsigned mask, void* value, int bytes, int source, int wid
 UNARY(sqrt) UNARY(cbrt) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10)
 UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh)
 UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(floor) UNARY(ceil)
-UNARY(trunc) UNARY(rint) UNARY(fabs) UNARY(erf)
+UNARY(trunc) UNARY(rint) UNARY(fabs) UNARY(erf) UNARY(erfc)
 BINARY(hypot) BINARY(atan2) BINARY(pow) BINARY(fmod) BINARY(copysign)
 double fma(double, double, double);
 float fmaf(float, float, float);

@@ -143,9 +143,7 @@ def take(a, indices, axis=None):
 
 
 def elementwise_kernel(inputs, outputs, operation, name):
-    return _OnDevice(
-        {"y = erf(x)": scalar_functions.erf, "y = fma(a, b, c)": scalar_functions.fma}[operation]
-    )
+    return _OnDevice(getattr(scalar_functions, operation.removeprefix("y = ").partition("(")[0]))
 
 
 class Event:

@@ -9,7 +9,7 @@ from loopfold.adt.dtypes import from_numpy
 from loopfold.adt.operators import OPERATORS
 from loopfold.adt.tree import fold, postorder
 from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
-from scripts.measure_ulp import compiled, reference, samples, ulp_errors
+from scripts.measure_ulp import NOT_IN_NUMPY, compiled, reference, samples, ulp_errors
 
 every_function = pytest.mark.parametrize("name", sorted(EXPANDED))
 CONSTANT_EXPONENTS = [0, 1, 2, 3, 4, 5, -1, -2, -3, 0.5, -0.5, 1.5, 2.5, math.inf, math.nan]
@@ -70,7 +70,7 @@ def assert_same_special_results(actual, exact):
 
 @every_function
 def test_within_four_ulp(name, dtype):
-    operands = samples(name, dtype, 200 if name == "erf" else 1000)
+    operands = samples(name, dtype, 200 if name in NOT_IN_NUMPY else 1000)
     assert_within_bound(expanded(name, *operands), reference(name, operands), operands)
 
 
@@ -85,7 +85,7 @@ def test_special_values(name, dtype):
 @every_function
 def test_compiled_vectors(name, dtype):
     function = compiled(name, from_numpy(np.dtype(dtype)))
-    operands = samples(name, dtype, 101 if name == "erf" else 3001, seed=1)
+    operands = samples(name, dtype, 101 if name in NOT_IN_NUMPY else 3001, seed=1)
     # Shuffled, so that huge and ordinary angles share a vector.
     order = np.random.default_rng(0).permutation(operands[0].size)
     operands = [x[order] for x in operands]
@@ -123,7 +123,7 @@ def test_constant_exponents(exponent, dtype):
 @pytest.mark.parametrize(
     ("name", "x", "expected"),
     [
-        *((name, 0, 1) for name in ("exp", "exp2", "cos", "cosh")),
+        *((name, 0, 1) for name in ("exp", "exp2", "cos", "cosh", "erfc")),
         *((name, math.inf, 1) for name in ("tanh", "erf")),
         ("tanh", -20, -1),
         ("expm1", -math.inf, -1),
