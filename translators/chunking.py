@@ -32,9 +32,10 @@ from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.sites import Site, inside, top_level, walk, with_inner
 from loopfold.translators.analyses.variables import substitute
 from loopfold.translators.rewrites.editing.scopes import Names
+from loopfold.translators.rewrites.loops.scans import SCANS
 
 Axis = tuple[Tensor, int]
-_ALONG_ONE_AXIS = ("sort", "argsort", "cumsum", "cumprod")
+_ALONG_ONE_AXIS = ("sort", "argsort", *SCANS)
 
 
 class Dimensions:

@@ -18,6 +18,8 @@ from loopfold.translators.analyses.sites import Loop, Site, is_while, top_level,
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.products import is_better_as_loops
+from loopfold.translators.tactics.scans import is_scan
+from loopfold.translators.tactics.solving import is_small_system
 
 _LARGE = 2**16
 _PASSES_A_MOVE = 3
@@ -50,14 +52,14 @@ def shortcut_for(traced: Traced) -> Shortcut | None:
     """The way round the kernel, if there is nothing in a trace to fuse."""
     program, estimates = traced.program, Estimates(size_hints(traced))
     sites = [s for s in walk(*top_level(program)) if isinstance(s.statement, Store | Call)]
-    products = [site for site in sites if is_better_as_loops(program, site, estimates)]
+    expanded = [site for site in sites if _will_be_loops(program, site, estimates)]
     if traced.loops:
-        gain = sum(_gain(site, site in products, traced.loops, estimates) for site in sites)
+        gain = sum(_gain(site, site in expanded, traced.loops, estimates) for site in sites)
         return Shortcut("its loops are mostly library calls", TRUE) if gain < 0 else None
     now = Estimates(traced.sizes)
-    if sum(_gain(site, site in products, (), now) for site in sites) < -_CLEAR_LOSS:
+    if sum(_gain(site, site in expanded, (), now) for site in sites) < -_CLEAR_LOSS:
         return Shortcut("it is mostly library calls", TRUE)
-    if products or (reason := _reason(program)) is None:
+    if expanded or (reason := _reason(program)) is None:
         return None
     sizes = dict.fromkeys(product(param.tensor.shape) for param in program.params)
     largest = reduce(maximum, sizes or [ZERO])
@@ -69,7 +71,7 @@ def is_worth_a_call(traced: Traced, margin: int) -> bool:
     program, estimates = traced.program, Estimates({n: abs(x) for n, x in traced.sizes.items()})
     sites = [s for s in walk(*top_level(program)) if isinstance(s.statement, Store | Call)]
     gains = [
-        _gain(site, is_better_as_loops(program, site, estimates), traced.loops, estimates)
+        _gain(site, _will_be_loops(program, site, estimates), traced.loops, estimates)
         for site in sites
     ]
     # Outside a loop, one pass through memory is left when all have been fused.
@@ -78,6 +80,11 @@ def is_worth_a_call(traced: Traced, margin: int) -> bool:
         len(program.params) + len(traced.sizes)
     )
     return gain - margin > _ENTRY + checks + _A_STATEMENT * len(sites)
+
+
+def _will_be_loops(program: Program, site: Site, estimates: Estimates) -> bool:
+    is_product = is_better_as_loops(program, site, estimates)
+    return is_product or is_scan(site) or is_small_system(site, estimates)
 
 
 def _gain(site: Site, is_expanded: bool, loops: Container[Var], estimates: Estimates) -> int:

@@ -15,7 +15,6 @@ from loopfold.tracing import (
     masks,
     rearranging,
     reshaping_and_joining,
-    scans,
     statistics,
 )
 from loopfold.tracing.array_indexing import update_at
@@ -26,6 +25,7 @@ from loopfold.tracing.operations import LibraryCall
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
+from loopfold.tracing.scans import accumulate_ufunc
 from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 from loopfold.translators.promotion import apply_ufunc
@@ -36,7 +36,6 @@ __all__ = [
     "counting",
     "library_calls",
     "reshaping_and_joining",
-    "scans",
     "statistics",
 ]
 
@@ -129,8 +128,9 @@ def trace_ufunc(
         return _elementwise(ufunc, recording, *args, out=outs[0], **options)
     fused = RULES.get(ufunc)
     if method != "__call__":
-        fusable = method == "reduce" and not _holds_other_type(args)
-        fused = (lambda r, *a, **k: reduce_ufunc(r, ufunc, *a, **k)) if fusable else None
+        rule = {"reduce": reduce_ufunc, "accumulate": accumulate_ufunc}.get(method)
+        rule = None if _holds_other_type(args) else rule
+        fused = rule and (lambda r, *a, **k: rule(r, ufunc, *a, **k))
     name = f"{name_of(ufunc)}.{method}".removesuffix(".__call__")
     result = _first_of(fused, partial(by_example, name), recording, *args, **options)
     return result if all(out is None for out in outs) else _into(recording, outs[0], result)

@@ -31,6 +31,8 @@ from loopfold.translators.tactics.short_reductions import (
     reduce_down_short_rows,
     vectorize_across_reductions,
 )
+from loopfold.translators.tactics.scans import expand_scans, interleave_scans
+from loopfold.translators.tactics.solving import expand_solvers
 from loopfold.translators.tactics.staging import stage_outputs
 from loopfold.translators.tactics.steps import Tactic, step
 from loopfold.translators.tactics.summation import block_long_sums, keep_sums_accurate
@@ -66,6 +68,7 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         drop_unused,
         expand_products,
         *_FUSION,
+        expand_scans,
         alternate_buffers,
         tile_stencils,
         localise_buffers,
@@ -73,11 +76,13 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         split_reshaped_loops,
         stage_outputs,
         read_rows_together,
+        interleave_scans,
         tile_transposes,
         tile_wide_reductions,
         vectorize_across_reductions,
         vectorize_outer_loops,
         block_long_sums,
+        expand_solvers,
         clear_guards,
         use_threads,
         clear_guards,

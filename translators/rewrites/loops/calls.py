@@ -6,9 +6,11 @@ from loopfold.adt import Call, Program, Refused, Stmt
 from loopfold.translators.analyses.sites import Frames, find_call, splice
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.loops.products import PRODUCTS
+from loopfold.translators.rewrites.loops.scans import SCANS, scan_as_loops
+from loopfold.translators.rewrites.loops.solving import SOLVERS, solver_as_loops
 from loopfold.translators.rewrites.rewrite import primitive
 
-AS_LOOPS: Mapping[str, Callable[[Call, Frames, Names], list[Stmt]]] = {**PRODUCTS}
+AS_LOOPS: Mapping[str, Callable[[Call, Frames, Names], list[Stmt]]] = {**PRODUCTS, **dict.fromkeys(SCANS, scan_as_loops), **dict.fromkeys(SOLVERS, solver_as_loops)}
 """For each function, what writes a call of it as statements, or refuses."""
 
 

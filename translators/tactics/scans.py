@@ -1,0 +1,122 @@
+"""Computing running sums and the like in the kernel, beside the work that comes before and after."""
+
+from loopfold.adt import Call, Map, Program, Store, Tensor
+from loopfold.adt.nesting import own_expressions
+from loopfold.translators.analyses.accesses import accesses, reads, writes
+from loopfold.translators.analyses.lifetimes import lifetime
+from loopfold.translators.analyses.reductions import as_ordered_reduction, as_reduction
+from loopfold.translators.analyses.sites import Site, siblings, site_at, walk
+from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.lowering.work import cost
+from loopfold.translators.rewrites import (
+    compute_inline,
+    expand_call,
+    merge_loops,
+    partition,
+    reorder,
+    split,
+)
+from loopfold.translators.rewrites.loops.scans import SCANS
+from loopfold.translators.strategies import attempt, choice, seq
+from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
+from loopfold.translators.tactics.estimates import Estimates
+from loopfold.translators.tactics.fusion import CACHE_BYTES, fuse_neighbours, is_cheaper_inlined
+from loopfold.translators.tactics.steps import (
+    and_if_changed,
+    at_each,
+    inner_loops,
+    is_free,
+    reduced,
+    step,
+)
+
+IDLE = 6  # The additions that fit in the wait for the last running value.
+WIDE = 4096  # Bytes of running values side by side that are enough for both vectors and threads.
+ROWS, LONG_ROW = 4, 32
+
+
+def is_scan(site: Site) -> bool:
+    """Whether this is a call that `expand_scans` takes."""
+    call = site.statement
+    return isinstance(call, Call) and call.function in SCANS and call.outputs[0].dtype.kind != "c"
+
+
+def expand_scans(estimates: Estimates) -> Strategy:
+    """Write each scan as loops, and fuse it with its neighbours.
+
+    These have been fused among themselves already. Costly ones stay out of a loop that has no
+    vectors or no threads, and share only the loops around it.
+    """
+    fused = fuse_neighbours(estimates)
+    joined = and_if_changed(_join_neighbours(estimates), fused)
+    return and_if_changed(_expand(estimates), seq(fused, joined))
+
+
+@at_each(Call)
+def _expand(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
+    return step(expand_call, site) if is_scan(site) else None
+
+
+@at_each(Map)
+def _join_neighbours(program: Program, scan: Site, estimates: Estimates) -> Strategy | None:
+    if not (running := _running_values(scan)):
+        return None
+    state = [estimates.nbytes(tensor, scan.frames) for tensor in running]
+    is_wide = min(state) >= WIDE
+    is_long = estimates.extent(scan) * min(state) > CACHE_BYTES // 8
+    options = []
+    for operand in sorted(reads(scan.statement) - writes(scan.statement), key=str):
+        life = lifetime(program, operand, scan.path)
+        if is_cheaper_inlined(life, estimates) and (is_wide or _is_cheap(life.writes[0].site)):
+            options.append(step(compute_inline, life.alloc))
+    for later in (site for site in siblings(program, scan) if site.path > scan.path):
+        results = reads(later.statement) & writes(scan.statement)
+        if not (results and isinstance(later.statement, Map) and later.loop.stop is scan.loop.stop):
+            continue
+        if (is_wide or (is_long and _is_cheap(later))) and not reduced(later):
+            options.append(step(merge_loops, scan, later))
+    return choice(*options) if options else None
+
+
+def _is_cheap(site: Site) -> bool:
+    return cost(*(s.store.value for s in walk(site) if isinstance(s.statement, Store))) <= IDLE
+
+
+def _running_values(site: Site) -> set[Tensor]:
+    """What a loop accumulates into, and looks at as it goes."""
+    found, uses = set[Tensor](), [use for use in accesses(site) if use.home is None]
+    for use in (use for use in uses if use.writes):
+        store = use.site.statement
+        stays = all(site.loop.var not in free_variables(index) for index in use.indices or ())
+        if stays and (as_reduction(store) or as_ordered_reduction(store)):
+            others = [other for other in uses if other.tensor is use.tensor and other.site != use.site]
+            if others and not any(other.writes for other in others):
+                found.add(use.tensor)
+    return found
+
+
+def _waits(loop: Site, estimates: Estimates) -> bool:
+    """Whether this is an innermost scan along a long row."""
+    if any(inner_loops(loop)) or estimates.extent(loop) < LONG_ROW or not _running_values(loop):
+        return False
+    return all(estimates.stride(use, loop) <= 1 for use in accesses(loop))
+
+
+@at_each(Map)
+def interleave_scans(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
+    """Scan a few rows in turn, an element of each, so that none waits for its last addition."""
+    scans = [loop for loop in inner_loops(site) if _waits(loop, estimates)]
+    if site.loop.kind != "serial" or not scans or estimates.extent(site) < 4 * ROWS:
+        return None
+    if any(site.loop.var in free_variables(e) for s in scans for e in own_expressions(s.loop)):
+        return None
+
+    def moved_inward(program: Program) -> Outcome:
+        for rows in inner_loops(site_at(program, site.path)):
+            for loop in inner_loops(rows):
+                if _waits(loop, estimates):
+                    return step(reorder, loop, rows)(program)
+        return NO_MATCH
+
+    cut = step(split, site, ROWS), attempt(step(partition, site))
+    return seq(*cut, *[moved_inward] * len(scans)) if is_free(site) else None
