@@ -8,7 +8,7 @@ import numpy as np
 
 import loopfold as lf
 from loopfold.adt import Call
-from loopfold.tracing import known_functions, library_calls, scans, tracer
+from loopfold.tracing import known_functions, library_calls, tracer
 from loopfold.tracing.rules import RULES
 from loopfold.tracing.trial_runs import CALLED
 
@@ -45,8 +45,7 @@ def of_ufunc(ufunc):
 
 def of_function(function):
     rule = RULES.get(function)
-    of_calls = library_calls.__name__, scans.__name__
-    if rule is not None and getattr(rule, "func", rule).__module__ not in of_calls:
+    if rule is not None and getattr(rule, "func", rule).__module__ != library_calls.__name__:
         return "fused or called" if function in CALLED else "fused"
     if function in CALLED:
         return "called"

@@ -1,4 +1,4 @@
-"""Computing running sums and the like in the kernel, beside the work that comes before and after."""
+"""Computing running sums and the like in the kernel, beside the work around them."""
 
 from loopfold.adt import Call, Map, Program, Store, Tensor
 from loopfold.adt.nesting import own_expressions
@@ -89,7 +89,9 @@ def _running_values(site: Site) -> set[Tensor]:
         store = use.site.statement
         stays = all(site.loop.var not in free_variables(index) for index in use.indices or ())
         if stays and (as_reduction(store) or as_ordered_reduction(store)):
-            others = [other for other in uses if other.tensor is use.tensor and other.site != use.site]
+            others = [
+                other for other in uses if other.tensor is use.tensor and other.site != use.site
+            ]
             if others and not any(other.writes for other in others):
                 found.add(use.tensor)
     return found

@@ -27,11 +27,11 @@ from loopfold.translators.tactics.gpu import bind_nests, stage_stencils
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
 from loopfold.translators.tactics.outer_loops import move_steps_inward, vectorize_outer_loops
 from loopfold.translators.tactics.products import expand_products, read_rows_together
+from loopfold.translators.tactics.scans import expand_scans, interleave_scans
 from loopfold.translators.tactics.short_reductions import (
     reduce_down_short_rows,
     vectorize_across_reductions,
 )
-from loopfold.translators.tactics.scans import expand_scans, interleave_scans
 from loopfold.translators.tactics.solving import expand_solvers
 from loopfold.translators.tactics.staging import stage_outputs
 from loopfold.translators.tactics.steps import Tactic, step

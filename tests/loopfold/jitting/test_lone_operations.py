@@ -17,8 +17,8 @@ def test_large_calls_with_nothing_to_fuse_are_left_to_numpy(function):
 @pytest.mark.parametrize(
     ("function", "left"),
     [
-        (lambda x: np.cumsum(x) + 1, True),
-        (lambda x: np.cumsum(x) * 2 + 1, False),
+        (lambda x: np.sort(x) + 1, True),
+        (lambda x: np.sort(x) * 2 + 1, False),
         (lambda x: np.tanh(x @ x), False),
     ],
 )

@@ -10,17 +10,28 @@ from loopfold.translators.rewrites.loops.scans import SCANS, scan_as_loops
 from loopfold.translators.rewrites.loops.solving import SOLVERS, solver_as_loops
 from loopfold.translators.rewrites.rewrite import primitive
 
-AS_LOOPS: Mapping[str, Callable[[Call, Frames, Names], list[Stmt]]] = {**PRODUCTS, **dict.fromkeys(SCANS, scan_as_loops), **dict.fromkeys(SOLVERS, solver_as_loops)}
+AS_LOOPS: Mapping[str, Callable[[Call, Frames, Names], list[Stmt]]] = {
+    **PRODUCTS,
+    **dict.fromkeys(SCANS, scan_as_loops),
+    **dict.fromkeys(SOLVERS, solver_as_loops),
+}
 """For each function, what writes a call of it as statements, or refuses."""
 
 
 @primitive
 def expand_call(program: Program, tensor: str) -> Program:
-    """Put loops in place of the `matmul` call that makes a tensor.
+    """Put loops in place of the product, scan, `inv` or `solve` that makes a tensor.
 
     Law: `C[..., i, j]` is the sum over `k` of `A[..., i, k] * B[..., k, j]`, where a vector has no
     `i` or no `j` and the leading axes broadcast. As in BLAS, a float sum uses `fma` and may be
     regrouped. The loops are named for the tensor: `C_0`, `C_1`, ... and `C_k`.
+
+    A scan is `cumsum`, `cumprod` or the `accumulate` of an operator that can reduce. It keeps its
+    order and NumPy's bits, with its running values in `C_running`.
+
+    `linalg.inv` and `linalg.solve` become Gaussian elimination with partial pivoting, in `f64`. It
+    rounds differently from LAPACK, and is about as accurate. The call stays, under a guard, for a
+    matrix that is nearly singular or a solution that is not finite, so NumPy's error is raised.
 
     >>> p = lf.parse('''
     ... def f(A: f32[N, K], X: f32[K], Y: Out[f32[N]]):
@@ -34,7 +45,7 @@ def expand_call(program: Program, tensor: str) -> Program:
                 Y[Y_0] = unordered(fma(A[Y_0, Y_k], X[Y_k], Y[Y_0]))
 
     It refuses any other function, keywords, types that only a call can use, a result that is not
-    of NumPy's type for the product, and shapes that do not provably fit.
+    of NumPy's type for the function, and shapes that do not provably fit.
     """
     site = find_call(program, tensor)
     call = site.statement

@@ -59,7 +59,9 @@ def _scanned_axis(call: Call) -> int | None:
         raise Refused("only a scan of one operand, with no keywords but axis and dtype, has loops")
     (a,), (c,) = call.inputs, call.outputs
     try:
-        example = named_function(call.function)(np.ones([1] * len(a.shape), a.dtype.numpy), **keywords)
+        example = named_function(call.function)(
+            np.ones([1] * len(a.shape), a.dtype.numpy), **keywords
+        )
     except (TypeError, ValueError) as error:
         raise Refused(f"NumPy refuses this {call.function}: {error}") from None
     if example.dtype != c.dtype.numpy:

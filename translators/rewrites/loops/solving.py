@@ -83,7 +83,9 @@ def _require_plain(call: Call) -> None:
         raise Refused(f"only a {call.function} of its own operands, with no keywords, has loops")
     if len(call.inputs[0].shape) < 2 or not call.inputs[-1].shape:
         raise Refused(f"an operand of {call.function} has too few axes")
-    if any(t.dtype.kind == "c" or (t.dtype.kind, t.dtype.itemsize) == ("f", 2) for t in call.inputs):
+    if any(
+        t.dtype.kind == "c" or (t.dtype.kind, t.dtype.itemsize) == ("f", 2) for t in call.inputs
+    ):
         raise Refused(f"a {call.function} of complex numbers or of f16 stays a call")
     dtype = DType.F32 if all(t.dtype is DType.F32 for t in call.inputs) else DType.F64
     if call.outputs[0].dtype is not dtype:
@@ -148,7 +150,9 @@ def _size(number: Expr) -> Expr:
 
 
 def _above(*pair: Expr | float) -> Expr:
-    return OpCall("greater", tuple(Const(x, DType.F64) if isinstance(x, float) else x for x in pair))
+    return OpCall(
+        "greater", tuple(Const(x, DType.F64) if isinstance(x, float) else x for x in pair)
+    )
 
 
 def _ordered(number: Expr) -> Expr:
