@@ -43,7 +43,7 @@ def scan_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
     at, later = tuple(var for var, _ in loops), tuple(var for var, _ in loops[last:])
     running = Tensor(names.fresh(f"{c.name}_running"), c.dtype, a.shape[last:])
     total = OpCall(op, (running[later], cast(a[at], c.dtype)))
-    step = [
+    step: list[Stmt] = [
         Store(running, later, OpCall("ordered", (total,)) if c.dtype.kind == "f" else total),
         Store(c, (_flat(loops),) if axis is None else at, running[later]),
     ]

@@ -37,7 +37,8 @@ def solver_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
     _require_plain(call)
     (a, *given), (c,) = call.inputs, call.outputs
     n, is_vector = a.shape[-1], bool(given) and len(given[0].shape) == 1
-    core = (n,) if is_vector else (n, (given[0] if given else a).shape[-1])
+    width = Const(1) if is_vector else call.inputs[-1].shape[-1]
+    core = (n,) if is_vector else (n, width)
     leading = c.shape[: -len(core)]
     require_shape(c, (*leading, *core), frames)
     batch = [(names.var(f"{c.name}_{axis}"), size) for axis, size in enumerate(leading)]
@@ -54,9 +55,8 @@ def solver_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
         return cast(tensor[*(at for at, _ in pairs), *(row, column)[: len(own)]], DType.F64)
 
     for back, size in enumerate(reversed(leading), 3):
-        if not any(t.shape[-back:][:1] == (size,) for t in call.inputs if len(t.shape) >= back):
+        if not any(size in t.shape[-back : 1 - back] for t in call.inputs):
             raise Refused(f"no operand provably has the leading axes of {c}")
-    width = Const(1) if is_vector else core[1]
     left = Tensor(names.fresh(f"{c.name}_left"), DType.F64, (n, n))
     right = Tensor(names.fresh(f"{c.name}_right"), DType.F64, (n, width))
     doubt = Tensor(names.fresh(f"{c.name}_doubt"), DType.BOOL)
@@ -67,7 +67,7 @@ def solver_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
         Store(c, place, cast(solution, c.dtype)),
         _doubt_unless(doubt, OpCall("isfinite", (solution,))),
     ]
-    one_system = [
+    one_system: list[Stmt] = [
         *(Alloc(left), Alloc(right)),
         *nested([(row, n), (column, n)], [Store(left, (row, column), element(a, (n, n)))]),
         *nested([(row, n), (column, width)], [Store(right, (row, column), wanted)]),
