@@ -15,8 +15,9 @@ from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
 from loopfold.tracing.formulas import exponent_of, fraction_of, op
 from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.reductions import nan_as_worst, reduce_ufunc
+from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
+from loopfold.tracing.searching import nan_as_worst
 from loopfold.tracing.sizes import ONE, Shape
 from loopfold.tracing.symbolic_numbers import Number, pinned
 from loopfold.tracing.views import View

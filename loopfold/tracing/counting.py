@@ -14,7 +14,7 @@ from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES, as_view, traces
 from loopfold.tracing.sizes import ONE
 from loopfold.tracing.symbolic_numbers import is_python_number
-from loopfold.tracing.views import Indices, View
+from loopfold.tracing.views import UNKNOWN_LENGTH, Indices, Selection, View
 
 _MOST_BINS = 2**16
 
@@ -37,15 +37,10 @@ def _tally(
     return totals
 
 
-@traces(np.bincount)
-def _bincount(recording: Recording, x: Any, /, weights: Any = None, minlength: Any = 0) -> View:
+def _bins_for(recording: Recording, places: View, minlength: Any) -> Expr:
     """An item beyond `minlength` would lengthen the result, and leaves the call to NumPy."""
-    places, symbols, (count,) = (
-        as_view(recording, x),
-        recording.symbols,
-        as_shape(recording, [minlength]),
-    )
-    if not symbols.expect_at_least(count, 1):
+    (count,) = as_shape(recording, [minlength])
+    if not recording.symbols.expect_at_least(count, 1):
         raise Refused("the length of bincount's result depends on its values; give minlength=")
     if places.ndim != 1 or not np.can_cast(places.dtype.numpy, np.int64):
         raise Refused("bincount is traced only for a vector of integers")
@@ -55,6 +50,13 @@ def _bincount(recording: Recording, x: Any, /, weights: Any = None, minlength: A
         return op("logical_or", op("less", place, 0), op("greater_equal", place, count))
 
     recording.doubt(places.shape, [places], is_outside)
+    return count
+
+
+@traces(np.bincount)
+def _bincount(recording: Recording, x: Any, /, weights: Any = None, minlength: Any = 0) -> View:
+    places, symbols = as_view(recording, x), recording.symbols
+    count = _bins_for(recording, places, minlength)
     if weights is None:
         return _tally(recording, count, DType.I64, places, lambda _: ONE)
     terms, (length,) = as_view(recording, weights), places.shape
@@ -65,6 +67,22 @@ def _bincount(recording: Recording, x: Any, /, weights: Any = None, minlength: A
     return _tally(
         recording, count, DType.F64, places, lambda at: cast(terms.at(at), DType.F64), terms
     )
+
+
+def bincount_of_selection(
+    recording: Recording, x: Any, /, weights: Any = None, minlength: Any = 0
+) -> View:
+    """`bincount(x[mask], weights[mask])`. What is left out adds zero to the first bin."""
+    given = [x] if weights is None else [x, weights]
+    if not all(type(s) is Selection and s.chosen == x.chosen and s.view.ndim == 1 for s in given):
+        raise Refused(UNKNOWN_LENGTH)
+    places, *terms = (RULES[np.where](recording, x.mask, s.view, False) for s in given)
+    if not terms:
+        count = _bins_for(recording, places, minlength)
+        return _tally(recording, count, DType.I64, places, lambda at: cast(x.mask.at(at), DType.I64), x.mask)
+    some = RULES[np.any](recording, x.mask)
+    recording.doubt((), [some], lambda at: op("logical_not", some.at(at)))  # It gives integers.
+    return _bincount(recording, places, terms[0], minlength)
 
 
 @traces(np.histogram)

@@ -83,6 +83,8 @@ def trace_function(recording: Recording, function: Any, /, *args: Any, **options
             raise Refused(UNKNOWN_LENGTH)
         if rule is not None and function in masks.BY_ELEMENT and len(args) <= 3:
             return masks.by_element(rule, recording, *args, **options)
+        if function is np.bincount:
+            return counting.bincount_of_selection(recording, *args, **options)
         return masks.total(function, recording, *args, **options)
     if name is None:
         if rule is None:

@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, Refused, cast
 from loopfold.adt.index import product
-from loopfold.tracing.elementwise import call_ufunc, elementwise
+from loopfold.tracing.elementwise import elementwise
 from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import elementwise_order
 from loopfold.tracing.operations import Reduce
@@ -16,7 +16,7 @@ from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
 from loopfold.tracing.sizes import ONE
 from loopfold.tracing.symbolic_numbers import pinned
-from loopfold.tracing.views import Indices, View, flat_index
+from loopfold.tracing.views import Indices, View
 from loopfold.tracing.views import axis as own_axis
 
 _ON_BOOLEANS = {
@@ -133,53 +133,3 @@ RULES[np.nanprod] = partial(_skipping_nan, np.multiply)
 def term_count(view: View, axis: Any) -> Expr:
     """How many elements make each result."""
     return product(view.shape[a] for a in reduced_axes(view, axis))
-
-
-def _place_of(
-    ufunc: np.ufunc, recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False
-) -> View:
-    """The first place that holds the extreme value or a NaN."""
-    view = as_view(recording, a)
-    if axis is not None:
-        axis = normalize_axis_index(pinned(axis), view.ndim)
-    extreme = reduce_ufunc(recording, ufunc, view, axis, keepdims=True)
-
-    def candidate(at: Indices) -> Expr:
-        x, along = view.at(at), reduced_axes(view, axis)
-        place = flat_index(tuple(at[a] for a in along), tuple(view.shape[a] for a in along))
-        found = op("equal", x, extreme.at(at))
-        if view.dtype.kind == "f":
-            found = op("logical_or", found, op("isnan", x))
-        return op("where", found, place, term_count(view, axis))
-
-    places = recording.compute(DType.I64, view.shape, [view, extreme], candidate)
-    first = reduce_ufunc(recording, np.minimum, places, axis, keepdims=keepdims)
-    row_major = tuple(range(first.ndim))
-    return first if first.buffer.order == row_major else recording.copy(first, row_major)
-
-
-def nan_as_worst(recording: Recording, extreme: np.ufunc, view: View) -> View:
-    """With the infinity that loses to all else in place of each NaN."""
-    other, worst = (np.fmax, -np.inf) if extreme is np.maximum else (np.fmin, np.inf)
-    return call_ufunc(recording, other, view, worst)
-
-
-def _place_among_numbers(
-    ufunc: np.ufunc, recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False
-) -> View:
-    """`_place_of`, with the worst value for each NaN. A slice of nothing else is an error."""
-    view = as_view(recording, a)
-    if view.dtype.kind != "f":
-        return _place_of(ufunc, recording, view, axis, keepdims=keepdims)
-    numbers = nan_as_worst(recording, ufunc, view)
-    places = _place_of(ufunc, recording, numbers, axis, keepdims=keepdims)
-    blank = reduce_ufunc(recording, np.logical_and, call_ufunc(recording, np.isnan, view), axis)
-    any_blank = reduce_ufunc(recording, np.logical_or, blank, None)
-    probe = RULES[np.where](recording, any_blank, [np.nan], 0.0)
-    recording.check("nanargmax" if ufunc is np.maximum else "nanargmin", [probe], DType.I64, ())
-    return places
-
-
-RULES[np.nanargmax] = partial(_place_among_numbers, np.maximum)
-RULES[np.nanargmin] = partial(_place_among_numbers, np.minimum)
-RULES[np.argmax], RULES[np.argmin] = partial(_place_of, np.maximum), partial(_place_of, np.minimum)

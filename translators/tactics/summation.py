@@ -35,9 +35,9 @@ def _in_blocks(
 ) -> Strategy | None:
     """Add `length` terms at a time into partial sums, and those in turn where there are many."""
     reduction, store = as_reduction(site.statement), site.store
-    if reduction is None or reduction.op != "add" or store.tensor.dtype.kind != "f":
+    if reduction is None or reduction.op != "add" or store.tensor.dtype.kind not in "fc":
         return None
-    if store.tensor.dtype is DType.F64 and is_product(store):
+    if store.tensor.dtype in (DType.F64, DType.C128) and is_product(store):
         return None  # BLAS has no blocks either.
     loops = _summing_loops(program, site)
     # Accuracy must not hang on a hint, so each size is taken to be as large as it may be.

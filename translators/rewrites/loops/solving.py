@@ -63,18 +63,19 @@ def solver_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
     wanted = element(given[0], core) if given else cast(OpCall("equal", (row, column)), DType.F64)
     place = (*(var for var, _ in batch), *(row, column)[: len(core)])
     solution = right[row, column]
-    hand_over = [
+    hand_over: list[Stmt] = [
         Store(c, place, cast(solution, c.dtype)),
         _doubt_unless(doubt, OpCall("isfinite", (solution,))),
     ]
     one_system: list[Stmt] = [
-        *(Alloc(left), Alloc(right)),
+        Alloc(left),
+        Alloc(right),
         *nested([(row, n), (column, n)], [Store(left, (row, column), element(a, (n, n)))]),
         *nested([(row, n), (column, width)], [Store(right, (row, column), wanted)]),
         *_solved(left, right, doubt, (names.var(f"{c.name}_k"), row, column), names),
         *nested([(row, n), (column, width)], hand_over),
     ]
-    start = [Alloc(doubt), Store(doubt, (), index.FALSE)]
+    start: list[Stmt] = [Alloc(doubt), Store(doubt, (), index.FALSE)]
     return [*start, *nested(batch, one_system), If(doubt[()], [call])]
 
 
