@@ -55,6 +55,20 @@ def integer_mix(a, b):
     return np.max(((a * 31 + b) ^ (a >> 3)) % 1009, axis=-1)
 
 
+def softmax_down_columns(x):
+    e = np.exp(x - np.max(x, axis=0, keepdims=True))
+    return e / np.sum(e, axis=0, keepdims=True)
+
+
+def flat_argmax(x):
+    return np.argmax(x)
+
+
+def huber_loss(a, b):
+    d = np.abs(a - b)
+    return np.mean(np.where(d < 1, 0.5 * d * d, d - 0.5))
+
+
 def _normal(*shapes, dtype=np.float32, order="C"):
     """Arguments of these shapes, of which `scale` multiplies the leading size of the largest."""
 
@@ -73,11 +87,14 @@ OTHER_WORKLOADS = {
     "softmax, rows of 100": (softmax, _normal((40_000, 100))),
     "softmax, rows of a million": (softmax, _normal((4, 1_000_000))),
     "softmax, Fortran order": (softmax, _normal((4096, 1024), order="F")),
+    "softmax, down columns": (softmax_down_columns, _normal((4096, 1024))),
     "layer_norm, rows of 771": (layer_norm, _normal((5000, 771), (771,), (771,))),
     "standardise_columns": (standardise_columns, _normal((8000, 500))),
     "middle_axis_energy": (middle_axis_energy, _normal((64, 250, 250))),
     "channel_means": (channel_means, _normal((32, 40, 56, 56))),
     "squared_error": (squared_error, _normal((4_000_000,), (4_000_000,))),
+    "huber_loss": (huber_loss, _normal((4_000_000,), (4_000_000,))),
+    "flat_argmax": (flat_argmax, _normal((4096, 1024))),
     "unit_vectors, rows of 3": (unit_vectors, _normal((1_000_000, 3))),
     "laplacian_twice 3-D": (laplacian_twice, _normal((160, 160, 160))),
     "gaussian_density": (gaussian_density, _normal((10_000,), (500,))),

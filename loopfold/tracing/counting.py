@@ -79,7 +79,9 @@ def bincount_of_selection(
     places, *terms = (RULES[np.where](recording, x.mask, s.view, False) for s in given)
     if not terms:
         count = _bins_for(recording, places, minlength)
-        return _tally(recording, count, DType.I64, places, lambda at: cast(x.mask.at(at), DType.I64), x.mask)
+        return _tally(
+            recording, count, DType.I64, places, lambda at: cast(x.mask.at(at), DType.I64), x.mask
+        )
     some = RULES[np.any](recording, x.mask)
     recording.doubt((), [some], lambda at: op("logical_not", some.at(at)))  # It gives integers.
     return _bincount(recording, places, terms[0], minlength)

@@ -47,7 +47,9 @@ def _place_of(
     row_major = tuple(range(first.ndim))
     if (dtype, first.buffer.order) == (DType.I64, row_major):
         return first
-    wide = recording.compute(DType.I64, first.shape, [first], lambda at: cast(first.at(at), DType.I64), row_major)
+    wide = recording.compute(
+        DType.I64, first.shape, [first], lambda at: cast(first.at(at), DType.I64), row_major
+    )
     return scalar_if_0d(wide)
 
 
@@ -85,7 +87,9 @@ def _by_blocks(ufunc: np.ufunc, recording: Recording, view: View, rows: int) -> 
         return view.at((index.add(first_row(), at[0]), *at[1:]))
 
     winner = recording.compute(view.dtype, blocks.shape[1:], [view, best], element)
-    within = _place_of(ufunc, recording, RULES[np.squeeze](recording, winner, 0) if rows == 1 else winner)
+    within = _place_of(
+        ufunc, recording, RULES[np.squeeze](recording, winner, 0) if rows == 1 else winner
+    )
     place = recording.compute(
         DType.I64, (), [best, within], lambda _: first_row() * index.product(rest) + within.at(())
     )
