@@ -20,7 +20,13 @@ _UFUNCS = {op.function.__name__ for op in OPERATORS.values() if isinstance(op.fu
 def compile_program(program: Program) -> Kernel:
     """A kernel that evaluates a verified program on CuPy arrays. Only a call needs CuPy."""
     built = cache(lambda: evaluator.compile_program(program, _Namespace(), _FOR_A_GPU).unchecked)
-    return Kernel(program, str(program), lambda *arguments: built()(*arguments), on_device=True)
+    return Kernel(
+        program,
+        str(program),
+        lambda *arguments: built()(*arguments),
+        on_device=True,
+        backend="cupy",
+    )
 
 
 class _Namespace:

@@ -1,9 +1,11 @@
 """A program made ready to run."""
 
 from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from loopfold.adt import Program
+from loopfold.adt import Program, Refused
 from loopfold.backends.binder import Binder
 
 Unchecked = Callable[[Sequence[Any], Sequence[int]], None]
@@ -13,14 +15,23 @@ class Kernel:
     """A built program. Called with one array a parameter, it writes its outputs in place.
 
     Wrong arguments raise Refused before anything runs. An index that leaves its tensor while the
-    program runs raises IndexError, and the outputs may then be partly written.
+    program runs raises IndexError, and the outputs may then be partly written. A kernel pickles as
+    its program and its backend, and is built again for the machine that loads it.
     """
 
     def __init__(
-        self, program: Program, source: str, unchecked: Unchecked, *, on_device: bool = False
+        self,
+        program: Program,
+        source: str,
+        unchecked: Unchecked,
+        *,
+        on_device: bool = False,
+        backend: str | None = None,
     ) -> None:
         self._bind = Binder(program, on_device=on_device)
         self.program = program
+        self.backend = backend
+        """The name of the backend that built it."""
         self.on_device = on_device
         """Whether it takes CuPy arrays."""
         self.source = source
@@ -33,6 +44,29 @@ class Kernel:
     def __call__(self, /, *arrays: Any, **sizes: int) -> None:
         """Check the arguments and run. A size that they do not settle is given by name."""
         self.unchecked(*self._bind(arrays, sizes))
+
+    def export(
+        self, folder: str | PathLike[str], *, name: str | None = None, cpu: str | None = None
+    ) -> tuple[Path, Path]:
+        """Write NAME.o and NAME.h, which a C program links with no Python, and give their paths.
+
+        The name is the program's and the processor is this one, unless others are given. A kernel
+        of another backend than "llvm", or with a library call, raises Refused.
+        """
+        if self.backend != "llvm":
+            raise Refused(
+                f'only a kernel that is built for "llvm" exports, not for "{self.backend}"'
+            )
+        from loopfold.backends.llvm.export import export  # It imports this module.
+
+        return export(self.program, Path(folder), self.program.name if name is None else name, cpu)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from loopfold.backends.running import kernel_for  # So does this.
+
+        if self.backend is None:
+            raise TypeError(f"{self!r} does not pickle, since no backend built it")
+        return kernel_for, (self.program, self.backend)
 
     def __repr__(self) -> str:
         names = ", ".join(param.tensor.name for param in self.program.params)

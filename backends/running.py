@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -24,12 +25,23 @@ BACKENDS = {
     "cupy": "loopfold.backends.cupy_evaluator",
     "cuda": "loopfold.backends.cuda",
 }
+_KERNELS_KEPT = 32
 
 
 @refusing
 def build(program: Program, backend: str) -> Kernel:
     """Verify a program and make it a kernel, which writes its outputs in place."""
     return _compiler(program, backend)(program)
+
+
+def kernel_for(program: Program, backend: str) -> Kernel:
+    """`build`, once for the many calls or pickles that bring the same program."""
+    return _built(program, tuple(map(str, program.history)), backend)
+
+
+@lru_cache(maxsize=_KERNELS_KEPT)
+def _built(program: Program, steps: tuple[str, ...], backend: str) -> Kernel:
+    return accepted(build(program, backend))
 
 
 def _compiler(program: Program, backend: str) -> Callable[[Program], Kernel]:

@@ -11,4 +11,5 @@ def compile_program(program: Program) -> Kernel:
     """The kernels of a verified program. They are compiled for a device when first called."""
     plan = lower_for_gpu(program)
     source, signatures = generate(plan)
-    return Kernel(program, source, Launcher(program, plan, source, signatures), on_device=True)
+    launcher = Launcher(program, plan, source, signatures)
+    return Kernel(program, source, launcher, on_device=True, backend="cuda")

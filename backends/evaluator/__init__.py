@@ -33,4 +33,4 @@ def compile_program(program: Program, xp: Any = np, limits: Limits = _FOR_A_CPU)
             }
             run_block(block, Lanes(Machine(xp, limits, tensors), variables))
 
-    return Kernel(program, str(program), unchecked)
+    return Kernel(program, str(program), unchecked, backend="numpy")

@@ -60,7 +60,7 @@ def linked(program: Program, code: MachineCode) -> Kernel:
         fail=partial(_fail, program.name, faults),
         owned=(library, run_calls),
     )
-    return Kernel(program, source, unchecked)
+    return Kernel(program, source, unchecked, backend="llvm")
 
 
 def _fail(name: str, faults: Sequence[Fault], status: int) -> NoReturn:

@@ -1,4 +1,4 @@
-"""Operators that are calls: NumPy's own loops, the C library's `erf`, and integer powers."""
+"""Operators that are calls: NumPy's own loops, the C library's functions, and integer powers."""
 
 import re
 from collections.abc import Sequence
@@ -42,7 +42,8 @@ def call_library(f: Function, op: str, args: Sequence[Value]) -> Value:
     if name not in f.module.definitions:  # It leaves the results in its first array.
         each = Function(f.module)
         in_numpy = dtype.kind == "f" and isinstance(OPERATORS[op].function, np.ufunc)
-        (_numpy_loop if in_numpy else _scalar_loop)(each, op, dtype, arrays)
+        loop = _numpy_loop if in_numpy and f.module.target.has_numpy else _scalar_loop
+        loop(each, op, dtype, arrays)
         each.do("ret void")
         each.define(name, f"internal void @{name}(i64 %lanes, {', '.join(arrays)}) noinline")
     f.call("void", name, f"i64 {lanes}", *(f"ptr {slot}" for slot in slots))
@@ -71,7 +72,7 @@ def _numpy_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> No
 def _scalar_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> None:
     scalar = type_name(dtype)
     if dtype.kind == "f":
-        function = op + ("f" if dtype is DType.F32 else "")
+        function = op.replace("arc", "a").replace("power", "pow") + "f" * (dtype is DType.F32)
         # `nobuiltin` keeps LLVM from trading one function for another.
         declared = f"declare {scalar} @{function}({', '.join([scalar] * len(arrays))})"
         f.module.declarations[function] = f"{declared} nobuiltin nounwind willreturn memory(none)"

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import count
@@ -36,12 +36,15 @@ def _target_machine(target: Target, level: int) -> Any:
 
 
 @contextmanager
-def _optimised(source: str, target: Target, quickly: bool) -> Iterator[tuple[Any, Any]]:
-    """A module and its machine. The garbage collector might free a context before its module."""
+def _optimised(sources: Sequence[str], target: Target, quickly: bool) -> Iterator[tuple[Any, Any]]:
+    """One module and its machine. The garbage collector might free a context before its module."""
+    source, *others = sources
     quickly = quickly or source.count("\n") > _LONGEST_OPTIMISED
     machine = _target_machine(target, 0 if quickly else 2)
     header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(header + source, context) as module:
+        for other in others:
+            module.link_in(llvm.parse_assembly(header + other, context))
         module.verify()
         if not quickly:
             _run_passes(module, machine)
@@ -64,13 +67,25 @@ def _run_passes(module: Any, machine: Any) -> None:
 
 def object_code(source: str, target: Target, *, quickly: bool = False) -> bytes:
     """An object file for any target."""
-    with _lock, _optimised(source, target, quickly) as (module, machine):
+    with _lock, _optimised([source], target, quickly) as (module, machine):
+        return bytes(machine.emit_object(module))
+
+
+def standalone_object(sources: Sequence[str], target: Target, exports: Mapping[str, str]) -> bytes:
+    """An object file that shows a linker nothing but some functions, under new names."""
+    with _lock, _optimised(sources, target, quickly=False) as (module, machine):
+        values = (*module.functions, *module.global_variables)
+        for value in (value for value in values if not value.is_declaration):
+            if value.name not in exports:
+                value.linkage, value.name = "internal", f"loopfold.{value.name}"
+        for old, new in exports.items():
+            module.get_function(old).name = new
         return bytes(machine.emit_object(module))
 
 
 def assembly(source: str, target: Target) -> str:
     """The same code as text."""
-    with _lock, _optimised(source, target, quickly=False) as (module, machine):
+    with _lock, _optimised([source], target, quickly=False) as (module, machine):
         return str(machine.emit_assembly(module))
 
 

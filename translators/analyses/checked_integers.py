@@ -40,7 +40,11 @@ def outgrown_at(program: Program, sizes: Mapping[Var, int]) -> Expr | None:
     """Arithmetic that needed no check for usual sizes, but that may wrap at these."""
     if all(abs(size) <= USUAL_SIZE.high for size in sizes.values()):
         return None
-    given: Known = {var: Interval(size, size) for var, size in sizes.items()}
+    return outgrown_within(program, {var: Interval(size, size) for var, size in sizes.items()})
+
+
+def outgrown_within(program: Program, given: Known) -> Expr | None:
+    """The same, for sizes anywhere in some ranges."""
     for site in walk(*top_level(program)):
         roots = own_expressions(site.statement)
         actual = exact_intervals(roots, loop_intervals(site.loops, given))

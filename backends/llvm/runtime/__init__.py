@@ -31,7 +31,8 @@ def _compiled(source: str, target: Target) -> bytes:
 
 @cache
 def _load() -> Mapping[str, int]:
-    source = "\n".join(part.SOURCE for part in (signals, entry, pool, workers, scratch, results))
+    parts = (part.SOURCE for part in (signals, entry, pool, workers, scratch, results))
+    source = "\n".join(["@loopfold_threads = external global i64", *parts])
     imports = {"loopfold_threads": ctypes.addressof(workers.threads), "Py_None": id(None)}
     exports = _EXPORT.findall(source)
     library = link(remembered(_compiled, source, host()), imports, exports)

@@ -11,9 +11,21 @@ from loopfold.translators.lowering.polling import WORK_BETWEEN_POLLS
 # kernels stops between two of them, with no array half written.
 BETWEEN_KERNELS, INSIDE_A_KERNEL = 50_000_000, 300_000_000
 
-SOURCE = f"""
+WATCH = f"""
 ; The work left until a poll, when the handlers last had a turn, and whether this is a worker.
 %Watch = type {{i64, i64, i1}}
+
+define internal void @start_watch(ptr %watch, i1 %is_worker) nounwind {{
+  store i64 {WORK_BETWEEN_POLLS}, ptr %watch
+  %turn.at = getelementptr %Watch, ptr %watch, i32 0, i32 1
+  store i64 0, ptr %turn.at
+  %is_worker.at = getelementptr %Watch, ptr %watch, i32 0, i32 2
+  store i1 %is_worker, ptr %is_worker.at
+  ret void
+}}
+"""
+
+SOURCE = f"""{WATCH}
 @main_thread = internal global i64 0
 
 ; Python runs a pending call on the thread that runs the handlers. A fork can change which that is.
@@ -26,15 +38,6 @@ define internal i32 @note_main_thread(ptr %unused) nounwind {{
   %self = call i64 @pthread_self()
   store atomic i64 %self, ptr @main_thread monotonic, align 8
   ret i32 0
-}}
-
-define internal void @start_watch(ptr %watch, i1 %is_worker) nounwind {{
-  store i64 {WORK_BETWEEN_POLLS}, ptr %watch
-  %turn.at = getelementptr %Watch, ptr %watch, i32 0, i32 1
-  store i64 0, ptr %turn.at
-  %is_worker.at = getelementptr %Watch, ptr %watch, i32 0, i32 2
-  store i1 %is_worker, ptr %is_worker.at
-  ret void
 }}
 
 ; True if the task must stop, because a handler raised. Its exception is left pending.

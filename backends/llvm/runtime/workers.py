@@ -26,7 +26,6 @@ else:
     _FIND_CLOCK, _READ_CLOCK = "", "add i32 0, -1"
 
 SOURCE = f"""
-@loopfold_threads = external global i64
 @sleepers = internal global i64 0, align 128
 @workers = internal global i64 0
 @dismissed = internal global i64 0
