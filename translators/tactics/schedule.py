@@ -36,7 +36,12 @@ from loopfold.translators.tactics.solving import expand_solvers
 from loopfold.translators.tactics.staging import stage_outputs
 from loopfold.translators.tactics.steps import Tactic, step
 from loopfold.translators.tactics.summation import block_long_sums, keep_sums_accurate
-from loopfold.translators.tactics.tiling import tile_stencils, tile_transposes, tile_wide_reductions
+from loopfold.translators.tactics.tiling import (
+    tile_column_passes,
+    tile_stencils,
+    tile_transposes,
+    tile_wide_reductions,
+)
 from loopfold.translators.tactics.two_buffers import alternate_buffers
 
 
@@ -55,9 +60,8 @@ def clear_guards(_: Estimates) -> Strategy:
     return seq(step(fuse_ifs), step(hoist_ifs))
 
 
-_FUSION = (
-    align_iteration_spaces,
-    fuse_neighbours,
+_MERGING = (align_iteration_spaces, fuse_neighbours)
+_INLINING = (
     choose_values,
     inline_by_cost,
     choose_values,
@@ -67,7 +71,9 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
     "llvm": (
         drop_unused,
         expand_products,
-        *_FUSION,
+        *_MERGING,
+        tile_column_passes,
+        *_INLINING,
         expand_scans,
         alternate_buffers,
         tile_stencils,
@@ -93,7 +99,8 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
     "numpy": (drop_unused,),
     "cuda": (
         drop_unused,
-        *_FUSION,
+        *_MERGING,
+        *_INLINING,
         localise_buffers,
         stage_stencils,
         bind_nests,

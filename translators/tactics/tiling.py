@@ -2,11 +2,14 @@
 
 from loopfold.adt import Alloc, Map, Program, Tensor
 from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
-from loopfold.translators.analyses.sites import Site, inside, siblings, site_at
+from loopfold.translators.analyses.lifetimes import declared_at, find_tensor
+from loopfold.translators.analyses.sites import Site, enclosing_loops, inside, siblings, site_at
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
-from loopfold.translators.rewrites import compute_at, reorder, split, tile
+from loopfold.translators.lowering.work import cost
+from loopfold.translators.rewrites import compute_at, merge_loops, parallel, reorder, split, tile
 from loopfold.translators.strategies import attempt, seq
-from loopfold.translators.strategies.strategy import Outcome, Strategy
+from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
@@ -24,6 +27,10 @@ LONGEST_CHAIN = 6  # Each stage widens the border that neighbouring tiles both c
 FEWEST_ROWS, MOST_ROWS = 16, 4096
 TRANSPOSE_TILE = 64
 STRIP = 1024
+# A narrower strip reaches the cache too slowly, and a taller one does not stay there.
+STRIP_BYTES, TALLEST_STRIP = 512, 2048
+FEWEST_STRIPS, LARGE_MATRIX = ENOUGH_TASKS // 2, 8 * CACHE_BYTES
+COSTLY = 12  # In additions: more than a store to the outer caches and a load from them.
 
 
 @at_each(Map)
@@ -122,6 +129,41 @@ def tile_wide_reductions(program: Program, site: Site, estimates: Estimates) -> 
     if row and estimates.extent(row) >= STRIP * ENOUGH_TASKS and reduced(site):
         return seq(step(split, row, STRIP), step(reorder, row, site))
     return None
+
+
+@at_each(Alloc)
+def tile_column_passes(program: Program, alloc: Site, estimates: Estimates) -> Strategy | None:
+    """Take a strip of columns through all the passes down a matrix, where one keeps costly values.
+
+    Those then wait in the cache for the columns' totals, and are not computed a second time.
+    """
+    life, around = declared_at(program, alloc), siblings(program, alloc)
+    if len(life.writes) != 1 or estimates.nbytes(life.tensor, alloc.frames) < LARGE_MATRIX:
+        return None
+    made = life.writes[0].site
+    maker = next(site for site in around if site.encloses(made))
+    if not isinstance(maker.statement, Map) or not (row := _only_row(maker)) or not reduced(maker):
+        return None
+    width = STRIP_BYTES // life.tensor.dtype.itemsize
+    if cost(made.store.value) < COSTLY or estimates.extent(row) < FEWEST_STRIPS * width:
+        return None
+    is_tall = (trip_count(maker.loop) or TALLEST_STRIP + 1) > TALLEST_STRIP
+    if is_tall or any(map(is_free, enclosing_loops(program, maker))):
+        return None
+    cuts = []
+    for nest in (site for site in reversed(around) if isinstance(site.statement, Map)):
+        columns = _only_row(nest) or nest
+        is_along = all(estimates.stride(use, columns) <= 1 for use in accesses(columns))
+        if columns.loop.stop is row.loop.stop and is_along and not reduced(columns):
+            cuts.append(step(split, columns, width))
+            cuts += [] if columns == nest else [step(reorder, columns, nest)]
+
+    def shared_out(program: Program) -> Outcome:
+        uses = find_tensor(program, life.tensor.name).uses
+        paths = {use.site.path[: len(alloc.path)] for use in uses}
+        return step(parallel, site_at(program, *paths))(program) if len(paths) == 1 else NO_MATCH
+
+    return seq(*cuts, step(merge_loops), shared_out)
 
 
 def _only_row(site: Site) -> Site | None:

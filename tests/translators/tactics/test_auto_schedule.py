@@ -201,3 +201,10 @@ def test_short_reductions_run_across_the_lanes():
         args = [rng.uniform(1, 2, shape) for shape in shapes]
         assert tactic in {step.tactic for step in scheduled(function, *args).history}
         assert_matches_numpy(function, *args)
+
+
+def test_a_strip_of_columns_goes_through_all_passes_and_computes_each_exp_once():
+    x = rng.standard_normal((4001, 300), "f4").copy("F")
+    text = str(scheduled(softmax, x))
+    assert text.count("exp(") == 1 and "empty(f32[300, 128])" in text
+    assert_matches_numpy(softmax, x)
