@@ -33,7 +33,7 @@ def assert_is_result(got, function, *args):
     results = (r if isinstance(r, tuple) else (r,) for r in (got, function(*args), precise))
     for ours, theirs, wanted in zip(*results, strict=True):
         assert ours.dtype == theirs.dtype
-        is_whole = all(np.all(x % 1 == 0) for x in (*args, wanted))
+        is_whole = ours.dtype.kind == "i" or all(np.all(x % 1 == 0) for x in (*args, wanted))
         tolerance = 0 if is_whole else EPSILONS[ours.dtype.name] * np.finfo(ours.dtype).eps
         np.testing.assert_allclose(ours, wanted, tolerance, tolerance * np.abs(wanted).max())
 
