@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import singledispatch
 from typing import Any, Literal
 
 from loopfold.adt.expressions import Expr, Tensor, Var
@@ -76,6 +77,10 @@ class Program:
     def rebuild(self, children: Sequence[Any]) -> Program:
         return self.with_body(children[0].statements)
 
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
+        """Run in place, as its text would. A program or a jitted function inlines the call."""
+        run_in_place(self, arguments, keywords)
+
     def __str__(self) -> str:
         return text_form(self)
 
@@ -85,6 +90,12 @@ class Program:
         # As one Body, what the statements share is written once.
         body = Body(self.body)
         return _unpickle, (self.name, self.params, body, self.assumes, self.history, self.integers)
+
+
+@singledispatch
+def run_in_place(program: object, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """What calling a program does. The backends, which import this module, supply it."""
+    raise TypeError(f"{type(program).__name__} cannot be run")
 
 
 def _unpickle(

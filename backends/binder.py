@@ -82,7 +82,7 @@ class Binder:
         for param, array in zip(params, arrays, strict=True):
             _check_memory(param, array)
         sizes = self._sizes_for(tuple(map(Layout.of, arrays)), self.named_sizes(given))
-        _check_overlap(params, arrays)
+        check_overlap(params, arrays)
         return arrays, sizes
 
     def named_sizes(self, given: Mapping[str, Any]) -> tuple[tuple[Var, int], ...]:
@@ -251,7 +251,8 @@ def _check_strides(param: Param, layout: Layout, solution: Solution) -> None:
         raise Refused(f"{name} is written, but its elements may overlap; pass {name}.copy()")
 
 
-def _check_overlap(params: Sequence[Param], arrays: Sequence[Any]) -> None:
+def check_overlap(params: Sequence[Param], arrays: Sequence[Any]) -> None:
+    """Refuse an array that is written and shares an element with another."""
     for place, param in enumerate(params):
         if param.mode == "in":
             continue

@@ -57,16 +57,9 @@ class Kernel:
             raise Refused(
                 f'only a kernel that is built for "llvm" exports, not for "{self.backend}"'
             )
-        from loopfold.backends.llvm.export import export  # It imports this module.
+        from loopfold.backends.llvm.export import export  # Its package imports this module.
 
         return export(self.program, Path(folder), self.program.name if name is None else name, cpu)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from loopfold.backends.running import kernel_for  # So does this.
-
-        if self.backend is None:
-            raise TypeError(f"{self!r} does not pickle, since no backend built it")
-        return kernel_for, (self.program, self.backend)
 
     def __repr__(self) -> str:
         names = ", ".join(param.tensor.name for param in self.program.params)

@@ -1,7 +1,8 @@
 """`build` and `run`: from a program to a kernel, and to its results."""
 
+import copyreg
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import Param, Program, Refused, Tensor, Var
+from loopfold.adt.program import run_in_place
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.backends import binder, devices, memory
 from loopfold.backends.binder import Binder, Layout
@@ -17,6 +19,7 @@ from loopfold.backends.kernel import Kernel
 from loopfold.backends.sizes import Equation, Solution, is_known, value_of, values_of
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.analyses.verify import verify
+from loopfold.translators.composition import in_order
 
 # Each module has a `compile_program`, and is imported on first use.
 BACKENDS = {
@@ -42,6 +45,35 @@ def kernel_for(program: Program, backend: str) -> Kernel:
 @lru_cache(maxsize=_KERNELS_KEPT)
 def _built(program: Program, steps: tuple[str, ...], backend: str) -> Kernel:
     return accepted(build(program, backend))
+
+
+def _pickled(kernel: Kernel) -> tuple[Any, ...]:
+    if kernel.backend is None:
+        raise TypeError(f"{kernel!r} does not pickle, since no backend built it")
+    return kernel_for, (kernel.program, kernel.backend)
+
+
+copyreg.pickle(Kernel, _pickled)
+
+
+@run_in_place.register(Program)
+def _call(program: Program, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """Compile for the arrays' device, and pass a dense copy where the layout asks for one."""
+    given, sizes = in_order(program, arguments, keywords)
+    kernel = kernel_for(program, "cuda" if any(map(devices.is_on_device, given)) else "llvm")
+    params = program.params
+    arrays = [binder.as_array(*pair, kernel.on_device) for pair in zip(params, given, strict=True)]
+    binder.check_overlap(params, arrays)
+    dense = [
+        array if param.tensor.strides or array.flags.c_contiguous else array.copy(order="C")
+        for param, array in zip(params, arrays, strict=True)
+    ]
+    try:
+        kernel(*dense, **sizes)
+    finally:
+        for param, array, used in zip(params, arrays, dense, strict=True):
+            if param.mode != "in" and used is not array:
+                array[...] = used
 
 
 def _compiler(program: Program, backend: str) -> Callable[[Program], Kernel]:

@@ -46,7 +46,7 @@ def diff(before: ProgramOrResult, after: ProgramOrResult | Rewrite) -> Picture:
 
 
 def _outcome(start: Program, end: ProgramOrResult | Rewrite, user: str) -> ProgramOrResult:
-    if not callable(end):
+    if isinstance(end, Program) or not callable(end):
         return end
     require_strategy(end, user)
     return end(start)

@@ -50,7 +50,8 @@ def parsed(text: str) -> Program:
 
 def called(function: Any, argument: Any, described: str) -> Any:
     """What a student's function returns. Whatever it raises is a wrong answer."""
-    require(callable(function), f"Give a function, not a {type(function).__name__}.")
+    is_function = callable(function) and not isinstance(function, Program)
+    require(is_function, f"Give a function, not a {type(function).__name__}.")
     try:
         result = function(argument)
     except RecursionError:
@@ -67,7 +68,8 @@ def called(function: Any, argument: Any, described: str) -> Any:
 def scheduled(program: Program, schedule: Any) -> Program:
     """The program after a student's schedule, which must compute the same."""
     require(not isinstance(schedule, list | tuple), "Chain the steps with lf.seq(first, second).")
-    require(callable(schedule), "Give the schedule itself, such as lf.seq(...), not yet applied.")
+    is_schedule = callable(schedule) and not isinstance(schedule, Program)
+    require(is_schedule, "Give the schedule itself, such as lf.seq(...), not yet applied.")
     match called(schedule, program, program.name):
         case Failure(refusal):
             raise Wrong(f"A step was refused: {refusal}")

@@ -1,11 +1,12 @@
 """From a trace to a kernel: its backend and its schedule."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from loopfold.adt import Call, Program, Refused
+from loopfold.adt import Call, Program, Refused, Stmt
 from loopfold.adt.library import may_raise
 from loopfold.adt.memo import forget_answers
 from loopfold.adt.nesting import statements_in
@@ -16,7 +17,9 @@ from loopfold.tracing.trace_call import Traced
 from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.rewrites import Rewrite
 from loopfold.translators.tactics import accurate_sums, limited_schedule
+from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.pieces import schedule_in_pieces
+from loopfold.translators.tactics.scheduled_parts import schedule_around, threads_around
 
 _COMPILATIONS_REMEMBERED = 32
 
@@ -54,8 +57,9 @@ def scheduled(
     schedule: Rewrite | None,
     hints: Mapping[str, int],
     limits: Mapping[str, int],
+    kept: Sequence[Stmt] = (),
 ) -> Program:
-    """Schedule a trace, or refuse one that would take too long."""
+    """Schedule a trace, or refuse one that would take too long. `kept` parts have a schedule."""
     _forget_old_programs()
     if schedule is not None:
         try:
@@ -64,7 +68,7 @@ def scheduled(
             raise WillNotRun(refused.refusal) from None
         return chosen
     try:
-        return _automatic(program, backend, hints, limits)
+        return _automatic(program, backend, hints, limits, frozenset(kept))
     except (Refused, MemoryError):
         raise
     except Exception as error:  # NumPy can still give the answer.
@@ -73,11 +77,17 @@ def scheduled(
 
 
 def _automatic(
-    program: Program, backend: str, hints: Mapping[str, int], limits: Mapping[str, int]
+    program: Program,
+    backend: str,
+    hints: Mapping[str, int],
+    limits: Mapping[str, int],
+    kept: frozenset[Stmt],
 ) -> Program:
     own = {size.name: hints[size.name] for size in sizes_of(program) if size.name in hints}
     schedule = limited_schedule(backend, own, limits)
-    return schedule_in_pieces(program, lambda piece: accepted(schedule(piece)))
+    in_pieces = partial(schedule_in_pieces, schedule=lambda piece: accepted(schedule(piece)))
+    program = schedule_around(program, kept, in_pieces)
+    return threads_around(program, kept, Estimates(own)) if kept and backend == "llvm" else program
 
 
 def _forget_old_programs() -> None:

@@ -12,7 +12,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from loopfold.adt import Refusal, Refused
+from loopfold.adt import Program, Refusal, Refused
 from loopfold.backends.devices import WrongDevice, is_on_device
 from loopfold.backends.running import BACKENDS
 from loopfold.jitting.breaks.plans import Breaks
@@ -211,7 +211,7 @@ def jit(
     """
     if backend not in [None, *BACKENDS]:
         raise ValueError(f"there is no backend {backend!r}; choose from {', '.join(BACKENDS)}")
-    if not (schedule is None or callable(schedule)):
+    if isinstance(schedule, Program) or not (schedule is None or callable(schedule)):
         raise TypeError(f"schedule must be a rewrite, not {type(schedule).__name__}")
     if fn is None:
         return functools.partial(jit, backend=backend, schedule=schedule, strict=strict)

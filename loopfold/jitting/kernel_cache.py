@@ -7,7 +7,7 @@ What is read was verified when it was made.
 from collections.abc import Mapping
 from dataclasses import replace
 
-from loopfold.adt import Program
+from loopfold.adt import Program, Stmt
 from loopfold.adt.refusal import accepted
 from loopfold.backends import Kernel, build
 from loopfold.backends.calls import check_calls
@@ -19,10 +19,14 @@ from loopfold.translators.analyses.verify import verify
 
 
 def cached_schedule(
-    program: Program, backend: str, hints: Mapping[str, int], limits: Mapping[str, int]
+    program: Program,
+    backend: str,
+    hints: Mapping[str, int],
+    limits: Mapping[str, int],
+    kept: tuple[Stmt, ...],
 ) -> Program:
     """A trace under the automatic schedule, without its history."""
-    return remembered(_verified_and_scheduled, program, backend, hints, limits)
+    return remembered(_verified_and_scheduled, program, backend, hints, limits, kept)
 
 
 def cached_kernel(program: Program, backend: str) -> Kernel:
@@ -34,9 +38,14 @@ def cached_kernel(program: Program, backend: str) -> Kernel:
 
 
 def _verified_and_scheduled(
-    program: Program, backend: str, hints: Mapping[str, int], limits: Mapping[str, int]
+    program: Program,
+    backend: str,
+    hints: Mapping[str, int],
+    limits: Mapping[str, int],
+    kept: tuple[Stmt, ...],
 ) -> Program:
-    return replace(scheduled(accepted(verify(program)), backend, None, hints, limits), history=())
+    program = scheduled(accepted(verify(program)), backend, None, hints, limits, kept)
+    return replace(program, history=())
 
 
 def _verified_code(program: Program, target: Target) -> MachineCode:

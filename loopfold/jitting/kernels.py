@@ -163,7 +163,11 @@ class Kernels:
         try:
             if self._schedule is None:
                 program = cached_schedule(
-                    traced.program, backend, size_hints(traced), size_limits(traced)
+                    traced.program,
+                    backend,
+                    size_hints(traced),
+                    size_limits(traced),
+                    traced.scheduled,
                 )
             else:
                 program = self._plan(traced, backend, watched)
@@ -184,7 +188,9 @@ class Kernels:
         accepted(verify(traced.program))  # A loop may be sure to run past the end of an array.
         try:
             hints, limits = size_hints(traced), size_limits(traced)
-            return scheduled(traced.program, backend, self._schedule, hints, limits)
+            return scheduled(
+                traced.program, backend, self._schedule, hints, limits, traced.scheduled
+            )
         except WillNotRun:
             if not watched:
                 raise

@@ -23,6 +23,7 @@ from loopfold.tracing.operations import (
     Let,
     LibraryCall,
     Operation,
+    ProgramCall,
     Reduce,
     Repeat,
     Scatter,
@@ -84,7 +85,7 @@ def _checks(
             how != "multiply" or target.dtype.kind != "f"
         ):
             yield shape, reads, lambda at: _doubt(element(at), tiny, scalar=False)
-        case Let() | Branch() | Repeat():
+        case Let() | Branch() | Repeat() | ProgramCall():
             pass
         case Scatter(target) if target is recording.alarm:
             pass

@@ -29,6 +29,7 @@ from loopfold.tracing.operations import (
     Let,
     LibraryCall,
     Operation,
+    ProgramCall,
     Reduce,
     Repeat,
     Scatter,
@@ -72,7 +73,8 @@ def read_before_written(operations: Sequence[Operation]) -> set[tuple[Buffer, Bu
     for time, outermost in enumerate(operations):
         for operation in operations_in([outermost]):
             given = (v for v in getattr(operation, "reads", ()) if v.buffer.origin != "local")
-            last_read |= {view.buffer: time + 0.5 * bool(outermost.blocks) for view in given}
+            is_gradual = bool(outermost.blocks) or isinstance(outermost, ProgramCall)
+            last_read |= {view.buffer: time + 0.5 * is_gradual for view in given}
             for view in operation.targets:
                 if view.buffer.origin in ("argument", "captured"):
                     first_write.setdefault(view.buffer, time)
@@ -122,6 +124,8 @@ class Nests:
         self._temporaries = (name for n in count() if (name := f"t{n}") not in recording.names)
         self.lines: dict[Var, int] = {}
         """Where each captured loop is in the source. A `while` has a variable that no Map has."""
+        self.scheduled: list[Stmt] = []
+        """The statements that come with a schedule of their own."""
 
     def statements(self, block: Block, first: int = 0) -> list[Stmt]:
         """Those of a block, from one of its operations on."""
@@ -149,6 +153,7 @@ class Nests:
         buffer.axes = tuple(range(len(buffer.shape))) if buffer.called else moving
         shape = tuple(buffer.shape[axis] for axis in buffer.axes)
         buffer.tensor = Tensor(next(self._temporaries), buffer.dtype, shape)
+        self._recording.names.add(buffer.tensor.name)
         return buffer.tensor
 
     def _nest(self, operation: Operation) -> list[Stmt]:
@@ -177,6 +182,10 @@ class Nests:
                     for group in (reads, targets)
                 )
                 return [Call(function, inputs, outputs, attrs)]
+            case ProgramCall():
+                statements = operation.statements()
+                self.scheduled += statements if operation.is_scheduled else []
+                return statements
             case Branch(cond, then, otherwise):
                 arms = self.statements(then), self.statements(otherwise)
                 if not arms[0]:

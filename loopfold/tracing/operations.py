@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from loopfold.adt import Const, Expr, Load, Var
+from loopfold.adt import Const, Expr, Load, Stmt, Var
 from loopfold.tracing.sizes import Shape
 from loopfold.tracing.views import Buffer, Indices, Order, View
 from loopfold.translators.analyses.sites import Frames
@@ -95,6 +95,22 @@ class LibraryCall(_Step):
 
 
 @dataclass(frozen=True, slots=True)
+class ProgramCall(_Step):
+    """A Program that works in place. What it writes is among its `reads` too."""
+
+    written: tuple[View, ...]
+    reads: tuple[View, ...]
+    statements: Callable[[], list[Stmt]]
+    """Asked for only once the buffers have their Tensors."""
+    is_scheduled: bool
+    may_fail: bool
+
+    @property
+    def targets(self) -> tuple[View, ...]:
+        return self.written
+
+
+@dataclass(frozen=True, slots=True)
 class Scatter(_Step):
     """`place(i) = element(i)` over `shape` in row-major order, so that the last write wins."""
 
@@ -145,7 +161,7 @@ class Repeat(_Step):
         return (self.body,)
 
 
-Operation = Assign | Reduce | Scatter | LibraryCall | Let | Branch | Repeat
+Operation = Assign | Reduce | Scatter | LibraryCall | ProgramCall | Let | Branch | Repeat
 
 
 def operations_in(operations: Iterable[Operation]) -> Iterator[Operation]:
@@ -154,3 +170,8 @@ def operations_in(operations: Iterable[Operation]) -> Iterator[Operation]:
         yield operation
         for block in operation.blocks:
             yield from operations_in(block.operations)
+
+
+def may_fail_in_a_program(operations: Iterable[Operation]) -> bool:
+    """Whether a Program among these operations could raise an error that depends on values."""
+    return any(isinstance(x, ProgramCall) and x.may_fail for x in operations_in(operations))

@@ -20,8 +20,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from loopfold.adt import Refused
+from loopfold.adt import Program, Refused
 from loopfold.adt.dtypes import from_numpy
+from loopfold.backends import Kernel
 from loopfold.tracing import known_functions
 from loopfold.tracing.array_namespaces import answer, asks_for_a_kind
 from loopfold.tracing.bytecode import (
@@ -48,13 +49,14 @@ from loopfold.tracing.object_stand_in import (
     is_callable,
     is_subclass,
 )
-from loopfold.tracing.operations import LibraryCall, operations_in
+from loopfold.tracing.operations import LibraryCall, may_fail_in_a_program, operations_in
 from loopfold.tracing.partial_containers import FixedSet, Log
 from loopfold.tracing.plain_data import is_immutable, is_long_long, is_plain_dtype
+from loopfold.tracing.program_calls import call_program
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sameness import fingerprint, is_numpy_number
 from loopfold.tracing.symbolic_numbers import pinned
-from loopfold.tracing.tracer import Tracer, refuse
+from loopfold.tracing.tracer import Tracer, apply, refuse
 
 _MOST_READINGS = 5000
 
@@ -318,6 +320,7 @@ class Outside:
             type(operation) is LibraryCall
             for operation in operations_in(self.recording.root.operations)
         )
+        calls |= may_fail_in_a_program(self.recording.root.operations)
         if (calls or self.recording.alarm) and "catches" in self.habits:
             raise Refused("a `try` could catch an error that depends on an array's values")
         for reading, dtype, before in self._dtypes:
@@ -380,6 +383,9 @@ class Outside:
         if type(target) in (FunctionType, _CachedFunction) and asks_for_a_kind(target):
             reading.expected.append(Is(target))
             return lambda *args, **kwargs: self._fixed(answer(target, args, kwargs))
+        if type(target) is Program or (type(target) is Kernel and target.backend):
+            reading.expected.append(Is(target))
+            return functools.partial(apply, self.recording, functools.partial(call_program, target))
         if type(target) is FunctionType:
             return self._copy(reading, target)
         if type(target) is MethodType:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import DType, Expr, Param, Program, Refusal, Refused, Tensor, Var
+from loopfold.adt import DType, Expr, Param, Program, Refusal, Refused, Stmt, Tensor, Var
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
 from loopfold.backends.binder import Layout
@@ -24,6 +24,7 @@ from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.layouts import is_ascending
 from loopfold.tracing.loop_nests import Nests, drop_unneeded, largest_nest, read_before_written
 from loopfold.tracing.messages import refusal_for
+from loopfold.tracing.operations import may_fail_in_a_program
 from loopfold.tracing.outside_values import Outside
 from loopfold.tracing.recording import Recording, TooLong
 from loopfold.tracing.results import Results, ResultStyle, Returned
@@ -66,6 +67,8 @@ class Traced:
     """What is done after the kernel, such as setting an attribute."""
     stops_midway: bool = False
     """Whether a Call may raise after some of those are due. Only Python can tell which."""
+    scheduled: tuple[Stmt, ...] = ()
+    """The statements of the Programs and Kernels that it calls, which keep their schedules."""
 
 
 class Untraceable(Refused):
@@ -338,7 +341,9 @@ class _Attempt:
             nests.lines,
             seen=inputs.seen,
             effects=tuple(self._results.effects),
-            stops_midway=self._outside.changes.may_precede_an_error(),
+            stops_midway=self._outside.changes.may_precede_an_error()
+            or may_fail_in_a_program(recording.root.operations),
+            scheduled=tuple(nests.scheduled),
         )
 
 

@@ -9,6 +9,7 @@ from returns.result import Result, Success
 
 from loopfold.adt import Program, Refusal, Refused, Step
 from loopfold.adt.refusal import Failure, refusing
+from loopfold.adt.tree import is_tree
 from loopfold.translators.strategies.families import Context, recorded, verified
 
 Outcome = Result[Any, Refusal]
@@ -73,5 +74,5 @@ def require_strategy(given: Any, user: str) -> None:
     """Raise TypeError unless something can be applied to a tree."""
     if getattr(given, "needs_arguments", False):
         raise TypeError(f"{user} takes rewrites; call it first, as in {given.__name__}(...)")
-    if not callable(given):
+    if not callable(given) or is_tree(given):
         raise TypeError(f"{user} takes rewrites, not {type(given).__name__}")

@@ -45,7 +45,7 @@ def schedule_in_pieces(program: Program, schedule: Callable[[Program], Program])
         allocated.update(shared)
         alone = replace(program, params=(*program.params, *(Param(t, "inout") for t in shared)))
         alone = alone.with_body([*(Alloc(t) for t in used if t not in allocated), *piece])
-        scheduled = _kept_apart(schedule(alone), names_in(alone), taken)
+        scheduled = kept_apart(schedule(alone), names_in(alone), taken)
         body += scheduled.body
         history += scheduled.history
     return replace(program.with_body(body), history=tuple(history))
@@ -82,7 +82,7 @@ def _in_order(stretch: list[Stmt], given: Set[Tensor]) -> Iterator[list[Stmt]]:
     return (stretch[start:stop] for start, stop in pairwise([0, *cuts, None]))
 
 
-def _kept_apart(piece: Program, before: Set[str], taken: set[str]) -> Program:
+def kept_apart(piece: Program, before: Set[str], taken: set[str]) -> Program:
     """The schedule's new names were fresh only within the piece. They are added to `taken`."""
     new = names_in(piece) - before
     clashing = new & taken

@@ -13,10 +13,17 @@ def written_in(statement: ast.stmt) -> Iterator[str]:
         match pending.pop():
             case ast.For() | ast.While() | ast.If() as compound:
                 pending += reversed([*compound.body, *compound.orelse])
-            case ast.Assign([target]) | ast.AugAssign(target) | ast.Subscript(target):
+            case (
+                ast.Assign([target])
+                | ast.AugAssign(target)
+                | ast.Subscript(target)
+                | ast.Attribute(target)
+            ):
                 pending.append(target)
             case ast.Expr(ast.Call(args=[_, _, ast.List(outputs)])):
                 pending += outputs
+            case ast.Expr(ast.Call(_, arguments, keywords)):  # Which of them, only the callee says.
+                pending += [*arguments, *(keyword.value for keyword in keywords)]
             case ast.Name(name):
                 yield name
 

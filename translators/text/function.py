@@ -50,11 +50,13 @@ def parse(text: str) -> Program:
                 case ast.Name("program") | ast.Attribute(attr="program"):
                     continue
             raise Mistake(decorator, "a program takes no decorator but @lf.program")
-        return read_function(function, {})
+        return read_function(function, {}, {})
 
 
-def read_function(function: ast.FunctionDef, constants: Mapping[str, Number]) -> Program:
-    """The program of a syntax tree, given the numbers that its outer names stand for."""
+def read_function(
+    function: ast.FunctionDef, constants: Mapping[str, Number], programs: Mapping[str, Program]
+) -> Program:
+    """The program of a syntax tree, given what its outer names stand for."""
     nodes = list(ast.walk(function))
     bound = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
     own_names = frozenset(bound | {node.arg for node in nodes if isinstance(node, ast.arg)})
@@ -62,7 +64,7 @@ def read_function(function: ast.FunctionDef, constants: Mapping[str, Number]) ->
     findings = Findings()
     for _ in range(_MOST_READINGS):
         local_variables = Locals(local_names, findings)
-        program = _read_once(function, Scope(own_names, constants), local_variables)
+        program = _read_once(function, Scope(own_names, constants, programs), local_variables)
         if not local_names or local_variables.found == findings:
             if local_variables.doubts:
                 raise local_variables.doubts[0]
@@ -108,10 +110,8 @@ def _read_once(function: ast.FunctionDef, scope: Scope, local_variables: Locals)
         body.pop()
     leading = takewhile(lambda statement: isinstance(statement, ast.Assert), body)
     assumes = [_assumption(s.test, reader) for s in leading if isinstance(s, ast.Assert)]
-    statements = StatementReader(scope, local_variables, assumes).block(body[len(assumes) :])
-    return Program(
-        function.name, tuple(params), Vector(statements), tuple(assumes), integers=integers
-    )
+    signature = Program(function.name, tuple(params), Vector(), tuple(assumes), integers=integers)
+    return StatementReader(scope, local_variables, signature).program(body[len(assumes) :])
 
 
 def _is_remark(statement: ast.stmt) -> bool:

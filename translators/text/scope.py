@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from math import inf, nan
 
-from loopfold.adt import Expr, Load, Refused, Tensor, postorder
+from loopfold.adt import Expr, Load, Program, Refused, Tensor, postorder
 from loopfold.adt.operators import Number
 from loopfold.adt.printer import is_usable_name
 from loopfold.translators.text.values import Choice, Value
@@ -40,11 +40,18 @@ def is_part_name(name: str) -> bool:
 class Scope:
     """The names in sight. One that is defined in a block ends with the block."""
 
-    def __init__(self, own_names: frozenset[str], constants: Mapping[str, Number]) -> None:
+    def __init__(
+        self,
+        own_names: frozenset[str],
+        constants: Mapping[str, Number],
+        programs: Mapping[str, Program],
+    ) -> None:
         self.own_names = own_names
         """What the function binds anywhere, which in Python hides an outer meaning everywhere."""
         outer = {name: number for name, number in constants.items() if name not in own_names}
         self.constants = {**outer, "inf": inf, "nan": nan}
+        self.programs = programs
+        """What a statement may call, by how the text spells it."""
         self.names: dict[str, Array | Alias] = {}
         self.writes: list[str] = []
         """The tensor or local of each write so far, in the order of the text."""

@@ -16,6 +16,7 @@ from loopfold.adt import (
     Load,
     Map,
     OpCall,
+    Program,
     Refused,
     Stmt,
     Store,
@@ -26,11 +27,13 @@ from loopfold.adt import (
 )
 from loopfold.adt.intervals import Interval, interval_of, loop_interval
 from loopfold.adt.statements import LOOP_KINDS, SCOPES
+from loopfold.translators.analyses.sites import Frame, Frames, Loop, negation
 from loopfold.translators.analyses.verify import DEEPEST_LOOPS
-from loopfold.translators.text.arithmetic import apply_sign
+from loopfold.translators.text.arithmetic import FUNCTIONS, apply_sign
 from loopfold.translators.text.expressions import ExpressionReader
 from loopfold.translators.text.flow import surely_runs, written_in
 from loopfold.translators.text.local_variables import Locals
+from loopfold.translators.text.program_calls import ProgramCalls
 from loopfold.translators.text.python_integers import WeakInt, trip_count
 from loopfold.translators.text.scope import (
     Alias,
@@ -59,15 +62,23 @@ _INSTEAD: dict[type[ast.stmt], str] = {
 class StatementReader:
     """Reads statement lists against the names in sight."""
 
-    def __init__(self, scope: Scope, local_variables: Locals, assumes: Sequence[Expr]) -> None:
-        self._scope, self._locals, self._assumes = scope, local_variables, assumes
+    def __init__(self, scope: Scope, local_variables: Locals, signature: Program) -> None:
+        self._scope, self._locals, self._assumes = scope, local_variables, signature.assumes
+        self._calls = ProgramCalls(scope, local_variables, signature)
+        self._frames: Frames = ()
         self._reader = ExpressionReader(scope, local_variables)
         self._numbers = count()
         self._intervals: dict[Expr, Interval] = {}
 
-    def block(self, nodes: Sequence[ast.stmt]) -> list[Stmt]:
+    def program(self, nodes: Sequence[ast.stmt]) -> Program:
+        """The signature over these statements, with the assumptions that their calls add."""
+        body = self._block(nodes)
+        return self._calls.signature.with_body(body)
+
+    def _block(self, nodes: Sequence[ast.stmt], *frame: Frame) -> list[Stmt]:
         """A statement list, with an Alloc for each local that lives in it."""
         statements: list[Stmt] = []
+        around, self._frames = self._frames, (*self._frames, *frame)
         outer = self._locals.block
         here = self._locals.block = (*outer, next(self._numbers))
         if nodes and len(here) > _DEEPEST_BLOCKS:
@@ -83,7 +94,7 @@ class StatementReader:
                         statements.append(Alloc(self._locals.tensor(name)))
                 with blaming(node):
                     statements += self._statement(node)
-        self._locals.block = outer
+        self._locals.block, self._frames = outer, around
         return statements
 
     def _statement(self, node: ast.stmt) -> list[Stmt]:
@@ -109,8 +120,14 @@ class StatementReader:
                 return [Barrier()]
             case ast.Expr(ast.Call(ast.Name("call")) as call):
                 return [self._call(call)]
+            case ast.Expr(ast.Call() as call) if self._may_be_a_program(ast.unparse(call.func)):
+                return self._calls.read(node, call, self._frames)
         other = f"this kind of statement ({type(node).__name__}) is not in the text form"
         raise Refused(_INSTEAD.get(type(node), other))
+
+    def _may_be_a_program(self, name: str) -> bool:
+        is_own = name in self._scope.programs or name == self._calls.signature.name
+        return is_own or name not in FUNCTIONS
 
     def _define(self, name: str, meaning: Array | Alias) -> None:
         if name in self._locals.names:
@@ -184,9 +201,9 @@ class StatementReader:
         cond = truth(self._reader.value(node.test))
         self._locals.check_settled(node, cond)
         before = dict(self._locals.state)
-        then = self.block(node.body)
+        then = self._block(node.body, cond)
         after_then, self._locals.state = self._locals.state, before
-        otherwise = self.block(node.orelse)
+        otherwise = self._block(node.orelse, negation(cond))
         self._locals.state = self._locals.join(after_then, self._locals.state)
         return If(cond, then, otherwise)
 
@@ -213,7 +230,7 @@ class StatementReader:
             with blaming(node.target):
                 self._define(var.name, alias)
             self._locals.loops.append(var)
-            body = self.block(node.body)
+            body = self._block(node.body, Loop(var, start, stop))
             self._locals.loops.pop()
         return Map(var, start, stop, kind, body)
 
@@ -227,7 +244,7 @@ class StatementReader:
             cond = truth(self._reader.value(node.test))
             variables.check_settled(node, cond)
             variables.whiles += 1
-            body = self.block(node.body)
+            body = self._block(node.body)
             variables.whiles -= 1
         variables.state = at_each_test
         return While(cond, body)

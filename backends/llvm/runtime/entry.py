@@ -16,6 +16,7 @@ PYTHON_ERROR, NO_MEMORY, WRONG_COUNT = -1, -2, -3
 
 _ARRAY, _INTEGER, _BOOL, _F32, _F64, _SIZE = range(6)
 _SCALAR_KINDS = {DType.BOOL: _BOOL, DType.F32: _F32, DType.F64: _F64}
+_SCALAR_KINDS |= dict.fromkeys([DType.F16, DType.C64, DType.C128], _ARRAY)
 _DATA_OFFSET = object.__basicsize__  # An ndarray's first field is the address of its elements.
 _METH_FASTCALL = 0x80
 
