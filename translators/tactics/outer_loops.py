@@ -1,6 +1,6 @@
 """Finding free iterations outside a loop whose own iterations have to wait for each other."""
 
-from loopfold.adt import Alloc, Call, Map, Program, Store, While
+from loopfold.adt import Alloc, Call, If, Map, Program, Store, While
 from loopfold.adt.nesting import own_expressions, statements_in
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dependences import shared_by_tensor
@@ -29,6 +29,7 @@ LANES = 4
 # In additions: waiting for the last iteration's result, and folding a vector down to one number.
 WAIT, FOLD = 3, 12
 CLEAR_GAIN = 0.6
+_SETTLED = ("vector", "parallel", "unrolled")
 LANE_BYTES = 64  # The most that a temporary may take in each lane.
 
 
@@ -85,8 +86,10 @@ def vectorize_outer_loops(program: Program, site: Site, estimates: Estimates) ->
     inner = list(inner_loops(site))
     if site.loop.kind != "serial" or all(map(is_short, inner)) or estimates.extent(site) < LANES:
         return None
-    if not _goes_in_step(site, estimates) or is_near(("vector", "parallel"), program, site):
+    if not _goes_in_step(site, estimates) or is_near(_SETTLED, program, site):
         return None
+    if estimates.extent(site) == LANES and isinstance(site.loop.body[0], If):
+        return None  # The tail of a split, which has fewer iterations still.
     uses: dict[Site, list[Access]] = {}
     for access in accesses(site):
         uses.setdefault(access.site, []).append(access)

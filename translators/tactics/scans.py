@@ -15,12 +15,14 @@ from loopfold.translators.rewrites import (
     partition,
     reorder,
     split,
+    unroll,
 )
 from loopfold.translators.rewrites.loops.scans import SCANS
 from loopfold.translators.strategies import attempt, choice, seq
 from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES, fuse_neighbours, is_cheaper_inlined
+from loopfold.translators.tactics.kinds import is_short
 from loopfold.translators.tactics.steps import (
     and_if_changed,
     at_each,
@@ -32,7 +34,7 @@ from loopfold.translators.tactics.steps import (
 
 IDLE = 6  # The additions that fit in the wait for the last running value.
 WIDE = 4096  # Bytes of running values side by side that are enough for both vectors and threads.
-ROWS, LONG_ROW = 4, 32
+ROWS, LONG_ROW = 4, 8
 
 
 def is_scan(site: Site) -> bool:
@@ -120,5 +122,10 @@ def interleave_scans(program: Program, site: Site, estimates: Estimates) -> Stra
                     return step(reorder, loop, rows)(program)
         return NO_MATCH
 
+    def unrolled(program: Program) -> Outcome:
+        loops = inner_loops(site_at(program, site.path))
+        inner = (rows for loop in loops for rows in inner_loops(loop) if is_short(rows))
+        return seq(*(step(unroll, rows) for rows in inner))(program)
+
     cut = step(split, site, ROWS), attempt(step(partition, site))
-    return seq(*cut, *[moved_inward] * len(scans)) if is_free(site) else None
+    return seq(*cut, *[moved_inward] * len(scans), unrolled) if is_free(site) else None

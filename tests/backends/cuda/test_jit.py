@@ -188,3 +188,8 @@ def test_the_benchmark_prints_its_table(emulated, monkeypatch, capsys):
     gpu_benchmark.report({"sum": (lambda x: x + 1, lambda *_: (whole(8),))}, 1)
     header, _, row = capsys.readouterr().out.splitlines()
     assert row.startswith("| sum |") and row.count("|") == header.count("|")
+
+
+def test_a_long_search_goes_by_blocks(gpu):
+    x = np.random.default_rng(0).normal(size=33_000)
+    assert lf.jit(lambda x: np.argmax(x * x), strict=True)(gpu.asarray(x)).get() == np.argmax(x * x)

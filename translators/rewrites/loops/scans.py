@@ -10,7 +10,6 @@ from loopfold.adt import (
     Call,
     Const,
     Expr,
-    Map,
     OpCall,
     Refused,
     Stmt,
@@ -21,9 +20,9 @@ from loopfold.adt import (
     index,
 )
 from loopfold.adt.library import named_function
-from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.rewrites.editing.scopes import Names
+from loopfold.translators.rewrites.loops.shapes import nested, require_shape
 
 SCANS = {
     "cumsum": "add",
@@ -79,18 +78,3 @@ def _flat(loops: Sequence[tuple[Var, Expr]]) -> Expr:
     for var, size in loops:
         place = index.add(index.multiply(place, size), var)
     return place
-
-
-def nested(loops: Sequence[tuple[Var, Expr]], body: list[Stmt]) -> list[Stmt]:
-    """Statements inside loops from zero, each given as its variable and its extent."""
-    for var, size in reversed(loops):
-        body = [Map(var, 0, size, "serial", body)]
-    return body
-
-
-def require_shape(tensor: Tensor, shape: Sequence[Expr], frames: Frames) -> None:
-    """Refuse a tensor that may have any other shape."""
-    pairs = zip(tensor.shape, shape, strict=False)
-    fits = all(a is b or proves(frames, OpCall("equal", (a, b))) for a, b in pairs)
-    if not fits or len(tensor.shape) != len(shape):
-        raise Refused(f"{tensor} does not provably have the shape [{', '.join(map(str, shape))}]")

@@ -19,7 +19,7 @@ from loopfold.adt import (
 )
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.scans import nested, require_shape
+from loopfold.translators.rewrites.loops.shapes import nested, require_shape
 
 SOLVERS = {"linalg.inv": 1, "linalg.solve": 2}
 """How many operands each function takes."""
