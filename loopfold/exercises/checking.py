@@ -8,6 +8,7 @@ from loopfold.display.picture import GREEN, GREY, ORANGE
 from loopfold.exercises import (
     dependences,
     fusion,
+    generating,
     gpu,
     inlining,
     matmul,
@@ -46,6 +47,9 @@ CHECKERS: dict[str, Checker] = {
     "10.1": tracing.recorded_division,
     "10.2": tracing.captured_branch,
     "10.3": tracing.carried_numbers,
+    "11.1": generating.stack_code,
+    "11.2": generating.three_address_code,
+    "11.3": generating.statement_code,
 }
 
 _LOOKS = {

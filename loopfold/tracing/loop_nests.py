@@ -21,6 +21,7 @@ from loopfold.adt import (
     index,
 )
 from loopfold.adt.index import TRUE, all_of, in_range, product
+from loopfold.adt.nesting import holds_while
 from loopfold.tracing.layouts import order_of
 from loopfold.tracing.operations import (
     Assign,
@@ -185,6 +186,8 @@ class Nests:
             case ProgramCall():
                 statements = operation.statements()
                 self.scheduled += statements if operation.is_scheduled else []
+                if (alarm := self._recording.alarm) and holds_while(statements):
+                    return [If(negation(alarm.at(())), statements)]  # Or it might never end.
                 return statements
             case Branch(cond, then, otherwise):
                 arms = self.statements(then), self.statements(otherwise)

@@ -169,6 +169,20 @@ def test_a_slice_means_what_it_does_in_numpy(seed):
             assert found.tolist() == expected.tolist(), (cut, size, k)
 
 
+def test_a_product_of_sizes_fits_in_either_order():
+    @lf.program
+    def flatten(A: f32[N, M], C: Out[f32[N * M]]):
+        for i in range(N):
+            for j in range(M):
+                C[i * M + j] = A[i, j]
+
+    @lf.program
+    def by_columns(A: f32[N, M + 1], C: Out[f32[N * M + N]]):
+        flatten(A.T, C)
+
+    assert outputs(by_columns, A=numbers(3, 4)).C.tolist() == numbers(3, 4).T.ravel().tolist()
+
+
 def test_the_last_tile_is_cut_short():
     caller = program(
         "X: f32[N], Y: InOut[f32[N]]",
@@ -185,7 +199,7 @@ def test_slices_may_have_ends_from_memory():
         "    dot(X[ends[r] : ends[r + 1]], X[ends[r] : ends[r + 1]], C[r])",
         "    fast_axpy(r, X[ends[r] : ends[r + 1]], Y[ends[r] : ends[r + 1]])",
     )
-    x, ends = numbers(9), [0, 2, 2, 7, 5, 30]
+    x, ends = numbers(9), [-20, 2, 2, -2, 5, 30]
     parts = [slice(*pair) for pair in pairwise(ends)]
     found, y = outputs(caller, X=x, ends=np.array(ends), Y=x), x.copy()
     for r, part in enumerate(parts):

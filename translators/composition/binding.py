@@ -1,7 +1,8 @@
 """Matching a call's arguments to a program's signature, before their values are known."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple, TypeVar
 
 from loopfold.adt import Body, DType, Expr, OpCall, Param, Program, Refused, Var, index
@@ -83,14 +84,26 @@ def bind(callee: Program, operands: Sequence[Operand], given: Mapping[str, Expr]
         )
         for param, window in windows
         for declared, found in zip(param.tensor.shape, window.shape, strict=True)
-        if index.constant(index.subtract(wanted := replaced_and_tidied(declared, sizes), found))
-        != 0
+        if _multiplied_out(wanted := replaced_and_tidied(declared, sizes)) != _multiplied_out(found)
     ]
     assumes = [
         Requirement(replaced_and_tidied(fact, sizes), f"{callee.name} assumes {fact}{where_(fact)}")
         for fact in callee.assumes
     ]
     return Binding(sizes, [*fits, *_apart(callee, windows)], assumes)
+
+
+def _multiplied_out(size: Expr) -> Mapping[tuple[Expr, ...], int]:
+    """A polynomial in a form that shows `N * M` and `M * N` to be equal, which isl cannot."""
+    total = Counter[tuple[Expr, ...]]()
+    for part, factor in index.terms(size).items():
+        match part:
+            case OpCall("multiply", operands):
+                for (a, x), (b, y) in product(*(_multiplied_out(n).items() for n in operands)):
+                    total[tuple(sorted((*a, *b), key=str))] += factor * x * y
+            case _:
+                total[() if part is index.ONE else (part,)] += factor
+    return total
 
 
 def _declared(callee: Program, param: Param) -> str:

@@ -66,6 +66,9 @@ class SliceReader:
 
         def end(node: ast.expr) -> Expr:
             position, is_from_the_end = self._position(node, size)
+            if loads_in(position):
+                is_negative, is_from_the_end = OpCall("less", (position, Const(0))), True
+                position = OpCall("where", (is_negative, position + size, position))
             return self._cut(largest, position, floor) if is_from_the_end else position
 
         low = end(ends[0]) if ends[0] else low

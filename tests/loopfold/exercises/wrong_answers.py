@@ -455,4 +455,23 @@ WRONG_ANSWERS = {
         ),
         ("def glide(x, y, n): y[0] = 0.0", "Capture the loop"),
     ],
+    "11.1": [
+        (("code in below", "code in below[::-1]"), "order of the operands"),
+        (('[*before, ("apply", op)]', '[("apply", op), *before]'), "raised TypeError"),
+        (("len(indices)", "1"), "several indices"),
+        (('("push", value)', '("const", value)'), "no instruction ('const', 2.0)"),
+        ("def stack_code(expression): return str(expression)", "Return a list"),
+    ],
+    "11.2": [
+        (("Load | OpCall", "Load"), "give a shared node one line"),
+        (('f"t{len(lines)}"', '"t"'), "an earlier call used"),
+        (("= {as_python(node, below)}", "= {as_python(node, below[::-1])}"), "order of the"),
+        ("def three_address(expression, lines): return lines", "Return a name"),
+    ],
+    "11.3": [
+        (("{start}, {stop}", "{stop}"), "For ramp C ends as"),
+        (("*indented(inner)", "*inner"), "raised IndentationError"),
+        ((', "else:", *indented(otherwise)', ""), "For clip C ends as"),
+        (("fold(body, lines)", "'\\n'.join(fold(body, lines))"), "Return a list of lines"),
+    ],
 }

@@ -185,6 +185,27 @@ def test_a_mismatch_that_only_some_steps_have_is_found_when_it_runs():
     assert y.tolist() == [16] * 4 + [0] * 4
 
 
+def test_a_callee_does_not_loop_on_the_numbers_that_follow_an_error():
+    halve = parsed("""
+def halve(x: f64, steps: Out[i64]):
+    steps[()] = 0
+    left = x
+    while left > 1.0:
+        left /= 2.0
+        steps[()] += 1
+""")
+
+    @lf.jit
+    def function(x):
+        steps = np.empty((), np.int64)
+        halve(8 / float(x.sum()), steps)
+        return steps + 0
+
+    assert function(np.full(4, 0.25)) == 3
+    with pytest.raises(ZeroDivisionError):
+        function(np.zeros(4))
+
+
 def test_it_runs_between_breaks_and_under_errstate(capsys):
     @lf.jit
     def function(x):
