@@ -25,11 +25,6 @@ class DType(StrEnum):
     C128 = "c128"
 
     @property
-    def computable(self) -> bool:
-        """Whether expressions can have this type. Only a Call can use a tensor of any other."""
-        return self not in ("f16", "c64", "c128")
-
-    @property
     def kind(self) -> str:
         """NumPy's letter for the family: b, i, u, f or c."""
         return self[0]
@@ -44,21 +39,24 @@ class DType(StrEnum):
         """The same type as NumPy spells it."""
         return _TO_NUMPY[self]
 
+    @property
+    def real(self) -> "DType":
+        """The type of a number's real part."""
+        return DType(f"f{4 * self.itemsize}") if self.kind == "c" else self
+
+    @property
+    def stored(self) -> "DType":
+        """What lowering keeps a number in: the parts of a complex one, and the bits of an f16."""
+        return DType.I16 if self is DType.F16 else self.real
+
     def __repr__(self) -> str:
         return repr(self.value)
 
 
-COMPUTABLE = tuple(dtype for dtype in DType if dtype.computable)
 _TO_NUMPY = {dtype: np.dtype(f"{dtype.kind}{dtype.itemsize}") for dtype in DType}
 _FROM_NUMPY = {numpy: dtype for dtype, numpy in _TO_NUMPY.items()}
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType | None:
-    """The computable DType of a NumPy type, or None where loopfold has none."""
-    found = tensor_type_of(dtype)
-    return found if found and found.computable else None
-
-
-def tensor_type_of(dtype: np.dtype[Any]) -> DType | None:
-    """The DType of a NumPy type, computable or not, or None where loopfold has none."""
+    """The DType of a NumPy type, or None where loopfold has none."""
     return _FROM_NUMPY.get(dtype)

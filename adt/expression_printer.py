@@ -40,6 +40,9 @@ class _Text:
 def literal(constant: Const) -> str:
     """The shortest Python literal that converts to the constant."""
     value = constant.value
+    if isinstance(value, complex):  # Python has none for most, such as those with a -0.0.
+        parts = (literal(Const(part, constant.dtype.real)) for part in (value.real, value.imag))
+        return f"{constant.dtype}({', '.join(parts)})"
     if not isinstance(value, float):
         return repr(value)
     if math.isnan(value):
@@ -71,7 +74,7 @@ class ExpressionPrinter:
         self._positions: dict[Expr, _Text] = {}
         nodes = list(postorder(*roots))
         uses = Counter([*roots, *(child for node in nodes for child in node.children())])
-        unconditional = set(postorder(*roots, below=_always_evaluated))
+        unconditional = set(postorder(*roots, below=always_evaluated))
         for node in nodes:
             text = self._compose(node)
             if isinstance(node, OpCall) and node.op in POLYNOMIAL and not text.weak:
@@ -183,6 +186,8 @@ def _on_literals(node: OpCall) -> bool:
 
 
 def _bare(constant: Const) -> _Text:
+    if constant.dtype.kind == "c":
+        return _typed(constant)
     code, whole = literal(constant), constant.value if isinstance(constant.value, int) else 0
     return _Text(code, _UNARY if code.startswith("-") else _ATOM, True, Interval(whole, whole))
 
@@ -192,10 +197,12 @@ def _as_i64(text: _Text) -> _Text:
 
 
 def _typed(constant: Const) -> _Text:
-    return _Text(f"{constant.dtype}({literal(constant)})")
+    code = literal(constant)
+    return _Text(code if constant.dtype.kind == "c" else f"{constant.dtype}({code})")
 
 
-def _always_evaluated(node: Expr) -> Sequence[Expr]:
+def always_evaluated(node: Expr) -> Sequence[Expr]:
+    """A node's operands, but for the arms of a lazy operator."""
     lazy = isinstance(node, OpCall) and OPERATORS[node.op].lazy
     return node.children()[:1] if lazy else node.children()
 

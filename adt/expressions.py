@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt.dtypes import DType, tensor_type_of
+from loopfold.adt.dtypes import DType, from_numpy
 from loopfold.adt.interning import data
 from loopfold.adt.node import Node
-from loopfold.adt.operators import CASTS, OPERATORS, Number
+from loopfold.adt.operators import CASTS, OPERATORS
 
 
 def _infix(ufunc: np.ufunc) -> tuple[Callable[[Any, Any], Expr], Callable[[Any, Any], Expr]]:
@@ -38,7 +38,8 @@ class Arithmetic(Node):
 class Const(Arithmetic):
     """A number of one type. Two are equal when their types and bits are."""
 
-    value: Number
+    value: Any
+    """A bool, an int, a float or a complex, as its type has it."""
     dtype: DType = DType.I64
 
     def __post_init__(self) -> None:
@@ -48,7 +49,13 @@ class Const(Arithmetic):
         if self.dtype.kind in "iu" and value != self.value:
             raise ValueError(f"{self.value!r} is not a value of type {self.dtype}")
         # NaN payloads are unspecified, and the text form has no way to write one.
-        self._set("value", value if value == value else math.copysign(math.nan, value))
+        if isinstance(value, complex):
+            value = complex(
+                *(part if part == part else math.nan for part in (value.real, value.imag))
+            )
+        elif value != value:
+            value = math.copysign(math.nan, value)
+        self._set("value", value)
 
 
 @data
@@ -172,10 +179,12 @@ def _position(given: Expr | int, size: Expr) -> Expr:
 
 
 def _operation(ufunc: np.ufunc, *operands: Any) -> Expr:
-    if not all(isinstance(x, Expr | int | float | np.number | np.bool_) for x in operands):
+    if not all(
+        isinstance(x, Expr | int | float | complex | np.number | np.bool_) for x in operands
+    ):
         return NotImplemented  # type: ignore[no-any-return]
     *wanted, _ = ufunc.resolve_dtypes((*map(_numpy_type, operands), None))
-    dtype = tensor_type_of(wanted[0])
+    dtype = from_numpy(wanted[0])
     if dtype is None:
         raise TypeError(f"NumPy would compute this in {wanted[0]}, which loopfold does not have")
     args = (cast(x, dtype) if isinstance(x, Expr) else Const(x, dtype) for x in operands)
@@ -188,4 +197,4 @@ def _numpy_type(operand: Any) -> Any:
         return operand.dtype.numpy
     if isinstance(operand, np.generic | bool):
         return np.dtype(type(operand))
-    return int if isinstance(operand, int) else float
+    return next(kind for kind in (int, float, complex) if isinstance(operand, kind))

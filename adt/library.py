@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from loopfold.adt.operators import OPERATORS
+
 TAKE_A_LIST = frozenset(["concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"])
 UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer")
 _TOP_LEVEL = """
@@ -90,6 +92,8 @@ def may_raise(name: str) -> bool:
     """Whether the values of a Call's arrays might make it raise, as a singular matrix does."""
     if name.startswith("fft.") or name in (*_FOR_ANY_VALUES.split(), *_BY_ELEMENT):
         return False
+    if name.endswith(".accumulate") and (row := OPERATORS.get(name.partition(".")[0])):
+        return row.identity is None
     return name == "power" or type(named_ufunc(name)) is not np.ufunc
 
 

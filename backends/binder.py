@@ -8,12 +8,15 @@ import numpy as np
 
 from loopfold.adt import Expr, Param, Program, Refused, Tensor, Var
 from loopfold.adt.intervals import LARGEST_SIZE
+from loopfold.adt.operators import Number
 from loopfold.adt.printer import tensor_type
 from loopfold.backends import devices
 from loopfold.backends.sizes import Equation, Solution, is_known, value_of, values_of
 from loopfold.translators.analyses.checked_integers import outgrown_at
 from loopfold.translators.analyses.positions import Positions, doubtful_positions
 from loopfold.translators.analyses.variables import free_variables, sizes_of
+from loopfold.translators.composition.binding import takes_weakly
+from loopfold.translators.promotion import PYTHON_TYPES
 
 
 class Layout(NamedTuple):
@@ -133,7 +136,7 @@ def as_array(param: Param, argument: Any, on_device: bool = False) -> Any:
     """An argument as a plain array of the parameter's type and rank, in either byte order."""
     tensor = param.tensor
     wanted, scalar = tensor.dtype.numpy, param.mode == "in" and not tensor.shape
-    if scalar and isinstance(argument, int | float) and not isinstance(argument, np.generic):
+    if scalar and isinstance(argument, Number) and not isinstance(argument, np.generic):
         return _weak_scalar(tensor, argument)
     on_host = isinstance(argument, np.ndarray | np.generic if scalar else np.ndarray)
     if not on_host and not devices.is_on_device(argument):
@@ -161,10 +164,10 @@ def as_array(param: Param, argument: Any, on_device: bool = False) -> Any:
     return array
 
 
-def _weak_scalar(tensor: Tensor, number: int | float) -> Any:
+def _weak_scalar(tensor: Tensor, number: Number) -> Any:
     wanted = tensor.dtype.numpy
-    kinds = "biuf" if isinstance(number, bool) else "iuf" if isinstance(number, int) else "f"
-    if tensor.dtype.kind not in kinds:
+    own = next(dtype for kind, dtype in PYTHON_TYPES.items() if isinstance(number, kind))
+    if not takes_weakly(tensor.dtype, own):
         raise Refused(
             f"{tensor.name} must be {tensor.dtype}, not the {type(number).__name__} given"
         )

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Call, Program, Refused
+from loopfold.adt import Call, DType, Program, Refused, Tensor
 from loopfold.adt.library import FUNCTIONS, TAKE_A_LIST, call_arguments, named_function, named_ufunc
 from loopfold.adt.nesting import statements_in
+from loopfold.backends.stored_arrays import as_declared
+from loopfold.translators.lowering.machine_types import DECLARED_TYPES
 
 _WRITING_KEYWORDS = ("out", "overwrite_input")
 
@@ -45,6 +47,8 @@ def ready_call(
 ) -> Callable[[], object]:
     """`run_call`, to be run later. It decides once what to do, and only NumPy's may run twice."""
     check_call(call)
+    if DECLARED_TYPES in dict(call.attrs):
+        return ready_call(*_as_declared(call, [*inputs, *outputs]), xp)
     fill: Callable[[], object] | None = None
 
     def run() -> None:
@@ -58,6 +62,16 @@ def ready_call(
             raise
 
     return run
+
+
+def _as_declared(call: Call, arrays: Sequence[Any]) -> tuple[Call, list[Any], list[Any]]:
+    """A Call with its inputs and outputs as they were before lowering."""
+    attrs: dict[str, Any] = dict(call.attrs)
+    dtypes, count = [*map(DType, attrs.pop(DECLARED_TYPES))], len(call.inputs)
+    tensors = tuple(map(Tensor, (t.name for t in (*call.inputs, *call.outputs)), dtypes))
+    views = [as_declared(*pair) for pair in zip(arrays, dtypes, strict=True)]
+    declared = Call(call.function, tensors[:count], tensors[count:], tuple(attrs.items()))
+    return declared, views[:count], views[count:]
 
 
 def _filler(

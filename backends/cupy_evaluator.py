@@ -1,6 +1,6 @@
 """The "cupy" backend: the evaluator over CuPy's namespace, mended where that is not NumPy's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +11,8 @@ from loopfold.backends import evaluator
 from loopfold.backends.devices import require_cupy
 from loopfold.backends.evaluator.lanes import Limits
 from loopfold.backends.kernel import Kernel
+from loopfold.backends.stored_arrays import as_stored
+from loopfold.translators.lowering.machine_types import in_machine_types
 
 # A launch costs microseconds and a GPU has no cache to stay inside, so the portions are large.
 _FOR_A_GPU = Limits(lanes=2**24, private=2**26, worth_cutting=2**18)
@@ -19,14 +21,15 @@ _UFUNCS = {op.function.__name__ for op in OPERATORS.values() if isinstance(op.fu
 
 def compile_program(program: Program) -> Kernel:
     """A kernel that evaluates a verified program on CuPy arrays. Only a call needs CuPy."""
-    built = cache(lambda: evaluator.compile_program(program, _Namespace(), _FOR_A_GPU).unchecked)
-    return Kernel(
-        program,
-        str(program),
-        lambda *arguments: built()(*arguments),
-        on_device=True,
-        backend="cupy",
-    )
+    lowered = in_machine_types(program, has_half=True)  # CuPy's complex numbers round otherwise.
+    built = cache(lambda: evaluator.compile_program(lowered, _Namespace(), _FOR_A_GPU).unchecked)
+
+    def unchecked(arrays: Sequence[Any], sizes: Sequence[int]) -> None:
+        cupy, dtypes = require_cupy(), (param.tensor.dtype for param in program.params)
+        pairs = zip(arrays, dtypes, strict=True)
+        built()([as_stored(cupy.asarray(x, dtype.numpy), dtype) for x, dtype in pairs], sizes)
+
+    return Kernel(program, str(program), unchecked, on_device=True, backend="cupy")
 
 
 class _Namespace:

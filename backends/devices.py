@@ -59,9 +59,11 @@ def uploader(array: Any) -> Callable[[], Any]:
 
 
 def is_aligned(array: Any) -> bool:
-    """Whether each element of an array of either kind starts on a multiple of its size."""
+    """Whether an array of either kind is aligned, and its strides are whole elements."""
     if isinstance(array, np.ndarray):
-        return array.flags.aligned
+        # To NumPy a complex array is aligned if its parts are, as in a field of some records.
+        steps = zip(array.strides, array.shape, strict=True) if array.dtype.kind == "c" else ()
+        return array.flags.aligned and not any(s % array.itemsize for s, n in steps if n > 1)
     return not any(place % array.itemsize for place in (array.data.ptr, *array.strides))
 
 

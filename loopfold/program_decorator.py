@@ -35,7 +35,9 @@ def program(function: Callable[..., None]) -> Program:
         reason = f"Python kept no source for {function.__name__}: give its text to lf.parse"
         raise Refused(reason) from None
     outer = _outer_names(function)
-    constants = {name: value for name, value in outer.items() if type(value) in (bool, int, float)}
+    constants = {
+        name: value for name, value in outer.items() if type(value) in (bool, int, float, complex)
+    }
     try:
         with function_in("".join(lines)) as definition:
             programs = _programs_called(definition, outer)

@@ -26,10 +26,12 @@ from numpy import (
     isnan, left_shift, less, less_equal, log, log10, log1p, log2, logical_and, logical_not,
     logical_or, logical_xor, maximum, minimum, multiply, negative, not_equal, power, remainder,
     right_shift, rint, sign, signbit, sin, sinh, sqrt, subtract, tan, tanh, trunc,
+    conjugate, imag, real,
 )  # fmt: skip
 
 # isort: on
 from loopfold.adt import OPERATORS
+from loopfold.adt.complex_functions import from_parts, fused_multiply
 from loopfold.adt.library import call_arguments, named_function
 from loopfold.adt.scalar_functions import (
     checked_add,
@@ -77,6 +79,7 @@ __all__ = [
     "checked_power",
     "checked_range",
     "checked_subtract",
+    "conjugate",
     "copysign",
     "cos",
     "cosh",
@@ -98,6 +101,8 @@ __all__ = [
     "fmin",
     "fmod",
     "from_bits",
+    "from_parts",
+    "fused_multiply",
     "greater",
     "greater_equal",
     "hypot",
@@ -105,6 +110,7 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "imag",
     "inf",
     "invert",
     "isfinite",
@@ -132,6 +138,7 @@ __all__ = [
     "ordered",
     "parallel",
     "power",
+    "real",
     "remainder",
     "right_shift",
     "rint",
@@ -194,10 +201,12 @@ class _Type:
     def __getitem__(self, shape: Any) -> "_Type":
         return _Type(self.dtype, shape if isinstance(shape, tuple) else (shape,))
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: Any, *imaginary: Any) -> Any:
         if isinstance(value, _Symbol):
             return value
-        if type(value) is int and self.dtype.kind == "f":
+        if imaginary:
+            return from_parts(*map(_Type(np.finfo(self.dtype).dtype), (value, *imaginary)))
+        if type(value) is int and self.dtype.kind in "fc":
             value = float(value)  # As NumPy converts a Python int.
         return np.asarray(value).astype(self.dtype)[()]
 
@@ -223,7 +232,7 @@ c64: Any = _Type(np.dtype(np.complex64))
 c128: Any = _Type(np.dtype(np.complex128))
 f32: Any = _Type(np.dtype(np.float32))
 f64: Any = _Type(np.dtype(np.float64))
-"""An element type. `f32(x)` casts, and `f32[N, M]` describes a tensor."""
+"""An element type. `f32(x)` casts, `c64(x, y)` is x + iy, and `f32[N, M]` describes a tensor."""
 
 Out: Any = _Marker()
 """`Out[T]` is a parameter that the program writes, and that starts uninitialised."""

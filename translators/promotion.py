@@ -13,20 +13,24 @@ from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused, cast
 from loopfold.adt.dtypes import from_numpy
 from loopfold.adt.index import FALSE, TRUE
 from loopfold.adt.intervals import Interval
+from loopfold.adt.operators import Number
 
 
 @dataclass(frozen=True, slots=True)
 class Weak:
-    """A Python int or float known only at run time. It takes the type of what it meets."""
+    """A Python number known only at run time. It takes the type of what it meets."""
 
     value: Expr
 
     def as_type(self, dtype: DType) -> Expr:
         """The number, once it has met that type."""
-        return cast(self.value, dtype)
+        return convert(self.value, dtype)
 
 
-Operand = Expr | Weak | bool | int | float
+Operand = Expr | Weak | Number
+
+PYTHON_TYPES = {bool: DType.BOOL, int: DType.I64, float: DType.F64, complex: DType.C128}
+"""The type that holds each of Python's numbers."""
 
 COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
@@ -46,10 +50,12 @@ def convert(operand: Operand, dtype: DType) -> Expr:
     """The operand as `dtype`. A literal is converted now, and refused where it does not fit."""
     if isinstance(operand, Weak):
         return operand.as_type(dtype)
+    if np.dtype(numpy_type(operand)).kind == "c" and dtype.kind not in "cb":
+        raise Refused(f"{dtype} has no room for an imaginary part: take the real part first")
     if isinstance(operand, Expr):
         return cast(operand, dtype)
     try:
-        return Const(int(operand) if dtype.kind in "iu" else operand, dtype)
+        return Const(int(operand.real) if dtype.kind in "iu" else operand, dtype)
     except (OverflowError, ValueError):
         raise Refused(f"{operand!r} does not fit in {dtype}") from None
 
@@ -86,13 +92,13 @@ def apply_ufunc(ufunc: np.ufunc, operands: Sequence[Operand]) -> Expr:
         return OpCall(row.name, args)
     if ufunc in _DERIVED:
         return _DERIVED[ufunc](*args)
-    raise Refused(f"loopfold has no operator for {ufunc.__name__}")
+    raise Refused(f"loopfold has no operator for {ufunc.__name__} of {args[0].dtype}")
 
 
 def numpy_type(operand: Operand) -> Any:
     """The operand as `resolve_dtypes` takes it: a dtype, or Python's own type for a weak one."""
     if isinstance(operand, Weak):
-        return {"i": int, "f": float}.get(operand.value.dtype.kind, np.dtype(bool))
+        return {"i": int, "f": float, "c": complex}.get(operand.value.dtype.kind, np.dtype(bool))
     if isinstance(operand, Expr):
         return operand.dtype.numpy
     return np.dtype(bool) if isinstance(operand, bool) else type(operand)

@@ -19,6 +19,7 @@ from loopfold.backends.cuda.generator import Signature
 from loopfold.backends.cuda.prelude import UNALIGNED
 from loopfold.backends.devices import WrongDevice
 from loopfold.backends.sizes import value_of, values_of
+from loopfold.backends.stored_arrays import as_stored
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.lowering.checks import NO_FAULT
@@ -64,15 +65,18 @@ class Launcher:
         run = _Run(
             cupy, cupy.cuda.Device(), {}, dict(zip(self._sizes, map(int, sizes), strict=True))
         )
-        for param, array in zip(self._params, arrays, strict=True):
+        lowered = self._plan.program.params[: len(arrays)]
+        for declared, param, array in zip(self._params, lowered, arrays, strict=True):
+            dtype = declared.tensor.dtype
             if not isinstance(array, cupy.ndarray):
-                array = np.asarray(array, param.tensor.dtype.numpy)[()]
+                array = np.asarray(array, dtype.numpy)
+                array = cupy.asarray(array) if dtype.kind == "c" else array[()]
             elif array.size and array.device.id != run.device.id:
                 raise WrongDevice(
                     f"{param.tensor.name} is on device {array.device.id}, "
                     f"but the current device is {run.device.id}"
                 )
-            run.arrays[param.tensor] = array
+            run.arrays[param.tensor] = as_stored(array, dtype)
         report = self._plan.report
         if report is not None:
             run.arrays[report] = cupy.empty((), report.dtype.numpy)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from loopfold.adt.complex_functions import from_parts
 from loopfold.backends.evaluator.expressions import function_of
 
 _REDUCTIONS = {
@@ -21,6 +22,8 @@ def fold_axes(op: str, terms: Any, axes: Iterable[int], xp: Any) -> Any:
     for axis in sorted(axes, key=lambda axis: -abs(terms.strides[axis])):
         if op not in _REDUCTIONS:
             terms = _halved(op, terms, axis, 1, xp)
+        elif op == "add" and terms.dtype.kind == "c":
+            terms = from_parts(*(_float_sum(part, axis, xp) for part in (terms.real, terms.imag)))
         elif op == "add" and terms.dtype.kind == "f":
             terms = _float_sum(terms, axis, xp)
         else:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, assert_never
 import numpy as np
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Refused, Var, postorder
+from loopfold.adt.complex_functions import unfused_multiply
 from loopfold.adt.memo import memoized
 from loopfold.adt.operators import CASTS
 from loopfold.backends.evaluator import affine
@@ -43,6 +44,8 @@ def evaluate(roots: tuple[Expr, ...], lanes: Lanes) -> list[Value]:
                 base, exponent = map(lanes.spelled_out, operands)
                 failing = exponent < 0
                 value = operate("power", [base, exponent * (exponent >= 0)], lanes)
+            case OpCall("multiply") if node.dtype.kind == "c":
+                value = unfused_multiply(*operands)
             case OpCall() if is_checked(node):
                 value, failing = _checked(node.op, operands, lanes)
             case OpCall():

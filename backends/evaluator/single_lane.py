@@ -61,7 +61,9 @@ def _tape(roots: tuple[Expr, ...]) -> _Tape:
                 tape.tensors.append(tensor)
                 tape.calls.append((node, _load, (tensor, *indices)))
             case OpCall(op, args):
-                tape.calls.append((node, _QUICKER.get(op, OPERATORS[op].function), args))
+                is_alike = args[0].dtype.kind != "c" or op == "multiply"  # They compare otherwise.
+                quicker = _QUICKER.get(op) if is_alike else None
+                tape.calls.append((node, quicker or OPERATORS[op].function, args))
             case _:
                 assert_never(node)
     return tape._replace(tensors=list(dict.fromkeys(tape.tensors)))

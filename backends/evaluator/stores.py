@@ -102,7 +102,8 @@ def _assign(target: Load, value: Expr, lanes: Lanes, choose: Chooser) -> None:
 
 def _takes_out(call: OpCall) -> bool:
     operator = OPERATORS[call.op]
-    return isinstance(operator.function, np.ufunc) and not operator.lazy and call.op != "power"
+    is_plain = not operator.lazy and call.op != "power" and call.dtype.kind != "c"
+    return isinstance(operator.function, np.ufunc) and is_plain
 
 
 def _reduce(target: Load, reduction: Reduction, lanes: Lanes, choose: Chooser) -> None:

@@ -7,11 +7,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from loopfold.adt import DType
-from loopfold.adt.operators import Number
 from loopfold.backends.llvm.targets import Target
 
 _TYPES = {dtype: f"i{8 * dtype.itemsize}" for dtype in DType}
-_TYPES |= {DType.BOOL: "i1", DType.F32: "float", DType.F64: "double"}
+_TYPES |= {DType.BOOL: "i1", DType.F16: "half", DType.F32: "float", DType.F64: "double"}
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 
 
@@ -21,7 +20,7 @@ class Value(NamedTuple):
     code: str
     dtype: DType
     lanes: int = 1
-    constant: Number | None = None
+    constant: float | None = None
     """The value of every lane, where it is known."""
 
     @property
@@ -45,7 +44,7 @@ def suffix(dtype: DType, lanes: int) -> str:
     return scalar if lanes == 1 else f"v{lanes}{scalar}"
 
 
-def constant(value: Number, dtype: DType, lanes: int = 1) -> Value:
+def constant(value: float, dtype: DType, lanes: int = 1) -> Value:
     """A number in every lane."""
     if dtype.kind == "f":
         code = f"0x{struct.pack('>d', value).hex()}"
@@ -57,7 +56,7 @@ def constant(value: Number, dtype: DType, lanes: int = 1) -> Value:
     return Value(code if lanes == 1 else f"splat ({_TYPES[dtype]} {code})", dtype, lanes, value)
 
 
-def constants(values: Sequence[Number], dtype: DType) -> Value:
+def constants(values: Sequence[float], dtype: DType) -> Value:
     """One number a lane."""
     return Value(f"<{', '.join(str(constant(v, dtype)) for v in values)}>", dtype, len(values))
 

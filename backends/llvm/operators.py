@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from loopfold.adt import DType
-from loopfold.adt.operators import CASTS, Number
+from loopfold.adt.operators import CASTS
 from loopfold.backends.llvm.builder import Function, Value, constant, suffix, type_name
 from loopfold.backends.llvm.library import call_library
 
@@ -100,7 +100,7 @@ def convert(f: Function, value: Value, to: DType) -> Value:
         return apply(f, "not_equal", [value, _like(value, 0)])
     match source.kind == "f", to.kind == "f":
         case True, True:
-            return _cast(f, "fpext" if to is DType.F64 else "fptrunc", value, to)
+            return _cast(f, "fpext" if to.itemsize > source.itemsize else "fptrunc", value, to)
         case False, True:
             return _cast(f, "sitofp" if signed else "uitofp", value, to)
         case True, False:
@@ -185,7 +185,7 @@ def _divide(f: Function, op: str, a: Value, b: Value) -> Value:
     return result
 
 
-def _like(value: Value, number: Number) -> Value:
+def _like(value: Value, number: float) -> Value:
     return constant(number, value.dtype, value.lanes)
 
 

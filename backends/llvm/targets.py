@@ -42,7 +42,7 @@ class Target:
         else:
             registers = Registers(32 if "avx2" in has else 16, 32 if self.is_arm else 16)
         chunks = max(8, 2 * (os.cpu_count() or 1))
-        return Machine(registers, self.is_arm or "fma" in has, chunks)
+        return Machine(registers, self.is_arm or "fma" in has, self.is_arm or "f16c" in has, chunks)
 
 
 @cache

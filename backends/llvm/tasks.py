@@ -131,7 +131,7 @@ class Task:
         pointer = f.local(array, tensor.name, LINE_BYTES if size > 8 else 8)
         # Uninitialised memory may hold anything, but LLVM would let two reads of it disagree, and
         # so let an index pass its check. Clear a small tensor, and hide that a large one is fresh.
-        if not tensor.shape and tensor.dtype.computable:
+        if not tensor.shape:
             # Here, so that no value passes from one iteration to the next.
             zero = constant(0, stored_type(tensor.dtype), scope.lanes.width)
             f.do(f"store {zero.type} zeroinitializer, ptr {pointer}, align 1")

@@ -33,6 +33,7 @@ from loopfold.tracing.containers import items_of
 from loopfold.tracing.guards import Reading
 from loopfold.tracing.sameness import is_same
 from loopfold.tracing.trace_call import Traced, Untraceable
+from loopfold.translators.lowering.machine_types import is_emulated
 
 Entry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 MISS = object()
@@ -137,7 +138,7 @@ def _output_types(returned: results.Returned, value: Any) -> dict[int, Any]:
     match returned:
         case results.Output(place):
             return {place: value.dtype}
-        case results.Window(base):
+        case results.Window(base, part=None):
             return _output_types(base, value)
         case results.Collection(_, parts):
             return dict(ChainMap(*map(_output_types, parts, items_of(value) or ())))
@@ -354,6 +355,9 @@ class _Code:
             return f"{self.constant(devices.uploader(source))}()"
         if param.tensor in self._passed:
             return self._passed[param.tensor]
+        if param.mode != "out" and not param.tensor.shape and is_emulated(param.tensor.dtype):
+            given = self.names[source] if isinstance(source, Reading) else self.constant(source)
+            return given if self._on_device else f"{self.constant(np.asarray)}({given})"
         if param.mode != "out":
             return self.names[source] if isinstance(source, Reading) else self.constant(source)
         tensor, dtype = param.tensor, self.constant(param.tensor.dtype.numpy)
@@ -390,7 +394,8 @@ class _Code:
                 return self._spread.get(place, self.outputs[place]) + ("[()]" if scalar else "")
             case results.Window(base, start, shape, strides, writeable):
                 parts = [_tuple([*map(self.result, part)]) for part in (start, shape, strides)]
-                return f"window({self.result(base)}, {', '.join(parts)}, {writeable})"
+                array = self.result(base) + (f".{returned.part}" if returned.part else "")
+                return f"window({array}, {', '.join(parts)}, {writeable})"
             case results.Converted(function, given):
                 return f"{self.constant(function)}{_tuple([self.result(part) for part in given])}"
             case results.Collection(kind, items, keys):

@@ -22,8 +22,6 @@ from loopfold.translators.tactics.scans import is_scan
 from loopfold.translators.tactics.solving import is_small_system
 
 _LARGE = 2**16
-_PASSES_A_MOVE = 3
-"""A view of a type that kernels cannot touch costs a table of places, a `take` and a copy."""
 # In nanoseconds: a kernel's return to Python, and an operation of NumPy on numbers and on arrays.
 # A pass through memory takes about one for each element.
 _REENTRY, _ON_NUMBERS, _ON_ARRAYS = 4000, 100, 500
@@ -123,8 +121,6 @@ def _reason(program: Program) -> str | None:
 
 def _extra_passes(call: Call) -> int:
     """How many more times than in plain NumPy a Call's result goes through memory."""
-    if call.function == "take" and not call.outputs[0].dtype.computable:
-        return _PASSES_A_MOVE
     writes_in_place = type(named_ufunc(call.function)) is np.ufunc and not call.attrs
     return 0 if writes_in_place else 1
 

@@ -92,9 +92,7 @@ class Comparison:
             agrees, unknown = np.array(self._same_bits(old, new)), 0
             for place, interval in getattr(tensor, "intervals", {}).items():
                 unknown += interval.radius == inf
-                agrees[place] |= interval.radius == inf or (
-                    interval.low <= new[place].item() <= interval.high
-                )
+                agrees[place] |= interval.holds(new[place].item())
             if old.size:
                 self.in_doubt[name] = self.in_doubt.get(name, True) and unknown == old.size
             for place in np.argwhere(~agrees)[:1]:
@@ -103,6 +101,8 @@ class Comparison:
         return None
 
     def _same_bits(self, old: Any, new: Any) -> Any:
+        if old.dtype.kind == "c":
+            return self._same_bits(old.real, new.real) & self._same_bits(old.imag, new.imag)
         same = old == new
         if old.dtype.kind == "f" and not self._zeros_vary:
             same &= np.signbit(old) == np.signbit(new)

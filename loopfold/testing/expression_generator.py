@@ -64,6 +64,11 @@ class Term:
     bound: float
 
 
+def ordinal(code: str, dtype: str) -> str:
+    """A real number that stands for a value in a comparison."""
+    return f"real({code})" if dtype[0] == "c" else code
+
+
 class ExpressionWriter:
     """Writes expressions, and adds to the program the inputs and assumptions that they need."""
 
@@ -111,7 +116,11 @@ class ExpressionWriter:
         """The given element of a tensor, as `dtype`."""
         array.is_read = True
         code = array.at(indices)
-        if array.dtype[0] == "f" and dtype[0] != "f":  # That cast is unspecified out of range.
+        if array.dtype[0] == "c" and dtype[0] != "c":
+            code = f"{self.choose.among(['real', 'imag'])}({code})"
+        if (
+            array.dtype[0] in "fc" and dtype[0] not in "fc"
+        ):  # That cast is unspecified out of range.
             return Term(f"{dtype}({code} > 0)", 1)
         bound = array.bound if array.dtype[0] != "u" else 2 ** int(array.dtype[1:])
         return Term(code if dtype == array.dtype else f"{dtype}({code})", bound)
@@ -121,7 +130,8 @@ class ExpressionWriter:
         form = self.choose.below(7) if loops else 4
         if form in (4, 5):
             array = self._source(loops, inf)
-            return f"{self.load(array.dtype, loops, array).code} > {self.choose.below(2)}"
+            number = ordinal(self.load(array.dtype, loops, array).code, array.dtype)
+            return f"{number} > {self.choose.below(2)}"
         if form == 6:
             joint = self.choose.among(["and", "or"])
             return f"{self.condition(loops[:-1])} {joint} {self.condition(loops[-1:])}"
@@ -181,6 +191,13 @@ class ExpressionWriter:
         if form < 2:
             sign, number = self.choose.among([("+", 1), ("*", 2), ("-", 3), ("*", 1), ("+", 0)])
             return Term(f"({a.code} {sign} {number})", a.bound * 2 + 3)
+        if form in (2, 3) and dtype[0] == "c":
+            exact = ["(-{})", "conjugate({})", "({} * 1j)"]
+            if form == 3 and most == inf:
+                return Term(
+                    self.choose.among(["({} / (3 - 1j))", "({} * 0.1)"]).format(a.code), inf
+                )
+            return Term(self.choose.among(exact).format(a.code), a.bound)
         if form == 2:
             return Term(self.choose.among(["(-{})", "abs({})"]).format(a.code), a.bound)
         if form == 3 and dtype[0] != "f":
@@ -195,6 +212,9 @@ class ExpressionWriter:
             b = self.load(dtype, loops, self._source(loops, most))
         larger = max(a.bound, b.bound)
         match form:
+            case 8 | 9 if dtype[0] == "c":
+                product = "({} * {})" if form == 8 else "fused_multiply({}, {})"
+                return Term(product.format(a.code, b.code), 2 * a.bound * b.bound)
             case 8:
                 return Term(f"({a.code} * {b.code})", a.bound * b.bound)
             case 9:

@@ -29,6 +29,7 @@ class Interval(NDArrayOperatorsMixin):
     """A number as the program computed it, and the least and the most that it might have been.
 
     The result of a sum or a product keeps its `tally`, for the next term to add to.
+    For a complex number, `low` and `high` are -r and r, and it lies within r of its value.
     """
 
     __slots__ = ("high", "low", "tally", "value")
@@ -41,8 +42,13 @@ class Interval(NDArrayOperatorsMixin):
         """How far it may be from its value. Infinite where nothing is known."""
         if not self.low < self.high:
             return 0.0
-        width = max(self.high - float(self.value), float(self.value) - self.low)
+        width = max(self.high - _centre(self.value), _centre(self.value) - self.low)
         return width if width < math.inf else math.inf
+
+    def holds(self, number: Any) -> bool:
+        """Whether it might have been this number."""
+        place = abs(number - complex(self.value)) if isinstance(number, complex) else number
+        return self.radius == math.inf or bool(self.low <= place <= self.high)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **_: Any) -> Any:
         return at_the_ends(ufunc, *operands)
@@ -53,9 +59,13 @@ class Interval(NDArrayOperatorsMixin):
     __index__ = __bool__
 
 
+def _centre(value: Any) -> float:
+    return 0.0 if isinstance(value, np.complexfloating) else float(value)
+
+
 def around(value: Any, radius: float, tally: Any = None) -> Interval:
     """A number that might have been this far off."""
-    return Interval(value, float(value) - radius, float(value) + radius, tally)
+    return Interval(value, _centre(value) - radius, _centre(value) + radius, tally)
 
 
 def unknown(value: Any, tally: Any = None) -> Interval:
@@ -90,6 +100,10 @@ def at_the_ends(function: Callable[..., Any], *operands: Any) -> Any:
         return unknown(value)
     cases = product(*(_telling_points(operand, values) for operand in operands))
     results = [value.item(), *(function(*case).item() for case in cases)]
+    if value.dtype.kind == "c":  # Twice as far, since a few points do not cover a disc.
+        reach = 2 * float(np.max(np.abs(np.array(results) - results[0])))
+        wobble = 4 * limits_of(value.dtype)[0] * float(abs(value))
+        return around(value, reach + wobble) if reach + wobble < math.inf else unknown(value)
     low, high = min(results), max(results)
     if all(map(math.isnan, results)):
         return value
@@ -105,7 +119,14 @@ def _telling_points(operand: Any, neighbours: Sequence[Any]) -> list[Any]:
     """An interval's ends, and the points inside where a function may jump: zero, and a tie."""
     if not radius_of(operand):
         return [value_of(operand)]
-    others = (float(each) for each in neighbours if each is not operand.value)
+    if isinstance(operand.value, np.complexfloating):
+        corners = (operand.radius * turn for turn in (1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j))
+        has_zero = abs(operand.value) < operand.radius
+        return [
+            *(operand.value + corner for corner in corners),
+            *[0 * operand.value] * int(has_zero),
+        ]
+    others = (float(each.real) for each in neighbours if each is not operand.value)
     inside = [point for point in (0.0, *others) if operand.low < point < operand.high]
     return list(map(type(operand.value), (operand.low, operand.high, *inside)))
 
@@ -148,14 +169,15 @@ def _call(name: str, inputs: Sequence[Any], outputs: Sequence[Any], /, **keyword
         moves = [np.max(abs(1.0 * array - each[number]), initial=0) for each in shaken_results]
         radius = 8 * float(np.max(moves)) if moves else doubt
         for place, value in np.ndenumerate(array) if radius else ():
-            is_bounded = array.dtype.kind == "f" and radius < math.inf
+            is_bounded = array.dtype.kind in "fc" and radius < math.inf
             tensor.intervals[place] = around(value, radius) if is_bounded else unknown(value)
 
 
 def _shaken(tensor: IntervalTensor, generator: np.random.Generator) -> Any:
     array = tensor.array.copy()
     for place, interval in tensor.intervals.items():
-        array[place] = interval.low if generator.random() < 0.5 else interval.high
+        end = interval.low if generator.random() < 0.5 else interval.high
+        array[place] = interval.value + end if array.dtype.kind == "c" else end
     return array
 
 

@@ -12,11 +12,19 @@ from random import Random
 from loopfold.adt import Program
 from loopfold.adt.refusal import accepted
 from loopfold.testing.choices import Choices
-from loopfold.testing.expression_generator import Array, ExpressionWriter, Extent, Loop, Term
+from loopfold.testing.expression_generator import (
+    Array,
+    ExpressionWriter,
+    Extent,
+    Loop,
+    Term,
+    ordinal,
+)
 from loopfold.translators.text import parse
 
 DTYPES = ("f32", "i32", "f64", "i64", "f32", "i8", "u8")
 _LARGEST_SUMMAND = 2**14  # A few hundred of these add up exactly in an f32.
+_LARGEST_F16_SUMMAND = 5
 _MOST_SUMMANDS = 400
 
 
@@ -32,7 +40,7 @@ def write_program(
 ) -> Program:
     """The program that a sequence of choices stands for."""
     if max_stages < 1 or not dtypes or "bool" in dtypes:
-        raise ValueError("a random program needs a stage, and integer or float types to compute in")
+        raise ValueError("a random program needs a stage, and numeric types to compute in")
     return accepted(parse(_ProgramWriter(choose, dtypes, symbolic).text(max_stages)))
 
 
@@ -160,7 +168,9 @@ class _ProgramWriter:
             value = self._write.value(target.dtype, loops, Term(local, value.bound))
         elif self._choose.one_in(14):
             local = f"x{target.name[1:]}"
-            doubling = self._while(3, f"{local} < 3", [f"{local} = {local} * 2 + 1"])
+            doubling = self._while(
+                3, f"{ordinal(local, target.dtype)} < 3", [f"{local} = {local} * 2 + 1"]
+            )
             lines, value = [f"{local} = {value.code}", *doubling], Term(local, value.bound * 8 + 7)
         target.bound, store = value.bound, f"{target.at(indices)} = {value.code}"
         if cond is None:
@@ -197,7 +207,8 @@ class _ProgramWriter:
         outer = [loop for loop in loops if loop not in inner]
         target = self._new([loop.extent for loop in outer])
         element = target.at([loop.name for loop in outer])
-        most = _LARGEST_SUMMAND if target.dtype[0] == "f" else inf
+        most = _LARGEST_SUMMAND if target.dtype[0] in "fc" else inf
+        most = _LARGEST_F16_SUMMAND if target.dtype == "f16" else most
         first = None
         if producer and aligned:
             first = self._write.element(target.dtype, producer, [loop.name for loop in loops])
@@ -205,6 +216,7 @@ class _ProgramWriter:
             first = self._write.load(target.dtype, loops, producer)
         term = self._write.value(target.dtype, loops, first, most)
         combiners = ["{} + {}", "{} + {}", "{} + {}", "maximum({}, {})", "minimum({}, {})"]
+        combiners[3:] = ["{} - {}"] if target.dtype[0] == "c" else combiners[3:]
         combiners += ["{} * {}", "{} ^ {}"] * (most == inf)
         combiner = self._choose.among(combiners if term.bound <= most else combiners[3:])
         start = self._choose.among([0, 0, 1, 3])

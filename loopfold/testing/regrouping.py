@@ -54,7 +54,8 @@ def reductions(program: Program, may_fuse: bool) -> dict[Store, Callable[..., An
             case _:
                 continue
         element, others = Load(node.tensor, node.indices), list(operands)
-        if element.dtype.kind == "f" and element in others:
+        is_complex_sum = element.dtype.kind == "c" and way is ways["add"]
+        if (element.dtype.kind == "f" or is_complex_sum) and element in others:
             others.remove(element)
             loads = (part for part in postorder(*others, *node.indices) if type(part) is Load)
             if all(load.tensor != node.tensor for load in loads):
@@ -77,7 +78,8 @@ def _summed(left: Any, right: Any, fusable: bool, value: Any = None) -> Interval
     on_grid = a.on_grid and b.on_grid
     tally = _Tally("add", terms, largest, a.inherited + b.inherited, 1.0, on_grid)
     epsilon, tiny, most = limits_of(value.dtype)
-    if not largest + tally.inherited < most / 2:
+    has_half_a_value = value.dtype.kind == "c" and not np.isfinite(value)
+    if has_half_a_value or not largest + tally.inherited < most / 2:
         return unknown(value, tally)
     is_exact = terms <= 2 or (on_grid and largest * _GRID * epsilon < 1)
     # A term on the grid may still be a rounded product, which fusing would leave unrounded.
@@ -89,11 +91,11 @@ def _summed(left: Any, right: Any, fusable: bool, value: Any = None) -> Interval
 def _as_sum(number: Any, fusable: bool) -> _Tally:
     if isinstance(tally := getattr(number, "tally", None), _Tally) and tally.op == "add":
         return tally
-    size, radius = abs(float(value_of(number))), radius_of(number)
+    value, radius = complex(value_of(number)), radius_of(number)
     # An infinite term gives the same in any order, unless it is a product that overflowed.
-    if math.isnan(size) or (size == math.inf and not fusable):
-        size = 0.0
-    on_grid = not radius and (size * _GRID).is_integer()
+    parts = [x for x in (value.real, value.imag) if math.isfinite(x) or (fusable and x == x)]
+    size = sum(map(abs, parts))
+    on_grid = not radius and all((part * _GRID).is_integer() for part in parts)
     return _Tally("add", int(size + radius > 0), size, radius, 1.0, on_grid)
 
 

@@ -17,6 +17,10 @@ def elements(
     constants: Sequence[Any] = (),
 ) -> Any:
     """An array of one kind of value. "edges" are the type's own, and those around the constants."""
+    if dtype.kind == "c":
+        real = np.finfo(dtype).dtype
+        pairs = np.stack([elements(generator, shape, real, kind, constants) for _ in "xy"], -1)
+        return pairs.view(dtype)[..., 0]
     is_float, signs = dtype.kind == "f", generator.choice([-1, 1], shape)
     place = np.arange(1, prod(shape) + 1).reshape(shape)
     if dtype.kind not in "fiu":
@@ -46,7 +50,7 @@ def elements(
         case "units":
             values = signs * (2 * generator.integers(0, 4, shape) + 1)
         case "wide" if is_float:
-            reach = generator.choice([12, 40, np.finfo(dtype).maxexp - 2])
+            reach = min(generator.choice([12, 40, np.inf]), np.finfo(dtype).maxexp - 2)
             values = signs * 2.0 ** generator.uniform(-reach, reach, shape)
         case "wide":
             bits = generator.integers(-(2**63), 2**63, shape)
@@ -67,7 +71,8 @@ def _own_edges(dtype: np.dtype[Any]) -> Any:
     return np.array([sign * size for size in sizes for sign in (1, -1)], dtype)
 
 
-def _around(constants: Sequence[Any], dtype: np.dtype[Any]) -> Any:
+def _around(numbers: Sequence[Any], dtype: np.dtype[Any]) -> Any:
+    constants = [n.real for n in numbers] + [n.imag for n in numbers if n.imag]
     if dtype.kind != "f":
         whole = [int(constant) for constant in constants if abs(constant) <= 2**64]
         return _wrapped([each for n in whole for each in (n, n, -n, n - 1, n + 1)], dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from loopfold.adt import DType, Expr, Load, Refused, cast, index
+from loopfold.adt import Const, DType, Expr, Refused, cast, index
 from loopfold.adt.index import product
 from loopfold.tracing.basic_indexing import fitted, get_view, is_integer, set_view, sliced
 from loopfold.tracing.elementwise import broadcast, check_fits
@@ -23,7 +23,7 @@ from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE, ZERO, Shape
 from loopfold.tracing.symbolic_numbers import pinned, settled, varies
 from loopfold.tracing.views import Indices, Order, Selection, View, flat_index
-from loopfold.translators.promotion import apply_ufunc
+from loopfold.translators.promotion import apply_ufunc, convert
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ class _Lookup:
             found.append(op("minimum", op("maximum", place, 0), index.subtract(size, 1)))
         return tuple(found)
 
-    def element(self, at: Indices) -> Load:
+    def element(self, at: Indices) -> Expr:
         """One of the base's."""
         return self.base.at(self.indices(at))
 
@@ -150,15 +150,7 @@ def _first_outside(recording: Recording, table: View, size: Expr) -> View:
 
 def _gathered(recording: Recording, lookup: _Lookup, order: Order) -> View:
     base, tables, shape = lookup.base, list(lookup.tables.values()), lookup.shape
-    if base.dtype.computable:
-        return recording.compute(base.dtype, shape, [base, *tables], lookup.element, order)
-
-    def place(at: Indices) -> Expr:
-        return flat_index(base.place(lookup.indices(at)), base.buffer.shape)
-
-    result = recording.empty(base.dtype, shape, order)
-    recording.take(base.buffer, recording.compute(DType.I64, shape, tables, place, order), result)
-    return result
+    return recording.compute(base.dtype, shape, [base, *tables], lookup.element, order)
 
 
 def _order(recording: Recording, lookup: _Lookup, parts: Sequence[Any]) -> Order:
@@ -232,11 +224,13 @@ def _scatter(recording: Recording, lookup: _Lookup, value: Any, ufunc: np.ufunc 
     if ufunc is not None:  # NumPy has no subtraction of booleans, for one.
         ufunc.resolve_dtypes((base.dtype.numpy, values.dtype.numpy, None))
 
-    def element(at: Indices) -> Expr:
-        if ufunc is None:
-            return cast(values.at(at), base.dtype)
-        return cast(apply_ufunc(ufunc, [lookup.element(at), values.at(at)]), base.dtype)
+    def updated(old: Expr, new: Expr) -> Expr:
+        return convert(new if ufunc is None else apply_ufunc(ufunc, [old, new]), base.dtype)
 
+    def element(at: Indices) -> Expr:
+        return updated(lookup.element(at), values.at(at))
+
+    updated(Const(0, base.dtype), Const(0, values.dtype))  # Any refusal must come now.
     recording.before_write(base)
     reads = (base, values, *lookup.tables.values())
     recording.record(Scatter(base, reads, element, lookup.shape, lookup.element))

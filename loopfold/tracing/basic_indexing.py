@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
-from loopfold.tracing.constructors import astype
-from loopfold.tracing.elementwise import assign, check_fits
+from loopfold.tracing.elementwise import assign
 from loopfold.tracing.python_arithmetic import whole
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view, require_room
@@ -103,9 +102,7 @@ def stored(recording: Recording, value: Any, dtype: DType) -> Any:
         return value
     if varies(value) and dtype.kind in "iu":
         value = Number(recording.symbols, whole(recording.symbols, expression(value)))
-    if type(value) is Number and (
-        dtype.kind in "fb" or (isinstance(value, int) and dtype.computable)
-    ):
+    if type(value) is Number and (dtype.kind in "fcb" or isinstance(value, int)):
         value = fitting(value, dtype)
         if type(value) is Number:
             return value
@@ -141,14 +138,7 @@ def set_view(recording: Recording, view: View, key: Any, value: Any) -> None:
     """`view[key] = value`, for a key with no array in it."""
     target, dtype = sliced(recording, view, key), view.dtype
     value = fitted(recording, value, dtype, target.ndim)
-    if isinstance(value, View):
-        if value.same_elements(target) and target.writeable and target.buffer.written:
-            return  # The second half of `a[key] += b`.
-        if not value.dtype.computable:
-            value = astype(recording, value, dtype.numpy, copy=False)
-    if dtype.computable:
-        assign(recording, target, lambda x: convert(x, dtype), value)
-        return
-    value = astype(recording, as_view(recording, value), dtype.numpy, copy=False)
-    check_fits(recording, [value.shape], target.shape)
-    recording.overwrite(target, value)
+    is_in_place = isinstance(value, View) and value.same_elements(target)
+    if is_in_place and target.writeable and target.buffer.written:
+        return  # The second half of `a[key] += b`.
+    assign(recording, target, lambda x: convert(x, dtype), value)

@@ -1,6 +1,6 @@
 """Functions that are a few lines of other traced functions."""
 
-import math
+import cmath
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from loopfold.tracing.basic_indexing import get_view, set_view, sliced
 from loopfold.tracing.constructors import as_shape
 from loopfold.tracing.containers import map_leaves
 from loopfold.tracing.elementwise import call_ufunc, converted, elementwise
-from loopfold.tracing.formulas import exponent_of, fraction_of, op
+from loopfold.tracing.formulas import exponent_of, fraction_of, in_single_precision, op
 from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
@@ -77,7 +77,7 @@ def _pad(
         as_shape(recording, [given[n] for n in pair])
         for pair in np.broadcast_to(places, (view.ndim, 2))
     ]
-    if not isinstance(constant_values, int | float):
+    if not isinstance(constant_values, int | float | complex):
         raise Refused("pad is fused only with one constant")
     shape = tuple(index.add(size, *ends) for size, ends in zip(view.shape, widths, strict=True))
     order = numpy_order(recording.symbols, shape, partial(np.pad, pad_width=1), view)
@@ -130,12 +130,17 @@ def _isclose(
 ) -> View:
     of = partial(call_ufunc, recording)
     finite: Any
-    if type(b) in (int, float, Number):  # Python works out the tolerance, which stays weak.
-        b = float(b)
-        reach, finite = pinned(atol) + pinned(rtol) * abs(b), math.isfinite(b)
+    if type(b) in (
+        int,
+        float,
+        complex,
+        Number,
+    ):  # Python works out a tolerance that is weak.
+        b = pinned(b) if isinstance(b, complex) else float(b)
+        reach, finite = pinned(atol) + pinned(rtol) * abs(b), cmath.isfinite(b)
     else:
         b = as_view(recording, b)
-        b = b if b.dtype.kind == "f" else converted(recording, b, DType.F64)
+        b = b if b.dtype.kind in "fc" else converted(recording, b, DType.F64)
         reach = of(np.add, atol, of(np.multiply, rtol, of(np.absolute, b)))
         finite = of(np.isfinite, b)
     near = of(np.less_equal, of(np.absolute, of(np.subtract, a, b)), reach)
@@ -160,7 +165,8 @@ def _modf(recording: Recording, x: View, /) -> tuple[View, View]:
 def _frexp(recording: Recording, x: View, /) -> tuple[View, ...]:
     if (view := as_view(recording, x)).dtype.kind != "f":
         raise Refused("frexp is fused only for floats")
-    return tuple(scalar_if_0d(elementwise(recording, f, view)) for f in (fraction_of, exponent_of))
+    formulas = map(in_single_precision, (fraction_of, exponent_of))
+    return tuple(scalar_if_0d(elementwise(recording, formula, view)) for formula in formulas)
 
 
 @traces(np.fill_diagonal)
@@ -168,13 +174,6 @@ def _fill_diagonal(recording: Recording, a: View, val: Any) -> None:
     if type(a) is not View or a.ndim != 2 or as_view(recording, val).ndim > 1:
         raise Refused("fill_diagonal is traced only for a matrix, and a scalar or a vector")
     set_view(recording, replace(RULES[np.diagonal](recording, a), writeable=a.writeable), ..., val)
-
-
-@traces(np.real)
-def _real(recording: Recording, val: View) -> View:
-    if type(val) is not View:
-        raise Refused("the real part of anything but an array is not fused")
-    return val
 
 
 @traces(np.copyto)
@@ -187,7 +186,7 @@ def _copyto(
         src = sliced(recording, src, 0)
     # There is no `positive` of booleans.
     same = np.absolute if as_view(recording, src).dtype == DType.BOOL else np.positive
-    if type(src) in (int, float, Number):
+    if type(src) in (int, float, complex, Number):
         src = np.result_type(as_view(recording, dst).dtype.numpy, pinned(src)).type(pinned(src))
     call_ufunc(recording, same, src, out=dst, where=where, casting=casting)
 
@@ -212,7 +211,7 @@ def _counted(recording: Recording, view: View, axis: Any, keepdims: bool) -> Vie
 @traces(np.nanmean)
 def _nanmean(recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     view = as_view(recording, a)
-    if view.dtype.kind != "f":
+    if view.dtype.kind not in "fc":
         return RULES[np.mean](recording, view, axis, keepdims=keepdims)
     total = RULES[np.nansum](recording, view, axis, keepdims=keepdims)
     mean = call_ufunc(recording, np.divide, total, _counted(recording, view, axis, keepdims))
@@ -239,6 +238,8 @@ RULES[np.nanmin] = partial(_nan_extreme, np.minimum)
 @traces(np.nan_to_num)
 def _nan_to_num(recording: Recording, x: Any, *, nan: float = 0.0) -> View:
     view = as_view(recording, x)
+    if view.dtype.kind == "c":
+        raise Refused("nan_to_num is fused only for real numbers")
     if view.dtype.kind != "f":
         return scalar_if_0d(recording.laid_out(recording.copy(view), np.copy, view))
     most, filler = float(np.finfo(view.dtype.numpy).max), Const(pinned(nan), view.dtype)

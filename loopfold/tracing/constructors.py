@@ -148,12 +148,7 @@ def astype(
     if may_stay and (order == "K" or is_dense(recording.symbols, view, axes)):
         return view
     result = recording.empty(kind, view.shape, axes)
-    if kind.computable and view.dtype.computable:
-        assign(recording, result, lambda x: convert(x, kind), view)
-    elif view.dtype.kind == "c" and kind.kind not in "cb":
-        raise Refused("it discards the imaginary part of a complex number")
-    else:
-        recording.call("astype", [view], [result], arguments=("$0", kind.numpy.name))
+    assign(recording, result, lambda x: convert(x, kind), view)
     return replace(result, scalar=view.scalar)
 
 

@@ -62,6 +62,8 @@ def _bincount(recording: Recording, x: Any, /, weights: Any = None, minlength: A
     terms, (length,) = as_view(recording, weights), places.shape
     if terms.ndim != 1 or not symbols.expect_equal(terms.shape[0], length):
         raise ValueError("the weights and the items of bincount differ in length")
+    if terms.dtype.kind == "c":
+        raise TypeError("the weights of bincount cannot be complex")
     if not symbols.expect_at_least(length, 1):  # NumPy then gives integers.
         raise Refused("bincount is not traced for no items")
     return _tally(
@@ -93,7 +95,8 @@ def _histogram(
 ) -> tuple[View, View]:
     """As in NumPy, a bin is estimated, and then corrected by a look at its two edges."""
     view = as_view(recording, a)
-    if bins.__class__ is not int or not 1 <= bins <= _MOST_BINS or view.dtype.kind not in "iuf":
+    is_usual = view.dtype.kind in "iuf" and view.dtype is not DType.F16
+    if bins.__class__ is not int or not 1 <= bins <= _MOST_BINS or not is_usual:
         raise Refused("a histogram is fused only for a number of equal bins")
     if range is not None and not (len(range) == 2 and all(map(is_python_number, range))):
         raise Refused("a histogram is fused only for a range of two Python numbers")

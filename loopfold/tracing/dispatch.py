@@ -9,6 +9,7 @@ import numpy as np
 
 from loopfold.adt import DType, Refused
 from loopfold.tracing import (
+    complex_arrays,
     composite_functions,
     counting,
     library_calls,
@@ -19,7 +20,6 @@ from loopfold.tracing import (
 )
 from loopfold.tracing.array_indexing import update_at
 from loopfold.tracing.basic_indexing import set_view
-from loopfold.tracing.containers import leaves
 from loopfold.tracing.elementwise import as_exponent, call_ufunc, elementwise
 from loopfold.tracing.operations import LibraryCall
 from loopfold.tracing.recording import Recording
@@ -27,33 +27,18 @@ from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
 from loopfold.tracing.scans import accumulate_ufunc
 from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
-from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
+from loopfold.tracing.views import Selection, View
 from loopfold.translators.promotion import apply_ufunc
 
 # Importing these enters their rules.
 __all__ = [
+    "complex_arrays",
     "composite_functions",
     "counting",
     "library_calls",
     "reshaping_and_joining",
     "statistics",
 ]
-
-_FOR_ANY_TYPE = """astype copy take dot matmul sort argsort cumsum cumprod transpose swapaxes
-    moveaxis squeeze flip fliplr flipud reshape ravel diagonal split array_split
-    atleast_1d atleast_2d"""
-"""Of the functions that a Call could do, those whose rules never compute with an element."""
-
-
-def _holds_other_type(*values: Any) -> bool:
-    return any(map(_has_other_type, leaves(values)))
-
-
-def _has_other_type(value: Any) -> bool:
-    value = value.view if type(value) is Selection else value
-    if type(value) is View:
-        return not value.dtype.computable
-    return isinstance(value, complex | np.complexfloating | np.float16)
 
 
 def _first_of(fused: Rule | None, called: Rule, /, *args: Any, **options: Any) -> Any:
@@ -79,8 +64,6 @@ def trace_function(recording: Recording, function: Any, /, *args: Any, **options
     """`function(*args, **options)`."""
     rule, name = RULES.get(function), CALLED.get(function)
     if any(type(x) is Selection for x in (*args, *options.values())):
-        if _holds_other_type(args, options):
-            raise Refused(UNKNOWN_LENGTH)
         if rule is not None and function in masks.BY_ELEMENT and len(args) <= 3:
             return masks.by_element(rule, recording, *args, **options)
         if function is np.bincount:
@@ -95,8 +78,6 @@ def trace_function(recording: Recording, function: Any, /, *args: Any, **options
         options |= dict(list(zip(labels, args, strict=False))[labels.index("out") :])
         args = args[: labels.index("out")]
     out = options.pop("out", None)
-    if name not in _FOR_ANY_TYPE.split() and _holds_other_type(args, options):
-        rule = None
     if rule is not None and (name == "astype" or (name == "clip" and out is not None)):
         options |= {} if out is None else {"out": out}
         return rule(recording, *args, **options)
@@ -131,7 +112,6 @@ def trace_ufunc(
     fused = RULES.get(ufunc)
     if method != "__call__":
         rule = {"reduce": reduce_ufunc, "accumulate": accumulate_ufunc}.get(method)
-        rule = None if _holds_other_type(args) else rule
         fused = rule and (lambda r, *a, **k: rule(r, ufunc, *a, **k))
     name = f"{name_of(ufunc)}.{method}".removesuffix(".__call__")
     result = _first_of(fused, partial(by_example, name), recording, *args, **options)
@@ -146,8 +126,7 @@ def _elementwise(ufunc: np.ufunc, recording: Recording, /, *args: Any, **options
         return _stored(recording, ufunc, out, result, where, options)
 
     fused = partial(call_ufunc, recording, ufunc)
-    other_type = _holds_other_type(args, options["out"])
-    return _first_of(None if other_type else fused, called, *args, **options)
+    return _first_of(fused, called, *args, **options)
 
 
 def _stored(
@@ -177,7 +156,7 @@ def _several(
     recording: Recording, ufunc: np.ufunc, outs: Any, /, *args: Any, **options: Any
 ) -> Any:
     where = options.pop("where", True)
-    rule = None if _holds_other_type(args) else RULES.get(ufunc)
+    rule = RULES.get(ufunc)
     fused, called = rule and partial(rule, recording), partial(by_element, recording, ufunc)
     results = _first_of(fused, called, *args, **options)
     pairs = zip(outs, results, strict=True)
@@ -205,6 +184,6 @@ def power_operator(recording: Recording, base: Any, exponent: Any, out: Any = No
             return scalar_if_0d(root)
         shortcuts = {(int, 2): np.square, (float, 0.5): np.sqrt, (int, -1): np.reciprocal}
         shortcut = shortcuts.get((type(exponent), exponent))
-        if shortcut and not (array.dtype.computable or array.scalar):
+        if shortcut and array.dtype.kind == "c" and not array.scalar:
             return trace_ufunc(recording, shortcut, "__call__", base, out=out)
     return trace_ufunc(recording, np.power, "__call__", base, exponent, out=out)

@@ -1,5 +1,6 @@
 """Ufuncs, and the other functions that work element by element."""
 
+import numbers
 import operator
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -7,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, Load, Refused, Tensor, cast
-from loopfold.adt.dtypes import COMPUTABLE, from_numpy
-from loopfold.tracing.formulas import FORMULAS, Formula, loop_types, op
+from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, Tensor, cast
+from loopfold.adt.dtypes import from_numpy
+from loopfold.tracing.formulas import FORMULAS, Formula, as_for_arrays, loop_types, op
 from loopfold.tracing.operations import Element
-from loopfold.tracing.recording import Recording, check_computable, element_type
+from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d, traces
 from loopfold.tracing.scipy_formulas import scipy_formula
 from loopfold.tracing.sizes import ONE, Shape
@@ -19,17 +20,19 @@ from loopfold.tracing.symbolic_numbers import (
     Number,
     expression,
     fitting,
+    is_python_number,
     on_each_call,
     pinned,
     settled,
     varies,
 )
 from loopfold.tracing.views import Indices, View
+from loopfold.translators import python_complex
 from loopfold.translators.promotion import COMPARISONS, Weak, apply_ufunc, common_type, convert
 
 _INTEGERS = np.arange(2)
 """Older versions of NumPy round integers by returning the very same array."""
-_ANY_ELEMENT = {dtype: Load(Tensor("element", dtype)) for dtype in COMPUTABLE}
+_ANY_ELEMENT = {dtype: Load(Tensor("element", dtype)) for dtype in DType}
 
 
 def broadcast(recording: Recording, shapes: Sequence[Shape]) -> Shape:
@@ -61,7 +64,6 @@ def check_fits(recording: Recording, shapes: Sequence[Shape], target: Shape) -> 
 def _operands(recording: Recording, values: Sequence[Any]) -> list[Any]:
     """Each value as a View, or as a scalar that `promotion` can type."""
     operands = [_operand(recording, value) for value in values]
-    check_computable([x for x in operands if isinstance(x, View)])
     for dtype in {x.dtype for x in operands if isinstance(x, View | Expr)} - {DType.I64}:
         pairs = zip(values, operands, strict=True)
         operands = [x if fitting(v, dtype) is v else pinned(v) for v, x in pairs]
@@ -71,7 +73,7 @@ def _operands(recording: Recording, values: Sequence[Any]) -> list[Any]:
 def _operand(recording: Recording, value: Any) -> Any:
     if type(value) is Number:
         return Weak(expression(value))
-    if type(value) in (bool, int, float):
+    if type(value) in (bool, int, float, complex):
         return value
     if isinstance(value, np.generic) and from_numpy(value.dtype):
         return Const(value.item(), element_type(value.dtype))
@@ -107,6 +109,7 @@ def assign(
     dtype, views, element = _applied(recording, formula, values)
     if not np.can_cast(dtype.numpy, target.dtype.numpy, casting):
         raise TypeError(f"cannot cast {dtype.numpy} to {target.dtype.numpy} by rule {casting!r}")
+    convert(_ANY_ELEMENT[dtype], target.dtype)  # Any refusal must come before the write.
     check_fits(recording, [view.shape for view in views], target.shape)
     recording.write(target, views, lambda at: cast(element(at), target.dtype))
     return target
@@ -129,10 +132,11 @@ def call_ufunc(
     if ufunc in COMPARISONS and any(type(x) is View and x.dtype.kind in "iu" for x in inputs):
         # Integers are compared by their values, so a Python int need not fit the other's type.
         inputs = tuple(as_view(recording, x) if varies(x) else x for x in inputs)
-    formula = _ufunc_formula(ufunc, dtype, casting)
+    on_scalars = out is None and all(map(_is_scalar, inputs))
+    formula = _ufunc_formula(ufunc, dtype, casting, on_scalars)
     if out is None and where is True:
         result = elementwise(recording, formula, *inputs)
-        recipe = (ufunc, result.dtype, dtype is None, *map(_contents, inputs))
+        recipe = (ufunc, result.dtype, dtype is None, on_scalars, *map(_contents, inputs))
         result.buffer.contents = recording.number_of(recipe)
         return scalar_if_0d(result)
     if where is True:
@@ -146,14 +150,14 @@ def call_ufunc(
         raise TypeError(f"cannot cast the result to {out.dtype.numpy}")
 
     def masked(mask: Any, old: Expr, *operands: Any) -> Expr:
-        return op("where", convert(mask, DType.BOOL), cast(formula(*operands), old.dtype), old)
+        return op("where", convert(mask, DType.BOOL), convert(formula(*operands), old.dtype), old)
 
     return assign(recording, out, masked, where, out, *inputs)
 
 
 def as_exponent(base: Any, exponent: Any) -> Any:
     """A constant, where one would give a kernel that is faster or has other bits."""
-    is_of_floats = type(base) is View and base.dtype.kind == "f" and base.dtype.computable
+    is_of_floats = type(base) is View and base.dtype.kind in "fc"
     if is_of_floats and type(exponent) is Number and not varies(exponent):
         return pinned(exponent) if on_each_call(_has_shortcut, exponent) else exponent
     return settled(exponent)
@@ -168,13 +172,23 @@ def _contents(operand: Any) -> Hashable:
         return operand.contents
     if type(operand) is Number:
         return expression(operand)
-    number = isinstance(operand, int | float | np.generic) and operand == operand
+    number = isinstance(operand, int | float | complex | np.generic) and operand == operand
     return (type(operand), np.asarray(operand).tobytes(), operand) if number else object()
 
 
-def _ufunc_formula(ufunc: np.ufunc, dtype: Any, casting: Any) -> Formula:
-    known = FORMULAS.get(ufunc) or scipy_formula(ufunc)
-    plain: Formula = known or (lambda *operands: apply_ufunc(ufunc, operands))
+def _is_scalar(value: Any) -> bool:
+    return value.scalar if type(value) is View else isinstance(value, np.generic | numbers.Number)
+
+
+def _ufunc_formula(ufunc: np.ufunc, dtype: Any, casting: Any, on_scalars: bool) -> Formula:
+    def by_its_row(*operands: Any) -> Expr:
+        match apply_ufunc(ufunc, operands):
+            case OpCall("absolute", (z,)) if on_scalars and z.dtype.kind == "c":
+                return python_complex.size(z)
+            case result:
+                return result if on_scalars and ufunc is np.multiply else as_for_arrays(result)
+
+    plain = FORMULAS.get(ufunc) or scipy_formula(ufunc) or by_its_row
     if dtype is None:
         return plain
 
@@ -188,7 +202,7 @@ def _ufunc_formula(ufunc: np.ufunc, dtype: Any, casting: Any) -> Formula:
 
 def converted(recording: Recording, view: View, dtype: DType) -> View:
     """A copy in another type."""
-    return elementwise(recording, lambda x: cast(x, dtype), view)
+    return elementwise(recording, lambda x: convert(x, dtype), view)
 
 
 @traces(np.where)
@@ -236,7 +250,7 @@ def _clip(
 
 
 def _varies(recording: Recording, limit: Any) -> bool:
-    if type(limit) in (bool, int, float, Number):
+    if is_python_number(limit):
         return False
     view = as_view(recording, limit)
     pairs = zip(view.shape, view.strides, strict=True)
@@ -247,6 +261,7 @@ def _limited(extreme: str, x: Expr, limit: Expr, limit_wins_ties: bool) -> Expr:
     """The "maximum" or "minimum", with a definite sign where two zeros meet."""
     if x.dtype.kind != "f" or (isinstance(limit, Const) and limit.value != 0):
         return op(extreme, x, limit)
+    limit_wins_ties &= x.dtype is not DType.F16
     comparison = "less" if extreme == "maximum" else "greater"
     beyond = op(f"{comparison}_equal" if limit_wins_ties else comparison, x, limit)
     if not isinstance(limit, Const):

@@ -32,15 +32,27 @@ from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.sizes import Shape
 from loopfold.tracing.views import Indices, View
+from loopfold.translators.python_complex import parts
 
 _SILENT = (
-    *("where", "maximum", "minimum", "fmax", "fmin", "negative", "absolute", "sign", "copysign"),
-    *("signbit", "isnan", "isinf", "isfinite", "bool"),
+    *(
+        "conjugate",
+        "where",
+        "maximum",
+        "minimum",
+        "fmax",
+        "fmin",
+        "negative",
+        "absolute",
+        "sign",
+        "copysign",
+    ),
+    *("signbit", "isnan", "isinf", "isfinite", "bool", "real", "imag", "from_parts"),
     *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
 )
 """Operators that report nothing, whatever floats they are given."""
-_ARITHMETIC = ("add", "subtract", "multiply", "divide", "sqrt", "f32", "f64")
-_MAY_UNDERFLOW = ("multiply", "divide", "f32", "exp", "exp2", "power")
+_ARITHMETIC = ("add", "subtract", "multiply", "divide", "sqrt", "f16", "f32", "f64")
+_MAY_UNDERFLOW = ("multiply", "divide", "f16", "f32", "exp", "exp2", "power")
 _SILENT_CALLS = "sort argsort partition argpartition searchsorted take take_along_axis repeat tile"
 _SOLVERS = "linalg.solve linalg.inv linalg.cholesky linalg.eigh linalg.eigvalsh linalg.svd"
 """These set their own modes, and only a cast of their results to fewer bits could report."""
@@ -81,8 +93,8 @@ def _checks(
             yield target.shape, reads, lambda at: _doubt(element(at), tiny, not target.shape)
         case Reduce(_, reads, element, shape, op="add", initial=initial):
             yield shape, reads, lambda at: _any(in_a_term(element, at), _extreme(initial, tiny))
-        case Reduce(target, reads, element, shape, op=how) if (
-            how != "multiply" or target.dtype.kind != "f"
+        case Reduce(target, reads, element, shape) if (
+            not operation.in_order or target.dtype.kind not in "fc"
         ):
             yield shape, reads, lambda at: _doubt(element(at), tiny, scalar=False)
         case Let() | Branch() | Repeat() | ProgramCall():
@@ -96,7 +108,7 @@ def _checks(
         ):
             pass
         case LibraryCall(targets, reads, function) if function in _SUMMING_CALLS and all(
-            view.dtype.computable and view.dtype == targets[0].dtype for view in reads
+            view.dtype == targets[0].dtype for view in reads
         ):
             for view in reads:
                 yield view.shape, (view,), partial(in_a_term, view.at)
@@ -110,11 +122,20 @@ def _doubt(root: Expr, tiny: bool, scalar: bool) -> Expr:
     """Whether any step of an expression might report an error."""
 
     def step(node: Expr, below: list[Expr]) -> Expr:
+        if isinstance(node, OpCall) and _is_complex_arithmetic(node):
+            if tiny:
+                raise Refused("np.errstate asks for underflows, which complex numbers would hide")
+            return _any(*below, *(_extreme(number, tiny) for number in (node, *node.args)))
         if isinstance(node, OpCall) and (node.op not in _SILENT or node.dtype.kind in "iu"):
             return _any(*below, *_hazards(node, tiny, scalar))
         return FALSE if isinstance(node, Load) else _any(*below)
 
     return fold(root, step)
+
+
+def _is_complex_arithmetic(node: OpCall) -> bool:
+    moves = ("where", "real", "imag", "from_parts", "negative", "conjugate")
+    return "c" in (node.dtype.kind, node.args[-1].dtype.kind) and node.op not in moves
 
 
 def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:
@@ -130,6 +151,7 @@ def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:
             yield _all(small, *(op("not_equal", factor, 0) for factor in factors))
     elif first.dtype.kind == "f" and node.op in CASTS:
         limits = np.iinfo(node.dtype.numpy)
+        first = cast(first, DType.F32) if first.dtype is DType.F16 else first
         fits = _all(op("greater_equal", first, limits.min), op("less", first, limits.max + 1))
         yield op("logical_not", fits)
     elif node.op in ("floor_divide", "remainder", "fmod"):
@@ -144,6 +166,8 @@ def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:
 
 def _extreme(number: Expr, tiny: bool) -> Expr:
     """Whether a number is a float that is not moderate."""
+    if number.dtype.kind == "c":
+        return _any(*(_extreme(part, tiny) for part in parts(number)))
     if number.dtype.kind != "f":
         return FALSE
     limits, size = np.finfo(number.dtype.numpy), op("absolute", number)

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import DType
 from loopfold.tracing.views import View
 
 _KINDS = {"divide by zero": "divide", "overflow": "over", "underflow": "under"}
@@ -38,8 +37,8 @@ def report_overflowing_literals(operands: Sequence[Any]) -> None:
     """Have NumPy report a Python float that is too large for its arrays, as a Const would not."""
     for literal in (x for x in operands if type(x) is float and abs(x) > 1):
         floats = {x.dtype for x in operands if type(x) is View and x.dtype.kind in "fc"}
-        if floats == {DType.F32}:
-            np.float32(literal)
+        if len(floats) == 1:
+            floats.pop().numpy.type(literal)
 
 
 @dataclass(frozen=True, slots=True)

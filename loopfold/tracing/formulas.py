@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, OpCall, Refused, cast
+from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused, cast
+from loopfold.adt.complex_functions import NUMPY_FUSES
 from loopfold.adt.dtypes import from_numpy
 from loopfold.translators.promotion import Weak, apply_ufunc, convert, numpy_type
+from loopfold.translators.python_complex import parts
 
 Formula = Callable[..., Expr]
 """One element of a result, from one element of each operand."""
@@ -22,13 +24,49 @@ def loop_types(ufunc: np.ufunc, operands: Sequence[Any], **options: Any) -> tupl
 def op(name: str, *args: Any) -> Expr:
     """An operator over operands of one type, which literals take too."""
     typed = [x for x in args[name == "where" :] if isinstance(x, Expr)]
-    return OpCall(name, tuple(x if isinstance(x, Expr) else Const(x, typed[0].dtype) for x in args))
+    call = OpCall(name, tuple(x if isinstance(x, Expr) else Const(x, typed[0].dtype) for x in args))
+    if tuple(x.dtype for x in call.args) not in OPERATORS[name].signatures:
+        raise Refused(f"{name} is not fused for {typed[0].dtype.numpy}")
+    return call
+
+
+def in_single_precision(formula: Formula) -> Formula:
+    """A formula that takes each f16 to f32 and rounds once, as one of NumPy's loops does."""
+
+    def widened(*operands: Expr) -> Expr:
+        if operands[0].dtype is not DType.F16:
+            return formula(*operands)
+        result = formula(*(cast(x, DType.F32) if x.dtype is DType.F16 else x for x in operands))
+        return cast(result, DType.F16) if result.dtype is DType.F32 else result
+
+    return widened
+
+
+def as_for_arrays(product: Expr) -> Expr:
+    """NumPy multiplies complex arrays with fewer roundings than scalars, on most processors."""
+    match product:
+        case OpCall("multiply", factors) if product.dtype.kind == "c" and NUMPY_FUSES:
+            return OpCall("fused_multiply", factors)
+    return product
+
+
+def _reciprocal(z: Expr) -> Expr:
+    if z.dtype.kind != "c":
+        return 1 / z
+    x, y = parts(z)
+    is_flat = op("less_equal", op("absolute", y), op("absolute", x))
+    larger, smaller = op("where", is_flat, x, y), op("where", is_flat, y, x)
+    ratio = smaller / larger
+    tops = op("where", is_flat, 1, ratio), op("where", is_flat, -ratio, -1)
+    return op("from_parts", *(top / (larger + smaller * ratio) for top in tops))
 
 
 def _power(base: Any, exponent: Any) -> Expr:
     general = apply_ufunc(np.power, [base, exponent])
     assert isinstance(general, OpCall)
     x = general.args[0]
+    if x.dtype.kind == "c":
+        return general
     power: Any = exponent.value if isinstance(exponent, Const) else exponent
     known = isinstance(power, int | float)
     if x.dtype.kind == "i" and (power < 0 if known else np.dtype(numpy_type(exponent)).kind == "i"):
@@ -68,11 +106,13 @@ def _next_after(x: Expr, toward: Expr) -> Expr:
     moved = op("from_bits", op("where", outward, bits + 1, bits - 1))
     least = op("copysign", np.finfo(x.dtype.numpy).smallest_subnormal, toward)
     moved = op("where", op("equal", x, 0), least, moved)
-    moved = op("where", op("equal", x, toward), toward, moved)
+    moved = op("where", op("equal", x, toward), x if x.dtype is DType.F16 else toward, moved)
     return op("where", op("logical_or", op("isnan", x), op("isnan", toward)), math.nan, moved)
 
 
 def _spacing(x: Expr) -> Expr:
+    if x.dtype is DType.F16:
+        raise Refused("the spacing of float16 has rules of its own")
     outward = op("where", op("less", x, 0), Const(-math.inf, x.dtype), math.inf)
     return _next_after(x, outward) - x
 
@@ -99,7 +139,8 @@ def _ldexp(*operands: Any) -> Expr:
     dtypes = [from_numpy(t) for t in loop_types(np.ldexp, operands)]
     if not (dtypes[0] and dtypes[1]) or isinstance(operands[1], Weak):
         raise Refused("ldexp is not fused for these types")
-    return _scaled_by_two(convert(operands[0], dtypes[0]), convert(operands[1], dtypes[1]))
+    scaled = in_single_precision(_scaled_by_two)
+    return scaled(convert(operands[0], dtypes[0]), convert(operands[1], dtypes[1]))
 
 
 def exponent_of(x: Expr) -> Expr:
@@ -142,18 +183,18 @@ def in_own_loop(ufunc: np.ufunc, formula: Formula, kinds: str = "f") -> Formula:
 
 
 _ON_FLOATS: dict[np.ufunc, Formula] = {
-    np.reciprocal: lambda x: 1 / x,
     np.float_power: lambda x, y: op("power", x, y),
     np.logaddexp: _log_of_sum("exp", math.log(2)),
     np.logaddexp2: _log_of_sum("exp2", 1.0),
     np.heaviside: _heaviside,
-    np.nextafter: _next_after,
-    np.spacing: _spacing,
     **{ufunc: _scaled_as(ufunc) for ufunc in (np.deg2rad, np.radians, np.rad2deg, np.degrees)},
 }
 FORMULAS: dict[np.ufunc, Formula] = {
     np.power: _power,
     np.ldexp: _ldexp,
     np.bitwise_count: in_own_loop(np.bitwise_count, _bit_count, "iu"),
-    **{ufunc: in_own_loop(ufunc, formula) for ufunc, formula in _ON_FLOATS.items()},
+    np.reciprocal: in_own_loop(np.reciprocal, _reciprocal, "fc"),
+    np.nextafter: in_own_loop(np.nextafter, _next_after),
+    np.spacing: in_own_loop(np.spacing, _spacing),
+    **{f: in_own_loop(f, in_single_precision(formula)) for f, formula in _ON_FLOATS.items()},
 }

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from loopfold.adt import Const, Expr, Load, Refused, Tensor, Var
-from loopfold.adt.dtypes import tensor_type_of
+from loopfold.adt.dtypes import from_numpy
 from loopfold.adt.intervals import LARGEST_SIZE
+from loopfold.backends.devices import is_aligned
 from loopfold.tracing.cupy_names import is_array
 from loopfold.tracing.guards import (
     ABSENT,
@@ -100,9 +101,9 @@ class Inputs:
         return self._recording.name("_".join(words))
 
     def number(self, reading: Reading, value: Any, origin: Origin) -> Any:
-        """The stand-in for a Python float or a NumPy scalar."""
+        """The stand-in for a Python float or complex, or a NumPy scalar."""
         name = self._name_of(reading, origin)
-        is_usual = isinstance(value, float | np.float32) and (
+        is_usual = isinstance(value, float | complex | np.inexact) and (
             origin == "argument" or self._policy.general
         )
         changes = self._policy.earlier.get(path_of(reading)) is CHANGING
@@ -116,7 +117,7 @@ class Inputs:
         symbols, symbol = self._recording.symbols, Load(tensor)
         reading.expected += [HasType(type(value)), StandsFor(symbol)]
         symbols.values[symbol], self.keys[symbol] = value, name
-        if type(value) is float:
+        if type(value) in (float, complex):
             self.found.append(Input(tensor, reading, value))
             return Number(symbols, symbol)
         symbols.hidden.add(symbol)
@@ -155,7 +156,7 @@ class Inputs:
         value = function(*arguments)
         reading.expected.clear()
         is_size = type(value) is int and abs(value) <= LARGEST_SIZE
-        if type(value) is float:
+        if type(value) in (float, complex):
             found = self._float(reading, value, self._recording.name(f"by_{name}"), "captured")
         elif is_size and self._has_changes:
             found = Number(symbols, self._integer(self._recording.name(f"by_{name}"), value))
@@ -230,11 +231,9 @@ def path_of(reading: Reading) -> Hashable:
 
 def _fault(array: Any) -> str | None:
     """Why no kernel can take an array."""
-    dtype = tensor_type_of(array.dtype)
+    dtype = from_numpy(array.dtype)
     if dtype is None:
         return f"has the type {array.dtype}, which loopfold lacks"
     if array.dtype.metadata is not None:  # NumPy hands it on to its results.
         return "has a type with metadata, which loopfold lacks"
-    if not getattr(array.flags, "aligned", True):  # CuPy has neither this flag nor writeable.
-        return "is not aligned in memory"
-    return None if array.ndim or dtype.computable else f"is a {array.dtype} array of no axes"
+    return None if is_aligned(array) else "is not aligned in memory"

@@ -1,6 +1,7 @@
 """The functions that traced code may call as they are, and NumPy's, which go to the rules."""
 
 import builtins
+import cmath
 import functools
 import itertools
 import math
@@ -27,7 +28,7 @@ _ITERATORS = "accumulate chain combinations islice pairwise permutations product
 _PURE = (
     *(getattr(builtins, name) for name in _BUILTINS.split()),
     *(x for x in vars(builtins).values() if isinstance(x, type) and issubclass(x, Exception)),
-    *filter(callable, (x for name, x in vars(math).items() if not name.startswith("_"))),
+    *(x for m in (math, cmath) for name, x in vars(m).items() if callable(x) and name[0] != "_"),
     *(getattr(operator, name) for name in _OPERATORS.split()),
     *(getattr(itertools, name) for name in _ITERATORS.split()),
     *(functools.reduce, functools.partial),
@@ -82,7 +83,7 @@ def _length(x: Any, /) -> Any:
 
 
 def _is_iterable(x: Any, /) -> bool:
-    if type(x) in (Tracer, Number, type(None), bool, int, float):
+    if type(x) in (Tracer, Number, type(None), bool, int, float, complex):
         return bool(getattr(x, "ndim", 0))
     return iter(x) is not None
 
@@ -162,7 +163,7 @@ class NumPyName:
         traced = any(getattr(type(leaf), "is_tracer", False) or varies(leaf) for leaf in given)
         is_type = isinstance(target, type) and issubclass(target, np.generic)
         if not traced and (is_type or type(target) is np.ufunc):
-            floats = [x for x in args if type(x) is Number and isinstance(x, float)]
+            floats = [x for x in args if type(x) is Number and isinstance(x, float | complex)]
             recording.symbols.hidden.update(map(expression, floats))
             traced = bool(floats)
         traced |= target in constructors.OF_ANY_SIZE and Number in map(type, given)

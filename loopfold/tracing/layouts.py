@@ -47,6 +47,7 @@ def symbolic_strides(symbols: Symbols, view: View) -> Shape:
     if all(isinstance(step, Const) for step in steps):
         return tuple(map(Const, view.strides))
     places = view.index_map or own
+    steps = tuple(index.multiply(2, step) for step in steps) if view.part else steps
 
     def offset(at: Indices) -> Expr:
         parts = zip(compose(places, at), steps, strict=True)

@@ -169,7 +169,7 @@ class Nests:
                 inner = [axis for axis in memory_order if axis in reduced]
                 at = self._indices(shape, outer + inner)
                 step = _store(target.at(at), OpCall(op, (target.at(at), element(at))))
-                step = _ordered(step) if op == "multiply" else step
+                step = _ordered(step) if operation.in_order else step
                 body = [_store(target.at(at), initial), *_loops(shape, inner, at, [step])]
                 return _loops(shape, outer, at, body)
             case Scatter(target, _, element, shape, place):
@@ -239,12 +239,18 @@ class Nests:
         return tuple(variables.get(axis, ZERO) for axis in range(len(shape)))
 
 
-def _store(element: Load, value: Expr) -> Store:
+def _store(element: Expr, value: Expr) -> Store:
+    match element:
+        case OpCall("real", (whole,)):
+            return _store(whole, OpCall("from_parts", (value, OpCall("imag", (whole,)))))
+        case OpCall("imag", (whole,)):
+            return _store(whole, OpCall("from_parts", (OpCall("real", (whole,)), value)))
+    assert isinstance(element, Load)
     return Store(element.tensor, element.indices, value)
 
 
 def _ordered(store: Store) -> Store:
-    if store.tensor.dtype.kind != "f":
+    if store.tensor.dtype.kind not in "fc":
         return store
     return Store(store.tensor, store.indices, OpCall("ordered", (store.value,)))
 

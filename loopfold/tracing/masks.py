@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import OPERATORS, DType, Expr, Refused
-from loopfold.tracing.basic_indexing import is_integer, set_view, sliced, stored
-from loopfold.tracing.constructors import astype
-from loopfold.tracing.elementwise import assign, check_fits
+from loopfold.tracing.basic_indexing import is_integer, sliced, stored
+from loopfold.tracing.elementwise import assign
 from loopfold.tracing.formulas import op
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES, as_python_integer, as_view
@@ -17,7 +16,10 @@ from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 from loopfold.translators.promotion import convert
 
-BY_ELEMENT = (np.where, np.clip, np.round, np.around, np.astype, np.copy, np.nan_to_num)
+BY_ELEMENT = (
+    *(np.where, np.clip, np.round, np.around, np.astype, np.copy, np.nan_to_num),
+    *(np.real, np.imag, np.angle),
+)
 TOTALS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)
 _EXTREMES = {np.min: "minimum", np.amin: "minimum", np.max: "maximum", np.amax: "maximum"}
 
@@ -76,14 +78,7 @@ def set_masked(recording: Recording, view: View, parts: Sequence[Any], value: An
     elif as_view(recording, value).shape:
         raise Refused(UNKNOWN_LENGTH)
     value, mask = stored(recording, value, base.dtype), _spread(recording, mask, base.ndim - first)
-    if base.dtype.computable:
-        assign(recording, base, _where_chosen, mask, value, base)
-        return
-    new = astype(recording, as_view(recording, value), base.dtype.numpy)
-    chosen = recording.empty(base.dtype, base.shape)
-    check_fits(recording, [new.shape], base.shape)
-    recording.call("where", [mask, new, base], [chosen])
-    set_view(recording, base, ..., chosen)
+    assign(recording, base, _where_chosen, mask, value, base)
 
 
 def _where_chosen(mask: Expr, new: Any, old: Expr) -> Expr:
@@ -126,6 +121,8 @@ def total(
     )
     if function in TOTALS:
         return RULES[function](recording, view, axes, where=mask)
+    if view.dtype.kind == "c":
+        raise Refused(UNKNOWN_LENGTH)
     some = RULES[np.any](recording, RULES[np.broadcast_to](recording, mask, view.shape))
     recording.doubt((), [some], lambda at: op("logical_not", some.at(at)))  # NumPy raises.
     worst = OPERATORS[_EXTREMES[function]].identity(view.dtype)  # type: ignore[misc]

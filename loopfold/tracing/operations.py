@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from loopfold.adt import Const, Expr, Load, Stmt, Var
+from loopfold.adt import Const, Expr, Stmt, Var
 from loopfold.tracing.sizes import Shape
 from loopfold.tracing.views import Buffer, Indices, Order, View
 from loopfold.translators.analyses.sites import Frames
@@ -78,6 +78,8 @@ class Reduce(_Step):
     reduced: tuple[int, ...]
     op: str
     initial: Const
+    in_order: bool = False
+    """Whether the terms must be taken one after another."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +120,7 @@ class Scatter(_Step):
     reads: tuple[View, ...]
     element: Element
     shape: Shape
-    place: Callable[[Indices], Load]
+    place: Element
 
 
 @dataclass(frozen=True, slots=True)

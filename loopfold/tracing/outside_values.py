@@ -188,7 +188,7 @@ class Outside:
                 self.recording,
                 f"{reading.label} is a {kind.__name__}; pass a plain array in its place",
             )
-        if kind is float or (is_numpy_number(value) and from_numpy(value.dtype)):
+        if kind in (float, complex) or (is_numpy_number(value) and from_numpy(value.dtype)):
             return self._inputs.number(reading, value, origin)
         if self._classes.lend(value):
             reading.expected.append(Is(value))

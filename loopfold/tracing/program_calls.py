@@ -73,7 +73,9 @@ def _value(recording: Recording, param: Param, argument: Any) -> View | Expr:
         view = as_view(recording, argument)
         if param.mode != "in" and (view.scalar or view is not argument):
             raise Refused(f"{name} is written, so it must be an array and not a scalar")
-        return view
+        if view.part and param.mode != "in":
+            raise Refused(f"{name} is written, which is not traced for part of a complex array")
+        return recording.copy(view) if view.part else view
     if not is_python_number(argument):
         raise Refused(f"{name} must be an array or a number")
     number = expression(argument)
@@ -82,7 +84,9 @@ def _value(recording: Recording, param: Param, argument: Any) -> View | Expr:
     is_narrowed = dtype.kind in "iu" and number.dtype.kind == "i"
     if is_narrowed and not recording.symbols.expect_within(number, whole_range(dtype)):
         raise Refused(f"the value of {name} does not fit in {dtype}")
-    return convert(argument if type(argument) in (bool, int, float) else Weak(number), dtype)
+    return convert(
+        argument if type(argument) in (bool, int, float, complex) else Weak(number), dtype
+    )
 
 
 def _integer(recording: Recording, name: str, value: Any) -> Expr:
@@ -100,7 +104,8 @@ def _operands(callee: Program, values: list[View | Expr]) -> list[Operand]:
             return value
         at, buffer = axes(value.ndim), value.buffer
         made_up = Tensor(f"array {buffer.birth}", buffer.dtype, buffer.shape)
-        element = value.at(at) if buffer.tensor else Load(made_up, value.place(at))
+        place = value.place(at)
+        element = buffer.element(place) if buffer.tensor else Load(made_up, place)
         return Window(element, value.shape) if at or param.mode != "in" else element
 
     return list(map(operand, callee.params, values))

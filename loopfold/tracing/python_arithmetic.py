@@ -3,12 +3,14 @@
 Where Python would raise an error, or need more than 64 bits, the kernel has a doubt.
 """
 
-from loopfold.adt import Const, DType, Expr, OpCall, Refused, cast, index
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
 from loopfold.adt.index import FALSE, TRUE
 from loopfold.adt.intervals import Interval, whole_range
 from loopfold.tracing.formulas import op
 from loopfold.tracing.sizes import Symbols
+from loopfold.translators import python_complex
 from loopfold.translators.analyses.checked_integers import value_and_failure
+from loopfold.translators.promotion import PYTHON_TYPES, convert
 
 EXACT = Interval(-(2**53), 2**53)
 """The integers that are floats exactly, and far from wrapping."""
@@ -21,19 +23,19 @@ _BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
 _DIVISIONS = {"truediv": "divide", "floordiv": "floor_divide", "mod": "remainder"}
 _GROWING = {"add": "add", "sub": "subtract", "mul": "multiply", "pow": "power"}
 _SHIFTS = {"lshift": "left_shift", "rshift": "right_shift"}
-TYPES = {bool: DType.BOOL, int: DType.I64, float: DType.F64}
 
 
-def literal(value: bool | int | float) -> Const:
+def literal(value: complex) -> Const:
     """A Python number as a constant."""
     if type(value) is int and not Interval(value, value).fits(DType.I64):
         raise Refused("an integer of more than 64 bits meets a number that the kernel computes")
-    return Const(value, TYPES[type(value)])
+    return Const(value, PYTHON_TYPES[type(value)])
 
 
 def as_type(number: Expr, dtype: DType) -> Expr:
     """A cast, which leaves a constant a constant."""
-    return Const(number.value, dtype) if isinstance(number, Const) else cast(number, dtype)
+    converted = convert(number, dtype)
+    return Const(number.value, dtype) if isinstance(number, Const) else converted
 
 
 def opposite(condition: Expr) -> Expr:
@@ -78,7 +80,7 @@ def truth(number: Expr) -> Expr:
 def whole(symbols: Symbols, number: Expr) -> Expr:
     """`int(number)`."""
     if number.dtype.kind == "f":
-        symbols.require(op("less", op("absolute", number), WIDE.high))
+        symbols.require(op("less", op("absolute", number), WIDE.high))  # For f16 that is inf.
     elif number.dtype is DType.U64:
         symbols.require(op("less", number, 2**63))
     return as_type(number, DType.I64)
@@ -92,10 +94,12 @@ def finite(symbols: Symbols, result: Expr) -> Expr:
 
 def unary(symbols: Symbols, name: str, x: Expr) -> Expr:
     """The operator whose method is `__name__`."""
-    if x.dtype is DType.F64 and name != "invert":
+    if x.dtype is DType.C128 and name == "abs":
+        return finite(symbols, python_complex.size(x))
+    if x.dtype.kind in "fc" and name != "invert":
         return x if name == "pos" else op("negative" if name == "neg" else "absolute", x)
-    if x.dtype is DType.F64:
-        raise TypeError("bad operand type for unary ~: 'float'")
+    if x.dtype.kind in "fc":
+        raise TypeError("bad operand type for unary ~")
     x = as_type(x, DType.I64)
     if name == "pos":
         return x
@@ -107,6 +111,8 @@ def binary(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
     """The operator whose method is `__name__`."""
     if name in _BITWISE and a.dtype is b.dtype is DType.BOOL:
         return op(f"logical_{name}", a, b)
+    if DType.C128 in (a.dtype, b.dtype):
+        return _of_complex(symbols, name, a, b)
     a, b = (x if x.dtype is DType.F64 else as_type(x, DType.I64) for x in (a, b))
     if name in _DIVISIONS and not (isinstance(b, Const) and b.value):
         symbols.require(truth(b))
@@ -123,6 +129,25 @@ def binary(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
     if name in _BITWISE or name in _SHIFTS:
         raise TypeError("unsupported operand type for a bitwise operator: 'float'")
     return op((COMPARISONS | _DIVISIONS | _GROWING)[name], a, b)
+
+
+def _of_complex(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
+    for x in (a, b):  # Python compares an integer by its value.
+        if x.dtype is DType.I64 and name in COMPARISONS and not symbols.expect_within(x, EXACT):
+            raise Refused("an integer that no float holds meets a complex number")
+    a, b = as_type(a, DType.C128), as_type(b, DType.C128)
+    match name, b:
+        case "add" | "sub" | "mul" | "eq" | "ne", _:
+            return op((COMPARISONS | _GROWING)[name], a, b)
+        case "truediv", _:
+            symbols.require(truth(b))
+            return python_complex.quotient(a, b)
+        case "pow", Const(n) if abs(n) <= python_complex.LARGEST_WHOLE_POWER and n == int(n.real):
+            return finite(symbols, python_complex.whole_power(a, int(n.real)))
+        case "pow", _:
+            symbols.require(truth(a))
+            return finite(symbols, op("power", a, b))
+    raise TypeError("unsupported operand type: 'complex'")
 
 
 def _of_integers(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:

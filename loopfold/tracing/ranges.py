@@ -24,7 +24,7 @@ _EXACT = Interval(-(2**23), 2**23)
 @traces(np.arange)
 def _arange(recording: Recording, *args: Any, dtype: Any = None, **options: Any) -> Any:
     symbols, kind = recording.symbols, element_type(np.int64 if dtype is None else dtype)
-    is_usual = not options and 1 <= len(args) <= 3 and kind.computable and kind.itemsize >= 4
+    is_usual = not options and 1 <= len(args) <= 3 and kind.kind != "c" and kind.itemsize >= 4
     if is_usual and all(type(x) is not View or x.dtype is DType.I64 for x in args):
         args = tuple(as_python_integer(recording, x) for x in args)
     if is_usual and all(isinstance(x, int) for x in args) and kind.kind != "u":
@@ -49,8 +49,9 @@ def _arange(recording: Recording, *args: Any, dtype: Any = None, **options: Any)
 def _eye(
     recording: Recording, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, **options: Any
 ) -> Any:
-    if options or not (kind := element_type(dtype)).computable:
+    if options:
         return evaluate_now(recording, np.eye, N, M, k, dtype, **options)
+    kind = element_type(dtype)
     shape, above = as_shape(recording, (N, N if M is None else M)), as_size(k)
     return recording.compute(
         kind, shape, [], lambda at: cast(op("equal", at[1], index.add(at[0], above)), kind)
@@ -65,14 +66,16 @@ def linspace(
     recording: Recording, start: Any, stop: Any, num: Any = 50, endpoint: Any = True, **options: Any
 ) -> Any:
     """NumPy's own steps, so that each point has the same bits."""
-    ends = [x if is_python_number(x) else as_view(recording, x) for x in (start, stop)]
+    ends: list[Any] = [x if is_python_number(x) else as_view(recording, x) for x in (start, stop)]
     arrays = [x for x in ends if type(x) is View]
     (count,) = as_shape(recording, [num])
-    if options or any(x.shape for x in arrays) or not recording.symbols.expect_at_least(count, 2):
+    models = (x.__class__() if is_python_number(x) else x.dtype.numpy for x in ends)
+    kind = element_type(np.result_type(*models, 1.0))
+    is_plain = not options and not any(x.shape for x in arrays) and kind in (DType.F32, DType.F64)
+    if not (is_plain and recording.symbols.expect_at_least(count, 2)):
         if View in map(type, leaves((start, stop))):
             raise Refused("linspace is fused only between two numbers")
         return evaluate_now(recording, np.linspace, start, stop, num, endpoint, **options)
-    kind = element_type(np.result_type(*(x.dtype.numpy for x in arrays), 1.0))
     first, last = (converted(recording, as_view(recording, x), kind) for x in ends)
     steps = index.subtract(count, 1 if endpoint else 0)
     span = call_ufunc(recording, np.subtract, last, first)
@@ -124,8 +127,6 @@ def _joined(table: Any, recording: Recording, key: Any) -> Any:
     items = [_of_slice(recording, x) if type(x) is slice else x for x in items]
     views = [as_view(recording, x) for x in items]
     pairs = list(zip(items, views, strict=True))
-    if not all(view.dtype.computable for view in views):
-        raise Refused("numpy.r_ and numpy.c_ are not traced for complex numbers or float16")
     dtype = np.result_type(
         *(x.__class__() if is_python_number(x) else v.dtype.numpy for x, v in pairs)
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, Tensor, Var, index, transform
-from loopfold.adt.dtypes import tensor_type_of
+from loopfold.adt.dtypes import from_numpy
 from loopfold.adt.index import FALSE, product
 from loopfold.adt.intervals import ANY_SIZE, LARGEST_SIZE
 from loopfold.adt.library import may_raise
@@ -24,7 +24,7 @@ from loopfold.tracing.operations import (
     Scatter,
 )
 from loopfold.tracing.sizes import ZERO, Shape, Symbols, Uncapturable, Varying
-from loopfold.tracing.views import Buffer, Indices, Order, View, flat_index
+from loopfold.tracing.views import Buffer, Indices, Order, View
 from loopfold.translators.analyses.sites import Loop
 from loopfold.translators.analyses.variables import fresh_name, loads_in
 
@@ -49,17 +49,10 @@ class Loan(NamedTuple):
 def element_type(dtype: Any) -> DType:
     """The DType of anything that NumPy takes as one."""
     dtype = np.dtype(dtype)
-    found = tensor_type_of(dtype)
+    found = from_numpy(dtype)
     if found is None or dtype.metadata is not None:
         raise Refused(f"loopfold has no type {dtype}{' with metadata' if found else ''}")
     return found
-
-
-def check_computable(views: Sequence[View]) -> None:
-    """Refuse to let a kernel touch a type that only a Call can."""
-    for view in views:
-        if not view.dtype.computable:
-            raise Refused(f"this use of {view.dtype.numpy} is not traced")
 
 
 def _as_a_choice(node: Any) -> Expr | None:
@@ -69,11 +62,6 @@ def _as_a_choice(node: Any) -> Expr | None:
                 "where", (OpCall("less" if extreme == "minimum" else "greater", (a, b)), a, b)
             )
     return None
-
-
-def whole_of(buffer: Buffer) -> View:
-    """A buffer as an operand of a Call, for which strides do not matter."""
-    return View(buffer, buffer.shape, (0,) * len(buffer.shape))
 
 
 class Recording:
@@ -138,8 +126,6 @@ class Recording:
         self._work += 1
         if self._work > MOST_OPERATIONS:
             raise TooLong(f"the function does more than {MOST_OPERATIONS:,} array operations")
-        if not isinstance(operation, LibraryCall):
-            check_computable(operation.views)
         (block or self.block).operations.append(operation)
 
     def move_to(self, block: Block) -> Block:
@@ -333,42 +319,9 @@ class Recording:
         self.move(view, copied)
         return replace(copied, scalar=view.scalar)
 
-    def take(self, buffer: Buffer, places: View, target: View) -> None:
-        """Fill a whole buffer of any type from another, given row-major places."""
-        self.call("take", [whole_of(buffer), places], [target])
-
     def move(self, source: View, target: View) -> None:
-        """Broadcast into a whole buffer, by a Call if kernels cannot touch the type."""
-        if source.dtype.computable:
-            return self.record(Assign(target, (source,), source.at))
-        if source.is_whole and source.shape == target.shape:
-            return self.call("copy", [source], [target])
-        shape = source.buffer.shape
-        places = self.compute(
-            DType.I64, target.shape, [], lambda at: flat_index(source.place(at), shape)
-        )
-        return self.take(source.buffer, places, target)
-
-    def overwrite(self, target: View, value: View) -> None:
-        """`write`, for a value of the target's type, which kernels cannot touch."""
-        whole, size = whole_of(target.buffer), product(target.buffer.shape)
-        if not target.is_whole:
-            # Each element is picked from the old ones followed by the new.
-            places = self.compute(DType.I64, whole.shape, [], lambda i: flat_index(i, whole.shape))
-            new = whole_of(value.buffer)
-            self.write(
-                replace(target, buffer=places.buffer),
-                [],
-                lambda at: index.add(flat_index(value.place(at), new.shape), size),
-            )
-            both = self.empty(whole.dtype, (index.add(size, product(new.shape)),))
-            self.call("concatenate", [whole, new], [both], axis=None)
-            self.before_write(target)
-            self.take(both.buffer, places, whole)
-            return
-        value = self.copy(value) if value.buffer is target.buffer else value
-        self.before_write(target)
-        self.move(value, whole)
+        """Broadcast into a whole buffer."""
+        self.record(Assign(target, (source,), source.at))
 
     def before_write(self, target: View) -> None:
         """Check that an array may be changed, and note that it is."""
@@ -404,8 +357,6 @@ class Recording:
         """An array whose values are known now."""
         array = np.array(value)
         dtype, shape = element_type(array.dtype), tuple(map(Const, array.shape))
-        if not (shape or dtype.computable):
-            return self.copy(self.constant(array[None]).through((), (), (ZERO,)))
         if not shape:
             return self.compute(dtype, (), [], lambda _: Const(array.item(), dtype))
         view = self.empty(dtype, shape, order_of(array.strides))

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, Refused, cast
+from loopfold.adt.complex_functions import NUMPY_FUSES
 from loopfold.adt.index import product
-from loopfold.tracing.elementwise import elementwise
+from loopfold.tracing.elementwise import converted, elementwise
 from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import elementwise_order
 from loopfold.tracing.operations import Reduce
@@ -18,6 +19,7 @@ from loopfold.tracing.sizes import ONE
 from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.views import Indices, View
 from loopfold.tracing.views import axis as own_axis
+from loopfold.translators.promotion import convert
 
 _ON_BOOLEANS = {
     "add": "logical_or",
@@ -62,8 +64,8 @@ def reduce_ufunc(
     if out is not None:
         raise Refused("out= of a reduction is not traced")
     view = as_view(recording, array)
-    if dtype is not None and not element_type(dtype).computable:
-        raise Refused(f"kernels cannot compute in {dtype}")
+    if view.dtype.kind == "c" and row.name in ("maximum", "minimum"):
+        raise Refused("the extremes of complex numbers are not fused")
     # NumPy lets a reduction name the first or last axis of an array that has none.
     reduced = reduced_axes(view, None if not view.shape and axis in (0, -1) else axis)
     if initial is None or (ufunc.identity is None and initial is ... and where is not True):
@@ -80,24 +82,38 @@ def reduce_ufunc(
         result = element_type(nothing.dtype)
         first = Const(nothing.item(), result)
 
+    convert(Const(0, view.dtype), result)  # Any refusal must come now.
+
     kept = [a for a in range(view.ndim) if a not in reduced]
     order = elementwise_order(recording.symbols, view.shape, [view, *masks])
+    # Along memory NumPy keeps a total in a register. Across it, it updates the result row by row.
+    by_rows = any(a in kept for a in [a for a in order if view.shape[a] is not ONE][-1:])
+    rounds_each = result is DType.F16 and by_rows and row.name in ("add", "multiply")
+    wide = DType.F32 if result is DType.F16 and not rounds_each else result
     unit_shape = tuple(ONE if a in reduced else size for a, size in enumerate(view.shape))
     if keepdims:
-        total = target = recording.empty(result, unit_shape, order)
+        total = target = recording.empty(wide, unit_shape, order)
     else:
         kept_order = tuple(kept.index(a) for a in order if a in kept)
-        total = recording.empty(result, tuple(view.shape[a] for a in kept), kept_order)
+        total = recording.empty(wide, tuple(view.shape[a] for a in kept), kept_order)
         target = total.through(unit_shape, [0] * view.ndim, tuple(map(own_axis, kept)))
     by = _ON_BOOLEANS.get(row.name, row.name) if result == DType.BOOL else row.name
     neutral = row.identity(result)
+    if masks and by == "multiply" and result.kind == "c":
+        raise Refused("no factor leaves every complex number as it is")
 
     def element(at: Indices) -> Expr:
-        term = cast(view.at(at), result)
+        term = cast(cast(view.at(at), result), wide)
         return op("where", masks[0].at(at), term, neutral) if masks else term
 
-    recording.record(Reduce(target, (view, *masks), element, view.shape, order, reduced, by, first))
-    return scalar_if_0d(total)
+    in_order, first = by == "multiply" or rounds_each, Const(first.value, wide)
+    if by == "multiply" and result.kind == "c" and by_rows and NUMPY_FUSES:
+        by = "fused_multiply"
+    reads = (view, *masks)
+    recording.record(
+        Reduce(target, reads, element, view.shape, order, reduced, by, first, in_order)
+    )
+    return scalar_if_0d(total if wide is result else converted(recording, total, result))
 
 
 def _total(
@@ -116,7 +132,7 @@ def _skipping_nan(
     ufunc: np.ufunc, recording: Recording, a: Any, *rest: Any, **options: Any
 ) -> View:
     view, neutral = as_view(recording, a), ufunc.identity
-    if view.dtype.kind == "f":
+    if view.dtype.kind in "fc":
         filled = elementwise(recording, lambda x: op("where", op("isnan", x), neutral, x), view)
         view = recording.laid_out(filled, np.copy, view)
     return _total(ufunc, recording, view, *rest, **options)

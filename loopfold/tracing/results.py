@@ -58,6 +58,8 @@ class Window:
     shape: tuple[Returned, ...]
     strides: Shape
     writeable: bool
+    part: str | None = None
+    """The "real" or "imag" of a complex base, whose elements the strides then count."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -224,11 +226,12 @@ class Results:
             tuple(self._recipe(Number(symbols, n)) for n in part)
             for part in (view.place((ZERO,) * view.ndim), view.shape)
         )
-        return Window(base, start, shape, symbolic_strides(symbols, view), view.writeable)
+        strides = symbolic_strides(symbols, view)
+        return Window(base, start, shape, strides, view.writeable, view.part)
 
     def _trimmed(self, view: View) -> Returned:
         """An array whose shape the kernel computes, as a copy of part of a larger one."""
-        if view.buffer in self._shared or not view.dtype.computable:
+        if view.buffer in self._shared:
             raise Uncapturable(_UNKNOWN_SHAPE)
         most = tuple(map(self._at_most, view.shape))
         room = self._recording.empty(view.dtype, most, order_of(view.strides))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 import operator
 from collections.abc import Callable
@@ -9,24 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, index
+from loopfold.adt import Const, DType, Expr, OpCall, index
 from loopfold.adt.intervals import LARGEST_SIZE, Interval, Known, interval_of, whole_range
 from loopfold.tracing import python_arithmetic
-from loopfold.tracing.python_arithmetic import COMPARISONS, EXACT, TYPES, literal
+from loopfold.tracing.python_arithmetic import COMPARISONS, EXACT, literal
 from loopfold.tracing.sizes import Symbols
 from loopfold.translators.analyses.variables import free_variables
-from loopfold.translators.promotion import convert
+from loopfold.translators.promotion import PYTHON_TYPES, convert
 
 _ON_SIZES: dict[str, Any] = {
     "add": index.add,
     "sub": index.subtract,
     "mul": index.multiply,
 }
-_CLASSES = {dtype: kind for kind, dtype in TYPES.items()}
+_CLASSES = {dtype: kind for kind, dtype in PYTHON_TYPES.items()}
 
 
 class Number:
-    """A bool, an int or a float. Arithmetic keeps it symbolic, and any other use pins it."""
+    """A number of Python's. Arithmetic keeps it symbolic, and any other use pins it."""
 
     __slots__ = ("_expr", "_symbols")
     __array_ufunc__ = None  # A NumPy operand then leaves the operation to the methods below.
@@ -42,6 +43,17 @@ class Number:
         getattr(self.__class__, name)  # NumPy probes for attributes, which should pin nothing.
         return getattr(pinned(self), name)
 
+    @property
+    def real(self: Any) -> Any:
+        return _of_complex(self, "real") if isinstance(self, complex) else +self
+
+    @property
+    def imag(self: Any) -> Any:
+        return _of_complex(self, "imag") if isinstance(self, complex) else self.__class__().imag
+
+    def conjugate(self: Any) -> Any:
+        return _of_complex(self, "conjugate") if isinstance(self, complex) else +self
+
     def __divmod__(self: Any, other: Any) -> Any:
         return self // other, self % other
 
@@ -50,6 +62,12 @@ class Number:
 
     def __bool__(self: Any) -> bool:
         return bool(pinned(self) if varies(self) else self != 0)
+
+
+def _of_complex(value: Any, op: str) -> Any:
+    if varies(value):
+        return Number(value._symbols, OpCall(op, (value._expr,)))
+    return on_each_call(complex.conjugate if op == "conjugate" else getattr(np, op), value)
 
 
 def number(symbols: Symbols, expr: Expr) -> Any:
@@ -68,8 +86,8 @@ def varies(value: Any) -> bool:
 
 
 def is_python_number(value: Any) -> bool:
-    """Whether a value is a bool, an int or a float, symbolic or not."""
-    return type(value) in (bool, int, float, Number)
+    """Whether a value is one of Python's own numbers, symbolic or not."""
+    return type(value) in (*PYTHON_TYPES, Number)
 
 
 def pinned(value: Any) -> Any:
@@ -93,7 +111,7 @@ def fitting(value: Any, dtype: DType) -> Any:
     if type(value) is not Number or value._expr.dtype is not DType.I64:
         return value
     # A float32 is reached through a float64, which must not round first.
-    limits = whole_range(dtype) if dtype.kind in "iu" else EXACT if dtype is DType.F32 else None
+    limits = whole_range(dtype) if dtype.kind in "iu" else EXACT if dtype.real == "f32" else None
     return (
         value if not limits or value._symbols.expect_within(value._expr, limits) else pinned(value)
     )
@@ -125,7 +143,7 @@ def _symbolic(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> Expr | 
         linear = name in _ON_SIZES and (name != "mul" or int in map(type, operands))
         is_exact = linear and _stays_exact(symbols, getattr(operator, name)(a, b))
         return _ON_SIZES[name](a, b) if is_exact else None
-    if name not in (*_ON_SIZES, "truediv"):
+    if name not in (*_ON_SIZES, "truediv") or any(isinstance(x, complex) for x in operands):
         return None
     a, b = convert(a, DType.F64), convert(b, DType.F64)
     if name == "truediv" and not number(symbols, b):
@@ -146,7 +164,7 @@ def _stays_exact(symbols: Symbols, result: Expr) -> bool:
 def _compared(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> bool | None:
     """A comparison of integers, whose answer the program will assume."""
     if not all(
-        isinstance(x, int) if type(x) is Number else type(x) is not float and abs(x) <= EXACT.high
+        isinstance(x, int) if type(x) is Number else isinstance(x, int) and abs(x) <= EXACT.high
         for x in operands
     ):
         return None
@@ -159,7 +177,7 @@ def _compared(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> bool | 
 
 
 def _is_nan(value: Number) -> bool:
-    return bool(isinstance(value, float) and on_each_call(math.isnan, value))
+    return bool(isinstance(value, float | complex) and on_each_call(cmath.isnan, value))
 
 
 def _binary(name: str, reflected: bool) -> Callable[..., Any]:
@@ -195,7 +213,8 @@ def _unary(name: str) -> Callable[..., Any]:
         symbols, expr = self._symbols, self._expr
         if varies(self) or (name == "neg" and expr.dtype is DType.F64):
             return number(symbols, python_arithmetic.unary(symbols, name, expr))
-        return 0 - self if name == "neg" else on_each_call(getattr(operator, name), self)
+        is_subtraction = name == "neg" and expr.dtype.kind != "c"
+        return 0 - self if is_subtraction else on_each_call(getattr(operator, name), self)
 
     return method
 

@@ -349,7 +349,7 @@ class _Attempt:
 
 def _holds_a_number(reading: Reading) -> bool:
     constants = (x.value for x in reading.expected if isinstance(x, Equals))
-    return any(type(x) in (int, float) or is_numpy_number(x) for x in constants)
+    return any(type(x) in (int, float, complex) or is_numpy_number(x) for x in constants)
 
 
 def _rehearse(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:

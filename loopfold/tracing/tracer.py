@@ -13,7 +13,14 @@ import numpy as np
 
 from loopfold.adt import Refused
 from loopfold.adt.index import product
-from loopfold.tracing import array_indexing, dispatch, masks, rearranging, reused_temporaries
+from loopfold.tracing import (
+    array_indexing,
+    complex_arrays,
+    dispatch,
+    masks,
+    rearranging,
+    reused_temporaries,
+)
 from loopfold.tracing.bytecode import unmasked
 from loopfold.tracing.containers import map_leaves, rebuilt
 from loopfold.tracing.error_state import report_overflowing_literals
@@ -73,6 +80,18 @@ def tracer_for(recording: Recording, view: View | Selection) -> Any:
 def view_of(tracer: Tracer) -> View:
     """What a Tracer stands for."""
     return tracer._view
+
+
+def _part(function: Any) -> property:
+    def get(array: Any) -> Any:
+        return call(array._recording, function, array)
+
+    def put(array: Any, value: Any) -> None:
+        if array._view.scalar or not view_of(part := get(array)).writeable:
+            refuse(array._recording, f"it assigns to a .{function.__name__} that is read-only")
+        part[...] = value
+
+    return property(get, put)
 
 
 class _ArrayStandIn:
@@ -141,9 +160,9 @@ class Tracer(_ArrayStandIn):
     def item(self) -> Any:
         if not self._recording.symbols.expect_equal(product(self._view.shape), ONE):
             raise ValueError("can only convert an array of size 1 to a Python scalar")
-        if self._recording.is_lazy or not self._view.dtype.computable:
+        if self._recording.is_lazy:
             refuse(self._recording, ".item() needs the values of an array")
-        kind = {"b": bool, "f": float}.get(self.dtype.kind, int)
+        kind = {"b": bool, "f": float, "c": complex}.get(self.dtype.kind, int)
         return self._recording.flow.callee(kind)(self.reshape(()) if self.ndim else self)
 
     @property
@@ -161,6 +180,11 @@ class Tracer(_ArrayStandIn):
     @property
     def nbytes(self) -> Any:
         return self.size * self.itemsize
+
+    real, imag = _part(np.real), _part(np.imag)
+
+    def view(self, dtype: Any = None) -> Any:
+        return apply(self._recording, complex_arrays.viewed_as, self, dtype)
 
     def conj(self) -> Any:
         return np.conj(self) if self.dtype.kind == "c" else self
@@ -268,6 +292,8 @@ class Picked(_ArrayStandIn):
         return apply(self._recording, masks.length, self)
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("real", "imag"):
+            return call(self._recording, PROPERTIES[name], self)
         if name in ("astype", "copy", *_AS_FUNCTION):
             return partial(call, self._recording, getattr(np, name), self)
         refuse(self._recording, UNKNOWN_LENGTH)

@@ -280,8 +280,8 @@ _WEAK = (bool, int, float, complex, Number)
 
 
 def _sample(value: Any) -> Any:
-    if type(value) is Number and isinstance(value, float):
-        return 1.0
+    if type(value) is Number and isinstance(value, float | complex):
+        return value.__class__(1)
     return np.ones(1, value.dtype.numpy) if type(value) is View else pinned(value)
 
 
@@ -290,7 +290,7 @@ def typed_literals(recording: Recording, values: Sequence[Any]) -> list[Any]:
     dtypes = [x.dtype.numpy for x in values if type(x) is View and x.dtype.kind != "b"]
 
     def typed(x: Any) -> Any:
-        if type(x) is complex or (type(x) is Number and isinstance(x, float)):
+        if type(x) is complex or (type(x) is Number and isinstance(x, float | complex)):
             return astype(recording, as_view(recording, x), np.result_type(*dtypes, _sample(x)))
         return x
 

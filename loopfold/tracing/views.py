@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from loopfold.adt import DType, Expr, Load, Tensor, Var, index
+from loopfold.adt import DType, Expr, Load, OpCall, Tensor, Var, index
 from loopfold.adt.index import product
 from loopfold.adt.memo import memoized
 from loopfold.tracing.sizes import ONE, ZERO, Shape
@@ -65,11 +65,13 @@ class View:
     """The buffer's indices in terms of `axis(0)`, `axis(1)`, ... None is the buffer itself."""
     scalar: bool = False
     writeable: bool = True
+    part: Literal["real", "imag"] | None = None
+    """Set where it sees one part of each complex number. It then has an index map."""
 
     @property
     def dtype(self) -> DType:
         """The type of an element."""
-        return self.buffer.dtype
+        return self.buffer.dtype.real if self.part else self.buffer.dtype
 
     @property
     def ndim(self) -> int:
@@ -79,16 +81,18 @@ class View:
     @property
     def is_whole(self) -> bool:
         """Whether each index names the same element here as in the buffer."""
-        return self.shape == self.buffer.shape and self.index_map in (None, axes(self.ndim))
+        is_in_place = self.index_map in (None, axes(self.ndim)) and not self.part
+        return self.shape == self.buffer.shape and is_in_place
 
     @property
     def contents(self) -> Hashable:
         """Equal for two views only while they are sure to hold the same values."""
-        return self.buffer.contents, self.shape, self.index_map
+        return self.buffer.contents, self.shape, self.index_map, self.part
 
-    def at(self, indices: Indices) -> Load:
-        """One element."""
-        return self.buffer.element(self.place(indices))
+    def at(self, indices: Indices) -> Expr:
+        """One element: a Load, or a part of one."""
+        element = self.buffer.element(self.place(indices))
+        return OpCall(self.part, (element,)) if self.part else element
 
     def place(self, indices: Indices) -> Indices:
         """The buffer's indices. Spare leading indices and those of unit axes are ignored."""
@@ -113,7 +117,8 @@ class View:
     def same_elements(self, other: View) -> bool:
         """Whether both name the same element of the same buffer at every index."""
         mine, theirs = (axes(v.ndim) if v.index_map is None else v.index_map for v in (self, other))
-        return self.buffer is other.buffer and self.shape == other.shape and mine == theirs
+        is_alike = (self.shape, self.part) == (other.shape, other.part)
+        return self.buffer is other.buffer and is_alike and mine == theirs
 
 
 @dataclass(frozen=True, eq=False, slots=True)

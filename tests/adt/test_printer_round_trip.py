@@ -1,5 +1,6 @@
 """Random well-typed DAGs: the printed text reads back as the DAG, and computes what it does."""
 
+import operator
 from random import Random
 
 import numpy as np
@@ -22,21 +23,30 @@ from loopfold.adt import (
     Var,
     postorder,
 )
-from loopfold.adt.dtypes import COMPUTABLE
 from loopfold.testing import random_arguments, run_as_python
 
-INPUTS = {dtype: Tensor(f"A_{dtype}", dtype, (4,)) for dtype in COMPUTABLE}
-SCALARS = {dtype: Tensor(f"x_{dtype}", dtype) for dtype in COMPUTABLE}
+INPUTS = {dtype: Tensor(f"A_{dtype}", dtype, (4,)) for dtype in DType}
+SCALARS = {dtype: Tensor(f"x_{dtype}", dtype) for dtype in DType}
 # These two names hide operators.
 SCALARS |= {DType.F32: Tensor("exp", DType.F32), DType.I32: Tensor("maximum", DType.I32)}
 LOOP = Var("i")
-GIVING = {dtype: {} for dtype in COMPUTABLE}
+# On complex scalars, these signs differ from the ufuncs.
+ON_SCALARS = {
+    "multiply": "mul",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+}
+GIVING = {dtype: {} for dtype in DType}
 for row in OPERATORS.values():
     for operand_types, result in row.signatures.items():
         GIVING[result].setdefault(row.name, []).append(operand_types)
 
 
 def constant(random, dtype):
+    if dtype.kind == "c":
+        return Const(complex(*(constant(random, dtype.real).value for _ in "xy")), dtype)
     if dtype.kind == "f":
         edges = [0.0, -0.0, 0.1, -2.5, 1e-45, 3.4028235e38, 1e300, np.inf, -np.inf, np.nan, -np.nan]
         return Const(random.choice([*edges, random.uniform(-9, 9)]), dtype)
@@ -68,12 +78,14 @@ def value_of(node, arguments, i):
         case Load(tensor, indices):
             return arguments[tensor.name][(i,) * len(indices)]
     operands = [value_of(arg, arguments, i) for arg in node.args]
+    if node.args[0].dtype.kind == "c" and node.op in ON_SCALARS:
+        return getattr(operator, ON_SCALARS[node.op])(*operands)
     return np.asarray(OPERATORS[node.op].function(*operands))[()]
 
 
 def check(seed):
     random = Random(seed)
-    dtype = random.choice([*COMPUTABLE, DType.I64, DType.I64, DType.BOOL])
+    dtype = random.choice([*DType, DType.I64, DType.I64, DType.BOOL])
     value = expression(random, dtype, random.randrange(1, 5), [])
     output = Tensor("C", dtype, (4,))
     store = Store(output, (LOOP,), value)

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 from loopfold.adt import OPERATORS, Const, Refused, fold
-from loopfold.adt.dtypes import COMPUTABLE
+from loopfold.adt.dtypes import DType
 from loopfold.translators.promotion import Weak, apply_ufunc, common_type
 
-TYPED = [dtype.numpy.type(3) for dtype in COMPUTABLE]
+TYPED = [dtype.numpy.type(3) for dtype in DType]
 TYPED += [np.int8(-128), np.int64(-1), np.uint64(2**64 - 1), np.int64(2**63 - 1), np.uint64(2**63)]
-LITERALS = [True, 2, -1, 300, 2**63, 2**70, 0.1]
+LITERALS = [True, 2, -1, 300, 2**63, 2**70, 0.1, 2j]
 
 
 def as_operand(number):
     if not isinstance(number, np.generic):
         return number
-    return Const(number.item(), next(dtype for dtype in COMPUTABLE if dtype.numpy == number.dtype))
+    return Const(number.item(), next(dtype for dtype in DType if dtype.numpy == number.dtype))
 
 
 def value_of(expression):
@@ -35,8 +35,8 @@ def check(ufunc, numbers, operands):
             expected = ufunc(*numbers)
         except (TypeError, OverflowError, ValueError):
             return
-        if expected.dtype == np.float16:
-            with pytest.raises(Refused, match="float16"):
+        if expected.dtype.kind == "c" and ufunc in (np.maximum, np.rint):
+            with pytest.raises(Refused, match=f"no operator for {ufunc.__name__} of c"):
                 apply_ufunc(ufunc, operands)
         else:
             actual = value_of(apply_ufunc(ufunc, operands))

@@ -28,6 +28,8 @@ def as_reduction(statement: Stmt) -> Reduction | None:
             return as_reduction(Store(tensor, indices, unfused))
         case Store(tensor, indices, OpCall(op, (left, right))):
             identity, element = OPERATORS[op].identity, Load(tensor, indices)
+            if op == "multiply" and tensor.dtype.kind == "c":
+                return None  # It has no identity: 1 times an infinity has a NaN in it.
             if identity is None or element not in (left, right):
                 return None
             term = right if left is element else left

@@ -201,8 +201,6 @@ def _check_types(roots: Iterable[Expr]) -> None:
         if not isinstance(node, Expr):
             raise Refused(f"expected an expression, not {type(node).__name__}")
         match node:
-            case Load() | Const() if not node.dtype.computable:
-                raise Refused(f"{node} has the type {node.dtype}, which only a call can use")
             case Load(tensor, indices):
                 _check_indices(tensor, indices)
             case OpCall(op, args):

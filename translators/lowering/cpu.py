@@ -12,6 +12,7 @@ from loopfold.translators.lowering.elementary import (
     expand_elementary,
 )
 from loopfold.translators.lowering.loop_kinds import settle_kinds, settle_unrolling
+from loopfold.translators.lowering.machine_types import in_machine_types
 from loopfold.translators.lowering.roundings import later_rounded
 from loopfold.translators.lowering.scratch import place_scratch, sink_allocs, widen_temporaries
 from loopfold.translators.lowering.vectors import Registers, fix_vector_widths
@@ -27,6 +28,8 @@ class Machine:
 
     registers: Registers
     has_fma: bool
+    has_half: bool
+    """Whether it converts between f32 and f16."""
     chunks: int
     """The most parts that a parallel reduction is split into."""
 
@@ -34,6 +37,7 @@ class Machine:
 def lower_for_cpu(program: Program, machine: Machine) -> Checked:
     """A verified program in the form that a generator can translate node by node."""
     program, faults = insert_checks(program)
+    program = in_machine_types(program, has_half=machine.has_half)
     program = settle_kinds(expand_constant_powers(program, later_rounded(program)))
     program = chunk_parallel_reductions(program, machine.chunks)
     program = fix_vector_widths(program, machine.registers)

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from sys import maxsize
 from typing import assert_never
 
-from loopfold.adt import Const, Expr, Load, Map, OpCall, Stmt, Tensor, Var, While, postorder
+from loopfold.adt import Const, DType, Expr, Load, Map, OpCall, Stmt, Tensor, Var, While, postorder
 from loopfold.adt.index import add, multiply
 from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import bodies_of, own_expressions, statements_in
 from loopfold.translators.analyses.trip_counts import most_trips, trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.elementary import EXPANDED, expand_elementary
+from loopfold.translators.lowering.machine_types import is_emulated, parts_of
 
 LIBRARY_FUNCTIONS = EXPANDED | {"fmod"}
 _DIVISIONS = ("divide", "sqrt", "floor_divide", "remainder")
@@ -25,13 +26,10 @@ def cost_of(node: Expr) -> int:
     match node:
         case Const() | Var():
             return 0
-        case OpCall(op, operands) if op in EXPANDED and node.dtype.kind == "f":
-            # A constant stays, since it may shorten the definition, as in `x ** 2`.
-            leaves = (
-                x if isinstance(x, Const) else Load(Tensor(f"x{place}", x.dtype))
-                for place, x in enumerate(operands)
-            )
-            return _defined_cost(OpCall(op, tuple(leaves)))
+        case OpCall(_, operands) if is_emulated(node.dtype) or is_emulated(operands[-1].dtype):
+            return _emulated_cost(_over_leaves(node))
+        case OpCall(op) if op in EXPANDED and node.dtype.kind == "f":
+            return _defined_cost(_over_leaves(node))
         case OpCall(op) if op in LIBRARY_FUNCTIONS:
             return _LOOPING_COST
         case OpCall("floor_divide" | "remainder") if node.dtype.kind == "f":
@@ -41,6 +39,28 @@ def cost_of(node: Expr) -> int:
         case Load():
             return 1
     assert_never(node)
+
+
+def _over_leaves(call: OpCall) -> OpCall:
+    """A constant stays, since it may shorten the definition, as in `x ** 2`."""
+    leaves = (
+        x if isinstance(x, Const) else Load(Tensor(f"x{place}", x.dtype))
+        for place, x in enumerate(call.args)
+    )
+    return OpCall(call.op, tuple(leaves))
+
+
+@memoized
+def _emulated_cost(call: OpCall) -> int:
+    """The cost of the real arithmetic that an operator on complex numbers or f16 becomes."""
+
+    def stored(leaf: Load) -> tuple[Expr, ...]:
+        parts = Tensor(leaf.tensor.name, leaf.dtype.stored, (Const(2),))
+        return (parts[0], parts[1]) if leaf.dtype.kind == "c" else (parts[0],)
+
+    nodes = postorder(*parts_of(call, stored, has_half=True))
+    calls = (node for node in nodes if isinstance(node, OpCall))
+    return sum(1 if DType.F16 in (c.dtype, c.args[0].dtype) else cost_of(c) for c in calls)
 
 
 @memoized

@@ -46,7 +46,7 @@ def expand_products(program: Program, site: Site, estimates: Estimates) -> Strat
 def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bool:
     """Whether this is a product that is small, repeated, or can share a pass through memory."""
     match site.statement:
-        case Call("matmul", (a, b), (c,), ()) if a.shape and b.shape and c.dtype.computable:
+        case Call("matmul", (a, b), (c,), ()) if a.shape and b.shape and c.dtype != "f16":
             rows, depth, columns = _extents(a, b, site, estimates)
         case _:
             return False

@@ -10,6 +10,7 @@ import numpy as np
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, OpCall, Refused
 from loopfold.adt.operators import CASTS, Number
+from loopfold.translators import python_complex
 from loopfold.translators.promotion import COMPARISONS, Weak, apply_ufunc, common_type
 from loopfold.translators.text.python_integers import (
     EXACT_AS_FLOAT,
@@ -63,7 +64,7 @@ _KEEP_BOOLS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _MOST_BITS = 1100  # Just past what a float can hold.
 
 FUNCTIONS = frozenset(name for name, row in OPERATORS.items() if not row.lazy)
-BUILTINS = frozenset(["abs", "min", "max"])
+BUILTINS = frozenset(["abs", "min", "max", "complex"])
 
 
 def apply_sign(sign: ast.AST, values: Sequence[Value]) -> Value:
@@ -89,6 +90,10 @@ def apply_function(name: str, values: Sequence[Value]) -> Value:
         if len(values) < 2:
             raise Refused(f"{name} takes two operands or more")
         return reduce(lambda a, b: in_each_case(partial(_extreme, name), [a, b]), values)
+    if name in ("complex", "c64", "c128") and len(values) == 2:
+        return in_each_case(partial(_of_parts, name), [*map(castable, values)])
+    if name == "complex":
+        raise Refused("complex takes a real and an imaginary part")
     arity = 1 if name == "abs" else OPERATORS[name].arity
     if len(values) != arity:
         raise Refused(f"{name} takes {arity} operand{'s' * (arity > 1)}, not {len(values)}")
@@ -96,9 +101,34 @@ def apply_function(name: str, values: Sequence[Value]) -> Value:
         return in_each_case(partial(_as_python_does, np.absolute, abs), values)
     if name in CASTS:
         return as_type(castable(values[0]), DType(name))
+    if name in ("real", "imag"):
+        return in_each_case(partial(_part, name), values)
     if name == "where":
         values = [truth(values[0]), *map(castable, values[1:])]
     return in_each_case(partial(_as_numpy_does, name), values)
+
+
+def _of_parts(name: str, values: Sequence[Plain]) -> Plain:
+    """`c64(x, y)`, or Python's own `complex(x, y)`."""
+    dtype = DType.C128 if name == "complex" else DType(name)
+    x, y = (as_type(value, dtype.real) for value in values)
+    if all(isinstance(value, Number) for value in values):
+        assert isinstance(x, Const) and isinstance(y, Const)
+        known = complex(x.value, y.value)
+        return known if name == "complex" else Const(known, dtype)
+    return Weak(OpCall("from_parts", (x, y))) if name == "complex" else OpCall("from_parts", (x, y))
+
+
+def _part(name: str, values: Sequence[Plain]) -> Plain:
+    (value,), dtype = values, dtype_of(values[0])
+    if isinstance(value, Number):
+        return getattr(value, name)  # type: ignore[no-any-return]
+    if dtype.kind not in "fc":
+        raise Refused(f"{name} takes a complex number or a float, not {describe(value)}")
+    number = as_type(value, dtype)
+    of_float = number if name == "real" else Const(0, dtype)
+    part = OpCall(name, (number,)) if dtype.kind == "c" else of_float
+    return Weak(part) if is_python(value) else part
 
 
 def _as_numpy_does(name: str, values: Sequence[Plain]) -> Expr:
@@ -122,6 +152,8 @@ def _as_python_does(ufunc: np.ufunc, exact: Callable[..., Any], values: Sequence
     kinds = {dtype_of(value).kind for value in values}
     if ufunc is np.positive and kinds != {"b"}:
         return values[0]
+    if "c" in kinds and all(map(is_python, values)):
+        return Weak(_of_python_complex(ufunc, values))
     if ufunc in COMPARISONS and kinds == {"i", "f"} and all(map(_may_be_large, values)):
         return Weak(_compared_exactly(ufunc, values))
     if ufunc in COMPARISONS or (ufunc in _KEEP_BOOLS and kinds == {"b"}):
@@ -138,6 +170,20 @@ def _as_python_does(ufunc: np.ufunc, exact: Callable[..., Any], values: Sequence
         return Weak(apply_ufunc(ufunc, [as_type(value, DType.F64) for value in values]))
     result = apply_ufunc(ufunc, [as_type(value, DType.I64) for value in values])
     return without_wrapping(result, [interval_of(value) for value in values])
+
+
+def _of_python_complex(ufunc: np.ufunc, values: Sequence[Plain]) -> Expr:
+    numbers = [as_type(value, DType.C128) for value in values]
+    match ufunc, values:
+        case np.add | np.subtract | np.multiply | np.negative | np.equal | np.not_equal, _:
+            return apply_ufunc(ufunc, numbers)
+        case np.absolute, _:
+            return python_complex.size(*numbers)
+        case np.divide, _:
+            return python_complex.quotient(*numbers)
+        case np.power, [_, int(n)] if abs(n) <= python_complex.LARGEST_WHOLE_POWER:
+            return python_complex.whole_power(numbers[0], n)
+    raise Refused(f"{ufunc.__name__} is not for Python's complex numbers: cast, as in c128(...)")
 
 
 def _may_be_large(value: Plain) -> bool:
@@ -182,8 +228,6 @@ def _on_literals(exact: Callable[..., Any], values: Sequence[Any]) -> Number:
         result = exact(*values)
     except (ArithmeticError, TypeError, ValueError) as error:
         raise Refused(f"Python cannot compute this: {error.args[-1]}") from None
-    if not isinstance(result, Number):
-        raise Refused("this is a complex number, which loopfold does not have")
     return checked_literal(result)
 
 
@@ -198,7 +242,7 @@ def _extreme(name: str, values: Sequence[Plain]) -> Value:
     """Python's `min` or `max`, which keeps its first operand unless the second beats it."""
     a, b = values
     if isinstance(a, Number) and isinstance(b, Number):
-        return min(a, b) if name == "min" else max(a, b)
+        return _on_literals(min if name == "min" else max, values)
     dtype = dtype_of(a)
     if describe(a) == describe(b) and dtype.kind in "iu":
         result = OpCall(f"{name}imum", (as_type(a, dtype), as_type(b, dtype)))

@@ -80,7 +80,7 @@ class ExpressionReader:
                 return []
             case ast.BinOp(left, _, right):
                 return [left, right]
-            case ast.UnaryOp(_, inner):
+            case ast.UnaryOp(_, inner) | ast.Attribute(inner, "real" | "imag"):
                 return [inner]
             case ast.BoolOp(_, operands):
                 return operands
@@ -109,12 +109,14 @@ class ExpressionReader:
 
     def _combine(self, node: ast.expr, values: Sequence[Value]) -> Value:
         match node:
-            case ast.Constant(bool() | int() | float() as number):
+            case ast.Constant(bool() | int() | float() | complex() as number):
                 return checked_literal(number)
             case ast.Name(name):
                 return self._named(name)
             case ast.BinOp(op=sign) | ast.UnaryOp(op=sign):
                 return apply_sign(sign, values)
+            case ast.Attribute(attr=name):
+                return apply_function(name, values)
             case ast.BoolOp(op):
                 return reduce(partial(short_circuit, type(op).__name__.lower()), values)
             case ast.Compare(ops=signs):
@@ -131,7 +133,7 @@ class ExpressionReader:
                 return self._scope.value_of(name, part)
             case ast.Call(function):
                 return apply_function(self._function_name(function), values)
-        raise Refused("expected a number: the text form has bools, ints and floats")
+        raise Refused("expected a number: the text form has bools, ints, floats and complex ones")
 
     def _named(self, name: str) -> Value:
         match self._scope.names.get(name):

@@ -168,7 +168,7 @@ class Locals:
         """A NumPy type outranks a Python number's, and a float outranks an int."""
         dtype = dtype_of(value)
         typed = not is_python(value) and not (in_choice and self.of_sizes(value))
-        rank = (2, 0) if typed else (not isinstance(value, Number), "biuf".index(dtype.kind))
+        rank = (2, 0) if typed else (not isinstance(value, Number), "biufc".index(dtype.kind))
         if name not in self._ranks or rank > self._ranks[name]:
             self._ranks[name], self.found.types[name] = rank, dtype
 
@@ -233,7 +233,9 @@ class Locals:
                 return EitherBool(load)
         distinct.sort(key=lambda case: (self.of_sizes(case), is_python(case), repr(case)))
         if self.of_sizes(distinct[0]):  # Each case is compared with what the tensor gives.
-            distinct.insert(0, self._python_number(load) if load.dtype in ("i64", "f64") else load)
+            distinct.insert(
+                0, self._python_number(load) if load.dtype in ("i64", "f64", "c128") else load
+            )
         value: Value = distinct[0]
         for number, case in enumerate(distinct[1:]):
             unknown = Load(Tensor(f"? {name} {number}", DType.BOOL))

@@ -17,7 +17,7 @@ from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Refused, t
 from loopfold.adt.intervals import Interval, hull, whole_range
 from loopfold.adt.operators import Number
 from loopfold.translators.analyses.variables import replaced
-from loopfold.translators.promotion import Operand, Weak, convert
+from loopfold.translators.promotion import PYTHON_TYPES, Operand, Weak, convert
 from loopfold.translators.text.python_integers import WeakInt
 
 _MOST_CASES = 32
@@ -59,7 +59,7 @@ def cases_of(value: Value) -> list[Plain]:
 def dtype_of(value: Plain) -> DType:
     """The type that holds the value."""
     if isinstance(value, Number):
-        return {bool: DType.BOOL, int: DType.I64, float: DType.F64}[type(value)]
+        return PYTHON_TYPES[type(value)]
     return value.dtype if isinstance(value, Expr) else value.value.dtype
 
 
@@ -71,7 +71,7 @@ def is_python(value: Plain) -> bool:
 def describe(value: Plain) -> str:
     """The value's type, for a message."""
     dtype = dtype_of(value)
-    name = {"b": "bool", "i": "int", "f": "float"}.get(dtype.kind)
+    name = {"b": "bool", "i": "int", "f": "float", "c": "complex"}.get(dtype.kind)
     return f"a Python {name}" if is_python(value) else str(dtype)
 
 
@@ -186,7 +186,7 @@ def _folded(expression: Expr, local: Load, content: Expr) -> Expr:
                 count.dtype == "i64"
             ):
                 return zero  # An empty sum's mean. A count of 0 fails alike in either type.
-            case OpCall(op, args) if op != "power" or node.dtype.kind == "f":
+            case OpCall(op, args) if op != "power" or node.dtype.kind in "fc":
                 numbers = [x.dtype.numpy.type(x.value) for x in args if isinstance(x, Const)]
                 if len(numbers) == len(args):
                     with np.errstate(all="ignore"):

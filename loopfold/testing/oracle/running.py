@@ -131,7 +131,7 @@ def _function_in(text: str) -> ast.FunctionDef:
 def _array(parameter: Parameter, argument: Any) -> Any:
     """A view of the argument, with its strides, since they may bind symbols."""
     name, dtype, rank = parameter.name, parameter.dtype, len(parameter.shape)
-    if type(argument) in (bool, int, float) and np.result_type(argument, dtype) == dtype:
+    if type(argument) in (bool, int, float, complex) and np.result_type(argument, dtype) == dtype:
         argument = np.asarray(argument, dtype)
     array = np.asarray(argument)
     if array.dtype.newbyteorder("=") != dtype or array.ndim != rank:

@@ -14,7 +14,7 @@ _FROM_NUMPY = """
     fmod greater greater_equal hypot invert isfinite isinf isnan left_shift less less_equal log
     log10 log1p log2 logical_and logical_not logical_or logical_xor maximum minimum multiply
     negative not_equal power remainder right_shift rint sign signbit sin sinh sqrt subtract tan tanh
-    trunc
+    trunc conjugate
 """
 
 
@@ -28,8 +28,10 @@ class ElementType:
     def __getitem__(self, shape: Any) -> "ElementType":
         return ElementType(self.dtype, shape if isinstance(shape, tuple) else (shape,))
 
-    def __call__(self, value: Any) -> Any:
-        if type(value) is int and self.dtype.kind == "f":
+    def __call__(self, value: Any, *imaginary: Any) -> Any:
+        if imaginary:
+            return from_parts(*map(ElementType(np.finfo(self.dtype).dtype), (value, *imaginary)))
+        if type(value) is int and self.dtype.kind in "fc":
             value = float(value)
         elif type(value) is int and self.dtype.kind in "iu":
             value %= 2**64
@@ -91,6 +93,18 @@ def from_bits(x: Any) -> Any:
     return np.frombuffer(stored, f"f{len(stored)}")[0]
 
 
+def from_parts(x: Any, y: Any) -> Any:
+    """The complex number whose bytes are those of two floats."""
+    pair = np.array([x, y], np.result_type(x, y))
+    return np.frombuffer(pair.tobytes(), f"c{pair.nbytes}")[0]
+
+
+def fused_multiply(*factors: Any) -> Any:
+    """A complex product, in which those with the first real part are not rounded."""
+    a, b = map(np.result_type(*factors).type, factors)
+    return from_parts(fma(a.real, b.real, -(a.imag * b.imag)), fma(a.real, b.imag, a.imag * b.real))
+
+
 def fma(*operands: Any) -> Any:
     """a * b + c, worked out in fractions and then rounded."""
     kind = np.result_type(*operands).type
@@ -129,6 +143,7 @@ FUNCTIONS: dict[str, Any] = {
     **{name: getattr(np, name) for name in _FROM_NUMPY.split()},
     **{function.__name__: function for function in (where, ordered, erf, erfc, fma)},
     **{function.__name__: function for function in (to_bits, from_bits)},
+    **{function.__name__: function for function in (np.real, np.imag, from_parts, fused_multiply)},
     "unordered": ordered,
     "checked_range": checked_range,
     "checked_add": _exactly(int.__add__),

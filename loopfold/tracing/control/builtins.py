@@ -1,6 +1,7 @@
 """Python's own functions, on numbers that the kernel computes."""
 
 import builtins
+import cmath
 import math
 import operator
 from collections.abc import Callable
@@ -33,7 +34,7 @@ _SUMS_WITH_CARE = bool(sum([1e100, 1.0, -1e100]))
 def _value(recording: Recording, x: Any) -> Expr:
     if type(x) is Tracer and not x.ndim:
         return recording.number_in(view_of(x))
-    if is_python_number(x) or isinstance(x, np.floating | np.integer):
+    if is_python_number(x) or isinstance(x, np.number):
         return expression(x if is_python_number(x) else x.item())
     raise Refused("Python needs the values of an array")
 
@@ -43,6 +44,17 @@ def _of_floats(
 ) -> Any:
     result = formula(*(as_type(_value(recording, x), DType.F64) for x in args))
     return number(recording.symbols, finite(recording.symbols, result) if checked else result)
+
+
+def _of_complex(formula: Callable[[Expr], Expr], recording: Recording, z: Any, /) -> Any:
+    result = formula(as_type(_value(recording, z), DType.C128))
+    return number(recording.symbols, finite(recording.symbols, result))
+
+
+def _complex(recording: Recording, x: Any, *y: Any) -> Any:
+    if not y:
+        return number(recording.symbols, as_type(_value(recording, x), DType.C128))
+    return _of_floats(partial(op, "from_parts"), False, recording, x, *y)
 
 
 def _rounded(how: str, recording: Recording, x: Any, /) -> Any:
@@ -128,6 +140,11 @@ ON_NUMBERS: dict[Any, Callable[..., Any]] = {
         for name, row in (_REAL | _TOTAL).items()
     },
     **{getattr(math, name): partial(_rounded, name) for name in ("floor", "ceil")},
+    **{
+        f: partial(_of_complex, partial(op, f.__name__)) for f in (cmath.exp, cmath.sqrt, cmath.log)
+    },
+    cmath.phase: partial(_of_complex, lambda z: op("arctan2", op("imag", z), op("real", z))),
+    builtins.complex: _complex,
     math.trunc: _truncated,
     math.log: _log,
     math.radians: partial(_of_floats, lambda x: x * (math.pi / 180), False),

@@ -98,9 +98,9 @@ def _only_loop(ufunc: np.ufunc, operands: Any) -> Any:
 
 
 def _converted(recording: Recording, value: Any, dtype: Any) -> Any:
-    if type(value) is not Either or not (kind := element_type(dtype)).computable:
+    if type(value) is not Either:
         return value
-    cases = []
+    kind, cases = element_type(dtype), []
     for condition, each in cases_of(value):
         with recording.symbols.assuming(condition):
             cases.append((condition, tracer.apply(recording, stored, each, kind)))

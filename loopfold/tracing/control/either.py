@@ -105,7 +105,7 @@ def scalar_type(value: Any) -> DType | None:
         return expression(value).dtype
     if type(value) is Tracer:
         view = view_of(value)
-        return view.dtype if view.scalar and view.dtype.computable else None
+        return view.dtype if view.scalar else None
     return from_numpy(value.dtype) if is_numpy_number(value) else None
 
 
@@ -122,7 +122,7 @@ def kind_of(value: Any) -> tuple[Any, ...]:
         return "items", type(value), len(value)
     if type(value) is Tracer:
         view = view_of(value)
-        return "array", view.buffer, view.shape, view.index_map, view.writeable
+        return "array", view.buffer, view.shape, view.index_map, view.part, view.writeable
     return "fixed", fingerprint(value)
 
 

@@ -77,7 +77,7 @@ class Values:
         """`a is b`, where one is a constant of which Python has just one."""
         if Either in (type(a), type(b)):
             return choices.for_each(self._recording, self.is_same, (a, b), {}, True, deep=False)
-        alike = Number in (type(a), type(b)) and a.__class__ is b.__class__ is not float
+        alike = Number in (type(a), type(b)) and a.__class__ is b.__class__ not in (float, complex)
         return a == b if alike else a is b
 
     def is_in(self, item: Any, container: Any) -> Any:

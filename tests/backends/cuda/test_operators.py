@@ -20,7 +20,6 @@ from loopfold.adt import (
     Tensor,
     Var,
 )
-from loopfold.adt.dtypes import COMPUTABLE
 from loopfold.adt.operators import CASTS
 from loopfold.backends.cuda.nvrtc import compile_source
 from loopfold.translators.lowering.elementary import EXPANDED
@@ -30,6 +29,8 @@ INEXACT = EXPANDED
 
 
 def awkward(dtype):
+    if dtype.kind == "c":
+        return [complex(x, -x / 2) for x in map(float, awkward(dtype.real))]
     if dtype.kind == "b":
         return [False, True]
     if dtype.kind == "f":
@@ -80,7 +81,7 @@ def meaning(node, values):
 
 
 @pytest.mark.parametrize("backend", ["cuda", "cupy"])
-@pytest.mark.parametrize("dtype", COMPUTABLE)
+@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.kind != "c"])
 def test_operators_give_numpys_results(gpu, dtype, backend):
     pairs = np.array(list(itertools.product(awkward(dtype), repeat=2)), dtype.numpy)
     if backend == "cupy" and dtype is DType.F32:  # CuPy's own kernels flush these to zero.
@@ -118,8 +119,8 @@ def test_operators_give_numpys_results(gpu, dtype, backend):
 
 
 def test_constants_keep_their_bits(gpu):
-    constants = [Const(x, dtype) for dtype in COMPUTABLE for x in awkward(dtype)]
-    outputs = {dtype: Tensor(f"of_{dtype}", dtype, (len(constants),)) for dtype in COMPUTABLE}
+    constants = [Const(x, dtype) for dtype in DType for x in awkward(dtype)]
+    outputs = {dtype: Tensor(f"of_{dtype}", dtype, (len(constants),)) for dtype in DType}
     stores = [Store(outputs[c.dtype], (n,), c) for n, c in enumerate(constants)]
     program = Program("constants", tuple(Param(t, "out") for t in outputs.values()), stores)
     with np.printoptions(legacy="1.13"):  # NumPy then prints only six digits of an f32.

@@ -18,7 +18,7 @@ from loopfold.translators.analyses.verify import verify
 AVX512 = Target(
     "x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f,+avx512bw,+avx512dq,+avx512vl,+fma"
 )
-AVX2 = Target("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma")
+AVX2 = Target("x86_64-unknown-linux-gnu", "haswell", "+avx2,+fma,+f16c")
 SSE2 = Target("x86_64-unknown-linux-gnu", "x86-64", "+sse2")
 NEON = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
 APPLE = Target("arm64-apple-darwin23", "apple-m1", "+neon")
@@ -53,6 +53,8 @@ def fenced(array, at_start=False):
 def assert_same(actual, expected, note=""):
     """Equal bit for bit, but for which NaN a NaN is."""
     np.testing.assert_array_equal(actual, expected, strict=True, err_msg=str(note))
+    for part in (np.real, np.imag) if actual.dtype.kind == "c" else ():
+        assert_same(part(actual), part(expected), note)
     if actual.dtype.kind == "f":
         signs = [np.signbit(x) & ~np.isnan(x) for x in (actual, expected)]
         np.testing.assert_array_equal(*signs, err_msg=f"signs of zero differ: {note}")

@@ -18,7 +18,6 @@ from loopfold.adt import (
     Tensor,
     Var,
 )
-from loopfold.adt.dtypes import COMPUTABLE
 from loopfold.backends.llvm import compile_program
 from loopfold.backends.llvm.targets import host
 from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS
@@ -50,7 +49,8 @@ def hard_values(dtype):
             info.max,
             np.inf,
         ]
-        return np.array([*sizes, *(-np.float64(s) for s in sizes), np.nan], dtype.numpy)
+        with np.errstate(over="ignore"):
+            return np.array([*sizes, *(-np.float64(s) for s in sizes), np.nan], dtype.numpy)
     info = np.iinfo(dtype.numpy)
     values = [
         0,
@@ -95,8 +95,13 @@ def assert_like_numpy(op, actual, operands):
             assert_same(actual, expected, note)
 
 
-CASES = [(dtype, kind, host()) for dtype in COMPUTABLE for kind in ("serial", "vector")]
-CASES += [(dtype, "vector", target) for dtype in (DType.F32, DType.I16) for target in RUNNABLE[1:]]
+REAL = [dtype for dtype in DType if dtype.kind != "c"]
+CASES = [(dtype, kind, host()) for dtype in REAL for kind in ("serial", "vector")]
+CASES += [
+    (dtype, "vector", target)
+    for dtype in (DType.F16, DType.F32, DType.I16)
+    for target in RUNNABLE[1:]
+]
 
 
 @pytest.mark.parametrize(("dtype", "kind", "target"), CASES)

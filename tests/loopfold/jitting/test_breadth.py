@@ -216,18 +216,11 @@ def test_calls_print_parse_and_run_as_python():
 
     program = lf.trace(function, grid()).unwrap()
     assert lf.parse(str(program)).unwrap() == program
-    tables = {p.tensor.name: np.array([2j]) for p in program.params if "table" in p.tensor.name}
-    assert_same(run_as_python(str(program), {"x": grid(), **tables})["out"], function(grid()))
-
-
-@pytest.mark.parametrize("line", ["C[0] = A[0]", "A[0] = 1", "A[0] = A[1]"])
-def test_only_calls_touch_a_complex_tensor(line):
-    checked = lf.parse(f"def f(A: InOut[c64[2]], C: Out[f32[1]]):\n    {line}").bind(lf.verify)
-    assert "only a call" in str(checked.failure())
+    assert_same(run_as_python(str(program), {"x": grid()})["out"], function(grid()))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.complex64, np.complex128])
-def test_arguments_of_types_that_only_calls_touch(dtype):
+def test_arguments_of_float16_and_complex(dtype):
     def function(x, scale):
         x[1:] *= scale
         return np.nan_to_num(x / 0), abs(x).astype("f4") + 1
@@ -260,12 +253,6 @@ def after_a_write(x):
     x[x > 0] = chosen
 
 
-def writes_to_a_real_part(x):
-    z = x * 1j
-    z.real[0] = 1
-    return z
-
-
 def reads_a_row_after_a_write(x):
     row = x[x[:, 0].argmax()]
     x += 1
@@ -277,7 +264,6 @@ def reads_a_row_after_a_write(x):
     [
         with_another_mask,
         after_a_write,
-        writes_to_a_real_part,
         reads_a_row_after_a_write,
         lambda x: x[x > 0] + np.arange(np.size(x[x > 0])),
         lambda x: np.repeat(x, (x[0] > 0).astype(int), axis=1),

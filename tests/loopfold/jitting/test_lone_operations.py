@@ -61,6 +61,7 @@ def rotated(v):
 
 
 @pytest.mark.parametrize("function", [lambda v: abs(np.exp(1j * v)[1:]), rotated])
-def test_large_calls_that_mostly_slice_complex_arrays_are_left_to_numpy(function):
-    assert_agrees(function, *[lambda n=n: (np.arange(float(n)),) for n in (5, 70_000)])
-    assert "it runs in NumPy" in lf.jit(function).explain(np.ones(5))
+def test_slices_of_complex_arrays_are_fused(function):
+    makers = [lambda n=n: (np.arange(float(n)),) for n in (5, 70_000)]
+    assert_agrees(function, *makers, tolerance=1e-15)
+    assert "it runs in NumPy" not in lf.jit(function).explain(np.ones(5))

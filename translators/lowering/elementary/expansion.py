@@ -79,7 +79,7 @@ def expand_constant_powers(node: T, but_for: Container[Expr]) -> T:
 @rule
 def expand_function(node: OpCall, but_for: Container[Expr]) -> Expr | None:
     """f(x) = its definition, within 4 ulp"""
-    if node.op in EXPANDED and node.dtype.kind == "f" and node not in but_for:
+    if node.op in EXPANDED and node.dtype in ("f32", "f64") and node not in but_for:
         return _DEFINITIONS[node.op](*map(Term, node.args)).expr
     return None
 

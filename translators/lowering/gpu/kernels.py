@@ -50,6 +50,7 @@ from loopfold.translators.lowering.gpu.thread_groups import (
 from loopfold.translators.lowering.gpu.threads import block_for, fit_threads, settle_threads
 from loopfold.translators.lowering.gpu.vector_accesses import widen_accesses
 from loopfold.translators.lowering.loop_kinds import settle_unrolling
+from loopfold.translators.lowering.machine_types import in_machine_types
 from loopfold.translators.lowering.nests import with_steady_bounds
 from loopfold.translators.lowering.roundings import later_rounded
 from loopfold.translators.rewrites.editing.scopes import Names
@@ -58,6 +59,7 @@ from loopfold.translators.rewrites.editing.scopes import Names
 def lower_for_gpu(program: Program) -> Plan:
     """A verified program as kernels that a generator can translate node by node."""
     program, faults = insert_checks(program)
+    program = in_machine_types(program, has_half=False)
     program = expand_constant_powers(program, later_rounded(program))
     splitter = _Splitter(program, program.params[-1].tensor if faults else None)
     steps = tuple(splitter.steps(program.body, known_facts(program)))

@@ -46,6 +46,8 @@ def fold_constants(node: OpCall) -> Expr | None:
     """2 * 3 = 6, for the operators that every backend rounds alike"""
     if node.op not in _EXACT or not all(isinstance(arg, Const) for arg in node.args):
         return None
+    if node.args[-1].dtype.kind == "c" and node.op in ("multiply", "sqrt", "absolute"):
+        return None
     values = [arg.dtype.numpy.type(arg.value) for arg in node.args if isinstance(arg, Const)]
     if node.op in CASTS and node.args[0].dtype.kind == "f" and node.dtype.kind in "iu":
         limits = np.iinfo(node.dtype.numpy)
@@ -59,6 +61,8 @@ def fold_constants(node: OpCall) -> Expr | None:
 @rule
 def drop_identity(node: OpCall) -> Expr | None:
     """x * 1 = x, x + -0.0 = x (but not x + 0.0), maximum(x, -inf) = x, and so on"""
+    if node.op == "multiply" and node.dtype.kind == "c":
+        return None  # Each part of x meets the imaginary zero.
     match node.args, OPERATORS[node.op].identity:
         case (((x, Const() as unit) | (Const() as unit, x)), identity) if identity:
             return x if unit is Const(identity(node.dtype), node.dtype) else None
@@ -71,7 +75,7 @@ def drop_right_identity(node: OpCall) -> Expr | None:
     match node:
         case OpCall("subtract" | "left_shift" | "right_shift", (x, Const() as zero)):
             return x if zero is Const(0, node.dtype) else None
-        case OpCall("divide", (x, Const(1))):
+        case OpCall("divide", (x, Const(1))) if node.dtype.kind != "c":
             return x
         case OpCall("floor_divide", (x, Const(1))) if node.dtype.kind != "f":
             return x

@@ -49,7 +49,7 @@ def reduce_always(store: Store) -> Store | None:
     """T[x] = where(c, T[x] + e, T[x])  =  T[x] += where(c, e, 0), and likewise for any reduction"""
     old = Load(store.tensor, store.indices)
     match store.value:
-        case OpCall("where" | "select" as choose, (cond, a, b)) if old.dtype.kind != "f":
+        case OpCall("where" | "select" as choose, (cond, a, b)) if old.dtype.kind not in "fc":
             update = Store(store.tensor, store.indices, a if b is old else b)
             if old in (a, b) and (reduction := as_reduction(update)):
                 op, term, identity = reduction

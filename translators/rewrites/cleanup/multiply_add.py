@@ -40,7 +40,7 @@ def fuse_multiply_add(program: Program, tensor: str) -> Program:
 def _fused_store(store: Store) -> Store:
     value = store.value
     match as_reduction(store):
-        case ("add", OpCall("multiply", factors), _) if store.tensor.dtype.kind == "f":
+        case ("add", OpCall("multiply", factors), _) if store.tensor.dtype in ("f32", "f64"):
             total = OpCall("fma", (*factors, Load(store.tensor, store.indices)))
             value = OpCall("unordered", (total,))
     return Store(store.tensor, store.indices, rewritten(bottom_up(fuse_product), value))
@@ -49,7 +49,7 @@ def _fused_store(store: Store) -> Store:
 @rule
 def fuse_product(node: OpCall) -> Expr | None:
     """a * b + c = fma(a, b, c), but for the rounding of the product"""
-    match node if node.dtype.kind == "f" else None:
+    match node if node.dtype in ("f32", "f64") else None:
         case OpCall("add", (c, OpCall("multiply", (a, b))) | (OpCall("multiply", (a, b)), c)):
             return OpCall("fma", (a, b, c))
         case OpCall("subtract", (c, OpCall("multiply", (a, b)))):

@@ -53,7 +53,4 @@ def expand_call(program: Program, tensor: str) -> Program:
     if call.function not in AS_LOOPS:
         known = ", ".join(AS_LOOPS)
         raise Refused(f"this is a call of {call.function}; only these can be loops: {known}")
-    for each in (*call.inputs, *call.outputs):
-        if not each.dtype.computable:
-            raise Refused(f"{each.name} has the type {each.dtype}, which only a call can use")
     return splice(program, site.path, AS_LOOPS[call.function](call, site.frames, Names(program)))

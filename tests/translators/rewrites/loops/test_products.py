@@ -70,7 +70,6 @@ def f(L: f64[N, N], X: InOut[f64[N]]):
         ('def f(A: f32[N], C: Out[f32[N]]):\n    call("sort", [A], [C])', "a call of sort"),
         ("def f(C: Out[f32]):\n    C[()] = 0.0", "there is no call 'C'"),
         (product("f32[N]", "f32[N]", "f32", ', casting="safe"'), "no keywords"),
-        (product("c64[N]", "c64[N]", "c64"), "only a call can use"),
         (product("f64[N]", "f32[N]", "f32"), "the product is float64"),
         (product("f32", "f32[N]", "f32[N]"), "does not have the axes"),
         (product("f32[N]", "f32[M]", "f32"), "axis 0 of B: f32[M] is not provably N long"),
