@@ -7,7 +7,9 @@ Prints a tally of the steps that changed a program, or else a shrunk reproducer 
 
 import argparse
 import sys
+import time
 from collections import Counter
+from itertools import count
 from pathlib import Path
 
 from hypothesis import HealthCheck, seed, settings
@@ -22,6 +24,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=400, help="about how many sequences")
+    parser.add_argument("--seconds", type=float, default=0, help="go on with more seeds so long")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=REWRITES,
+        default=list(REWRITES),
+        help="the rewrites that take turns to be in every sequence",
+    )
     parser.add_argument("--steps", type=int, default=5, help="the most steps in a sequence")
     parser.add_argument(
         "--backends",
@@ -32,16 +42,21 @@ def main() -> None:
     )
     options, tally = parser.parse_args(), Counter()
     each = settings(
-        max_examples=max(options.count // len(REWRITES), 1),
+        max_examples=max(options.count // len(options.only), 1),
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    for name in REWRITES:
-        test = law(tally, including=name, most_steps=options.steps, backends=options.backends)
-        seed(f"{name} {options.seed}")(each(test))()
-    for name, count in tally.most_common():
-        print(f"{count:8} {name}")
+    end = time.monotonic() + options.seconds
+    for number in count(options.seed):
+        for name in options.only:
+            test = law(tally, including=name, most_steps=options.steps, backends=options.backends)
+            seed(f"{name} {number}")(each(test))()
+        if time.monotonic() >= end:
+            break
+        print(f"seed {number}: {tally.total()} steps so far", flush=True)
+    for name, steps in tally.most_common():
+        print(f"{steps:8} {name}")
     print(f"{tally.total()} steps changed a program, and none changed its results")
 
 

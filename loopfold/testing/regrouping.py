@@ -49,6 +49,8 @@ def reductions(program: Program, may_fuse: bool) -> dict[Store, Callable[..., An
         match node:
             case Store(_, _, OpCall("unordered", (OpCall("fma", (a, b, total)),))):
                 operands, way = (total, a * b), _fused
+            case Store(_, _, OpCall("subtract", (left, right))):
+                operands, way = (left, -right), partial(_subtracted, fusable=may_fuse)
             case Store(_, _, OpCall(op, (left, right))) if op in ways:
                 operands, way = (left, right), ways[op]
             case _:
@@ -86,6 +88,10 @@ def _summed(left: Any, right: Any, fusable: bool, value: Any = None) -> Interval
     roundings = min(terms, 2) * (fusable or tally.inherited > 0) if is_exact else terms
     radius = tally.inherited + roundings * epsilon * (largest + tally.inherited + tiny)
     return around(value, radius, tally)
+
+
+def _subtracted(total: Any, term: Any, fusable: bool) -> Interval:
+    return _summed(total, -term, fusable)
 
 
 def _as_sum(number: Any, fusable: bool) -> _Tally:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 from loopfold.adt import Const, Expr, OpCall, Tensor, Var, index
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.footprints import element, extremes
+from loopfold.translators.analyses.footprints import element, extremes, with_divisions_hidden
 from loopfold.translators.analyses.index_checks import unproved_limits
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.regions import within
 from loopfold.translators.analyses.sites import Frames, Loop, variables_of
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import free_variables, loads_in, replaced
 
 _LONGEST_WINDOW = 2**20
 """A longer one comes from a loose limit on a size, and may dwarf the axis at the actual size."""
@@ -80,18 +79,19 @@ def _span(var: Var, size: Expr, uses: tuple[tuple[Expr, Frames], ...], outer: Fr
         for position, inner in uses
     ):
         return Span(first, None)
-    context = within(outer)
-    values = extremes(var, uses)
+    plain, context, meanings = with_divisions_hidden([((at,), inner) for at, inner in uses], outer)
+    values = extremes(var, ((at, inner) for (at,), inner in plain))
     if not values & context:
         return whole
     if window := values.window(var, context):
-        start, length = window
+        start, length = replaced(window[0], meanings), window[1]
         # The window may come from no more than an assumed limit on the size.
         if proves(outer, OpCall("less_equal", (size, Const(length)))):
             return whole
         if isinstance(size, Const) or length <= _LONGEST_WINDOW:
             return Span(start, Const(length) if length > 1 else None)
-    for start, stop in product(*values.bounds(var, context)):
+    for ends in product(*values.bounds(var, context)):
+        start, stop = (replaced(end, meanings) for end in ends)
         extent = index.subtract(stop, start)
         is_fixed = free_variables(extent).isdisjoint(variables_of(outer))
         if is_fixed and index.constant(index.subtract(size, extent)) is None:

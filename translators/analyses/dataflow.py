@@ -53,8 +53,11 @@ def in_order(variables: Sequence[Var], a: Iteration, b: Iteration, if_tied: bool
 
 def runs_before(a: Access, at_a: Iteration, b: Access, at_b: Iteration) -> Expr:
     """The condition that one access, at one iteration, happens before another."""
-    loops = variables_of(common_frames(a.site, b.site))
-    return in_order(loops, at_a, at_b, (a.site.path, a.writes) < (b.site.path, b.writes))
+    common, first, second = common_frames(a.site, b.site), a.site.path, b.site.path
+    depth = len(first) - (len(a.site.frames) - len(common))
+    in_two_arms = first[:depth] == second[:depth] and depth < min(len(first), len(second))
+    if_tied = (first, a.writes) < (second, b.writes) and not in_two_arms
+    return in_order(variables_of(common), at_a, at_b, if_tied)
 
 
 def exposed(read: Access, writes: Sequence[Access], outer: Frames) -> Region:

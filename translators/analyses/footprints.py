@@ -6,9 +6,13 @@ from functools import reduce
 from loopfold.adt import Expr, OpCall, Tensor, Var, index
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.regions import Region, union, where, within
-from loopfold.translators.analyses.sites import Frames, variables_of
-from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.analyses.divisions import is_constant_division
+from loopfold.translators.analyses.regions import Region, ranges_of, stand_ins, union, where, within
+from loopfold.translators.analyses.sites import Frame, Frames, Loop, variables_of
+from loopfold.translators.analyses.variables import free_variables, replaced
+
+Use = tuple[tuple[Expr, ...], Frames]
+"""The indices of an access, and the frames around it that are not outer ones."""
 
 
 def element(rank: int) -> list[Var]:
@@ -68,22 +72,57 @@ def enclosure(group: Sequence[Access], outer: Frames) -> Region:
     uses = [(a.indices, a.frames[len(outer) :]) for a in group if a.indices is not None]
     if len(uses) < len(group):
         return in_shape(shape)
+    uses, context, meanings = with_divisions_hidden(uses, outer)
     if len({indices for indices, _ in uses}) == 1:
         indices = uses[0][0]
         inner = {var for _, frames in uses for var in variables_of(frames)}
         if all(free_variables(position).isdisjoint(inner) for position in indices):
-            return element_at(indices) & in_shape(shape)
-        return _hull_in(touched(group, outer), outer)
+            return element_at(indices).renamed(meanings) & in_shape(shape)
+        reached = union(_touched(indices, shape, frames) for _, frames in uses)
+        return _hull_in(reached, element(len(shape)), context).renamed(meanings)
     sides = [
-        _hull_in(extremes(axis, ((indices[place], frames) for indices, frames in uses)), outer)
+        _hull_in(extremes(axis, ((at[place], frames) for at, frames in uses)), [axis], context)
         for place, axis in enumerate(element(len(shape)))
     ]
-    return reduce(Region.__and__, sides, in_shape(shape))
+    return reduce(Region.__and__, sides, in_shape(shape)).renamed(meanings)
 
 
-def _hull_in(region: Region, outer: Frames) -> Region:
+def _hull_in(region: Region, axes: Sequence[Var], context: Region) -> Region:
     # Some pieces, such as the 0 of `maximum(i - 1, 0)`, lie near the rest only where i is in range.
-    return (region & within(outer)).hull().given(within(outer))
+    return (region & context).hull(axes).given(context)
+
+
+def with_divisions_hidden(
+    uses: list[Use], outer: Frames
+) -> tuple[list[Use], Region, dict[Var, Expr]]:
+    """The uses with variables for `t // 8` and `t % 8`, their context, and what each stands for.
+
+    Where `t` is a fused outer loop, a tile is a plain box in those two, and a slanted one in `t`.
+    """
+    loops = frozenset(variables_of(outer))
+    inner = {var for _, frames in uses for var in variables_of(frames)}
+    positions = (position for indices, _ in uses for position in indices)
+    names = stand_ins(
+        part
+        for position in positions
+        for part in index.terms(position)
+        if is_constant_division(part)
+        and free_variables(part) & loops
+        and not free_variables(part) & inner
+    )
+    if not names:
+        return uses, within(outer), {}
+
+    def hidden(frame: Frame) -> Frame:
+        if isinstance(frame, Loop):
+            return Loop(frame.var, replaced(frame.start, names), replaced(frame.stop, names))
+        return replaced(frame, names)
+
+    uses = [
+        (tuple(replaced(p, names) for p in at), tuple(map(hidden, frames))) for at, frames in uses
+    ]
+    context = within(outer) & ranges_of(names, within(outer))
+    return uses, context, {var: division for division, var in names.items()}
 
 
 def at_any_size(elements: Region, tensor: Tensor, outer: Frames) -> Region:

@@ -10,10 +10,17 @@ from typing import Any, NamedTuple
 
 import islpy as isl
 
-from loopfold.adt import Const, DType, Expr, OpCall, fold
+from loopfold.adt import Const, DType, Expr, OpCall, fold, transform
 from loopfold.adt.index import TRUE, in_range
-from loopfold.adt.intervals import POLYNOMIAL, interval_of, moderate_counts, whole_range
+from loopfold.adt.intervals import (
+    POLYNOMIAL,
+    interval_of,
+    is_moderate,
+    moderate_counts,
+    whole_range,
+)
 from loopfold.adt.memo import memoized
+from loopfold.translators.analyses.divisions import divides, facts_of_divisions
 from loopfold.translators.analyses.sites import Frames, Loop, negation
 from loopfold.translators.analyses.variables import loads_in
 
@@ -32,6 +39,7 @@ _CONNECTIVES = {
 _ARITHMETIC = (*POLYNOMIAL, "floor_divide", "remainder", "minimum", "maximum")
 _LONGEST_TERM = 1000  # In nodes.
 _NARROW = 2**32
+_WIDEST_SHIFT = 62
 
 
 class _Term(NamedTuple):
@@ -78,12 +86,33 @@ def as_set(
 
     constraints = [
         fold(each, partial(translate, number, each), below=_affine_operands).code
-        for number, each in enumerate(conditions)
+        for number, each in enumerate(map(_without_bit_operations, conditions))
     ]
     body = " and ".join(constraints + facts) or "true"
     if unknowns:
         body = f"exists ({', '.join(unknowns)} : {body})"
     return isl.Set(f"[{', '.join(parameters)}] -> {{ [] : {body} }}"), parameters, not unknowns
+
+
+@memoized
+def _without_bit_operations(condition: Expr) -> Expr:
+    """i << 2 = i * 4, i >> 2 = i // 4 and i & 3 = i % 4. On data they tell more as unknowns."""
+
+    def arithmetic(node: Expr) -> Expr | None:
+        match node:
+            case OpCall("left_shift", (x, Const(int(n), DType.I64))) if 0 <= n < _WIDEST_SHIFT:
+                same = x * 2**n
+            case OpCall("right_shift", (x, Const(int(n), DType.I64))) if 0 <= n < _WIDEST_SHIFT:
+                same = x // 2**n
+            case OpCall(
+                "bitwise_and", (x, Const(int(n), DType.I64)) | (Const(int(n), DType.I64), x)
+            ) if 0 <= n < 2**_WIDEST_SHIFT and n & (n + 1) == 0:
+                same = x % (n + 1)
+            case _:
+                return None
+        return same if is_moderate(x) and not loads_in(x) else None
+
+    return transform(condition, arithmetic)
 
 
 def _affine_operands(node: Expr) -> tuple[Expr, ...]:
@@ -151,7 +180,22 @@ def conditions_of(frames: Frames) -> Iterator[Expr]:
 @memoized
 def is_possible(conditions: tuple[Expr, ...]) -> bool:
     """False only where no values of the variables meet all the conditions."""
-    return not _intersection(conditions).is_empty()
+    points = _intersection(conditions)
+    if points.is_empty():
+        return False
+    return not any(map(divides, conditions)) or not _narrowed(points, conditions).is_empty()
+
+
+def _narrowed(points: Any, conditions: tuple[Expr, ...]) -> Any:
+    """The points that agree with what holds of the divisions by sizes in some conditions."""
+    for premise, conclusion in facts_of_divisions(conditions):
+        if _satisfy(points, premise):
+            points = points.intersect(_where_true(conclusion))
+    return points
+
+
+def _satisfy(points: Any, claim: Expr) -> bool:
+    return bool(points.intersect(_where_true(negation(claim))).is_empty())
 
 
 def _intersection(conditions: Iterable[Expr]) -> Any:
@@ -174,7 +218,9 @@ def proves(frames: Frames, claim: Expr) -> bool:
     >>> proves((Loop(i, Const(0), n),), OpCall("greater", (n, Const(0))))
     True
     """
-    return bool(_where_all_hold(frames).intersect(_where_true(negation(claim))).is_empty())
+    if _satisfy(points := _where_all_hold(frames), claim):
+        return True
+    return divides(claim) and _satisfy(_narrowed(points, (*conditions_of(frames), claim)), claim)
 
 
 @memoized

@@ -1,7 +1,7 @@
 """Recognising `T[x] = op(T[x], e)`, and whether its terms may be taken in any order.
 
 They may, unless the value is marked `ordered(...)`. A chain of `fma` is the other way round: it
-keeps its order unless it is marked `unordered(...)`.
+keeps its order unless it is marked `unordered(...)`. `T[x] -= e` is a sum of the terms `-e`.
 """
 
 from typing import NamedTuple
@@ -26,6 +26,9 @@ def as_reduction(statement: Stmt) -> Reduction | None:
         case Store(tensor, indices, OpCall("unordered", (OpCall("fma", (a, b, total)),))):
             unfused = OpCall("add", (total, OpCall("multiply", (a, b))))
             return as_reduction(Store(tensor, indices, unfused))
+        case Store(tensor, indices, OpCall("subtract", (total, term))):
+            negated = OpCall("add", (total, OpCall("negative", (term,))))
+            return as_reduction(Store(tensor, indices, negated))
         case Store(tensor, indices, OpCall(op, (left, right))):
             identity, element = OPERATORS[op].identity, Load(tensor, indices)
             if op == "multiply" and tensor.dtype.kind == "c":

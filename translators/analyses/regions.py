@@ -17,9 +17,10 @@ import islpy as isl
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, Var, cast, index
 from loopfold.adt.intervals import MODERATE
 from loopfold.adt.memo import memoized
+from loopfold.translators.analyses.divisions import facts_of_divisions, is_constant_division
 from loopfold.translators.analyses.polyhedra import as_set, conditions_of, isl_name
 from loopfold.translators.analyses.sites import Frames
-from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.analyses.variables import Table, free_variables, replaced
 
 _PARAM, _SET, _DIV = isl.dim_type.param, isl.dim_type.set, isl.dim_type.div
 
@@ -69,19 +70,32 @@ class Region:
         """The values of the other variables for which some values of these are in the region."""
         return self._projected(frozenset(variables), keep_variables=False)
 
-    def renamed(self, names: Mapping[Var, Var]) -> Region:
-        """The same region over new variables, which it must not have yet."""
-        region = self._affine_in(names)
-        points = region.points
-        for place, meaning in enumerate(region._parameters()):
-            if isinstance(meaning, Var) and meaning in names:
-                points = points.set_dim_name(_PARAM, place, isl_name(names[meaning]))
-        meanings = {isl_name(var): var for var in names.values()}
-        return Region(points, {**self.meanings, **meanings}, region.exact)
+    def renamed(self, names: Table) -> Region:
+        """The same region over new variables or unknowns, which it must not have yet."""
+        points, meanings = self.points, dict(self.meanings)
+        for place, meaning in enumerate(self._parameters()):
+            if (new := replaced(meaning, names)) is not meaning:
+                points = points.set_dim_name(_PARAM, place, isl_name(new))
+                meanings[isl_name(new)] = new
+        return Region(points, meanings, self.exact)
 
-    def hull(self) -> Region:
-        """A convex region around this one, bounded by its own kinds of constraint."""
-        return Region(self.points.remove_divs().simple_hull().to_set(), self.meanings)
+    def hidden_divisions(self) -> list[Expr]:
+        """The unknowns that isl could see through, but that `footprints` kept from it."""
+        return [each for each in self._parameters() if is_constant_division(each)]
+
+    def knowing(self, other: Region) -> Region:
+        """This context, with what it implies of another region's divisions by sizes."""
+        known = self
+        for premise, conclusion in facts_of_divisions((self & other)._parameters()):
+            if known <= where(premise):
+                known &= where(conclusion)
+        return known
+
+    def hull(self, variables: Sequence[Var]) -> Region:
+        """A region around this one, convex in some variables, with its own kinds of constraint."""
+        points = self._affine_in(variables)._over(variables).remove_unknown_divs()
+        points = points.remove_divs_involving_dims(_SET, 0, len(variables)).simple_hull().to_set()
+        return self._from_set(points, variables)
 
     def as_chosen(self) -> Region:
         """These very points, taken as a choice and no longer as an estimate of something else."""
@@ -102,8 +116,7 @@ class Region:
             points = self._affine_in(variables)._over(variables).lexmax()
         except isl.Error:
             raise Refused("isl could not find the last of the iterations") from None
-        points = points.move_dims(_PARAM, points.dim(_PARAM), _SET, 0, len(variables))
-        return Region(points.coalesce(), {**self.meanings, **{isl_name(v): v for v in variables}})
+        return self._from_set(points, variables)
 
     def window(self, var: Var, context: Region) -> tuple[Expr, int] | None:
         """A start and a constant length that hold every value of `var`, if there are such."""
@@ -177,6 +190,10 @@ class Region:
         return self._projected(frozenset(variables), keep_variables=True)
 
     def _projected(self, chosen: frozenset[Var], *, keep_variables: bool) -> Region:
+        if hidden := [each for each in self.hidden_divisions() if free_variables(each) & chosen]:
+            names = stand_ins(hidden)
+            plain = self.renamed(names) & defining(names)
+            return plain.without(names.values())._projected(chosen, keep_variables=keep_variables)
         points, exact = self.points, self.exact
         for place, meaning in reversed(list(enumerate(self._parameters()))):
             if free_variables(meaning) & chosen and not (keep_variables and meaning in chosen):
@@ -194,6 +211,13 @@ class Region:
             else:
                 points = points.move_dims(_SET, axis, _PARAM, place, 1)
         return points
+
+    def _from_set(self, points: Any, variables: Sequence[Var]) -> Region:
+        """The inverse of `_over`."""
+        for axis, var in enumerate(variables):
+            points = points.set_dim_name(_SET, axis, isl_name(var))
+        points = points.move_dims(_PARAM, points.dim(_PARAM), _SET, 0, len(variables))
+        return Region(points.coalesce(), {**self.meanings, **{isl_name(v): v for v in variables}})
 
     def _expression(self, affine: Any) -> Expr:
         """An affine function of the parameters, rounded down."""
@@ -236,6 +260,9 @@ def _plus(parts: index.Terms, constant: int) -> dict[Expr, int]:
 
 def _quotient(parts: index.Terms, divisor: int) -> Expr:
     total = index.from_terms(parts)
+    if divisor > 1 and parts.get(index.ONE) == -1 and len(parts) > 1 and max(parts.values()) < 0:
+        # isl's way to spell x // n: (-x - 1) // n = -(x // n) - 1
+        return index.subtract(-1, index.floor_divide(index.subtract(-1, total), divisor))
     return total if divisor == 1 else index.floor_divide(total, divisor)
 
 
@@ -262,6 +289,22 @@ def within(frames: Frames) -> Region:
     if len(frames) < 2:
         return where(*conditions_of(frames))
     return within(frames[:-1]) & within(frames[-1:])
+
+
+def stand_ins(divisions: Iterable[Expr]) -> dict[Expr, Var]:
+    """A variable for each of some expressions."""
+    return {each: Var(f"({each})") for each in divisions}
+
+
+def defining(names: Mapping[Expr, Var]) -> Region:
+    """Where each stand-in has the value of its expression."""
+    return where(*(OpCall("equal", pair) for pair in names.items()))
+
+
+def ranges_of(names: Mapping[Expr, Var], context: Region) -> Region:
+    """The values that some stand-ins take in a context, with no word of what they are made of."""
+    operands = frozenset().union(*map(free_variables, names))
+    return (context & defining(names)).without(operands).as_chosen()
 
 
 def union(regions: Iterable[Region]) -> Region:

@@ -217,6 +217,11 @@ def find_loop(program: Program, name: str) -> Site:
     return _find(program, Map, "loop", name)
 
 
+def names_a_loop(program: Program, name: str) -> bool:
+    """Whether some loop is called this, with or without its `#1`."""
+    return name.partition("#")[0].strip() in _paths_by_name(program, Map)
+
+
 def find_store(program: Program, name: str) -> Site:
     """The one store to `"T"`, or `"T#1"` for the second."""
     return _find(program, Store, "store", name)

@@ -14,6 +14,8 @@ _ON_INTEGERS: Mapping[str, Callable[..., int]] = {
     **{op: MONOTONIC[op] for op in (*POLYNOMIAL, "minimum", "maximum")},
     "floor_divide": lambda a, b: a // (b or 1),
     "remainder": lambda a, b: a % (b or 1),
+    "left_shift": lambda a, b: a << min(max(b, 0), 64),
+    "right_shift": lambda a, b: a >> max(b, 0),
 }
 
 

@@ -17,6 +17,10 @@ from loopfold.translators.rewrites.loops.kinds import bind, parallel, unroll, ve
 from loopfold.translators.rewrites.loops.merging import merge_loops
 from loopfold.translators.rewrites.loops.partial_reductions import rfactor
 from loopfold.translators.rewrites.loops.peeling import partition
+from loopfold.translators.rewrites.loops.renaming import rename
+from loopfold.translators.rewrites.loops.shifting import shift, skew
+from loopfold.translators.rewrites.loops.specializing import specialize
+from loopfold.translators.rewrites.loops.swapping import swap
 from loopfold.translators.rewrites.loops.tiling import fuse, split, tile
 from loopfold.translators.rewrites.placement.compute_at import compute_at
 from loopfold.translators.rewrites.placement.compute_at_reduction import compute_at_reduction
@@ -27,6 +31,7 @@ from loopfold.translators.rewrites.placement.reverse_compute_at import (
     reverse_compute_inline,
 )
 from loopfold.translators.rewrites.placement.simple_compute_at import simple_compute_at
+from loopfold.translators.rewrites.placement.sliding import slide
 from loopfold.translators.rewrites.rewrite import Primitive, Rewrite
 from loopfold.translators.rewrites.storage.caches import cache_read, cache_write
 from loopfold.translators.rewrites.storage.double_buffering import double_buffer
@@ -57,14 +62,20 @@ __all__ = [
     "partition",
     "permute_axes",
     "remove_dead",
+    "rename",
     "reorder",
     "reverse_compute_at",
     "reverse_compute_inline",
     "rfactor",
+    "shift",
     "shrink_buffers",
     "simple_compute_at",
     "simplify",
+    "skew",
+    "slide",
+    "specialize",
     "split",
+    "swap",
     "tile",
     "unroll",
     "vectorize",

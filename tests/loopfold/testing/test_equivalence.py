@@ -106,7 +106,7 @@ def f(A: {dtype}[N], B: {dtype}[N], y: Out[{dtype}]):
         ("f32", "y + rint(A[i])", "y + floor(A[i] + 0.5)"),
         ("f32", "y + exp(A[i])", "y + exp(A[i]) * f32(i != 500)"),
         ("f32", "(y + A[i]) * 0.5", "y * 0.5 + A[i] * 0.5"),
-        ("f32", "y - A[i] * B[i]", "fma(-A[i], B[i], y)"),
+        ("f32", "A[i] * B[i] - y", "fma(A[i], B[i], -y)"),
         ("f64", "y + A[i]", "y + f64(f32(A[i]))"),
         ("i64", "y + A[i]", "y + i64(f64(A[i]))"),
         ("i64", "y + A[i]", "y + i64(i32(A[i]))"),

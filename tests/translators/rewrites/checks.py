@@ -117,6 +117,7 @@ def assert_really_happens(witness, program):
     names = {param.tensor.name: np.float64(1) for param in program.params}
     names |= {name: Logged(name) for name in tensors}
     names |= dict.fromkeys(["parallel", "vector", "unrolled"], range)
+    names |= {"right_shift": np.right_shift, "bitwise_and": np.bitwise_and}
     names |= {"minimum": min, "maximum": max} | dict(witness.sizes)
     for statement in ast.walk(function):  # A temporary is one of the logging tensors already.
         match statement:

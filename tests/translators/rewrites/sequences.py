@@ -2,6 +2,7 @@
 
 import inspect
 from functools import partial
+from itertools import pairwise
 from random import Random
 
 import numpy as np
@@ -13,14 +14,24 @@ from loopfold.adt import Alloc, Call, Map, OpCall, Store, transform
 from loopfold.adt.statements import GPU_AXES
 from loopfold.testing import assert_equivalent, programs, random_arguments, random_program
 from loopfold.testing.oracle import PythonProgram
-from loopfold.translators.analyses.accesses import reads
-from loopfold.translators.analyses.sites import name_of, top_level, walk
+from loopfold.translators.analyses.accesses import reads, writes
+from loopfold.translators.analyses.sites import name_of, siblings, top_level, walk
+from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.rewrites import REWRITES
 from tests.translators.rewrites.awkward_programs import awkward_program
 from tests.translators.rewrites.checks import outputs_of, parsed
+from tests.translators.rewrites.stencil_programs import pipeline_program, time_stepping_program
 
 BACKENDS = ("numpy", "llvm")
 _AIMS = 4  # How often a rewrite is aimed at a program before another is taken.
+# What a rewrite is usually there to prepare for.
+_SEQUELS = {
+    "shift": ["merge_loops"],
+    "skew": ["tile", "reorder"],
+    "slide": ["slide", "parallel", "partition"],
+    "fuse": ["compute_at", "parallel", "slide"],
+    "specialize": ["split", "simplify"],
+}
 
 
 def subjects(including=None):
@@ -30,11 +41,17 @@ def subjects(including=None):
     """
     seeded = st.integers(0, 2**32).map(Random)
     array_code = seeded.map(partial(random_program, max_stages=3))
-    if special := {"expand_call": product_program, "double_buffer": stepping_program}.get(
-        including
-    ):
-        return seeded.map(special)
-    return programs(max_stages=3) | array_code | seeded.map(awkward_program)
+    pipelines, in_time = seeded.map(pipeline_program), seeded.map(time_stepping_program)
+    usual = programs(max_stages=3) | array_code | seeded.map(awkward_program) | pipelines
+    special = {
+        "expand_call": seeded.map(product_program),
+        "double_buffer": seeded.map(stepping_program),
+        "slide": pipelines,
+        **dict.fromkeys(
+            ["shift", "skew"], st.booleans().flatmap(lambda b: usual if b else in_time)
+        ),
+    }
+    return special.get(including, usual)
 
 
 def product_program(random):
@@ -88,7 +105,11 @@ def law(tally, *, including=None, most_steps=4, backends=BACKENDS):
     def holds(program, plan, place):
         note(f"p = lf.parse('''\n{program}''').unwrap()")
         if including:
-            plan = [*plan[:place], (including, plan[0][1]), *plan[place:]]
+            aim = plan[0][1]
+            sequel = (
+                [(Random(aim).choice(_SEQUELS[including]), aim)] if including in _SEQUELS else []
+            )
+            plan = [*plan[:place], (including, aim), *sequel, *plan[place:]]
         stages = [program]
         for name, seed in plan:
             if len(stages) <= most_steps:
@@ -186,6 +207,30 @@ def _arguments(name, program, sites, loops, random):
             alloc = random.choice([site for site in sites if isinstance(site.statement, Alloc)])
             rank = len(alloc.statement.tensor.shape)
             return [*named(alloc), *random.sample(range(rank), rank)]
+        case "shift":
+            return [*named(random.choice(loops)), random.choice([-3, -1, 1, 1, 2, 2, 5])]
+        case "skew":
+            return [*named(*random.choice(nested)[::-1]), random.choice([-1, 1, 1, 2, 2, 3])]
+        case "slide":
+            allocs = [site.statement for site in sites if isinstance(site.statement, Alloc)]
+            pairs = [(a, s) for a in allocs for s in loops if a.tensor in _only_read(s.statement)]
+            alloc, loop = random.choice(pairs)
+            return [alloc.tensor.name, *named(loop)]
+        case "swap":
+            listed = siblings(program, random.choice(sites))
+            work = [site for site in listed if not isinstance(site.statement, Alloc)]
+            pair = random.choice(list(pairwise(work)))
+            parts = (
+                [s for s in walk(site) if isinstance(s.statement, Map | Store)] for site in pair
+            )
+            return named(*map(random.choice, parts))
+        case "specialize":
+            a, b = (random.choice(sizes_of(program)).name for _ in "ab")
+            forms = ["{} % 4 == 0", "{} % 2 == 0", "{} > 3", "{} == 4", "{} <= {}", "{} * {} < 20"]
+            return [random.choice(forms).format(a, b)]
+        case "rename":
+            old = random.choice([s for s in sites if isinstance(s.statement, Map | Alloc)])
+            return [*named(old), random.choice(["i", "j", "k", "t", "T", "A", "N", "row", "spare"])]
         case "double_buffer":
             return named(
                 random.choice([s for s in sites if isinstance(s.statement, Store) and s.loops])
@@ -211,6 +256,10 @@ def _arguments(name, program, sites, loops, random):
         else:
             arguments.append(_tensor_near(loop, program, sites, random))
     return arguments
+
+
+def _only_read(statement):
+    return reads(statement) - writes(statement)
 
 
 def _tensor_near(loop, program, sites, random):

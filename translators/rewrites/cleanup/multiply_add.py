@@ -38,11 +38,12 @@ def fuse_multiply_add(program: Program, tensor: str) -> Program:
 
 
 def _fused_store(store: Store) -> Store:
-    value = store.value
-    match as_reduction(store):
-        case ("add", OpCall("multiply", factors), _) if store.tensor.dtype in ("f32", "f64"):
-            total = OpCall("fma", (*factors, Load(store.tensor, store.indices)))
-            value = OpCall("unordered", (total,))
+    value, total = store.value, Load(store.tensor, store.indices)
+    match as_reduction(store) if total.dtype in ("f32", "f64") else None:
+        case ("add", OpCall("multiply", (a, b)), _):
+            value = OpCall("unordered", (OpCall("fma", (a, b, total)),))
+        case ("add", OpCall("negative", (OpCall("multiply", (a, b)),)), _):
+            value = OpCall("unordered", (OpCall("fma", (-a, b, total)),))
     return Store(store.tensor, store.indices, rewritten(bottom_up(fuse_product), value))
 
 

@@ -24,7 +24,7 @@ from loopfold.adt import (
 )
 from loopfold.adt.index import ONE
 from loopfold.adt.nesting import bodies_of
-from loopfold.translators.analyses.regions import Region, union, where
+from loopfold.translators.analyses.regions import Region, ranges_of, stand_ins, union, where
 from loopfold.translators.analyses.sites import Path, Site, inside, negation, variables_of
 from loopfold.translators.analyses.variables import free_variables, loads_in, replaced_and_tidied
 from loopfold.translators.rewrites.editing.edits import does_nothing
@@ -61,8 +61,18 @@ def sliced(
     Loops get tight bounds, one with a single iteration goes, and only what is left becomes a guard.
     A loop whose start would move with a variable in `from_zero` counts from zero instead.
     """
-    slicer = _Slicer({p.site.path: p for p in parts}, names, frozenset(from_zero))
-    return _under_guards(slicer.each(sites, context))
+    hidden = stand_ins(each for part in parts for each in part.iterations.hidden_divisions())
+    moving = frozenset(from_zero)
+    if hidden:
+        parts = [Part(site, iterations.renamed(hidden)) for site, iterations in parts]
+        context &= ranges_of(hidden, context)
+        moving |= {var for each, var in hidden.items() if free_variables(each) & moving}
+    context = reduce(Region.knowing, (part.iterations for part in parts), context)
+    code = _under_guards(
+        _Slicer({p.site.path: p for p in parts}, names, moving).each(sites, context)
+    )
+    shown = {var: each for each, var in hidden.items()}
+    return list(replaced_and_tidied(Body(code), shown).statements) if hidden else code
 
 
 class _Guarded(NamedTuple):

@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import reduce
 
 from loopfold.adt import Const, Expr, Map, OpCall, Refused, Var, index
+from loopfold.adt.intervals import is_moderate
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.regions import Limits, where
-from loopfold.translators.analyses.sites import Frames
+from loopfold.translators.analyses.sites import Frames, loops_of
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
 
@@ -60,6 +61,14 @@ def _extreme(op: str, candidates: Sequence[Expr], frames: Frames) -> Expr:
         if not any(beats(other, candidate) for other in kept):
             kept = [*(other for other in kept if not beats(candidate, other)), candidate]
     return reduce(lambda a, b: OpCall(op, (a, b)), kept)
+
+
+def is_far_from_wrapping(bound: Expr, frames: Frames) -> bool:
+    """Whether a bound keeps clear of the ends of i64, as do the loops whose variables it uses."""
+    used = (loop for loop in loops_of(frames) if loop.var in free_variables(bound))
+    return is_moderate(bound) and all(
+        is_far_from_wrapping(end, frames) for loop in used for end in (loop.start, loop.stop)
+    )
 
 
 def unrolled_if_fixed(loop: Map) -> Map:

@@ -10,7 +10,8 @@ from loopfold.translators.analyses.sites import Site
 from loopfold.translators.analyses.variables import defined_in, fresh_name, respell, sizes_of
 
 
-def _signature_names(program: Program) -> list[str]:
+def signature_names(program: Program) -> list[str]:
+    """The names of the parameters and the sizes."""
     return [*(p.tensor.name for p in program.params), *(size.name for size in sizes_of(program))]
 
 
@@ -19,7 +20,7 @@ def new_variable(hint: str, program: Program, site: Site) -> Var:
     defined = [named for statement in program.body for named in defined_in(statement)]
     taken = [named for named in defined if isinstance(named, Tensor)]
     near = [*taken, *defined_in(site.statement), *(loop.var for loop in site.loops)]
-    return Var(fresh_name(hint, {*_signature_names(program), *(named.name for named in near)}))
+    return Var(fresh_name(hint, {*signature_names(program), *(named.name for named in near)}))
 
 
 class Names:
@@ -32,7 +33,7 @@ class Names:
     @cached_property
     def _definitions(self) -> Counter[str]:
         inner = (named.name for s in self._program.body for named in defined_in(s))
-        return Counter([*_signature_names(self._program), *inner])
+        return Counter([*signature_names(self._program), *inner])
 
     def fresh(self, hint: str) -> str:
         """`hint`, or something like it that nothing else has."""

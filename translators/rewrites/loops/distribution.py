@@ -108,8 +108,8 @@ def exact_conflict(
     first: Sequence[Access], second: Sequence[Access], shared: Frames, swapped: Expr
 ) -> Witness | None:
     """`find_conflict`, regrouping only the reductions that come out the same in any order."""
-    floats = [access for access in first if access.tensor.dtype.kind == "f"]
-    others = [access for access in first if access.tensor.dtype.kind != "f"]
+    floats = [access for access in first if access.tensor.dtype.kind in "fc"]
+    others = [access for access in first if access.tensor.dtype.kind not in "fc"]
     return find_conflict(floats, second, shared, swapped) or find_conflict(
         others, second, shared, swapped, regroup=True
     )

@@ -118,7 +118,7 @@ def _rebuilt(chain: Sequence[Site], order: Sequence[Var], safe: Set[Tensor]) -> 
     for depth, var in enumerate(order):
         loop = loops[var]
         if loop in entangled:
-            loop = _solved(var, entangled, order[depth + 1 :], frames)
+            loop = solved_range(var, entangled, order[depth + 1 :], frames)
         elif waiting[0] != loop and not all(
             can_evaluate(bound, frames, safe) for bound in loop[1:]
         ):
@@ -154,7 +154,7 @@ def _entangled(loops: Sequence[Loop], order: Sequence[Var]) -> tuple[Loop, ...]:
     return tuple(loop for loop in loops if loop.var in used or uses[loop] & {*order})
 
 
-def _solved(var: Var, loops: Frames, inner: Sequence[Var], frames: Frames) -> Loop:
+def solved_range(var: Var, loops: Frames, inner: Sequence[Var], frames: Frames) -> Loop:
     """A range for `var` that leaves out no iteration of `loops`."""
     conditions = tuple(conditions_of(loops))
     starts, stops = limits_of(var, conditions, tuple(inner))

@@ -34,7 +34,8 @@ def merge_loops(program: Program, first: str | None = None, second: str | None =
 
     `for i: a` and then `for j: b` is `for i: a; b`, if no `b` depends on a later iteration's `a`.
     Statements between them move before or after the merged loop. Loops of one extent are aligned at
-    their starts; others run over both ranges, each body under a guard.
+    their starts if that is legal. Otherwise, as after `shift`, equal values of the two variables
+    meet: the loop runs over both ranges, each body under a guard.
 
     With no loops named, it merges at every depth the loops of equal bounds and kind that touch a
     common tensor, where one can move to the other and no parallelism is lost: they share elements
@@ -100,10 +101,21 @@ def _depends(site: Site, earlier: Iterable[Site]) -> bool:
 
 
 def _merged(first: Site, second: Site, names: Names) -> Map:
+    a, b = first.loop, second.loop
+    if index.subtract(index.add(a.stop, b.start), index.add(b.stop, a.start)) is not Const(0):
+        return _joined(first, second, names, aligned=False)
+    try:
+        return _joined(first, second, names, aligned=True)
+    except Refused:
+        if a.start is b.start:
+            raise
+    return _joined(first, second, names, aligned=False)
+
+
+def _joined(first: Site, second: Site, names: Names, *, aligned: bool) -> Map:
     a, b, frames = first.loop, second.loop, first.frames
     kind = joint_kind(a, b)
     require_steady(b, a.body)
-    aligned = index.subtract(index.add(a.stop, b.start), index.add(b.stop, a.start)) is Const(0)
     shift = index.subtract(b.start, a.start) if aligned else Const(0)
     if not aligned or index.constant(shift) is None:
         for loop in (a, b):

@@ -15,6 +15,7 @@ from loopfold.adt import (
     Stmt,
     Var,
     postorder,
+    transform,
 )
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.polyhedra import conditions_of
@@ -152,13 +153,25 @@ def _tests(
                     continue
                 if var not in free_variables(node):
                     continue
-                is_less = typical(a) < typical(b)
+                # The main part decides the inner choices too, as in a clamp at both ends.
+                a, b = (transform(side, partial(_typical_choice, var, typical)) for side in (a, b))
+                test, is_less = OpCall(op, (a, b)), typical(a) < typical(b)
                 if op in ("equal", "not_equal"):
                     yield OpCall("less" if is_less else "greater", (a, b)), False
                 elif op in ("minimum", "maximum"):
                     yield OpCall("less_equal" if is_less else "greater_equal", (a, b)), False
-                elif node in needed:
-                    yield node, True
+                elif test in needed:
+                    yield test, True
                 else:
                     holds = OPERATORS[op].function(typical(a), typical(b))
-                    yield (node if holds else negation(node)), False
+                    yield (test if holds else negation(test)), False
+
+
+def _typical_choice(var: Var, typical: Callable[[Expr], int], node: Expr) -> Expr | None:
+    """The operand that a choice which moves with `var` takes at a typical iteration."""
+    match node if var in free_variables(node) else None:
+        case OpCall("minimum" | "maximum" as op, (a, b)):
+            return a if (typical(a) < typical(b)) == (op == "minimum") else b
+        case OpCall("select" | "where", (OpCall(op, (x, y)), a, b)) if op in COMPARISONS:
+            return a if OPERATORS[op].function(typical(x), typical(y)) else b
+    return None

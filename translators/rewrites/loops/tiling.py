@@ -24,19 +24,25 @@ from loopfold.translators.analyses.sites import (
     Site,
     find_loop,
     inside,
+    loops_of,
     site_at,
     sites_along,
     splice,
+    variables_of,
     walk,
 )
 from loopfold.translators.analyses.trip_counts import length_of, trip_count
-from loopfold.translators.analyses.variables import respell, substitute
+from loopfold.translators.analyses.variables import free_variables, respell, substitute
 from loopfold.translators.rewrites.cleanup.algebra import fold_constants
 from loopfold.translators.rewrites.context import rewritten
-from loopfold.translators.rewrites.editing.loop_bounds import unrolled_if_fixed
-from loopfold.translators.rewrites.editing.reevaluation import require_steady
+from loopfold.translators.rewrites.editing.loop_bounds import (
+    is_far_from_wrapping,
+    largest,
+    unrolled_if_fixed,
+)
+from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, require_steady
 from loopfold.translators.rewrites.editing.scopes import new_variable
-from loopfold.translators.rewrites.loops.interchange import reordered
+from loopfold.translators.rewrites.loops.interchange import reordered, solved_range
 from loopfold.translators.rewrites.loops.kinds import joint_kind
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.strategies import bottom_up
@@ -70,9 +76,7 @@ def split(program: Program, loop: str, factor: int) -> Program:
 
 
 def _split(program: Program, site: Site, factor: int) -> Program:
-    if not 1 <= factor <= LARGEST_FACTOR:
-        raise Refused(f"a factor must lie between 1 and {LARGEST_FACTOR}, not {factor}")
-    loop = site.loop
+    loop, factor = site.loop, _checked(factor)
     require_steady(loop, loop.body)
     chunks = index.ceil_divide(length_of(loop), factor)
     outer = Loop(new_variable(f"{loop.var.name}_o", program, site), Const(0), chunks)
@@ -86,6 +90,28 @@ def _split(program: Program, site: Site, factor: int) -> Program:
     is_whole = extent is not None and extent % factor == 0
     if not is_whole and (extent is not None or not proves((*site.frames, outer, inner), in_range)):
         body = [If(in_range, body)]
+    return _in_two(program, site, outer, inner, body)
+
+
+def _split_on_grid(program: Program, site: Site, factor: int) -> Program:
+    """`i = factor * i_o + i_i`, so that the chunks stay where they are when the start moves."""
+    loop, factor = site.loop, _checked(factor)
+    chunks = index.floor_divide(loop.start, factor), index.ceil_divide(loop.stop, factor)
+    outer = Loop(new_variable(f"{loop.var.name}_o", program, site), *chunks)
+    inner = Loop(new_variable(f"{loop.var.name}_i", program, site), Const(0), Const(factor))
+    value = index.add(index.multiply(factor, outer.var), inner.var)
+    guard = index.all_of(index.in_range(value, loop.start, loop.stop))
+    return _in_two(program, site, outer, inner, [If(guard, respell(loop.body, {loop.var: value}))])
+
+
+def _checked(factor: int) -> int:
+    if not 1 <= factor <= LARGEST_FACTOR:
+        raise Refused(f"a factor must lie between 1 and {LARGEST_FACTOR}, not {factor}")
+    return factor
+
+
+def _in_two(program: Program, site: Site, outer: Loop, inner: Loop, body: list[Stmt]) -> Program:
+    loop = site.loop
     kinds = ("serial", loop.kind) if loop.kind in ("vector", "unrolled") else (loop.kind, "serial")
     return splice(program, site.path, [Map(*outer, kinds[0], [Map(*inner, kinds[1], body)])])
 
@@ -108,11 +134,11 @@ def fuse(program: Program, outer: str, inner: str) -> Program:
         for i_j in range(3 * N):
             C[i_j // 3, i_j % 3] = A[i_j // 3, i_j % 3]
 
-    Refuses when the inner extent is not a positive constant, when any statement but a guard lies
+    Refuses when the inner extent depends on `i` or on memory, when any statement but a guard lies
     between the loops, when they have two different kinds, and when the nest writes a tensor that
     its bounds or those guards read.
     """
-    site, inner_site = _nested_loops(program, outer, inner)
+    site, inner_site = nested_loops(program, outer, inner)
     a, b = site.loop, inner_site.loop
     for between in sites_along(program, inner_site.path)[len(site.path) - 1 : -1]:
         if between.path != site.path and isinstance(between.statement, Map):
@@ -121,21 +147,29 @@ def fuse(program: Program, outer: str, inner: str) -> Program:
             raise Refused(f"loop {outer} holds more than loop {inner}; use fission first")
         require_steady(between.statement, b.body)
     require_steady(b, b.body)
-    steps = trip_count(b)
-    if steps is None or not 1 <= steps <= LARGEST_FACTOR:
+    var, steps = new_variable(f"{a.var.name}_{b.var.name}", program, site), length_of(b)
+    if isinstance(steps, Const) and 1 <= steps.value <= LARGEST_FACTOR:
+        count = index.multiply(length_of(a), steps)
+    elif a.var in free_variables(steps) or not can_evaluate(steps, site.frames):
         extent = index.subtract(b.stop, b.start)
-        raise Refused(f"the extent of {inner} must be a positive constant, not {extent}")
-    var = new_variable(f"{a.var.name}_{b.var.name}", program, site)
-    body: list[Stmt] = respell(b.body, {b.var: index.add(index.remainder(var, steps), b.start)})
+        raise Refused(f"the extent of {inner} must be known outside loop {outer}, and is {extent}")
+    else:
+        count = index.multiply(
+            *(largest([n, Const(0)], site.frames) for n in (length_of(a), steps))
+        )
+    divisor = Const(1) if steps is Const(0) else steps
+    row, column = index.tidy(var // divisor), index.tidy(var % divisor)
+    body: list[Stmt] = respell(b.body, {b.var: index.add(column, b.start)})
     for guard in reversed(inner_site.frames[len(site.frames) + 1 :]):
         assert isinstance(guard, Expr)
         body = [If(guard, body)]
-    body = respell(body, {a.var: index.add(index.floor_divide(var, steps), a.start)})
-    fused = Map(var, 0, index.multiply(length_of(a), steps), joint_kind(a, b), body)
+    body = respell(body, {a.var: index.add(row, a.start)})
+    fused = Map(var, 0, count, joint_kind(a, b), body)
     return splice(program, site.path, [unrolled_if_fixed(fused)])
 
 
-def _nested_loops(program: Program, outer: str, inner: str) -> tuple[Site, Site]:
+def nested_loops(program: Program, outer: str, inner: str) -> tuple[Site, Site]:
+    """The sites of two loops, of which the second must lie inside the first."""
     site, inner_site = find_loop(program, outer), find_loop(program, inner)
     if inner_site.path == site.path or not site.encloses(inner_site):
         raise Refused(f"loop {inner} is not inside loop {outer}")
@@ -146,7 +180,10 @@ def _nested_loops(program: Program, outer: str, inner: str) -> tuple[Site, Site]
 def tile(program: Program, outer: str, inner: str, height: int, width: int) -> Program:
     """Run two loops of a nest in tiles of `height` by `width`.
 
-    `tile(i, j, m, n)` is `split(i, m)`, `split(j, n)` and `reorder(i_o, j_o, i_i, j_i)`.
+    `tile(i, j, m, n)` is `split(i, m)`, `split(j, n)` and `reorder(i_o, j_o, i_i, j_i)`. If the
+    start of `j` moves with `i`, as after `skew`, such tiles slant with it. Where that is refused
+    they are rectangles instead, with `j = n * j_o + j_i`, and `hoist_ifs` makes bounds of their
+    guards.
 
     >>> p = lf.parse('''
     ... def f(A: f32[8, 8], C: Out[f32[8, 8]]):
@@ -164,22 +201,51 @@ def tile(program: Program, outer: str, inner: str, height: int, width: int) -> P
 
     Refuses when `inner` is not inside `outer`, and whenever one of those three steps would.
     """
-    site, inner_site = _nested_loops(program, outer, inner)
+    site, inner_site = nested_loops(program, outer, inner)
+    ends = inner_site.loop.start, inner_site.loop.stop
+    try:
+        return _tiled(_split(program, inner_site, width), site, inner_site, height, on_grid=False)
+    except Refused:
+        moves = free_variables(ends[0]) & {*variables_of(inner_site.frames[len(site.frames) :])}
+        if not moves or not all(is_far_from_wrapping(end, inner_site.frames) for end in ends):
+            raise
+    return _tiled(
+        _split_on_grid(program, inner_site, width), site, inner_site, height, on_grid=True
+    )
+
+
+def _tiled(
+    program: Program, site: Site, inner_site: Site, height: int, *, on_grid: bool
+) -> Program:
+    """The rest of `tile`, once the inner loop is split. The sites are from before that."""
     place = _below(site, Map).index(inner_site)
-    program = _split(program, inner_site, width)
+
+    def halves(program: Program) -> list[Site]:
+        loops = _below(site_at(program, site.path), Map)
+        return [loops[n] for n in (0, 1, place + 1, place + 2)]
+
     program = _split(program, site_at(program, site.path), height)
-    nest = site_at(program, site.path)
-    i_o, i_i, j_o, j_i = (_below(nest, Map)[n] for n in (0, 1, place + 1, place + 2))
+    if on_grid:
+        program = _widened(program, *halves(program)[1:3])
+    i_o, i_i, j_o, j_i = halves(program)
     try:
         return reordered(program, [i_o, j_o, i_i, j_i])
     except Refused as refused:
         if (witness := refused.refusal.witness) is None:
             raise
-        stores = zip(_below(nest, Store), _below(site, Store), strict=True)
+        stores = zip(_below(i_o, Store), _below(site, Store), strict=True)
         original = {new.statement: old.statement for new, old in stores}
         witness = _unsplit(witness, site.loop, i_o.loop, i_i.loop, original)
-        witness = _unsplit(witness, inner_site.loop, j_o.loop, j_i.loop, {})
+        whole = replace(inner_site.loop, start=Const(0)) if on_grid else inner_site.loop
+        witness = _unsplit(witness, whole, j_o.loop, j_i.loop, {})
         raise Refused("the tiles reverse a dependence", witness) from None
+
+
+def _widened(program: Program, rows: Site, chunks: Site) -> Program:
+    """The loop over chunks with one range for all the rows of a tile. Its guard skips the rest."""
+    loops = loops_of(inside(chunks)[0].frames[len(rows.frames) :])
+    _, start, stop = solved_range(chunks.loop.var, loops, variables_of(loops[:-1]), rows.frames)
+    return splice(program, chunks.path, [replace(chunks.loop, start=start, stop=stop)])
 
 
 def _below(nest: Site, kind: type) -> list[Site]:

@@ -9,7 +9,7 @@ from loopfold.translators.analyses.dependences import comes_before
 from loopfold.translators.analyses.footprints import element, element_at, enclosure, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, temporaries
 from loopfold.translators.analyses.regions import Region, where, within
-from loopfold.translators.analyses.sites import Loop, find_loop, inside, variables_of
+from loopfold.translators.analyses.sites import Frames, Loop, Site, find_loop, inside, variables_of
 from loopfold.translators.rewrites.editing.edits import edited, removal
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, iterations_of
 from loopfold.translators.rewrites.placement.move_legality import require_order_kept
@@ -54,25 +54,19 @@ def compute_at(program: Program, tensor: str, loop: str) -> Program:
     tensor is needed after the loop and would be left partly computed or updated twice.
     """
     life, target = find_tensor(program, tensor), find_loop(program, loop)
+    readers, elsewhere = reads_in_and_outside(life, target, loop)
     name, stores = life.tensor.name, stores_of(life)
-    readers = [read for read in life.reads if target.encloses(read.site) and read.site != target]
-    if not readers:
-        raise Refused(f"loop {loop} does not read {name}")
-    if stores[-1].path > target.path:
-        raise Refused(f"{name} is written inside or after loop {loop}")
     spot = Spot(around(inside(target), readers)[0], after=False)
     move = Move(program, holders(program, [*stores, target]), stores, spot)
-    own = {site.path for site in stores}
-    elsewhere = [r for r in life.reads if r.site.path not in own and r not in readers]
     if any(holder.encloses(read.site) for read in elsewhere for holder in move.stretch):
         raise Refused(
             f"{name} is also read outside loop {loop}, before that would have computed it"
         )
 
-    required = _required(move, readers)
+    required = required_in(spot.site.frames, move, readers)
     parts = move.parts(move.writing(required))
-    _require_self_contained(move, life, required, parts)
-    outlives = life.alloc is None or bool(elsewhere) or _is_carried(move, life)
+    require_self_contained(move, life, required, parts)
+    outlives = life.alloc is None or bool(elsewhere) or is_carried(move, life)
     if outlives:
         _require_all_computed(move, life, required, loop)
     require_order_kept([(move, parts)], settled=life.tensor)
@@ -84,17 +78,30 @@ def compute_at(program: Program, tensor: str, loop: str) -> Program:
     return shrunk(placed, [each for each in temporaries(placed) if each.tensor is life.tensor])
 
 
-def _required(move: Move, readers: Sequence[Access]) -> Region:
-    """The elements to compute at each visit. A few more than are read make for plainer loops."""
-    frames, rank = move.spot.site.frames, len(readers[0].tensor.shape)
-    loops = variables_of(move.outer + move.visits)
+def reads_in_and_outside(
+    life: Lifetime, target: Site, loop: str
+) -> tuple[list[Access], list[Access]]:
+    """The reads in a loop that follows all the stores, and the others, but for the stores' own."""
+    name, stores = life.tensor.name, [site.path for site in stores_of(life)]
+    readers = [read for read in life.reads if target.encloses(read.site) and read.site != target]
+    if not readers:
+        raise Refused(f"loop {loop} does not read {name}")
+    if stores[-1] > target.path:
+        raise Refused(f"{name} is written inside or after loop {loop}")
+    return readers, [r for r in life.reads if r.site.path not in stores and r not in readers]
+
+
+def required_in(frames: Frames, move: Move, readers: Sequence[Access]) -> Region:
+    """The elements to compute in some frames. A few more than are read make for plainer loops."""
+    rank, loops = len(readers[0].tensor.shape), variables_of(move.outer + move.visits)
     read = enclosure(readers, frames).renamed(move.visitors)
     return read.as_chosen().for_any_size([*element(rank), *loops])
 
 
-def _require_self_contained(
+def require_self_contained(
     move: Move, life: Lifetime, required: Region, parts: Sequence[Part]
 ) -> None:
+    """Refuse if the elements of one visit are made from elements that it does not compute."""
     for read in (access for access in move.moved if access.tensor is life.tensor):
         if not any(
             w.site.path == read.site.path and w.indices == read.indices for w in life.writes
@@ -105,7 +112,7 @@ def _require_self_contained(
                 raise Refused(f"{name} is made of other elements of {name}, which would be missing")
 
 
-def _is_carried(move: Move, life: Lifetime) -> bool:
+def is_carried(move: Move, life: Lifetime) -> bool:
     """Whether a loop around both the stores and the readers passes on values in a temporary."""
     assert life.alloc
     depths = range(len(life.alloc.frames), len(move.outer))

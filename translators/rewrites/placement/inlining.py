@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
+from itertools import takewhile
+from typing import NamedTuple
 
 from loopfold.adt import Expr, Load, OpCall, Program, Refused, Stmt, Var, index
 from loopfold.adt.nesting import with_own_expressions
-from loopfold.translators.analyses.accesses import Access, accesses, writes
+from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
 from loopfold.translators.analyses.dataflow import Iteration, common_frames, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
 from loopfold.translators.analyses.footprints import element, is_at
@@ -18,8 +20,10 @@ from loopfold.translators.analyses.sites import (
     Path,
     as_written,
     loops_of,
+    negation,
     siblings,
     site_at,
+    sites_along,
     variables_of,
 )
 from loopfold.translators.analyses.variables import (
@@ -30,9 +34,19 @@ from loopfold.translators.analyses.variables import (
     replaced_and_tidied,
     substitute,
 )
+from loopfold.translators.rewrites.cleanup.guards import conjuncts
 from loopfold.translators.rewrites.editing.edits import Edit, edited, removal
+from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.placement.moving_stores import visiting, without_visitors
 from loopfold.translators.rewrites.rewrite import primitive
+
+
+class _Source(NamedTuple):
+    """A store and the iteration of its loops that a load gets its value from, and when it does."""
+
+    write: Access
+    at: Iteration
+    when: Expr
 
 
 @primitive
@@ -40,7 +54,8 @@ def compute_inline(program: Program, tensor: str) -> Program:
     """Replace each load of a temporary by the value stored there, and drop the temporary.
 
     Law: after `T[f(i)] = e(i)`, the load `T[f(j)]` is `e(j)` for as long as neither that element
-    nor what `e(j)` reads is written again.
+    nor what `e(j)` reads is written again. A load that several stores feed, such as those in the
+    arms of an `if`, becomes a choice among their values.
 
     >>> p = lf.parse('''
     ... def f(A: f32[8], C: Out[f32[8]]):
@@ -55,8 +70,8 @@ def compute_inline(program: Program, tensor: str) -> Program:
         for j in range(8):
             C[j] = A[7 - j] * 2.0 + 1.0
 
-    It refuses a parameter, an operand of a Call, a tensor computed from itself, a load that does
-    not provably get its value from one store, and an operand that is overwritten before the load.
+    It refuses a parameter, an operand of a Call, a tensor computed from itself, a load that may
+    fall where no store wrote, and an operand or a condition that is overwritten before the load.
     """
     return inlined(program, find_tensor(program, tensor))
 
@@ -71,10 +86,10 @@ def inlined(program: Program, life: Lifetime) -> Program:
     stores = {write.site.path for write in life.writes}
     if any(read.site.path in stores for read in life.reads):
         raise Refused(f"{name} is computed from itself, as a reduction is")
-    sources: dict[Path, dict[Expr, tuple[Access, Iteration]]] = {}
+    sources: dict[Path, dict[Expr, list[_Source]]] = {}
     for read in life.reads:
         load = Load(read.tensor, read.indices or ())
-        source = _source(program, life, read)
+        source = _sources(program, life, read)
         if sources.setdefault(as_written(read.site).path, {}).setdefault(load, source) != source:
             raise Refused(f"a While reads {load} from one store at first and from another later")
     edits: list[tuple[Path, Edit]] = [(path, removal) for path in (life.alloc.path, *stores)]
@@ -82,28 +97,52 @@ def inlined(program: Program, life: Lifetime) -> Program:
     return edited(program, edits)
 
 
-def _with_values(sources: dict[Expr, tuple[Access, Iteration]], statement: Stmt) -> list[Stmt]:
+def _with_values(sources: dict[Expr, list[_Source]], statement: Stmt) -> list[Stmt]:
     values: dict[Expr, Expr] = {}
-    for load, (write, at) in sources.items():  # A load inside an index comes before its owner.
-        indices = {var: replaced(value, values) for var, value in at.items()}
-        values[load] = replaced_and_tidied(write.site.store.value, indices)
+    for load, choices in sources.items():  # A load inside an index comes before its owner.
+        for write, at, when in reversed(choices):
+            indices = {var: replaced(value, values) for var, value in at.items()}
+            value = replaced_and_tidied(write.site.store.value, indices)
+            if load in values:
+                value = _chosen(replaced(when, values), value, values[load])
+            values[load] = value
     return [with_own_expressions(statement, lambda own: replaced(own, values))]
 
 
-def _source(program: Program, life: Lifetime, read: Access) -> tuple[Access, Iteration]:
-    """The store, and the iteration of its loops, that a load always gets its value from."""
+def _chosen(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+    match condition:
+        case OpCall("logical_not", (opposite,)):
+            return _chosen(opposite, otherwise, then)
+    return OpCall("select", (condition, then, otherwise))
+
+
+def _sources(program: Program, life: Lifetime, read: Access) -> list[_Source]:
+    """Where a load gets its value: from the first of these whose condition holds, and one does."""
     assert life.alloc
+    found: list[_Source] = []
     refusal = None
     for write in reversed(life.writes):
         at = _iteration(write, read, life.alloc.frames)
-        if at is not None and _reaches(write, at, read):
-            try:
-                _require_unchanged(program, life, write, at, read)
-                return write, at
-            except Refused as refused:
-                refusal = refusal or refused
+        if at is None or (when := _when_reached(write, at, read)) is None:
+            continue
+        # All are tested where the load is, so they make one condition, whose equal loads are equal.
+        missed = index.all_of(negation(source.when) for source in found)
+        if when is not index.TRUE and proves(read.frames, negation(index.all_of([missed, when]))):
+            continue
+        # What a guard reads must be steady wherever the tests before it let it be read.
+        tests = takewhile(lambda test: not loads_in(test), conjuncts(when))
+        known = (test for test in (missed, *tests) if test is not index.TRUE)
+        narrowed = read._replace(frames=(*read.frames, *known))
+        try:
+            _require_unchanged(program, life, write, at, narrowed, found)
+        except Refused as refused:
+            refusal = refusal or refused
+            continue
+        found.append(_Source(write, at, when))
+        if when is index.TRUE or proves(read.frames, OpCall("or", (negation(missed), when))):
+            return found
     load = Load(read.tensor, read.indices or ())
-    raise refusal or Refused(f"{load} does not provably fall on what one store wrote before it")
+    raise refusal or Refused(f"{load} does not provably fall on what a store wrote before it")
 
 
 def _iteration(write: Access, read: Access, home: Frames) -> Iteration | None:
@@ -158,19 +197,24 @@ def _solved(
     return replaced_and_tidied(last, found | dict(zip(coordinates, wanted, strict=True)))
 
 
-def _reaches(write: Access, at: Iteration, read: Access) -> bool:
-    """Whether that iteration of the store does run, before the load, and hits its element."""
-    own = list(conditions_of(write.frames[len(_steady_frames(write, at, read)) :]))
+def _when_reached(write: Access, at: Iteration, read: Access) -> Expr | None:
+    """When that iteration of the store does run, before the load, and hits its element."""
+    own = write.frames[len(_steady_frames(write, at, read)) :]
     in_turn = runs_before(write, at, read, {})
-    if in_turn is index.FALSE or any(map(loads_in, own)):
-        return False
+    ranges = conditions_of(tuple(frame for frame in own if isinstance(frame, Loop)))
+    if in_turn is index.FALSE or any(map(loads_in, ranges)):
+        return None
+    if any(read.tensor in reads(condition) for condition in conditions_of(own)):
+        return None
     stored = [replaced_and_tidied(position, at) for position in write.indices or ()]
     pairs = zip(stored, read.indices or (), strict=True)
-    claims: list[Expr] = [OpCall("equal", (a, b)) for a, b in pairs if a is not b]
-    claims += [substitute(condition, at) for condition in own]
-    known = {c for c in conditions_of(read.frames) if not loads_in(c)}
-    claims = [claim for claim in (*claims, in_turn) if claim not in known]
-    return (claim := index.all_of(claims)) is index.TRUE or proves(read.frames, claim)
+    claims = [in_turn, *(replaced_and_tidied(condition, at) for condition in conditions_of(own))]
+    claims += [OpCall("equal", (a, b)) for a, b in pairs if a is not b]
+    known = {index.TRUE, *(c for c in conditions_of(read.frames) if not loads_in(c))}
+    claims = [claim for claim in claims if claim not in known]
+    if not claims or proves(read.frames, index.all_of(claims)):
+        return index.TRUE
+    return index.all_of(claim for claim in claims if not proves(read.frames, claim))
 
 
 def _steady_frames(write: Access, at: Iteration, read: Access) -> Frames:
@@ -181,21 +225,37 @@ def _steady_frames(write: Access, at: Iteration, read: Access) -> Frames:
 
 
 def _require_unchanged(
-    program: Program, life: Lifetime, write: Access, at: Iteration, read: Access
+    program: Program,
+    life: Lifetime,
+    write: Access,
+    at: Iteration,
+    read: Access,
+    missed: Sequence[_Source],
 ) -> None:
-    """Refuse if the element, or one that its value was made of, is written before the load."""
+    """Refuse if the element, or one that its value was made of, is written before the load.
+
+    The `missed` sources are known not to have run.
+    """
     steady = _steady_frames(write, at, read)
     depth = len(write.site.path) - (len(write.frames) - len(steady))
     nest = site_at(program, write.site.path[:depth])
     scope = siblings(program, nest)
     if steady == common_frames(write.site, read.site):
         scope = [s for s in scope if nest.path <= s.path <= read.site.path]
-    operands = [a for a in accesses(write.site) if not a.writes]
+    guards = sites_along(program, write.site.path)[depth - 1 : -1]
+    tested = [a for s in guards if header_reads(s.statement) for a in accesses(s) if a.site == s]
+    operands = [a for a in (*tested, *accesses(write.site)) if not a.writes]
     needed = {life.tensor, *(operand.tensor for operand in operands)}
     if local := [tensor.name for tensor in needed if tensor in defined_in(nest.statement)]:
         raise Refused(f"{life.tensor.name} is made of {min(local)}, which the load cannot see")
     writers = accesses(*(site for site in scope if writes(site.statement) & needed))
-    for other in (a for a in writers if a.writes and a.home is None):
+    # A store that could hit the element only at the iteration that it missed has left it alone.
+    idle = [
+        s.write.site
+        for s in missed
+        if _is_one_to_one(s.write, min(steady, _steady_frames(s.write, s.at, read), key=len))
+    ]
+    for other in (a for a in writers if a.writes and a.home is None and a.site not in idle):
         for held in (write, *operands):
             if other.tensor is held.tensor and not (
                 other == held and _is_one_to_one(write, steady)

@@ -7,8 +7,9 @@ from loopfold.adt import Expr, Load, Map, Stmt, Store, Tensor, index, transform
 from loopfold.adt.nesting import bodies_of, with_own_expressions
 from loopfold.translators.analyses.bounding_boxes import Box
 from loopfold.translators.analyses.footprints import element, element_at
-from loopfold.translators.analyses.regions import Region, within
+from loopfold.translators.analyses.regions import Region, stand_ins, within
 from loopfold.translators.analyses.sites import Frames, Site, walk
+from loopfold.translators.analyses.variables import replaced
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, sliced
 from loopfold.translators.rewrites.editing.scopes import Names
 
@@ -75,6 +76,9 @@ def sweep(
         return [nest]
     region, frames = only
     *_, innermost = walk(root := Site(nest, (), ()))
-    wanted = (region & element_at(indices)).without(element(len(indices)))
+    hidden = stand_ins(region.hidden_divisions())
+    place = element_at([replaced(position, hidden) for position in indices])
+    place = place.renamed({var: each for each, var in hidden.items()})
+    wanted = (region & place).without(element(len(indices)))
     part = Part(innermost, wanted & within(innermost.frames))
     return sliced([root], [part], within(frames), names)

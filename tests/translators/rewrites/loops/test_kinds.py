@@ -105,3 +105,33 @@ def test_a_witness_is_found_where_isl_cannot_take_a_lexicographic_minimum():
                                         M[minimum(4 * a + c + N + 3, 7), 4 * b + d + N] += B[k]
         """
     assert refusal_of(text, lf.parallel("a")).witness.certain
+
+
+@pytest.mark.parametrize(
+    "store", ["M[i << 1 >> 1, 0]", "M[i >> 1, i & 1]", "M[(i + 5) >> 2, 3 & (i + 5)]"]
+)
+def test_shifts_and_masks_by_constants_are_affine(store):
+    rewritten(nest(f"for i in range(N): {store} = X[i]"), lf.parallel("i"))
+
+
+@pytest.mark.parametrize("position", ["i >> 1", "i & 3", "i & 5", "(i64(i) << 63) & 7"])
+def test_bits_that_are_shifted_or_masked_away_make_iterations_collide(position):
+    program = nest(f"for i in range(N): A[{position}] = X[i]")
+    assert refusal_of(program, lf.parallel("i")).witness
+
+
+@pytest.mark.parametrize("dtype", ["i64", "u8", "f32"])
+@pytest.mark.parametrize("rewrite", [lf.parallel, lf.vectorize, lf.rfactor])
+def test_subtracting_is_a_reduction_that_mixes_with_adding(rewrite, dtype):
+    text = f"""
+def f(A: {dtype}[N, 2], S: InOut[{dtype}]):
+    for i in range(N):
+        S[()] -= A[i, 0]
+        S[()] += A[i, 1]
+"""
+    rewritten(text, rewrite("i"))
+
+
+@pytest.mark.parametrize("value", ["X[i] - A[0]", "A[0] - A[1] * X[i]", "A[0] - A[0]"])
+def test_other_differences_are_no_reductions(value):
+    assert refusal_of(nest(f"for i in range(N): A[0] = {value}"), lf.parallel("i")).witness

@@ -15,6 +15,8 @@ def main_part(program, name="i"):
         "if i == 0 or i == N - 1:\n  A[i] = 0\n else:\n  A[i] = X[i - 1] + X[i + 1]",
         "A[i] = (X[i - 1] if i > 0 else 0) + (X[i + 1] if i + 1 < N else 0)",
         "A[i] = X[maximum(i - 1, 0)] + X[minimum(i + 1, N - 1)]",
+        "A[i] = X[minimum(maximum(i - 1, 0), N - 1)] + X[maximum(minimum(i + 1, N - 1), 0)]",
+        "for k in range(3):\n  A[i] += X[minimum(maximum(i + k - 1, 0), N - 1)]",
         "for k in range(3):\n  if 0 <= i + k - 1 and i + k - 1 < N:\n   A[i] += X[i + k - 1]",
     ],
 )
@@ -23,6 +25,17 @@ def test_both_edges_of_a_stencil_come_off(body):
     assert [each.var.name for each in after.body] == ["i_head", "i", "i_tail"]
     assert headers(main_part(after))[0] == "for i in range(1, N - 1)"
     assert not any(test in str(main_part(after)) for test in ("if ", "minimum", "maximum"))
+
+
+@pytest.mark.parametrize(
+    "clamp", ["minimum(maximum({0}, 0), N - 1)", "min(N - 1, 0 if {0} < 0 else {0})"]
+)
+@pytest.mark.parametrize("position", ["i - 2", "N + 1 - i"])
+def test_both_ends_of_one_clamp_come_off(clamp, position):
+    program = nest(f"for i in range(N + 4):\n if N > 0: A[i] = X[{clamp.format(position)}]")
+    middle = main_part(rewritten(program, lf.partition("i")))
+    assert headers(middle) == ["for i in range(2, N + 2)"]
+    assert "imum" not in str(middle)
 
 
 def test_a_shortened_inner_loop_gets_its_full_length_back():

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.translators.rewrites.checks import headers, nest, refusal_of, rewritten
+from loopfold.translators.analyses.accesses import accesses
+from loopfold.translators.analyses.index_checks import unproved_limits
+from loopfold.translators.analyses.sites import top_level
+from tests.translators.rewrites.checks import counts, headers, nest, refusal_of, rewritten
 
 
 @pytest.mark.parametrize(
@@ -75,6 +78,43 @@ def test_fuse_shifts_starts_and_sinks_guards():
     assert headers(rewritten(program, lf.fuse("i", "j"))) == expected
 
 
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        ("N", "N"),
+        ("3", "N + 1"),
+        ("3, N", "1, N - 4"),
+        ("minimum(N - 3, 8)", "i, i + N"),
+        ("N", "0"),
+    ],
+)
+def test_fuse_takes_any_extent_that_the_outer_loop_leaves_alone(rows, columns):
+    program = nest(f"for i in range({rows}):\n for j in range({columns}): M[i, j] += j")
+    after = rewritten(program, lf.fuse("i", "j"), lf.parallel("i_j"))
+    assert counts(after)["loops"] == 1
+
+
+@pytest.mark.parametrize("pairs", [["i j", "i_j k"], ["j k", "i j_k"]])
+def test_three_fused_loops_are_known_to_stay_apart_and_in_bounds(pairs):
+    text = """
+def f(A: InOut[i64[N, M, K]]):
+    for i in range(N):
+        for j in range(M):
+            for k in range(1, K):
+                A[i, j, k] += i + 2 * j - k
+"""
+    fused = [lf.fuse(*pair.split()) for pair in pairs]
+    after = rewritten(text, *fused, lf.split("i_j_k", 4), lf.parallel("i_j_k_o"))
+    for access in accesses(*top_level(after)):
+        assert unproved_limits(access.indices, access.tensor.shape, access.frames) == ()
+
+
+@pytest.mark.parametrize("store", ["A[i] += j", "A[j] = i", "M[i + 1, j] = M[i, j]"])
+def test_a_loop_that_is_fused_by_a_size_keeps_its_dependences(store):
+    program = nest(f"for i in range(N):\n for j in range(N): {store}")
+    assert refusal_of(program, lf.fuse("i", "j"), lf.parallel("i_j")).witness
+
+
 def test_simplify_undoes_a_split_that_is_fused_again():
     after = rewritten(
         nest("for i in range(8): A[i] += i"), lf.split("i", 4), lf.fuse("i_o", "i_i"), lf.simplify()
@@ -85,7 +125,8 @@ def test_simplify_undoes_a_split_that_is_fused_again():
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ("for i in range(4):\n for j in range(N): M[i, j] = 0", "positive constant, not N"),
+        ("for i in range(4):\n for j in range(i): M[i, j] = 0", "known outside loop i, and is i"),
+        ("for i in range(4):\n for j in range(B[0]): A[i] = 0", "known outside loop i"),
         ("for i in range(4):\n A[i] = 0\n for j in range(4): M[i, j] = 0", "use fission"),
         ("for i in range(4): A[i] = 0\nfor j in range(4): B[j] = 0", "not inside"),
         ("for i in range(4):\n if A[i] > 0:\n  for j in range(4): A[i] -= 1", "reads A once"),

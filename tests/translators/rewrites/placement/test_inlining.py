@@ -115,7 +115,7 @@ def test_a_load_that_may_miss_the_store_is_refused(shape, lines):
         ([f"{EACH_I} B[i] = A[i]", "A[5] = 0", f"{EACH_J} C[j] = B[j]"], "A"),
         ([f"{EACH_I} B[i] = A[7 - i]", f"{EACH_J} A[j] = B[j]"], "A"),
         ([f"{EACH_I} B[i] = A[i]", "for t in range(2):", f"    {EACH_J} A[j] += B[j]"], "A"),
-        ([f"{EACH_I} B[i] = A[i]", "B[2] = 0", f"{EACH_J} C[j] = B[j]"], "B"),
+        ([f"{EACH_I} B[i] = A[i]", "B[A[0] % 8] = 0", f"{EACH_J} C[j] = B[j]"], "B"),
     ],
 )
 def test_an_overwritten_operand_or_element_has_a_witness(lines, tensor):
@@ -183,3 +183,71 @@ def test_a_periodic_index_stays_within_what_was_stored():
         """)
     after = rewritten(before, lf.compute_inline("T"))
     assert last_line(after) == "A[j] = X[(j + 1) % N] * 2 - X[B[j] % N] * 2"
+
+
+def _padded(producer):
+    return f"""
+def f(A: i64[N], C: InOut[i64[N]]):
+    T = empty(i64[N + 2]){producer}
+    for j in range(N):
+        C[N - 1 - j] = T[j] + 3 * T[j + 2]
+"""
+
+
+@pytest.mark.parametrize(
+    "producer",
+    [
+        """
+    for i in range(N + 2):
+        if i == 0:
+            T[i] = 7
+        elif i <= N:
+            T[i] = A[i - 1]
+        else:
+            T[i] = i""",
+        """
+    for i in range(N + 2):
+        if i < N and A[i] > 0:
+            T[i] = A[i]
+        else:
+            T[i] = i""",
+        """
+    if N > 4:
+        for i in range(N + 2):
+            T[i] = A[i % 4]
+    else:
+        for i in range(N + 2):
+            T[N + 1 - i] = i""",
+        """
+    for i in range(N + 2):
+        T[i] = 7
+        if i < N:
+            T[i] = A[i]""",
+        """
+    for i in range(N + 2):
+        T[i] = 7
+        if i < N:
+            if A[i] > 0:
+                T[i] = A[i]""",
+        """
+    T[0] = 7
+    for i in range(N):
+        T[i + 1] = A[i]
+    T[N + 1] = 8""",
+    ],
+)
+def test_a_load_that_several_stores_feed_chooses_among_their_values(producer):
+    assert "T" not in str(rewritten(_padded(producer), lf.compute_inline("T")))
+
+
+@pytest.mark.parametrize(
+    ("arms", "cause"),
+    [
+        ("if i < N and C[i] > 0: T[i] = 1\n        else: T[i] = 2", "C is written again"),
+        ("if i < N: T[i] = A[i]", "does not provably fall"),
+        ("T[i] = i\n        if T[i] > 2: T[i] = 2", "written again"),
+    ],
+)
+def test_a_choice_needs_a_steady_condition_and_a_store_in_every_case(arms, cause):
+    text = _padded(f"\n    for i in range(N + 2):\n        {arms}")
+    assert cause in refusal_of(text, lf.compute_inline("T")).reason
