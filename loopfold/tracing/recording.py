@@ -101,6 +101,8 @@ class Recording:
         """By a view and its contents, a copy that only a Call reads, and that can be a result."""
         self.stand_ins: dict[Hashable, Any] = {}
         """The one object that traced code gets for a View or for a NumPy function."""
+        self.lookalikes: dict[tuple[Any, ...], Hashable] = {}
+        """The kinds of view for which one stand-in passes as several objects, with the loop."""
         self.array_class: type = np.ndarray
         """What traced arrays claim to be: CuPy's class, once one of its arrays has been read."""
         self.notices = Notices()

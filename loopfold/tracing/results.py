@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import typing
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,7 @@ import numpy as np
 from loopfold.adt import Expr, Refused, index
 from loopfold.tracing.changes import Effect, store
 from loopfold.tracing.containers import items_of, leaves
-from loopfold.tracing.control.either import Either, cases_of
+from loopfold.tracing.control.either import Either, cases_of, kind_of
 from loopfold.tracing.control.growing import Growing, Rows
 from loopfold.tracing.control.places import UNBOUND
 from loopfold.tracing.formulas import op
@@ -131,8 +132,9 @@ class Results:
             return Literal(None)
         self._given = {found.view.buffer: found.reading for found in inputs if found.view}
         self._mapped = mapped
-        tracers = {id(x): x for x in _parts_of([returned, *effects]) if type(x) is Tracer}.values()
-        buffers = [view_of(tracer).buffer for tracer in tracers]
+        tracers = [x for x in _parts_of([returned, *effects]) if type(x) is Tracer]
+        self._check_told_apart(tracers)
+        buffers = [view_of(tracer).buffer for tracer in {id(x): x for x in tracers}.values()]
         seen = set(self._given)
         for buffer in buffers:
             (self._shared if buffer in seen else seen).add(buffer)
@@ -143,6 +145,13 @@ class Results:
         for function, *parts in self._waiting:  # More may join them on the way.
             self.effects.append(Converted(function, tuple(map(self._recipe, parts))))
         return found
+
+    def _check_told_apart(self, tracers: Sequence[Tracer]) -> None:
+        """Two views of the same elements are one object or two, which a kernel does not track."""
+        kinds = Counter(kind_of(x) for x in tracers if view_of(x).index_map is not None)
+        for kind, site in self._recording.lookalikes.items():
+            if kinds[kind] > 1:
+                raise Uncapturable("it returns two views that may be one object", site)
 
     def _check_unshared(self, returned: Buffer, visible: set[Buffer]) -> None:
         """A copy cannot pass for a view of anything that the caller has."""

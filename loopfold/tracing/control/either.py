@@ -146,6 +146,8 @@ def any_of(cases: Cases) -> Expr:
 
 def _joined(recording: Recording, cases: Cases) -> Any:
     first = cases[0][1]
+    if kind_of(first)[0] == "array" and any(value is not first for _, value in cases):
+        recording.lookalikes.setdefault(kind_of(first), None)
     if all(fingerprint(value) == fingerprint(first) for _, value in cases):
         return first
     match kind_of(first):

@@ -7,6 +7,7 @@ existed before needs only the tag, so it keeps its identity and its views.
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from loopfold.adt import Const, DType, Expr
@@ -45,6 +46,7 @@ class Junction:
     ) -> None:
         self.recording, self.site, self.in_place = recording, site, in_place
         self.home, self._birth, self._before = recording.block, next(recording.clock), before
+        self._stand_ins = len(recording.stand_ins)
         self.slots: dict[Place, Slot] = {}
         self.buffers: set[Buffer] = set()
         self._moved: list[tuple[Buffer, Buffer]] = []
@@ -72,6 +74,10 @@ class Junction:
             return all(map(self.outlives, inner_values(value) or ()))
         is_shared = any(value is each for each in self.recording.flow.shared)
         return is_shared or id(value) in self._before.objects or inner_values(value) is None
+
+    def makes_anew(self, view: View) -> bool:
+        """Whether each step of a loop makes another object for this view."""
+        return bool(self.site) and view in islice(self.recording.stand_ins, self._stand_ins, None)
 
     def key(self, value: Any) -> Key:
         """What kind of value this is, to a slot."""
@@ -218,6 +224,10 @@ class Slot:
             if key not in self._options:
                 example = each if items is None else rebuilt(each, items)
                 self._options[key] = example, self._room_for(key, each)
+            if key[0] == "array" and (
+                each is not self._options[key][0] or self._junction.makes_anew(view_of(each))
+            ):
+                self._recording.lookalikes[key] = self._junction.site
             if key == ("number", DType.I64):
                 self._widen(self._recording.symbols.range_of(expression(each)).wrapped(DType.I64))
             for place, item in enumerate(items or ()):

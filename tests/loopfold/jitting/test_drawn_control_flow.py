@@ -53,3 +53,18 @@ def test_the_comparison_sees_a_wrong_compiler(right, wrong, difference, monkeypa
     monkeypatch.setattr(lf, "jit", lambda _: miscompiled)
     verdict = judge(f"def f(x):\n    {right}\n", [Call(seed=0, n=3, m=3, p=0, q=1)])
     assert verdict.fault.startswith(f"{difference} differs")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for i in range(40):\n        u = v\n        v = A[:]",
+        "for i in range(40):\n        v = A[:]\n        if A[0, 0] < 9 - i:\n            u = v",
+        "for i in range(40):\n        if A[0, 0] < i:\n            u = v = A[:]",
+        "u = A[:]\n    v = u if A[0, 0] > 9 else A[:]",
+        "u = A[:]\n    v = A[:] if A[0, 0] > 9 else u",
+    ],
+)
+def test_two_views_of_the_same_elements_are_one_object_only_if_they_are_in_python(body):
+    source = f"def f(y, A):\n    u = v = y\n    {body}\n    return u, v\n"
+    assert not judge(source, [Call(814, 2, 3, 4, -2, "f8", "f8", "i8", "plain", False)]).fault
