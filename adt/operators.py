@@ -1,7 +1,7 @@
 """The operator table: one row an operator."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from loopfold.adt import complex_functions, scalar_functions
 from loopfold.adt.dtypes import DType, from_numpy
+from loopfold.adt.pullbacks import PULLBACKS, Pullback
 
 Number = bool | int | float | complex
 Signatures = Mapping[tuple[DType, ...], DType]
@@ -30,6 +31,8 @@ class Operator:
     """Set where it reduces: the value that leaves any other unchanged."""
     lazy: bool = False
     """Whether the first operand decides which of the others is evaluated."""
+    pullback: Pullback | None = None
+    """Its derivative, where it takes real floats to a real float."""
 
     @property
     def arity(self) -> int:
@@ -152,6 +155,8 @@ _ROWS = (
     *(Operator(to.value, partial(_convert, to), _casts_to(to)) for to in DType),
 )
 
-OPERATORS: Mapping[str, Operator] = MappingProxyType({row.name: row for row in _ROWS})
+OPERATORS: Mapping[str, Operator] = MappingProxyType(
+    {row.name: replace(row, pullback=PULLBACKS.get(row.name)) for row in _ROWS}
+)
 """Every operator, by the name that an OpCall holds."""
 CASTS = frozenset(dtype.value for dtype in DType)

@@ -5,6 +5,7 @@ from loopfold.adt import Program, Refusal, Refused
 from loopfold.backends import Kernel, build, run
 from loopfold.backends.llvm import get_num_threads, set_num_threads
 from loopfold.jitting import FallbackWarning, jit
+from loopfold.jitting.gradients import grad, value_and_grad
 from loopfold.program_decorator import program
 from loopfold.tracing import trace
 from loopfold.translators.analyses.accesses import reads, writes
@@ -19,6 +20,7 @@ from loopfold.translators.analyses.graphs import (
 )
 from loopfold.translators.analyses.variables import fresh_name, substitute, type_of
 from loopfold.translators.analyses.verify import verify
+from loopfold.translators.derivatives import differentiate
 from loopfold.translators.inline_translator import (
     Declares,
     InlineTranslator,
@@ -119,6 +121,7 @@ __all__ = [
     "convert_ifs",
     "dependence_graph",
     "dfs_topo_walk",
+    "differentiate",
     "display",
     "double_buffer",
     "dump_schedule",
@@ -129,6 +132,7 @@ __all__ = [
     "fuse_ifs",
     "fuse_multiply_add",
     "get_num_threads",
+    "grad",
     "hoist_ifs",
     "inline_translate",
     "innermost",
@@ -168,6 +172,7 @@ __all__ = [
     "trace",
     "type_of",
     "unroll",
+    "value_and_grad",
     "vectorize",
     "verify",
     "within",

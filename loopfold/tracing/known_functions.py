@@ -14,6 +14,7 @@ import numpy as np
 from loopfold.adt.library import UFUNC_METHODS, is_pure_ufunc, named_function
 from loopfold.tracing import constructors
 from loopfold.tracing.containers import leaves
+from loopfold.tracing.gradients import differentiated, trace_gradient
 from loopfold.tracing.ranges import INDEXED
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES
@@ -60,6 +61,8 @@ def stand_in(recording: Recording, value: Any) -> Any:
         return summed
     if value is np.errstate:
         return functools.partial(_error_state, recording)
+    if value is differentiated:
+        return functools.partial(trace_gradient, recording)
     if value is setattr:
         return _set_by_name
     if value is hasattr or value is getattr:

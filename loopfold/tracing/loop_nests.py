@@ -34,6 +34,7 @@ from loopfold.tracing.operations import (
     Reduce,
     Repeat,
     Scatter,
+    Translated,
     operations_in,
 )
 from loopfold.tracing.recording import Recording
@@ -196,6 +197,8 @@ class Nests:
                 return [If(cond, *arms)]
             case Repeat():
                 return self._repeat(operation)
+            case Translated(block, translate=translate):
+                return translate(self.statements(block))
             case Let():
                 return []
         assert_never(operation)

@@ -3,7 +3,9 @@
 import dis
 import linecache
 import re
+import sys
 import sysconfig
+import traceback
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -56,6 +58,14 @@ def refusal_for(error: Exception, home: str | None) -> Refusal:
     else:
         reason = f"{_quoted(own[-1]) if own else 'it'} is not traced{_keyword(error, own)}"
     return replace(refusal, step="trace", reason=with_advice(reason))
+
+
+def users_place() -> tuple[str | None, int | None]:
+    """The file and the line that the traced function has reached."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if FLOW in frame.f_globals and _is_users(frame.f_code.co_filename, ""):
+            return frame.f_code.co_filename, line
+    return None, None
 
 
 def with_advice(reason: str) -> str:

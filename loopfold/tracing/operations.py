@@ -163,7 +163,27 @@ class Repeat(_Step):
         return (self.body,)
 
 
-Operation = Assign | Reduce | Scatter | LibraryCall | ProgramCall | Let | Branch | Repeat
+@dataclass(frozen=True, slots=True)
+class Translated(_Step):
+    """A block whose statements go through a translator, and then also fill some results."""
+
+    body: Block
+    reads: tuple[View, ...]
+    results: tuple[View, ...]
+    translate: Callable[[list[Stmt]], list[Stmt]]
+
+    @property
+    def targets(self) -> tuple[View, ...]:
+        return self.results
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
+
+
+Operation = (
+    Assign | Reduce | Scatter | LibraryCall | ProgramCall | Let | Branch | Repeat | Translated
+)
 
 
 def operations_in(operations: Iterable[Operation]) -> Iterator[Operation]:

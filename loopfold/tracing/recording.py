@@ -78,6 +78,8 @@ class Recording:
         """What captures the loops and branches."""
         self.before_error: Callable[[], None] = lambda: None
         """Told of each Call that may raise."""
+        self.on_record: Callable[[Operation], None] = lambda _: None
+        """Told of each operation."""
         self.namespace: Any = None
         """Gives the stand-in for the module whose arrays these are."""
         self.root = self.block = Block()
@@ -129,6 +131,7 @@ class Recording:
         if self._work > MOST_OPERATIONS:
             raise TooLong(f"the function does more than {MOST_OPERATIONS:,} array operations")
         (block or self.block).operations.append(operation)
+        self.on_record(operation)
 
     def move_to(self, block: Block) -> Block:
         """Go on recording in another block."""

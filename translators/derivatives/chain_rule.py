@@ -1,0 +1,108 @@
+"""The chain rule inside one expression."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from functools import reduce
+from typing import Any, NamedTuple
+
+from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Tensor, cast, fold
+from loopfold.adt.index import FALSE, TRUE, all_of
+from loopfold.translators.analyses.sites import negation
+from loopfold.translators.derivatives.activity import varying
+
+
+class Gain(NamedTuple):
+    """What an adjoint gains. It may be evaluated only `when` the lazy operators around it allow."""
+
+    when: Expr
+    amount: Expr
+
+    def or_zero(self, context: Expr = TRUE) -> Expr:
+        """The amount, as an expression that is safe wherever a context holds."""
+        zero = Const(0, self.amount.dtype)
+        return self.amount if self.when is context else m.select(self.when, self.amount, zero)
+
+
+def pulled_back(root: Expr, adjoint: Expr, active: Collection[Tensor], y: Expr) -> dict[Load, Gain]:
+    """What each active Load gains from the root's adjoint. `y` is a way to get the root's value."""
+    nodes = varying(root, active)
+    gains: dict[Expr, list[Gain]] = defaultdict(list, {root: [Gain(TRUE, adjoint)]})
+    found, wanted = {}, set(nodes)
+    for node in (node for node in reversed(nodes) if node in gains):
+        when, g = total = _sum(gains[node])
+        if isinstance(node, Load):
+            found[node] = total
+        elif isinstance(node, OpCall) and (pullback := OPERATORS[node.op].pullback):
+            amounts = pullback(m, g, y if node is root else node, *node.args)
+            for place, (operand, amount) in enumerate(zip(node.args, amounts, strict=True)):
+                if amount is not None and operand in wanted:
+                    amount = cast(_nothing_from_zero(g, amount), operand.dtype)
+                    gains[operand].append(Gain(_evaluated(node, place, when), amount))
+    return dict(reversed(found.items()))
+
+
+def _evaluated(node: OpCall, place: int, when: Expr) -> Expr:
+    if node.op != "select":
+        return when
+    return all_of([when, node.args[0] if place == 1 else negation(node.args[0])])
+
+
+def _sum(gains: list[Gain]) -> Gain:
+    conditions = dict.fromkeys(gain.when for gain in gains)
+    when = TRUE if TRUE in conditions else reduce(getattr(m, "or"), conditions)
+    return Gain(when, reduce(m.add, (gain.or_zero(when) for gain in gains)))
+
+
+def _nothing_from_zero(g: Expr, amount: Expr) -> Expr:
+    """A value that the result does not use has the adjoint 0, and its slope may be inf or NaN."""
+
+    def is_safe(node: Expr, operands: list[bool]) -> bool:
+        match node:
+            case OpCall("where") if node is not g:
+                return all(operands[1:])
+            case OpCall("negative" | "multiply" | "divide") if node is not g:
+                return all(operands)
+        return node is g or (isinstance(node, Const) and abs(node.value) < float("inf"))
+
+    def below(node: Expr) -> tuple[Expr, ...]:
+        is_open = isinstance(node, OpCall) and node.op in (
+            "where",
+            "negative",
+            "multiply",
+            "divide",
+        )
+        return node.children() if is_open and node is not g else ()
+
+    if fold(amount, is_safe, below=below):
+        return amount
+    # To test `g == 0` alone would lose the second derivative there.
+    return m.where(m.logical_and(m.equal(g, 0), m.isnan(amount)), 0, amount)
+
+
+class _Operators:
+    """`m.cos(x)` builds an OpCall, in which a Python number takes the type of its neighbour."""
+
+    def __getattr__(self, op: str) -> Callable[..., Expr]:
+        def build(*args: Any) -> Expr:
+            typed = [x for x in args[op in ("where", "select") :] if isinstance(x, Expr)]
+            operands = (x if isinstance(x, Expr) else Const(x, typed[0].dtype) for x in args)
+            return _shortened(OpCall(op, tuple(operands)))
+
+        return build
+
+
+def _shortened(node: OpCall) -> Expr:
+    """What a constant exponent leaves of the formula for a power."""
+    match node:
+        case OpCall("equal", (Const(a), Const(b))):
+            return TRUE if a == b else FALSE
+        case OpCall("logical_and", (first, _)) if first is FALSE:
+            return FALSE
+        case OpCall("where", (Const(truth), a, b)):
+            return a if truth else b
+        case OpCall("power", (base, OpCall("subtract", (Const(a), Const(b))))):
+            return base if a - b == 1 else OpCall("power", (base, Const(a - b, node.dtype)))
+    return node
+
+
+m = _Operators()

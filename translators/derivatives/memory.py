@@ -1,0 +1,180 @@
+"""Keeping what a statement overwrites, so that the backward sweep can put it back."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from loopfold.adt import Alloc, Body, DType, Expr, If, Load, Map, Stmt, Store, Tensor, Var, index
+from loopfold.adt import cast as cast_to
+from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
+from loopfold.translators.analyses.dataflow import exposed
+from loopfold.translators.analyses.dependences import is_earlier, may_conflict, primed
+from loopfold.translators.analyses.index_checks import unproved_limits
+from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of
+from loopfold.translators.analyses.trip_counts import trip_count
+from loopfold.translators.analyses.variables import defined_in, free_variables, loads_in
+from loopfold.translators.derivatives.chain_rule import m
+from loopfold.translators.derivatives.nests import Builder, Indices
+
+FEW_STEPS = 32
+"""Up to here, a loop keeps the state of every step."""
+
+
+def uses(statements: Iterable[Stmt], frames: Frames) -> list[Access]:
+    """The accesses of a statement list to tensors from outside it."""
+    block = Site(If(index.TRUE, statements), (0,), frames)
+    return [access for access in accesses(block) if access.home is None]
+
+
+def _inputs(group: Sequence[Access], among: frozenset[Tensor], frames: Frames) -> Iterator[Access]:
+    """The reads of some tensors that may see what was there before."""
+    for read in (a for a in group if a.tensor in among and not a.writes):
+        if exposed(read, [a for a in group if a.writes and a.tensor is read.tensor], frames):
+            yield read
+
+
+def spoiled(wanted: Iterable[Access], by: Sequence[Stmt], frames: Frames) -> set[Tensor]:
+    """The tensors in which some statements may overwrite what is wanted."""
+    stores = [access for access in uses(by, frames) if access.writes]
+    return {read.tensor for read in wanted if may_conflict([read], stores, frames)}
+
+
+def spoiled_inputs(block: Sequence[Stmt], by: Stmt, frames: Frames) -> set[Tensor]:
+    """The tensors that must be put back before a block can see what a statement saw."""
+    return spoiled(_inputs(uses(block, frames), writes(by), frames), [by], frames)
+
+
+def state_of(step: Sequence[Stmt], loop: Map, frames: Frames) -> set[Tensor]:
+    """The tensors that must be put back before a block can see what an iteration saw."""
+    inner = (*frames, Loop(loop.var, loop.start, loop.stop))
+    wanted = _inputs(uses(step, inner), writes(loop), inner)
+    return _spoiled_when(m.less_equal(loop.var, primed(loop.var)), wanted, loop, frames)
+
+
+def outlives_loop(step: Sequence[Stmt], loop: Map, frames: Frames) -> bool:
+    """Whether all that a block reads is, after the loop, as it was after the block's iteration."""
+    inner = (*frames, Loop(loop.var, loop.start, loop.stop))
+    wanted = (access for access in uses(step, inner) if not access.writes)
+    return not _spoiled_when(is_earlier(loop.var), wanted, loop, frames)
+
+
+def _spoiled_when(when: Expr, wanted: Iterable[Access], loop: Map, frames: Frames) -> set[Tensor]:
+    stores = [access for access in uses([loop], frames) if access.writes]
+    return {read.tensor for read in wanted if may_conflict([read], stores, frames, when)}
+
+
+class Slab(NamedTuple):
+    """A part of a tensor: on each axis one place, or None for all of them."""
+
+    tensor: Tensor
+    places: tuple[Expr | None, ...]
+    exists: Expr = index.TRUE
+    """False where a place lies outside the tensor, as that of a guarded store may."""
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        """The sizes of the axes that it has whole."""
+        return tuple(n for n, at in zip(self.tensor.shape, self.places, strict=True) if at is None)
+
+    def place(self, at: Indices) -> Indices:
+        """The tensor's indices for its own."""
+        own = iter(at)
+        return tuple(next(own) if place is None else place for place in self.places)
+
+    def within(self, at: Indices) -> Indices:
+        """Its own indices for the tensor's."""
+        return tuple(i for i, place in zip(at, self.places, strict=True) if place is None)
+
+    def holds(self, other: "Slab") -> bool:
+        """Whether another slab is plainly a part of it."""
+        pairs = zip(self.places, other.places, strict=False)
+        return self.tensor is other.tensor and all(a is None or a is b for a, b in pairs)
+
+    def guarded(self, statement: Stmt) -> Stmt:
+        """A statement that runs only if the slab exists."""
+        return statement if self.exists is index.TRUE else If(self.exists, [statement])
+
+
+def whole(tensor: Tensor) -> Slab:
+    """All of a tensor."""
+    return Slab(tensor, (None,) * len(tensor.shape))
+
+
+def slabs_of(block: Sequence[Stmt], tensors: set[Tensor], frames: Frames) -> list[Slab]:
+    """Slabs that hold all that a block writes in some tensors, and that are known before it."""
+    own = {*writes(Body(block)), *(named for s in block for named in defined_in(s))}
+    found: list[Slab] = []
+    for store in (a for a in uses(block, frames) if a.writes and a.tensor in tensors):
+        is_sure = len(store.site.path) == 2  # Then it is safe to evaluate its indices early.
+
+        def known(place: Expr, is_sure: bool = is_sure) -> Expr | None:
+            is_steady = own.isdisjoint(free_variables(place) | reads(place))
+            return place if is_steady and (is_sure or not loads_in(place)) else None
+
+        slab = whole(store.tensor)
+        if store.indices is not None:
+            slab = Slab(store.tensor, tuple(map(known, store.indices)))
+        if not any(other.holds(slab) for other in found):
+            at = tuple(place for place in slab.places if place)
+            sizes = tuple(n for n, i in zip(store.tensor.shape, slab.places, strict=True) if i)
+            limits = unproved_limits(at, sizes, frames)
+            slab = slab._replace(exists=index.all_of(() if is_sure else limits))
+            found = [*(other for other in found if not slab.holds(other)), slab]
+    return found
+
+
+class Copies(NamedTuple):
+    """The statements that make room for copies of slabs, that take them, and that put them back."""
+
+    allocs: list[Stmt]
+    save: list[Stmt]
+    restore: list[Stmt]
+
+
+def copies(slabs: Iterable[Slab], build: Builder, *tape: Loop) -> Copies:
+    """One copy of each slab, or one for each iteration of a loop."""
+    found = Copies([], [], [])
+    length = [index.maximum(index.subtract(loop.stop, loop.start), 0) for loop in tape]
+    step = tuple(index.subtract(loop.var, loop.start) for loop in tape)
+    for slab in slabs:
+        original = slab.tensor
+        kept = build.tensor(f"{original.name}_kept", original.dtype, (*length, *slab.shape))
+        found.allocs.append(Alloc(kept))
+        for statements, is_saving in ((found.save, True), (found.restore, False)):
+
+            def move(
+                at: Indices, slab: Slab = slab, kept: Tensor = kept, out: bool = is_saving
+            ) -> Stmt:
+                here, there = Load(slab.tensor, slab.place(at)), Load(kept, (*step, *at))
+                source, target = (here, there) if out else (there, here)
+                return Store(target.tensor, target.indices, source)
+
+            statements.append(slab.guarded(build.over(slab.shape, move)))
+    return found
+
+
+def moves_with(slab: Slab, var: Var) -> bool:
+    """Whether a slab is another in each iteration of a loop."""
+    return any(place and var in free_variables(place) for place in slab.places)
+
+
+def is_time_loop(loop: Map, slabs: Sequence[Slab], frames: Frames) -> bool:
+    """Whether to keep every step's state would take many times the memory that the loop has."""
+    walking = [s for s in slabs if any(at and loop.var in index.terms(at) for at in s.places)]
+    staying = [slab for slab in slabs if slab not in walking]
+    ranks = [max((len(slab.shape) for slab in group), default=-1) for group in (staying, walking)]
+    count = trip_count(loop)
+    is_large = ranks[0] > 0 or not loops_of(frames)  # A row of numbers costs little.
+    return ranks[0] > ranks[1] and is_large and (count is None or count > FEW_STEPS)
+
+
+def segments(loop: Map, var: Var) -> tuple[Loop, Loop]:
+    """A loop's range in about the square root of its length of pieces: those, and one's steps."""
+    steps = index.maximum(index.subtract(loop.stop, loop.start), 0)
+    if (count := trip_count(loop)) is not None:
+        length = index.add(int(count**0.5), 1)
+    else:
+        length = index.add(cast_to(m.sqrt(cast_to(steps, DType.F64)), DType.I64), 1)
+    first = index.add(loop.start, index.maximum(index.multiply(var, length), 0))
+    return Loop(var, index.add(0), length), Loop(
+        loop.var, first, index.minimum(index.add(first, length), loop.stop)
+    )
