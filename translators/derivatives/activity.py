@@ -53,6 +53,15 @@ def active_tensors(body: Sequence[Stmt], of: Tensor, wrt: Iterable[Tensor]) -> s
     return active
 
 
+def masked_tensors(body: Sequence[Stmt]) -> set[Tensor]:
+    """Those from which an arm of a `where` is made."""
+    leaves = [s for s in statements_in(body) if isinstance(s, Store | Call)]
+    nodes = postorder(*(s.value for s in leaves if isinstance(s, Store)))
+    choices = (x for x in nodes if isinstance(x, OpCall) and x.op in ("where", "select"))
+    arms = [x.tensor for x in postorder(*choices, below=smooth_operands) if isinstance(x, Load)]
+    return _reached(arms, [(target, source) for source, target in _flows(leaves, _smooth_sources)])
+
+
 def _flows(
     leaves: Iterable[Stmt], sources: Callable[[Stmt], Iterable[Tensor]]
 ) -> Iterator[tuple[Tensor, Tensor]]:

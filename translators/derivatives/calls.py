@@ -2,26 +2,31 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from loopfold.adt import (
     Alloc,
+    Body,
     Call,
     Const,
     DType,
     Expr,
     If,
+    OpCall,
     Refused,
     Stmt,
     Store,
     Tensor,
     cast,
     index,
+    transform,
 )
 from loopfold.adt.index import ONE
 from loopfold.adt.library import TAKE_A_LIST, call_arguments
+from loopfold.translators.analyses.accesses import reads
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.derivatives.activity import NoDerivative
-from loopfold.translators.derivatives.chain_rule import m
+from loopfold.translators.derivatives.chain_rule import m, nothing_from_zero
 from loopfold.translators.derivatives.nests import Builder, Indices, add_to
 from loopfold.translators.rewrites.loops.calls import AS_LOOPS
 
@@ -226,6 +231,33 @@ def call_adjoint(
         rule(to, adjoints[y], y, *call.inputs)
     cleared = (adjoints[y] for y in call.outputs if y in adjoints)
     return [*to.statements, *(build.zeros(g)[-1] for g in cleared)]
+
+
+def without_idle_nans(
+    backward: list[Stmt], g: Tensor, frames: Frames, build: Builder
+) -> list[Stmt]:
+    """BLAS takes 0 * NaN to be NaN. A product with `g` that has a NaN is done again, in loops."""
+
+    def careful(node: Any) -> Expr | None:
+        match node:
+            case OpCall("unordered", (OpCall("fma", (a, b, total)),)):
+                return total + nothing_from_zero(a if g in reads(a) else b, a * b)
+        return None
+
+    def checked(statement: Stmt) -> list[Stmt]:
+        match statement:
+            case Call("matmul" | "tensordot" as function, inputs, [w]) if g in inputs:
+                has_nan = build.tensor("has_nan", DType.BOOL)
+                search = build.over(w.shape, partial(_note_nan, has_nan, w))
+                again = transform(Body(AS_LOOPS[function](statement, frames, build)), careful)
+                return [statement, *build.zeros(has_nan), search, If(has_nan[()], again.statements)]
+        return [statement]
+
+    return [each for statement in backward for each in checked(statement)]
+
+
+def _note_nan(has_nan: Tensor, x: Tensor, at: Indices) -> Stmt:
+    return Store(has_nan, (), m.logical_or(has_nan[()], m.isnan(x[at])))
 
 
 def spelled_out(call: Call, frames: Frames, build: Builder) -> list[Stmt]:

@@ -36,7 +36,7 @@ def pulled_back(root: Expr, adjoint: Expr, active: Collection[Tensor], y: Expr) 
             amounts = pullback(m, g, y if node is root else node, *node.args)
             for place, (operand, amount) in enumerate(zip(node.args, amounts, strict=True)):
                 if amount is not None and operand in wanted:
-                    amount = cast(_nothing_from_zero(g, amount), operand.dtype)
+                    amount = cast(nothing_from_zero(g, amount), operand.dtype)
                     gains[operand].append(Gain(_evaluated(node, place, when), amount))
     return dict(reversed(found.items()))
 
@@ -53,7 +53,7 @@ def _sum(gains: list[Gain]) -> Gain:
     return Gain(when, reduce(m.add, (gain.or_zero(when) for gain in gains)))
 
 
-def _nothing_from_zero(g: Expr, amount: Expr) -> Expr:
+def nothing_from_zero(g: Expr, amount: Expr) -> Expr:
     """A value that the result does not use has the adjoint 0, and its slope may be inf or NaN."""
 
     def is_safe(node: Expr, operands: list[bool]) -> bool:

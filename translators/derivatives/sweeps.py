@@ -32,8 +32,8 @@ from loopfold.translators.analyses.sites import Frames, Loop, negation
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.derivatives import memory
-from loopfold.translators.derivatives.activity import is_inexact
-from loopfold.translators.derivatives.calls import call_adjoint, spelled_out
+from loopfold.translators.derivatives.activity import is_inexact, masked_tensors
+from loopfold.translators.derivatives.calls import call_adjoint, spelled_out, without_idle_nans
 from loopfold.translators.derivatives.chain_rule import pulled_back
 from loopfold.translators.derivatives.extremes import extreme_of, shared_among_ties
 from loopfold.translators.derivatives.gathers import backwards
@@ -52,6 +52,7 @@ class Reverse:
 
     def __init__(self, body: Sequence[Stmt], adjoints: dict[Tensor, Tensor], build: Builder):
         self.adjoints, self._build = adjoints, build
+        self._masked = masked_tensors(body)
         self._stores = Counter(s.tensor for s in statements_in(body) if isinstance(s, Store))
 
     def statement(self, statement: Stmt, frames: Frames) -> Sweeps:
@@ -208,6 +209,8 @@ class Reverse:
     def _call(self, call: Call, frames: Frames) -> Sweeps:
         """A Call has a rule of its own, or else that of statements which do the same."""
         if (backward := call_adjoint(call, self.adjoints, self._build)) is not None:
+            if (y := call.outputs[0]) in self._masked and y in self.adjoints:
+                backward = without_idle_nans(backward, self.adjoints[y], frames, self._build)
             return Sweeps([call], backward)
         body = spelled_out(call, frames, self._build)
         for local in (s.tensor for s in statements_in(body) if isinstance(s, Alloc)):

@@ -56,7 +56,8 @@ def defined(*lines):
         "np.cumsum(a, 0) + np.cumprod(x) + np.maximum.accumulate(x) + np.cumsum(a)[-5:]",
         "np.linalg.solve(a, x) + np.linalg.solve(a, a.T * x) + np.linalg.inv(np.stack([a, a.T]))",
         "np.linalg.solve(np.stack([a, a.T]), x) + np.linalg.solve(a, np.stack([a, a.T]))[:, 0]",
-        "np.linalg.cholesky(a @ a.T + np.triu(a)) + np.linalg.slogdet(a)[1] + np.linalg.det(a) / 99",
+        "np.linalg.cholesky(a @ a.T + np.triu(a)) + np.linalg.slogdet(a)[1]",
+        "np.linalg.det(a / 3) + np.linalg.det(np.stack([a, a.T * x]) / 3)",
         "np.sort(a, 0) + np.take_along_axis(a, np.argsort(a), 1) + np.diag(x) + np.trace(a)",
         "np.append(x, [2.0, np.nan])[:5] + np.insert(x, 1, 3.0)[1:] + np.delete(a, 1, 0)",
         "np.logaddexp(x, k) + np.clip(x, -0.5, k) + np.linalg.norm(a, axis=0) + abs(x) ** k",
@@ -87,7 +88,12 @@ STEPS = [
 def drawn_block(random, depth):
     lines = []
     for _ in range(random.choice([1, 2, 2])):
-        headers = ["if s > x[0]:", "for t in range(40):", "for t in range(3):", "for t in PLACES % 5:"]
+        headers = [
+            "if s > x[0]:",
+            "for t in range(40):",
+            "for t in range(3):",
+            "for t in PLACES % 5:",
+        ]
         if depth and random.random() < 0.6:
             inner = drawn_block(random, depth - 1)
             header = random.choice(headers)
@@ -98,7 +104,9 @@ def drawn_block(random, depth):
     return lines
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 40))])
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 40))]
+)
 def test_drawn_functions(seed):
     body = drawn_block(Random(seed), 2)
     end = "return np.sin(x).sum() + np.sin(y) @ np.sin(a[1]) + s"
@@ -129,7 +137,9 @@ def test_a_gradient_has_the_form_and_the_types_of_its_argument():
     w = np.ones((2, 3), np.float32)
     given = {"w": (w, w.T), "b": 2.0, "c": np.float32(3), "unused": [np.ones(2), None]}
     found = lf.grad(f)(given, scale=2)
-    np.testing.assert_equal(found, {"w": (w * 4, w.T * 4), "b": 12, "c": 6, "unused": [[0, 0], None]})
+    np.testing.assert_equal(
+        found, {"w": (w * 4, w.T * 4), "b": 12, "c": 6, "unused": [[0, 0], None]}
+    )
     assert [x.dtype for x in (*found["w"], found["b"], found["c"])] == ["f4", "f4", "f8", "f4"]
 
 
@@ -178,7 +188,9 @@ lf_inner = lf.grad(lambda y, x: x * y)
 
 
 def test_other_results_pass_through_and_it_pickles():
-    (value, other), gradient = lf.value_and_grad(lambda x: (x @ x, {"twice": 2 * x}), has_aux=True)(X)
+    (value, other), gradient = lf.value_and_grad(lambda x: (x @ x, {"twice": 2 * x}), has_aux=True)(
+        X
+    )
     assert value == pytest.approx(X @ X) and (other["twice"] == gradient).all()
     assert pickle.loads(pickle.dumps(lf.grad(np.sum)))(X).tolist() == [1] * 5
 

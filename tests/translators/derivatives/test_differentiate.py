@@ -21,7 +21,9 @@ def gradient(program, **arguments):
 
 
 def summing(term, ends="N", signature="X: f64[N]"):
-    return parsed(signature, "loss[()] = 0.0", f"for i in range({ends}):", f"    loss[()] += {term}")
+    return parsed(
+        signature, "loss[()] = 0.0", f"for i in range({ends}):", f"    loss[()] += {term}"
+    )
 
 
 STEPS = parsed(
@@ -45,13 +47,19 @@ def test_ties_share_equally_with_the_first_value_too(op, sign, extra):
     assert gradient(program, X=sign * np.array([1.0, 1, 3, 3])).tolist() == [0, 0, 0.5, 0.5]
 
 
-@pytest.mark.parametrize("term", ["where(X[i] > 0, sqrt(X[i]), X[i])", "sqrt(X[i]) if X[i] > 0 else X[i]"])
+@pytest.mark.parametrize(
+    "term", ["where(X[i] > 0, sqrt(X[i]), X[i])", "sqrt(X[i]) if X[i] > 0 else X[i]"]
+)
 def test_the_arm_that_is_not_chosen_gives_no_nan(term):
     assert gradient(summing(term), X=[-1.0, 0.0, 4.0]).tolist() == [1, 1, 0.25]
 
 
 def test_a_lazy_choice_still_guards_its_loads():
-    assert gradient(summing("X[i] * X[i + 1] if i < N - 1 else X[i]"), X=[2.0, 3, 5]).tolist() == [3, 7, 4]
+    assert gradient(summing("X[i] * X[i + 1] if i < N - 1 else X[i]"), X=[2.0, 3, 5]).tolist() == [
+        3,
+        7,
+        4,
+    ]
 
 
 def test_a_long_chain_of_shared_choices_stays_short():
@@ -67,7 +75,9 @@ def test_the_adjoint_of_a_stencil_is_parallel(term):
     program = summing(term, "N - 2")
     derivative = lf.differentiate(program, "loss", ("X",)).unwrap()
     last = derivative.body[-1]
-    assert lf.verify(derivative.with_body([*derivative.body[:-1], last.with_body(last.body, "parallel")])).unwrap()
+    assert lf.verify(
+        derivative.with_body([*derivative.body[:-1], last.with_body(last.body, "parallel")])
+    ).unwrap()
     assert lf.reads(last) >= {program.params[0].tensor}
     assert check(program, {"X": np.linspace(0, 1, 6)}, ["X"])
 
@@ -75,7 +85,9 @@ def test_the_adjoint_of_a_stencil_is_parallel(term):
 @pytest.mark.parametrize("element", ["X[j]", "X[i + j]", "X[i - j + 2]"])
 def test_the_adjoint_of_a_broadcast_or_a_window_is_a_gather(element):
     lines = ["loss[()] = 0.0", "for i in range(N):", "    for j in range(3):"]
-    program = parsed("W: f64[N, 3], X: f64[N + 3]", *lines, f"        loss[()] += W[i, j] * sin({element})")
+    program = parsed(
+        "W: f64[N, 3], X: f64[N + 3]", *lines, f"        loss[()] += W[i, j] * sin({element})"
+    )
     derivative = lf.differentiate(program, "loss", ("X",)).unwrap()
     loop = derivative.body[-1]
     assert loop.body[0].body[0].indices == (loop.var,)

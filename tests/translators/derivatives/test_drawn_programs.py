@@ -42,8 +42,13 @@ def test_chains_of_maps_stencils_and_reductions(first):
     telling = 0
     for seed in range(first, first + 25):
         program = with_loss(random_program(Random(seed), dtypes=["f64"]))
-        arguments, rng = random_arguments(program, Random(seed), max_size=4), np.random.default_rng(seed)
+        arguments, rng = (
+            random_arguments(program, Random(seed), max_size=4),
+            np.random.default_rng(seed),
+        )
         wrt = [p.tensor.name for p in program.params if p.mode != "out" and p.tensor.dtype == "f64"]
-        arguments |= {name: arguments[name] + rng.normal(size=np.shape(arguments[name])) for name in wrt}
+        arguments |= {
+            name: arguments[name] + rng.normal(size=np.shape(arguments[name])) for name in wrt
+        }
         telling += check(program, arguments, wrt)
     assert telling >= 12
