@@ -4,6 +4,7 @@ import resource
 import statistics
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 
@@ -51,8 +52,7 @@ def _normal(rng, *shape):
 
 
 def _layers(rng, *widths):
-    pairs = zip(widths, widths[1:], strict=False)
-    return [(_normal(rng, a, b) / a**0.5, _normal(rng, b)) for a, b in pairs]
+    return [(_normal(rng, a, b) / a**0.5, _normal(rng, b)) for a, b in pairwise(widths)]
 
 
 LOSSES = {
@@ -128,7 +128,7 @@ def _problem(steps):
 
 
 def _print_growth(contender: str, steps: int) -> None:
-    """How many MB a gradient adds to the peak of a process that has made a short one. Linux only."""
+    """The MB that a gradient adds to the peak of a process that has made a short one. Linux only."""
     gradient = SIMULATIONS[contender]()
     np.asarray(gradient(*_problem(40))[0])
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -137,7 +137,7 @@ def _print_growth(contender: str, steps: int) -> None:
 
 
 def report_simulation() -> None:
-    """Print the time and the memory of a time loop's gradient, and the same at ten times the steps."""
+    """Print the time and the memory of a time loop's gradient, also at ten times the steps."""
     columns = "lax.scan, ms | lf.grad, ms | ratio | lax.scan, peak MB | lf.grad, peak MB"
     print(f"| Burgers' equation in {CELLS:,} cells | {columns} |\n|---{'|--:' * 5}|")
     for steps in (STEPS, 10 * STEPS):

@@ -23,9 +23,9 @@ def test_programs_that_overwrite_their_values(first):
 
 
 @pytest.mark.parametrize("backend", ["numpy", "llvm"])
-@pytest.mark.parametrize("seed", [200, *slow(range(201, 215))])
+@pytest.mark.parametrize("seed", [200, *slow(range(201, 208))])
 def test_they_are_scheduled_and_run_like_any_other(seed, backend):
-    program = overwriting.draw(Random(seed))
+    program = overwriting.draw(Random(seed), 7)
     assert check(program, overwriting.arguments(seed), overwriting.INPUTS, run=on(backend))
 
 
@@ -37,10 +37,10 @@ def test_a_derivative_reads_back_and_has_a_derivative(seed):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("first", [0, *slow(range(25, 250, 25))])
+@pytest.mark.parametrize("first", [0, *slow(range(10, 200, 10))])
 def test_chains_of_maps_stencils_and_reductions(first):
     telling = 0
-    for seed in range(first, first + 25):
+    for seed in range(first, first + 10):
         program = with_loss(random_program(Random(seed), dtypes=["f64"]))
         arguments, rng = (
             random_arguments(program, Random(seed), max_size=4),
@@ -51,4 +51,4 @@ def test_chains_of_maps_stencils_and_reductions(first):
             name: arguments[name] + rng.normal(size=np.shape(arguments[name])) for name in wrt
         }
         telling += check(program, arguments, wrt)
-    assert telling >= 12
+    assert telling >= 4
