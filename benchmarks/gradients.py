@@ -128,7 +128,7 @@ def _problem(steps):
 
 
 def _print_growth(contender: str, steps: int) -> None:
-    """The MB that a gradient adds to the peak of a process that has made a short one. Linux only."""
+    """The MB that a gradient adds to the peak of a process that has made a short one."""
     gradient = SIMULATIONS[contender]()
     np.asarray(gradient(*_problem(40))[0])
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -36,6 +36,12 @@ def everyday(options):
     loops.report(EVERYDAY_WORKLOADS, scales=())
 
 
+def gradients(options):
+    from benchmarks.gradients import report  # It needs JAX.
+
+    report()
+
+
 def memory(options):
     # In this process, growth would hide in the memory that earlier sections freed.
     subprocess.run([sys.executable, "-m", "benchmarks.memory"], check=True)
@@ -66,6 +72,7 @@ SECTIONS = {
     "workloads": workloads,
     "ten-times": lambda _: beside_the_peers(WORKLOADS, 10),
     "others": lambda _: beside_the_peers(OTHER_WORKLOADS, 1),
+    "gradients": gradients,
     "first-call": lambda _: latency.report_first_calls(),
     "second-process": lambda _: latency.report_second_processes(),
     "small-call": lambda _: latency.report_small_calls(),

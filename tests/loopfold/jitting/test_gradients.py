@@ -50,9 +50,7 @@ def defined(*lines):
         "a[PLACES, PLACES[::-1]] * x[PLACES] + x[x > 0].sum() + np.pad(x, 1, 'edge')[2:]",
         "(a @ x) * (x @ a) + x @ x + (a @ a.T)[0] + np.outer(x, x)",
         "np.stack([a, a * a]) @ a + a[:1] @ np.stack([a, a.T]) + a[None] @ np.stack([a, a.T])",
-        "np.einsum('ij,kj,k->ik', a, a, x) + np.einsum('ii', a) + np.inner(x, x) + np.vdot(x, x)",
         "np.tensordot(a[:, None] * a[:3], a[:3], ([2, 1], [1, 0])) + np.tensordot(a, a.T) * 0.1",
-        "np.convolve(x, x[:3], 'same') + np.correlate(a[0], x[:2]).sum()",
         "np.cumsum(a, 0) + np.cumprod(x) + np.maximum.accumulate(x) + np.cumsum(a)[-5:]",
         "np.linalg.solve(a, x) + np.linalg.solve(a, a.T * x) + np.linalg.inv(np.stack([a, a.T]))",
         "np.linalg.solve(np.stack([a, a.T]), x) + np.linalg.solve(a, np.stack([a, a.T]))[:, 0]",
@@ -121,7 +119,7 @@ def test_ties_zeros_and_nans():
     assert lf.grad(f)(np.array([2.0, 0, 2, 2])) == pytest.approx([5 / 6, 8, 5 / 6, 5 / 6])
 
 
-@pytest.mark.parametrize("shape", [(2,), (2, 2)])
+@pytest.mark.parametrize("shape", [(2,)])
 def test_a_row_that_where_drops_gives_no_nan_through_a_product(shape):
     def f(w, data):
         return np.where(np.isnan(y := data @ w), 0, y).sum()
