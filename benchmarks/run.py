@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path[0] = str(ROOT)  # In place of this folder, whose examples.py would hide the examples.
 os.environ["LOOPFOLD_CACHE_DIR"] = ""  # A first call is timed cold.
 
-from benchmarks import compiler, examples, gpu, latency, loops, npbench  # noqa: E402
+from benchmarks import compiler, examples, gpu, latency, loops, npbench, stencils  # noqa: E402
 from benchmarks.other_workloads import OTHER_WORKLOADS  # noqa: E402
 from benchmarks.workloads import WORKLOADS  # noqa: E402
 from loopfold.adt import Refused  # noqa: E402
@@ -79,6 +79,7 @@ SECTIONS = {
     "examples": lambda _: examples.report(),
     "memory": memory,
     "matmul": matmul,
+    "stencils": lambda _: stencils.report(),
     "rewrites": lambda _: compiler.report(),
 }
 

@@ -10,13 +10,19 @@ from tests.loopfold.jitting.agreement import assert_agrees
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-@pytest.mark.parametrize("name", ["softmax", "matmul"])
+@pytest.mark.parametrize("name", ["softmax", "matmul", "sliding_blur"])
 @pytest.mark.slow
 def test_the_example_runs_and_checks_itself(name, capsys):
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert "in parallel(" in printed and "in vector(" in printed
     assert "The result matches NumPy's." in printed
+
+
+def test_the_stencil_that_is_tiled_in_time_checks_itself(capsys):
+    runpy.run_path(str(EXAMPLES / "time_tiled_heat.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "for t_o in" in printed and "The result matches NumPy's." in printed
 
 
 @pytest.mark.parametrize("name", EXAMPLES_UNDER_JIT)

@@ -2,6 +2,7 @@
 
 from loopfold.display.changes import diff, history
 from loopfold.display.counting import Costs, costs
+from loopfold.display.distance_vectors import distances
 from loopfold.display.graphs import graph
 from loopfold.display.listings import code
 from loopfold.display.notebook import show_in_ipython
@@ -16,6 +17,7 @@ __all__ = [
     "code",
     "costs",
     "diff",
+    "distances",
     "graph",
     "history",
     "order",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from loopfold.display.picture import FONT, GREY, Picture
 
-INK, PAPER, EMPTY = "#1f2328", "#e6eaef", "#8080802a"
+INK, PAPER, EMPTY, RED = "#1f2328", "#e6eaef", "#8080802a", "#e5484d"
 PALE_BLUE, PALE_ORANGE, PALE_PURPLE = "#a9d1fb", "#fbc98e", "#d9bdf5"
 CELL = 40
 

@@ -14,6 +14,7 @@ from loopfold.display.drawing import (
     PALE_BLUE,
     PALE_ORANGE,
     PALE_PURPLE,
+    RED,
     Grid,
     arrowhead,
     label,
@@ -24,7 +25,7 @@ from loopfold.display.listings import Line, highlighted, listing
 from loopfold.display.picture import Picture, column, paragraph, row
 from loopfold.translators.analyses.sites import top_level, variables_of, walk
 
-_MARKED, _RED = "rgba(248,81,73,0.16)", "#e5484d"
+_MARKED = "rgba(248,81,73,0.16)"
 _NO_STATEMENT = re.compile(r"def |\s+(assert |_\d+ = |else:$|pass$)")
 _LONGEST_RUN = 6
 Place = Mapping[str, int]
@@ -47,7 +48,7 @@ def refusal(
     """
     found = _as_refusal(refused)
     given = None if program is None else as_program(program)
-    heading = paragraph(f"Refused: {found}", f"border-left:3px solid {_RED};padding-left:9px")
+    heading = paragraph(f"Refused: {found}", f"border-left:3px solid {RED};padding-left:9px")
     if (witness := found.witness) is None:
         return heading
     marked = (given and _marked_in(given, witness)) or _marked_alone(witness)
@@ -150,8 +151,8 @@ def _plane(title: str, marks: Sequence[tuple[Place, str, str]], named: bool = Tr
     ]
     for start, end in pairwise(grid.centre(*cell) for cell in signs):
         clear = 9 * (end - start) / abs(end - start)
-        shapes.append(stroke(f"M{spelled(start + clear, end - 1.5 * clear)}", _RED))
-        shapes.append(arrowhead(end - clear, clear, _RED))
+        shapes.append(stroke(f"M{spelled(start + clear, end - 1.5 * clear)}", RED))
+        shapes.append(arrowhead(end - clear, clear, RED))
     shapes += [label(grid.centre(*cell), ",".join(s), INK, 14) for cell, s in signs.items()]
     return grid.picture(shapes, title)
 

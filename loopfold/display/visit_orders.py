@@ -1,13 +1,12 @@
 """The order in which a schedule comes to the elements of its tensors."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise, product
 from math import prod
-from typing import NamedTuple, assert_never
 
-from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Refused, Store, Tensor, Var, While
-from loopfold.backends.sizes import evaluate, values_of
+from loopfold.adt import Program, Refused, Tensor, Var
+from loopfold.backends.sizes import values_of
 from loopfold.display.arguments import ProgramOrResult, as_program, chosen_sizes, settings
 from loopfold.display.drawing import (
     CELL,
@@ -20,34 +19,18 @@ from loopfold.display.drawing import (
     spelled,
     stroke,
 )
+from loopfold.display.events import Copy, Element, Visit, events
 from loopfold.display.picture import Picture, column, note, row
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.sites import (
-    Frames,
-    Loop,
     Path,
-    Site,
     find_store,
-    inside,
     top_level,
 )
-from loopfold.translators.analyses.variables import loads_in
 
-_DEFAULT_SIZE, _MOST_ELEMENTS, _MOST_STEPS = 6, 1024, 50_000
+_DEFAULT_SIZE, _MOST_ELEMENTS = 6, 1024
 _EARLY, _LATE, _TRAIL = (169, 209, 251), (251, 201, 142), "#55606e"
-Element = tuple[int, ...]
 _MOST_COPIES = 6
-
-
-class _Copy(NamedTuple):
-    """A tensor. A temporary inside loops is another one at each of their iterations."""
-
-    tensor: Tensor
-    home: Path = ()
-    iteration: tuple[tuple[Var, int], ...] = ()
-
-
-Visit = tuple[_Copy, Element]
 
 
 def order(
@@ -77,10 +60,12 @@ def order(
     """
     program = as_program(program)
     values = chosen_sizes(program, sizes, _DEFAULT_SIZE)
-    visits = Counter(_visits(program, _chosen(program, tensor, reads), values))
+    visits = Counter(
+        event.visit for event in events(program, _chosen(program, tensor, reads), values)
+    )
     numbers = {visit: number for number, visit in enumerate(visits)}
     verb, done = ("loads from", "loaded") if reads else ("stores to", "stored")
-    copies: dict[tuple[Tensor, Path], list[_Copy]] = {}
+    copies: dict[tuple[Tensor, Path], list[Copy]] = {}
     for copy in dict.fromkeys(copy for copy, _ in visits):
         copies.setdefault((copy.tensor, copy.home), []).append(copy)
     chosen = [copy for group in copies.values() for copy in group[:_MOST_COPIES]]
@@ -126,47 +111,6 @@ def _chosen(program: Program, name: str | None, reads: bool) -> list[Access]:
     return [access for access in found if access.tensor.name == name]
 
 
-def _visits(program: Program, chosen: list[Access], sizes: Mapping[Var, int]) -> Iterator[Visit]:
-    """Go through the loops in their sequential order, with no data."""
-    wanted = {a.site.path[:depth] for a in chosen for depth in range(1, len(a.site.path) + 1)}
-    steps = iter(range(_MOST_STEPS))
-
-    def run(sites: Iterable[Site], depth: int, values: Mapping[Var, int]) -> Iterator[Visit]:
-        if next(steps, None) is None:
-            raise Refused("there are too many iterations to draw; pass smaller sizes")
-        for site in sites:
-            if site.path not in wanted or not _may_hold(site.frames[depth:], values):
-                continue
-            for access in chosen:
-                guards = access.frames[len(site.frames) :]
-                if access.site.path == site.path and _may_hold(guards, values):
-                    yield _copy(access, values), values_of(access.indices or (), values)
-            below = inside(site)
-            match statement := site.statement:
-                case Map(var, start, stop):
-                    for value in range(*values_of((start, stop), values)) if below else ():
-                        yield from run(below, len(site.frames), {**values, var: value})
-                case While():
-                    raise Refused("the iterations of a While depend on the data")
-                case If() | Store() | Alloc() | Call() | Barrier():
-                    yield from run(below, len(site.frames), values) if below else ()
-                case _:
-                    assert_never(statement)
-
-    return run(top_level(program), 0, sizes)
-
-
-def _copy(access: Access, values: Mapping[Var, int]) -> _Copy:
-    if access.home is None:
-        return _Copy(access.tensor)
-    iteration = tuple((loop.var, values[loop.var]) for loop in access.home.loops)
-    return _Copy(access.tensor, access.home.path, iteration)
-
-
-def _may_hold(frames: Frames, values: Mapping[Var, int]) -> bool:
-    return all(isinstance(f, Loop) or loads_in(f) or evaluate(f, values) for f in frames)
-
-
 def _shape(tensor: Tensor, trail: list[Element], values: Mapping[Var, int]) -> Element:
     shape = values_of(tensor.shape, values)
     for element in trail:
@@ -179,9 +123,7 @@ def _shape(tensor: Tensor, trail: list[Element], values: Mapping[Var, int]) -> E
     return shape
 
 
-def _grid(
-    copy: _Copy, verb: str, numbers: Mapping[Visit, int], sizes: Mapping[Var, int]
-) -> Picture:
+def _grid(copy: Copy, verb: str, numbers: Mapping[Visit, int], sizes: Mapping[Var, int]) -> Picture:
     """The last axis runs across, and all the others down."""
     shown = {element: number for (each, element), number in numbers.items() if each == copy}
     shape = _shape(copy.tensor, list(shown), {**sizes, **dict(copy.iteration)})

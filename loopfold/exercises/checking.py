@@ -32,6 +32,7 @@ CHECKERS: dict[str, Checker] = {
     "4.1": dependences.block_order,
     "4.2": dependences.parallel_loops,
     "4.3": dependences.all_vector,
+    "4.4": dependences.tiled_in_time,
     "5.1": fusion.within_budget,
     "5.2": fusion.clean_inner_loop,
     "6.1": reductions.one_pass_by_rows,

@@ -7,6 +7,7 @@ from returns.result import Failure
 from loopfold.adt import Map, Program
 from loopfold.exercises.judging import Unsolved, Wrong, nodes, parsed, require, scheduled
 from loopfold.translators.analyses.graphs import dependence_graph
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.rewrites import parallel
 
 _NEST = """
@@ -72,3 +73,12 @@ def all_vector(program: Program, schedule: Any) -> str:
         f"Not every loop is a vector loop yet.\n{result}",
     )
     return f"No loop carries the dependence now.\n{result}"
+
+
+def tiled_in_time(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    sides = [trip_count(loop) for loop in nodes(Map, result)]
+    is_tiled = any(step.name == "tile" for step in result.history)
+    require(is_tiled, f"The loops are not tiled yet: see tile.\n{result}")
+    require(1 not in sides, "Make the tiles at least 2 by 2.")
+    return f"No distance points left, so one tile can end before the next begins.\n{result}"

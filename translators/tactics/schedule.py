@@ -32,6 +32,7 @@ from loopfold.translators.tactics.short_reductions import (
     reduce_down_short_rows,
     vectorize_across_reductions,
 )
+from loopfold.translators.tactics.sliding import slide_stencils
 from loopfold.translators.tactics.solving import expand_solvers
 from loopfold.translators.tactics.staging import stage_outputs
 from loopfold.translators.tactics.steps import Tactic, step
@@ -76,6 +77,7 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         *_INLINING,
         expand_scans,
         alternate_buffers,
+        slide_stencils,
         tile_stencils,
         localise_buffers,
         move_steps_inward,

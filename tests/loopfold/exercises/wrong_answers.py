@@ -271,6 +271,11 @@ WRONG_ANSWERS = {
         (('vectorize("i#1")', 'parallel("i#1")'), "Not every loop"),
         ("schedule = lambda program: lf.verify(program.with_body([]))", "changes a result"),
     ],
+    "4.4": [
+        (('"t", 2)', '"t")'), "reverse a dependence"),
+        ("schedule = lf.skew('i', 't', 2)", "not tiled yet"),
+        ("schedule = lf.tile('t', 'i', 1, 64)", "at least 2 by 2"),
+    ],
     "5.1": [
         (('"x_o"', '"y_o"'), "a smaller piece"),
         (("16, 32", "8, 32"), "25.0% more row sums"),

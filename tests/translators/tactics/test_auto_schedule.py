@@ -133,11 +133,23 @@ def test_a_term_of_two_passes_is_stored_only_if_it_is_dear(term, dtype, stored):
     assert_matches_numpy(shares, x)
 
 
-def test_stencil_stages_are_computed_a_tile_at_a_time():
-    program = scheduled(blur_edges, np.ones((50, 2048), np.float32))
-    (tiles,) = program.body
-    assert tiles.kind == "parallel"
-    assert len([s for s in tiles.body if isinstance(s, Alloc)]) == 2
+@pytest.mark.parametrize(
+    ("row", "step"),
+    [((2048,), "slide"), ((64,), "compute_at"), ((2**17,), "compute_at"), ((700, 3), "compute_at")],
+)
+def test_stencil_stages_slide_unless_rows_are_short_or_very_long(row, step):
+    program = scheduled(blur_edges, np.ones((50, *row), np.float32))
+    assert len(program.body) == 1 and "parallel" in kinds(program)
+    assert [each.name for each in program.history].count(step) == 2
+
+
+@pytest.mark.parametrize("rows", [5, 131, 300])
+def test_sliding_stages_give_numpys_numbers_for_any_height(rows):
+    program = scheduled(blur_edges, np.ones((50, 512), np.float32))
+    image = rng.random((rows, 512), np.float32)
+    assert "slide" in [step.name for step in program.history]
+    result = lf.run(program, {"image": image}, "llvm").unwrap()["out"]
+    np.testing.assert_array_equal(result, blur_edges(image))
 
 
 def test_reductions_of_one_array_share_a_pass():

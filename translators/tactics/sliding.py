@@ -1,0 +1,63 @@
+"""Running the stages of a stencil a row at a time, each in a ring of the rows still needed."""
+
+from loopfold.adt import Map, Program, Store, Tensor
+from loopfold.translators.analyses.accesses import accesses
+from loopfold.translators.analyses.sites import Site, site_at, walk
+from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.rewrites import slide, split
+from loopfold.translators.strategies import seq
+from loopfold.translators.strategies.strategy import Outcome, Strategy
+from loopfold.translators.tactics.estimates import Estimates
+from loopfold.translators.tactics.fusion import CACHE_BYTES
+from loopfold.translators.tactics.kinds import ENOUGH_TASKS, is_short
+from loopfold.translators.tactics.steps import (
+    at_each,
+    from_the_end,
+    inner_loops,
+    is_outermost_free,
+    is_product,
+    reduced,
+    step,
+)
+from loopfold.translators.tactics.tiling import FEWEST_ROWS, private_producers
+
+TALLEST_STRIP = 128  # Each strip fills its rings anew, which by now costs little.
+SHORTEST_ROW_BYTES = 1024  # A shorter row is done before it has paid for its tests and remainders.
+TYPICAL_WINDOW = 3
+
+
+@at_each(Map)
+def slide_stencils(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
+    """Cut a nest into strips, and slide down each the large temporaries that only it reads.
+
+    Tiles do better where rows are short, or so long that the rings would leave the cache.
+    """
+    chain = private_producers(program, site, estimates)
+    if not chain or not _is_stencil(site, chain) or not is_outermost_free(program, site):
+        return None
+    row_bytes = sum(estimates.nbytes(t, site.frames) for t in chain) // estimates.extent(site)
+    if not SHORTEST_ROW_BYTES * len(chain) <= row_bytes <= CACHE_BYTES // TYPICAL_WINDOW:
+        return None
+    rows = min(max(estimates.extent(site) // ENOUGH_TASKS, FEWEST_ROWS), TALLEST_STRIP)
+    nest = from_the_end(program, site)
+    return seq(step(split, site, rows), *(_down_the_strips(tensor, nest) for tensor in chain))
+
+
+def _is_stencil(nest: Site, chain: list[Tensor]) -> bool:
+    """Whether each iteration makes a row of its own, in long runs, from several of the chain's."""
+    for site in walk(nest):
+        match site.statement:
+            case Map() if is_short(site):
+                return False
+            case Store() as store if is_product(store):
+                return False
+    rows = {(a.tensor, a.indices[0]) for a in accesses(nest) if a.indices and a.tensor in chain}
+    in_turn = any(len(free_variables(row)) > 1 for _, row in rows)
+    return (in_turn or len(rows) > len({tensor for tensor, _ in rows})) and not reduced(nest)
+
+
+def _down_the_strips(tensor: Tensor, nest: Site) -> Strategy:
+    def place(program: Program) -> Outcome:
+        return step(slide, tensor.name, next(inner_loops(site_at(program, nest.path))))(program)
+
+    return place
