@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from loopfold.adt import Expr, OpCall, Tensor, Var, index
+from loopfold.adt import Expr, OpCall, Tensor, Var, index, postorder
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.divisions import is_constant_division
+from loopfold.translators.analyses.divisions import divides, is_constant_division
 from loopfold.translators.analyses.regions import Region, ranges_of, stand_ins, union, where, within
 from loopfold.translators.analyses.sites import Frame, Frames, Loop, variables_of
 from loopfold.translators.analyses.variables import free_variables, replaced
@@ -104,14 +104,15 @@ def with_divisions_hidden(
     positions = (position for indices, _ in uses for position in indices)
     names = stand_ins(
         part
-        for position in positions
-        for part in index.terms(position)
+        for part in postorder(*positions)
         if is_constant_division(part)
         and free_variables(part) & loops
         and not free_variables(part) & inner
     )
+    divided = (element_at(indices) for indices, _ in uses if any(map(divides, indices)))
+    context = reduce(Region.knowing, divided, within(outer))
     if not names:
-        return uses, within(outer), {}
+        return uses, context, {}
 
     def hidden(frame: Frame) -> Frame:
         if isinstance(frame, Loop):
@@ -121,7 +122,7 @@ def with_divisions_hidden(
     uses = [
         (tuple(replaced(p, names) for p in at), tuple(map(hidden, frames))) for at, frames in uses
     ]
-    context = within(outer) & ranges_of(names, within(outer))
+    context &= ranges_of(names, context)
     return uses, context, {var: division for division, var in names.items()}
 
 

@@ -1,6 +1,6 @@
 """Computing a temporary's elements where they are read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 from itertools import takewhile
 from typing import NamedTuple
@@ -122,17 +122,15 @@ def _sources(program: Program, life: Lifetime, read: Access) -> list[_Source]:
     found: list[_Source] = []
     refusal = None
     for write in reversed(life.writes):
-        at = _iteration(write, read, life.alloc.frames)
-        if at is None or (when := _when_reached(write, at, read)) is None:
-            continue
         # All are tested where the load is, so they make one condition, whose equal loads are equal.
         missed = index.all_of(negation(source.when) for source in found)
+        at, rest = _iteration(write, read, life.alloc.frames), _under(read, [missed])
+        if at is None or (when := _when_reached(write, at, rest)) is None:
+            continue
         if when is not index.TRUE and proves(read.frames, negation(index.all_of([missed, when]))):
             continue
         # What a guard reads must be steady wherever the tests before it let it be read.
-        tests = takewhile(lambda test: not loads_in(test), conjuncts(when))
-        known = (test for test in (missed, *tests) if test is not index.TRUE)
-        narrowed = read._replace(frames=(*read.frames, *known))
+        narrowed = _under(rest, takewhile(lambda test: not loads_in(test), conjuncts(when)))
         try:
             _require_unchanged(program, life, write, at, narrowed, found)
         except Refused as refused:
@@ -143,6 +141,10 @@ def _sources(program: Program, life: Lifetime, read: Access) -> list[_Source]:
             return found
     load = Load(read.tensor, read.indices or ())
     raise refusal or Refused(f"{load} does not provably fall on what a store wrote before it")
+
+
+def _under(read: Access, tests: Iterable[Expr]) -> Access:
+    return read._replace(frames=(*read.frames, *(t for t in tests if t is not index.TRUE)))
 
 
 def _iteration(write: Access, read: Access, home: Frames) -> Iteration | None:

@@ -19,6 +19,17 @@ def test_compute_at_allocates_one_tile(sizes):
     assert shapes(rewritten(blur(*sizes.split()), *steps)) == {"T": "6, 3"}
 
 
+@pytest.mark.parametrize("sizes", ["13 10", "N M"])
+def test_clamped_reads_need_no_larger_a_tile(sizes):
+    text = BLUR.replace("T[i, j]", "T[i, maximum(j - 1, 0)]")
+    text = text.replace("T[i + 2, j]", "T[i + 2, minimum(j + 1, M - 1)]")
+    rows, columns = sizes.split()
+    after = rewritten(
+        text.replace("N", rows).replace("M", columns), FUSED, lf.compute_at("T", "i_o_j_o")
+    )
+    assert shapes(after) == {"T": "6, 5"}
+
+
 def test_whole_tiles_have_constant_extents_and_no_guards():
     steps = FUSED, lf.split("i_o_j_o", 2), lf.compute_at("T", "i_o_j_o_i")
     after = rewritten(blur("8", "9"), *steps, lf.cache_read("A", "i_o_j_o_i"))
