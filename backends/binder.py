@@ -187,8 +187,16 @@ def _check_memory(param: Param, array: Any) -> None:
         )
     if not devices.is_aligned(array):
         raise Refused(f"{name} is not aligned to its elements' size; pass {name}.copy()")
-    if param.mode != "in" and not getattr(array.flags, "writeable", True):
+    if param.mode != "in":
+        check_writable(name, array)
+
+
+def check_writable(name: str, array: Any) -> None:
+    """Refuse an array that is read-only, or in which one write could change two elements."""
+    if not getattr(array.flags, "writeable", True):
         raise Refused(f"{name} is written, but the array is read-only; pass {name}.copy()")
+    if not array.flags.c_contiguous and Layout.of(array).may_overlap_itself():
+        raise Refused(f"{name} is written, but its elements may overlap; pass {name}.copy()")
 
 
 def shape_equations(tensor: Tensor, shape: tuple[int, ...]) -> list[Equation]:
@@ -250,8 +258,6 @@ def _check_strides(param: Param, layout: Layout, solution: Solution) -> None:
             f"{name} has strides of {layout.strides} elements, but {tensor_type(param.tensor)} "
             f"calls for {wanted}{solution.explain(declared)}"
         )
-    elif param.mode != "in" and layout.may_overlap_itself():
-        raise Refused(f"{name} is written, but its elements may overlap; pass {name}.copy()")
 
 
 def check_overlap(params: Sequence[Param], arrays: Sequence[Any]) -> None:

@@ -1,14 +1,31 @@
 """A program made ready to run."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from loopfold.adt import Program, Refused
 from loopfold.backends.binder import Binder
+from loopfold.backends.copies import copied_in_and_out
 
 Unchecked = Callable[[Sequence[Any], Sequence[int]], None]
+
+_may_copy = ContextVar("may_copy", default=False)
+
+
+def with_copies(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Make a call in which each Kernel takes what it would if it were inlined.
+
+    That is an array by name, and one in any layout. So it does not matter to a jitted function
+    which of its statements run in Python.
+    """
+    token = _may_copy.set(True)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _may_copy.reset(token)
 
 
 class Kernel:
@@ -41,9 +58,13 @@ class Kernel:
         self.unchecked = unchecked
         """`unchecked(arrays, sizes)` skips every check: wrong arguments can corrupt memory."""
 
-    def __call__(self, /, *arrays: Any, **sizes: int) -> None:
+    def __call__(self, /, *arrays: Any, **sizes: Any) -> None:
         """Check the arguments and run. A size that they do not settle is given by name."""
-        self.unchecked(*self._bind(arrays, sizes))
+        if _may_copy.get():
+            with copied_in_and_out(self._bind, arrays, sizes) as bound:
+                self.unchecked(*bound)
+        else:
+            self.unchecked(*self._bind(arrays, sizes))
 
     def export(
         self, folder: str | PathLike[str], *, name: str | None = None, cpu: str | None = None

@@ -7,6 +7,7 @@ Each check makes the next one safe, so it catches nothing that a signal handler 
 
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, NoReturn
 
@@ -28,6 +29,7 @@ from loopfold.adt import (
 )
 from loopfold.adt.intervals import LARGEST_SIZE
 from loopfold.backends import Kernel, devices, memory
+from loopfold.backends.kernel import with_copies
 from loopfold.tracing import guards, results
 from loopfold.tracing.containers import items_of
 from loopfold.tracing.guards import Reading
@@ -66,7 +68,7 @@ def make_entry(
         code.miss_if(f"not {code.expression(fact)}")
     code.check_written(given, traced.copyable)
     if plain_if is not None:
-        code.lines.append(f"if {code.expression(plain_if)}: return function(*args, **kwargs)")
+        code.lines.append(f"if {code.expression(plain_if)}: return plain(*args, **kwargs)")
     if traced.long_long and any(p.tensor.dtype in _TWINNED for p, _ in params if p.mode == "out"):
         code.learn_types(traced.returned)
     arrays = [code.argument(param, source) for param, source in params]
@@ -156,6 +158,7 @@ class _Code:
         self.namespace: dict[str, Any] = {
             "__name__": __name__,
             "function": function,
+            "plain": partial(with_copies, function),
             "MISS": MISS,
             "OVERLAP": OVERLAP,
             "ABSENT": guards.ABSENT,
@@ -331,11 +334,11 @@ class _Code:
         undo = "".join(f"{name}[...] = {self.local(f'{name}.copy()')}; " for name in written)
         # NumPy may meet another error first, or make other writes before this one.
         # It runs outside the handler, or its error would be chained to the kernel's.
-        again, errors = f"{undo}function(*args, **kwargs)", self.local("[]")
+        again, errors = f"{undo}plain(*args, **kwargs)", self.local("[]")
         doubt = "False" if alarm is None else self.outputs[alarm]
         self.lines += [f"try: {launch}", "except (IndexError, ValueError, MemoryError) as error:"]
         self.lines.append(f"    {errors}.append(error.with_traceback(None))")
-        self.lines.append(f"if {doubt}: {undo}return function(*args, **kwargs)")
+        self.lines.append(f"if {doubt}: {undo}return plain(*args, **kwargs)")
         self.lines.append(f"if {errors}: {again}; raise {errors}.pop()")
 
     def learn_types(self, returned: results.Returned) -> None:
@@ -347,7 +350,7 @@ class _Code:
             return value
 
         self._learnt, first = self.constant(types), self.constant(learn)
-        self.lines.append(f"if not {self._learnt}: return {first}(function(*args, **kwargs))")
+        self.lines.append(f"if not {self._learnt}: return {first}(plain(*args, **kwargs))")
 
     def argument(self, param: Param, source: Any) -> str:
         """What the kernel gets for a parameter."""

@@ -14,6 +14,7 @@ import numpy as np
 
 from loopfold.adt import Program, Refusal, Refused
 from loopfold.backends.devices import WrongDevice, is_on_device
+from loopfold.backends.kernel import with_copies
 from loopfold.backends.running import BACKENDS
 from loopfold.jitting.breaks.plans import Breaks
 from loopfold.jitting.breaks.report import report_on
@@ -52,9 +53,9 @@ class Jitted(Kernels, Transparent):
         self._strict, self._warned, self._breaks = strict, False, Breaks(fn, backend)
 
     def _decline(self, refusal: Refusal, call: Arguments, cause: Refused | None = None) -> Any:
-        (args, kwargs), function = call, self.__wrapped__
+        (args, kwargs), function = call, functools.partial(with_copies, self.__wrapped__)
         if stepwise := self._stepwise(refusal):
-            result = stepwise(*args, **kwargs)
+            result = with_copies(stepwise, *args, **kwargs)
             if self._breaks.has_work:
                 return result
         elif isinstance(cause, Untraceable) and cause.raised:

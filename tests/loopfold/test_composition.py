@@ -325,5 +325,9 @@ def test_python_calls_a_program_in_place_on_any_strides():
     assert (a[:, 1] == expected).all()
     with pytest.raises(lf.Refused, match="Y is written, but shares memory with X"):
         axpy(2, a[::-1, 0], a[:, 0])
+    with pytest.raises(lf.Refused, match="Y is written, but the array is read-only"):
+        axpy(2, a[:, 0], np.broadcast_to(np.float32(1), 4))
+    with pytest.raises(lf.Refused, match="Y is written, but its elements may overlap"):
+        axpy(2, a[:, 0], np.lib.stride_tricks.as_strided(numbers(1), (4,), (0,)))
     with pytest.raises(TypeError, match="takes rewrites, not Program"):
         lf.seq(axpy)

@@ -1,12 +1,12 @@
 """The way in from C: check the arguments, run the kernel's task, and say how it went."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
-from itertools import combinations
 
-from loopfold.adt import DType, Expr, OpCall, Param, Program, Var, index
+from loopfold.adt import DType, OpCall, Param, Program
 from loopfold.backends.llvm.accesses import stored_type
 from loopfold.backends.llvm.builder import Function, Module, type_name
+from loopfold.backends.llvm.export.overlap import address, overlap_conditions
 from loopfold.backends.llvm.expressions import Scope
 from loopfold.backends.llvm.generator import ENTRY
 from loopfold.backends.llvm.linear import Linear
@@ -51,10 +51,11 @@ def entry_source(program: Program, faults: Sequence[Fault], target: Target) -> s
         else:
             signature.append(f"ptr {given}")
             pointers.append(signature[-1])
-            numbers[_address(param)] = f.emit(f"ptrtoint ptr {given} to i64")
+            numbers[address(param)] = f.emit(f"ptrtoint ptr {given} to i64")
     scope = Scope(f, {var: Linear({code: 1}) for var, code in numbers.items()}, {})
 
-    checks = {Status.BAD_SIZES: size_conditions(program), Status.OVERLAP: _apart(program.params)}
+    apart = overlap_conditions([param for param in program.params if not is_by_value(param)])
+    checks = {Status.BAD_SIZES: size_conditions(program), Status.OVERLAP: apart}
     for status, conditions in checks.items():
         for condition in conditions:
             with f.when(scope.compute(expand_arithmetic(OpCall("logical_not", (condition,))))):
@@ -75,21 +76,3 @@ def entry_source(program: Program, faults: Sequence[Fault], target: Target) -> s
     f.do(f"ret {result}")
     f.define(C_ENTRY, f"i32 @{C_ENTRY}({', '.join([*signature, *words])})")
     return f.module.text()
-
-
-def _address(param: Param) -> Var:
-    return Var(f"&{param.tensor.name}")
-
-
-def _apart(params: Sequence[Param]) -> Iterator[Expr]:
-    """That no written array meets another. Strided ones may interleave, and are taken on trust."""
-    lengths = {
-        param: index.multiply(index.product(param.tensor.shape), param.tensor.dtype.itemsize)
-        for param in params
-        if not is_by_value(param) and param.tensor.strides is None
-    }
-    for pair in combinations(lengths, 2):
-        if any(param.mode != "in" for param in pair):
-            start = OpCall("maximum", tuple(map(_address, pair)))
-            stop = OpCall("minimum", tuple(_address(param) + lengths[param] for param in pair))
-            yield OpCall("less_equal", (stop, start))

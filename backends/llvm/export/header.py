@@ -25,7 +25,7 @@ _ROLES = {"in": "read", "out": "written", "inout": "read and written"}
 _MEANINGS = {
     Status.OK: "The outputs hold the results.",
     Status.BAD_SIZES: "The sizes break a requirement. Nothing was written.",
-    Status.OVERLAP: "A written array shares memory with another. Nothing was written.",
+    Status.OVERLAP: "A written array may overlap another, or itself. Nothing was written.",
     Status.INDEX_OUT_OF_RANGE: "An index lay outside its array, and was not used.",
     Status.BAD_INTEGER: "A checked integer overflowed, or an exponent was negative.",
     Status.NO_MEMORY: "There was no memory for a temporary.",
@@ -63,7 +63,7 @@ extern "C" {{
  *
  * An array is aligned to its element and row-major, unless it is Strided[type, strides],
  * whose strides count elements. A written array shares no element with another argument,
- * which is checked unless one of the two is Strided. Several threads may call at once.
+ * nor with itself, and that is checked. Several threads may call at once.
  */
 int {function}({parameters});
 

@@ -2,14 +2,17 @@
 
 import ctypes
 import os
+import random
 import runpy
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
 import loopfold as lf
 from loopfold.backends.llvm.targets import host
@@ -138,6 +141,47 @@ def risky(A: i64[N + 1], I: i64[N], C: Out[i64[N]], *, n: int):
     assert risky(a, places + 3, c, 4, 0) == risky(a, -places, c, 4, 0) == INDEX_OUT_OF_RANGE
     assert risky(-a, places, c, 4, 0) == risky(a, places, c, 70, 0) == BAD_INTEGER
     assert risky(a, places, c, 4, 2**30) == NO_MEMORY
+
+
+def test_strided_arrays_that_overlap_are_refused_and_those_that_interleave_are_not(tmp_path):
+    text = """
+def copy(A: Strided[i16[N, M], S, T], B: i64[K], C: Out[Strided[i16[N, M], U, V]]):
+    for i in parallel(N):
+        for j in vector(M):
+            C[i, j] = A[i, j]
+"""
+    exported, memory = from_c(built(text), tmp_path), np.arange(400, dtype=np.int16)
+    matrix, words, draw = memory.reshape(20, 20), memory.view(np.int64), random.Random(0).randint
+
+    def copy(a, c, b=words[:0]):
+        strides = [[stride // 2 for stride in x.strides] for x in (a, c)]
+        return exported(a, b, c, *a.shape, *strides[0], len(b), *strides[1])
+
+    for a, c in [
+        (matrix[:, :10], matrix[::-1, :9:-1]),
+        (matrix[:, ::2], matrix[:, 1::2]),
+        (matrix[::2], matrix[1::2]),
+        (matrix[:1, 1:], matrix[1:, :1].T),
+        (np.broadcast_to(matrix[:1], (19, 20)), matrix[1:]),
+        (matrix[:0], matrix[:0]),
+    ]:
+        assert copy(a, c) == OK and (a == c).all()
+    assert copy(matrix[:, :4], matrix[:, 16:], words[5:9]) == OK
+    assert copy(matrix[:, :4], matrix[:, 16:], words[5:10]) == OVERLAP
+
+    def view(array, start, shape, strides):
+        return as_strided(array[start:], shape, [stride * array.itemsize for stride in strides])
+
+    outcomes = Counter()
+    for _ in range(2000):
+        shape, b = (draw(1, 4), draw(1, 4)), words[(start := draw(40, 60)) : start + draw(0, 2)]
+        layouts = [(draw(180, 220), shape, (draw(-12, 12), draw(-3, 3))) for _ in "ac"]
+        read, written = (view(np.arange(400), *layout).ravel().tolist() for layout in layouts)
+        read += range(4 * start, 4 * (start + len(b)))
+        status = copy(*(view(memory, *layout) for layout in layouts), b)
+        assert status == OVERLAP or len(set(written) - set(read)) == len(written)
+        outcomes[status] += 1
+    assert min(outcomes[OK], outcomes[OVERLAP]) > 500
 
 
 def test_sizes_at_which_unchecked_arithmetic_would_wrap_are_refused(tmp_path):

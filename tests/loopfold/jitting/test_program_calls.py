@@ -1,5 +1,7 @@
 """Jitted functions that call programs and kernels. The oracle has NumPy in the callee's place."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -218,3 +220,37 @@ def test_it_runs_between_breaks_and_under_errstate(capsys):
     with np.errstate(over="raise"):
         assert (function(x) == (abs(x) + 1 + 2 * x) ** 2 + 1).all()
     assert capsys.readouterr().out == "between\n"
+
+
+BY_COLUMNS = parsed("""
+def by_columns(A: Strided[f64[N, M], 1, N], C: InOut[Strided[f64[N, M], S, 1]]):
+    for i in range(N):
+        for j in range(M):
+            C[i, j] += 2.0 * A[i, j]
+""")
+
+
+def compiled(callee, m, divisor):
+    callee(m[:, :2], C=m[::-1, :1:-1])
+    return 1 / float(divisor[0])
+
+
+def in_a_break(callee, m, divisor):
+    print(end="")
+    return compiled(callee, m, divisor)
+
+
+@pytest.mark.parametrize("function", [compiled, in_a_break])
+@pytest.mark.parametrize(
+    "callee", [BY_COLUMNS, lf.build(BY_COLUMNS, "numpy").unwrap()], ids=["program", "kernel"]
+)
+def test_a_call_takes_the_same_arguments_wherever_it_runs(function, callee):
+    jitted, ours, theirs = lf.jit(function), numbers(3, 4), numbers(3, 4)
+    with warnings.catch_warnings(action="ignore", category=lf.FallbackWarning):
+        assert jitted(callee, ours, np.ones(1)) == 1
+        with pytest.raises(ZeroDivisionError):  # Python makes this call again.
+            jitted(callee, ours, np.zeros(1))
+    theirs[::-1, :1:-1] += 4 * theirs[:, :2]
+    assert (ours == theirs).all()
+    with pytest.raises(lf.Refused, match="X is not contiguous"):
+        KERNEL(1, ours[:, 0], np.zeros(3))
