@@ -9,6 +9,7 @@ import loopfold as lf
 from loopfold.adt import Const
 from loopfold.testing import random_program
 from tests.translators.rewrites.checks import nest, rewritten
+from tests.translators.rewrites.placement.test_sliding import BLUR
 from tests.translators.rewrites.sequences import random_step
 from tests.translators.strategies.test_rules import double_by_adding, halve_factor
 
@@ -94,3 +95,16 @@ def test_refuses_by_name(text, cause):
 def test_dump_wants_a_history():
     with pytest.raises(TypeError, match=r"program\.history"):
         lf.dump_schedule(nest("A[0] = 0"))
+
+
+def test_a_stencil_schedule_replays():
+    steps = lf.seq(
+        lf.specialize("M % 4 == 0"),
+        lf.rename("i#0", "row"),
+        lf.slide("T#0", "row"),
+        lf.skew("j#0", "row", 2),
+        lf.shift("i", -1),
+    )
+    blur = lf.parse(BLUR).unwrap()
+    after = steps(blur).unwrap()
+    assert lf.load_schedule(lf.dump_schedule(after.history)).unwrap()(blur).unwrap() == after
