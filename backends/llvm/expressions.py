@@ -7,6 +7,7 @@ from loopfold.adt import Const, Expr, Load, OpCall, Tensor, Var
 from loopfold.backends.llvm import accesses
 from loopfold.backends.llvm.accesses import SCALAR, Buffer, Lanes
 from loopfold.backends.llvm.builder import Function, Value, constant
+from loopfold.backends.llvm.interleaving import load_pairs
 from loopfold.backends.llvm.linear import ZERO, Linear, Operand, apply_linear, as_linear
 from loopfold.backends.llvm.operators import apply
 from loopfold.translators.lowering.lazy_branches import Plan, as_guarded_load, plan_evaluation
@@ -100,11 +101,19 @@ class Scope(NamedTuple):
                 case Var():
                     known[node] = self.variables[node]
                 case Load(tensor, indices):
-                    offset = self.offset(tensor, [known[index] for index in indices])
-                    buffer = self.tensors[tensor].buffer
-                    known[node] = accesses.load(self.f, buffer, offset, self.lanes)
+                    known[node] = self._load(tensor, [known[index] for index in indices])
                 case _:
                     assert_never(node)
+
+    def _load(self, tensor: Tensor, indices: Sequence[Operand]) -> Value:
+        buffer, shape, strides = self.tensors[tensor]
+        has_pairs = shape and (shape[-1].constant, strides[-1].constant) == (2, 1)
+        column = has_pairs and as_linear(indices[-1])
+        if column and column.constant in (0, 1):
+            first = self.offset(tensor, [*indices[:-1], ZERO])
+            if pairs := load_pairs(self.f, buffer, first, self.lanes):
+                return self.f.shuffle(pairs, range(column.offset, pairs.lanes, 2))
+        return accesses.load(self.f, buffer, self.offset(tensor, indices), self.lanes)
 
     def _costly_arms(self, node: OpCall, plan: Plan, known: dict[Expr, Operand]) -> None:
         for position in range(1, len(node.args)):

@@ -10,7 +10,7 @@ from loopfold.backends.llvm.accesses import SCALAR
 from loopfold.backends.llvm.builder import Module, constant
 from loopfold.backends.llvm.expressions import Scope, is_shared_by_lanes
 from loopfold.backends.llvm.interleaving import Interleaver
-from loopfold.backends.llvm.linear import Linear
+from loopfold.backends.llvm.linear import Linear, Operand
 from loopfold.backends.llvm.operators import across_lanes, apply
 from loopfold.backends.llvm.runtime import PYTHON_ERROR
 from loopfold.backends.llvm.runtime.signals import BETWEEN_KERNELS
@@ -79,6 +79,7 @@ class _StatementWriter:
         self._task, self._streams, self._calls = task, streams, calls
         self._long, self._polled = long, polled
         self._f, self._stores = task.f, Interleaver(task.f)
+        self._last_row: tuple[object, list[Operand]] | None = None
 
     def block(self, statements: Iterable[Stmt], scope: Scope) -> Scope:
         """Write some statements, and return the scope at their end."""
@@ -115,7 +116,7 @@ class _StatementWriter:
 
     def _store(self, store: Store, scope: Scope) -> None:
         f, lanes, buffer = self._f, scope.lanes, scope.tensors[store.tensor].buffer
-        offset = scope.offset(store.tensor, scope.evaluate(*store.indices))
+        offset = scope.offset(store.tensor, indices := self._indices(store, scope))
         if lanes.width > 1 and is_shared_by_lanes(offset) and (reduction := as_reduction(store)):
             term = f.spread(scope.compute(reduction.term), lanes.width)
             if lanes.mask:
@@ -125,6 +126,17 @@ class _StatementWriter:
             accesses.store(f, buffer, offset, apply(f, reduction.op, parts), SCALAR)
         else:
             self._stores.store(store.tensor, buffer, offset, scope.compute(store.value), lanes)
+        is_steady = not any(store.tensor in reads(index) for index in store.indices)
+        self._last_row = (self._row_of(store, scope), indices[:-1]) if is_steady else None
+
+    def _row_of(self, store: Store, scope: Scope) -> object:
+        return store.indices[:-1], scope.variables, scope.lanes, self._f.block
+
+    def _indices(self, store: Store, scope: Scope) -> list[Operand]:
+        """A store to the last one's row takes its operands, to be seen as its neighbour."""
+        if self._last_row and self._last_row[0] == self._row_of(store, scope):
+            return [*self._last_row[1], *scope.evaluate(*store.indices[-1:])]
+        return scope.evaluate(*store.indices)
 
     def _branch(self, branch: If, scope: Scope) -> None:
         f, condition = self._f, scope.compute(branch.cond)

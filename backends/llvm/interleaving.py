@@ -15,6 +15,35 @@ from loopfold.backends.llvm.linear import Linear, Operand
 from loopfold.translators.lowering.streams import LONGEST_SHUFFLED_STRIDE
 
 
+def load_pairs(f: Function, buffer: Buffer, first: Operand, lanes: Lanes) -> Value | None:
+    """Each lane's element and the next, side by side, or None where that is no quicker.
+
+    The two columns of a row, such as the parts of a complex number, then share one load.
+    """
+    if isinstance(first, Linear) and first.step == 2:
+        return accesses.load(f, buffer, first._replace(step=1), _twice(f, lanes))
+    if lanes.mask or (first.step == 0 if isinstance(first, Linear) else first.lanes == 1):
+        return None
+
+    def pair(lane: int) -> Value:
+        if isinstance(first, Linear):
+            start = Linear(first.factors, first.offset + lane * first.step, 1)
+        else:
+            start = Linear({f.emit(f"extractelement {first}, i64 {lane}"): 1}, step=1)
+        return accesses.load(f, buffer, start, Lanes(2))
+
+    runs = list(map(pair, range(lanes.width)))
+    while len(runs) > 1:
+        halves = zip(runs[::2], runs[1::2], strict=True)
+        runs = [f.shuffle(low, range(2 * low.lanes), high) for low, high in halves]
+    return runs[0]
+
+
+def _twice(f: Function, lanes: Lanes) -> Lanes:
+    width, mask = lanes
+    return Lanes(2 * width, mask and f.shuffle(mask, [at // 2 for at in range(2 * width)]))
+
+
 class _Rows(NamedTuple):
     buffer: Buffer
     start: Linear
@@ -59,6 +88,13 @@ class Interleaver:
     def _store_rows(self, rows: _Rows) -> None:
         f, (width, mask), length = self._f, rows.lanes, len(rows.columns)
         columns = [f.spread(column, width) for column in rows.columns]
+        if length == 2:  # Processors have instructions for just this shuffle.
+            picks = [row + column * width for row in range(width) for column in (0, 1)]
+            pairs = f.shuffle(columns[0], picks, columns[1])
+            accesses.store(
+                f, rows.buffer, rows.start._replace(step=1), pairs, _twice(f, rows.lanes)
+            )
+            return
         for first in range(0, width * length, width):
             places = [divmod(first + at, length) for at in range(width)]
             run = constant(0, rows.buffer.dtype, width)
