@@ -356,13 +356,12 @@ class _Code:
         """What the kernel gets for a parameter."""
         if self._on_device and isinstance(source, np.ndarray):
             return f"{self.constant(devices.uploader(source))}()"
-        if param.tensor in self._passed:
-            return self._passed[param.tensor]
-        if param.mode != "out" and not param.tensor.shape and is_emulated(param.tensor.dtype):
-            given = self.names[source] if isinstance(source, Reading) else self.constant(source)
-            return given if self._on_device else f"{self.constant(np.asarray)}({given})"
         if param.mode != "out":
-            return self.names[source] if isinstance(source, Reading) else self.constant(source)
+            given = self.names[source] if isinstance(source, Reading) else self.constant(source)
+            given = self._passed.get(param.tensor, given)
+            # Native code takes no complex number or f16 by value.
+            is_boxed = is_emulated(param.tensor.dtype) and not (param.tensor.shape or self._on_device)
+            return f"{self.constant(np.asarray)}({given})" if is_boxed else given
         tensor, dtype = param.tensor, self.constant(param.tensor.dtype.numpy)
         if self._learnt:
             dtype = f"{self._learnt}.get({len(self.outputs)}, {dtype})"

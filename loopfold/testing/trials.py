@@ -87,7 +87,7 @@ def size_constants(program: Program) -> set[int]:
                 if op in ("left_shift", "right_shift") and isinstance(operands[1], Const):
                     met.append(Const(2 ** min(abs(int(operands[1].value)), 62)))
     values = [each.value for each in met if isinstance(each, Const)]
-    return {abs(int(value)) for value in values if np.isfinite(float(value))}
+    return {abs(int(value.real)) for value in values if np.isfinite(float(value.real))}
 
 
 def narrowings(program: Program) -> set[int]:

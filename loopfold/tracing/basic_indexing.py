@@ -138,6 +138,8 @@ def set_view(recording: Recording, view: View, key: Any, value: Any) -> None:
     """`view[key] = value`, for a key with no array in it."""
     target, dtype = sliced(recording, view, key), view.dtype
     value = fitted(recording, value, dtype, target.ndim)
+    if key is ... and isinstance(value, View) and not target.shape and {*value.shape} == {ONE}:
+        value = sliced(recording, value, (0,) * value.ndim)
     is_in_place = isinstance(value, View) and value.same_elements(target)
     if is_in_place and target.writeable and target.buffer.written:
         return  # The second half of `a[key] += b`.

@@ -11,7 +11,7 @@ from loopfold.adt import OPERATORS, DType, OpCall, postorder
 from loopfold.adt.complex_functions import NUMPY_FUSES
 from loopfold.backends.llvm import compile_program
 from loopfold.backends.stored_arrays import as_declared, as_stored
-from loopfold.testing import random_arguments, random_program, run_as_python
+from loopfold.testing import assert_equivalent, random_arguments, random_program, run_as_python
 from loopfold.testing.oracle.vocabulary import fused_multiply
 from loopfold.translators.lowering.machine_types import in_machine_types
 from tests.backends.llvm.harness import RUNNABLE, assert_same
@@ -105,6 +105,7 @@ def test_functions_are_close_and_have_numpys_special_values(dtype):
     assert_functions(on("llvm"), dtype, "vector")
 
 
+@pytest.mark.slow
 @every_complex
 def test_whole_powers_have_numpys_bits(dtype):
     z = np.hstack([hard_numbers(dtype), drawn_numbers(dtype, 50, 1)])
@@ -182,6 +183,35 @@ def test_a_store_reads_all_before_it_writes_a_part():
     assert_same(on("llvm")(program, arguments)["Z"], run_as_python(program, arguments)["Z"])
 
 
+def test_a_row_that_is_read_from_memory_is_read_again_after_a_store():
+    program = lf.parse("""
+        def f(K: InOut[i64[3, 2]], R: InOut[i64], C: InOut[i64[3, 2]]):
+            K[K[0, 0], 0] = 2
+            K[K[0, 0], 1] = 7
+            C[R[()], 0] = 1
+            R[()] = 2
+            C[R[()], 1] = 1
+    """).unwrap()
+    arguments = {"K": np.zeros((3, 2), int), "R": np.array(0), "C": np.zeros((3, 2), int)}
+    np.testing.assert_equal(dict(on("llvm")(program, arguments)), run_as_python(program, arguments))
+
+
+def test_a_complex_sum_may_be_regrouped_and_no_more():
+    text = """
+        def f(Z: c64[N], S: Out[c64], T: Out[f32]):
+            S[()] = 0
+            for i in range(N):
+                S[()] += {}
+            T[()] = abs(S[()] * 3j)
+    """
+    plain, backwards, wrong = (
+        lf.parse(text.format(term)).unwrap() for term in ("Z[i]", "Z[N - 1 - i]", "conjugate(Z[i])")
+    )
+    assert_equivalent(plain, backwards, examples=8)
+    with pytest.raises(AssertionError, match="and is now"):
+        assert_equivalent(plain, wrong, examples=8)
+
+
 def test_the_parts_of_a_store_share_their_work():
     program = elementwise({"exp(exp(a[i]) * b[i])": "c64"}, "c64")
     stores = in_machine_types(program, has_half=True).body[0].body
@@ -189,7 +219,7 @@ def test_the_parts_of_a_store_share_their_work():
     assert [calls.count(name) for name in ("exp", "sin", "cos")] == [2, 2, 2]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 40))])
 def test_random_programs_agree_with_the_oracle(seed):
     program = random_program(random := Random(seed), dtypes=NEW_TYPES)
     assert lf.parse(str(program)).unwrap() == program

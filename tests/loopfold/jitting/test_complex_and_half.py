@@ -14,6 +14,10 @@ from tests.loopfold.jitting.agreement import (
 )
 
 
+def slowly(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def waves(rows=5, dtype="c16", columns=6):
     parts = np.random.default_rng(rows).normal(size=(2, rows, columns))
     return (parts[0] + 1j * parts[1] if np.dtype(dtype).kind == "c" else parts[0]).astype(dtype)
@@ -61,12 +65,12 @@ def reinterpreted(z):
 
 
 @pytest.mark.parametrize("function", [arithmetic, through_parts, indexed, reinterpreted])
-@pytest.mark.parametrize(("dtype", "backend"), [("c8", "llvm"), ("c16", "llvm"), ("c8", "numpy")])
+@pytest.mark.parametrize(("dtype", "backend"), [("c8", "numpy"), slowly("c8", "llvm"), slowly("c16", "llvm")])
 def test_complex_work_has_numpys_bits(function, dtype, backend):
     assert_fuses(function, lambda: (waves(5, dtype),), lambda: (waves(21, dtype),), backend=backend)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("c8", 3e-6), ("c16", 1e-14)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [slowly("c8", 3e-6), ("c16", 1e-14)])
 def test_complex_functions_and_sums(dtype, tolerance):
     def function(z):
         sums = z.sum(), z.sum(0), z.mean(1), z.var(), z.std(0), np.linalg.norm(z), np.nanmean(z)
@@ -128,6 +132,14 @@ def test_a_python_complex_is_a_parameter():
     for c in (1j, 0.3 - 2j, 5 + 0j, np.complex64(2j), np.complex64(1 - 1j)):
         assert_same(jitted(z := waves(5, "c8"), c, 0.3), function(z, c, 0.3), 1e-7)
     assert schedule.count == 2
+
+
+@pytest.mark.parametrize("scale", [2 - 1j, np.complex64(2j), np.float16(3), np.array(1j)])
+def test_a_scalar_beside_an_argument_that_is_written(scale):
+    def function(z, scale):
+        z *= scale
+
+    assert_agrees(function, lambda: (waves(), scale))
 
 
 def escape_times(xs, ys, limit):
@@ -207,11 +219,12 @@ def halves(h):
     return arithmetic, choices, casts, formulas, h.sum(0), h.prod(0), h.prod(1), h.var(0)
 
 
-@pytest.mark.parametrize("backend", ["llvm", "numpy"])
+@pytest.mark.parametrize("backend", [slowly("llvm"), "numpy"])
 def test_float16_is_rounded_after_each_operation(backend):
     assert_fuses(halves, lambda: (waves(37, "f2"),), backend=backend)
 
 
+@pytest.mark.slow
 def test_float16_sums_round_where_numpys_do():
     def function(h):
         return h.sum(), h.sum(0), h.T.copy().sum(1), h.mean(0), np.linalg.norm(h * 0.01), np.exp(h)

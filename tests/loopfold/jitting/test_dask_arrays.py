@@ -46,6 +46,7 @@ def computed(result):
         (lambda x: np.triu(x) * ROWS[:, None] + W.ravel()[3:15], ((20, 0, 3), 4)),
         (lambda x: np.sort(np.maximum(x @ W, 3), axis=1), (5, -1)),
         (diffuse_rows, (5, -1)),
+        (lambda x: ((x + 2j) * (x - 1j)).imag + (x * 1j).real.astype("f2"), (5, 7)),
         (lambda x: np.angle(np.exp(1j * x) * ROWS[:, None] + W[:, 0]), (5, 7)),
         (lambda x: np.gcd((x * 99).astype(int), np.arange(12)), (5, 7)),
         (lambda x: x.sum(), -1),

@@ -7,13 +7,14 @@ from hypothesis import event, given, note, settings
 from hypothesis import strategies as st
 
 import loopfold as lf
+from loopfold.tracing.containers import leaves
 from tests.loopfold.jitting.agreement import assert_same
 
-TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", *["f4", "f8"] * 4, "f2", "c16"]
+TYPES = "? i1 i2 i4 i8 u1 u2 u4 u8".split() + ["f4", "f8"] * 4 + ["f2", "c8", "c16"] * 2  # noqa: SIM905
 SHAPES = [(), (0,), (1,), (4,), (4,), (4, 1), (0, 4), (3, 4), (3, 4), (4, 4), (4, 4), (2, 3, 4)]
 LAYOUTS = ["C", "F", "reversed", "spaced", "read-only"]
 HOLES = {
-    "k": ["0", "1", "2", "-3", "300", "0.5", "-2.0", "True", "np.float32(1.5)", "np.int8(2)"],
+    "k": ["0", "1", "2", "-3", "300", "0.5", "-2.0", "True", "np.float32(1.5)", "np.int8(2)", "2j"],
     "axis": ["0", "-1", "1", "None"],
     "n": ["0", "1", "-1", "2"],
     "key": ["0", "-1", "1:", ":-1", "::-1", "..., 1:3", "..., ::2", "None", "...", "1, ...", "5"],
@@ -43,14 +44,14 @@ EXACT = """
     np.concatenate([{x}, {y}], {axis}); np.stack([{x}, {y}], {n}); np.diff({x}, axis={n})
     np.zeros_like({x}); np.full(4, {k}); np.arange(len({x})); np.take({x}, {y}, {axis}); {x}[{y}]
     {x}.argmax({axis}); np.any({x}, {axis}); np.count_nonzero({x}, {axis}); np.cumsum({x}, {axis})
-    np.repeat({x}, 2, {axis}); {x}.real
+    np.repeat({x}, 2, {axis}); {x}.real; {x}.imag; {x}.conj()
 """
 WRITES = """
     {x} {op}= {y}; {x} {op}= {k}; {x}[{key}] = {y}; {x}[{key}] = {k}; {x}[{key}] += {y}[{key}]
     {x}[1:] = {x}[:-1]; {x}[{y} > 0] = {k}; {x}[{x} < 1] = {x}[{x} < 1] * 2; {x}[{y} > 1] -= {k}
     {x}[{places}] = {y}; {x}[{places}] += {k}; np.add.at({x}, [0, 0, -1], 2)
     np.multiply({x}, {y}, out={x}); np.subtract({y}, {k}, out={x}, where={y} > 0)
-    np.copyto({x}, {y}); np.copyto({x}, {k})
+    np.copyto({x}, {y}); np.copyto({x}, {k}); {x}.real = {y}; {x}.imag[{key}] = {k}
 """
 # These may differ in the last bits or in the sign of a zero, so they come last.
 CLOSE = """
@@ -66,7 +67,7 @@ CLOSE = """
 # What `jit` is documented to leave to NumPy.
 FALLBACKS = (
     *("depends on its value", "depends on NumPy's version", "view that is not traced"),
-    *("of no axes", "imaginary part", "this use of", "empty", "holds itself", "by one mask"),
+    *("imaginary part", "of clip is not traced", "values of where", "empty", "holds itself", "by one mask"),
     *("an index is traced only", "returns a ndarray", "boolean index did not match", "read-only"),
 )
 
@@ -79,6 +80,7 @@ def draw_argument(random):
     """A function that makes the same argument afresh."""
     if random.random() < 0.1:
         number = random.choice([2, 0.5, -1.5, True, np.float32(2), np.float64("inf"), np.uint8(3)])
+        number = random.choice([number, number, 1 - 2j, np.complex64(1j), np.float16(0.5)])
         return lambda: number
     dtype, shape = np.dtype(random.choice(TYPES)), random.choice(SHAPES)
     values = [0, 1, 2, 3, *([] if dtype.kind in "bu" else [-1, -2])] * 3
@@ -86,6 +88,8 @@ def draw_argument(random):
         values += [np.iinfo(dtype).min, np.iinfo(dtype).max]
     elif random.random() < 0.5 and dtype.kind == "f":
         values += [np.nan, np.inf, -np.inf, -0.0, 0.5, -2.5]
+    elif dtype.kind == "c":
+        values += [1j, 2 - 1j, -0.5 + 3j, 1 + 1j] * 4
     count, layout = int(np.prod(shape)), random.choice(LAYOUTS if shape else "C")
     model = np.array([random.choice(values) for _ in range(count)], dtype).reshape(shape)
 
@@ -124,7 +128,7 @@ def draw_function(random, makers):
         line = random.choice(templates(group)).format(x=x, y=y, **holes)
         if group is WRITES:
             target, source = outcome(compiled(lines, [x, y])[1], makers)[0]
-            if np.asarray(source).dtype.kind == "f" and np.asarray(target).dtype.kind in "iu":
+            if np.asarray(source).dtype.kind in "fc" and np.asarray(target).dtype.kind in "iu":
                 continue  # A float that an integer cannot hold has no specified value.
         made = [] if group is WRITES else [f"v{len(lines)}"]
         line = " = ".join([*made, line])
@@ -149,7 +153,8 @@ def check(random, backend):
         event("raises")
         return
     assert error is None
-    assert_same(actual, expected, tolerance=1e-5)
+    has_half = any(getattr(x, "dtype", None) == "f2" for x in (*theirs, *leaves(expected)))
+    assert_same(actual, expected, tolerance=2e-3 if has_half else 1e-5)
     assert_same(ours, theirs)
     for warning in caught:
         if warning.category is lf.FallbackWarning:

@@ -74,6 +74,10 @@ def is_refused(body):
         "sqrt(K[i])", "where(K[i], A[i], 0.1)", "where(B[i], 1, 2) * A[i]", "maximum(i, 2) * A[i]",
         "+A[i]", "f32(0.1) * 3", "u8(i - 3)", "i32(2.7)", "fma(A[i], 0.1, x)", "erf(0.5)",
         "A[N - 1 - i]", "i64(i) * 6364136223846793005 // 8", "i * 2654435761 % 1024",
+        "exp(S[i])", "f16(A[i]) * 0.1 + S[i]", "real(A[i] * (2 - 0.3j))", "(c64(x, A[i]) / 3j).imag",
+        "imag(exp(-2j * i / N))", "((i + 0.1j) / (3 - 7j * i)).real * x", "abs(complex(i, 2) ** 3)",
+        "conjugate(D[i] + 1j).imag", "bool(c128(A[i]))", "i * 1j == 2j", "A[i].real + x.imag",
+        "(A[i] * 1j if B[i] else 0.5).imag", "imag(from_parts(A[i], 0.1))", "(-1j).real",
     ],
 )  # fmt: skip
 def test_expression(expression):
@@ -96,6 +100,8 @@ def test_expression(expression):
         "h = 1.0\nfor i in range(N):\n    h = h / 3\n    C[i] = h * A[i]",
         "s = 0.0\nfor i in range(N):\n  if B[i]:\n    s += A[i]\n  m = s / N\n  C[i] = A[i] - m",
         "for i in range(N):\n  s = 0.0\n  for j in range(i):\n    s += A[j]\n  E[i] = s / (i + 1)",
+        "s = 0\nfor i in range(N):\n    s += A[i] * 0.3j + x\n    C[i] = s.imag",
+        "z = 1j\nfor i in range(N):\n    z = z * z + 0.3\n    C[i] = z.real * A[i]",
         "eps = 1e-5\nfor i in range(N):\n    C[i] = A[i] + eps",
         "seen = False\nfor i in range(N):\n    seen = seen or A[i] < 0\n    C[i] = seen",
         "best = 0\nfor i in range(N):\n    if A[i] > A[best]:\n        best = i\n    C[i] = best",
