@@ -360,7 +360,9 @@ class _Code:
             given = self.names[source] if isinstance(source, Reading) else self.constant(source)
             given = self._passed.get(param.tensor, given)
             # Native code takes no complex number or f16 by value.
-            is_boxed = is_emulated(param.tensor.dtype) and not (param.tensor.shape or self._on_device)
+            is_boxed = is_emulated(param.tensor.dtype) and not (
+                param.tensor.shape or self._on_device
+            )
             return f"{self.constant(np.asarray)}({given})" if is_boxed else given
         tensor, dtype = param.tensor, self.constant(param.tensor.dtype.numpy)
         if self._learnt:

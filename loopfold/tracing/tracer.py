@@ -27,7 +27,7 @@ from loopfold.tracing.error_state import report_overflowing_literals
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import Rule
 from loopfold.tracing.sizes import ONE
-from loopfold.tracing.symbolic_numbers import number
+from loopfold.tracing.symbolic_numbers import is_python_number, number
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 
 METHODS = """sum prod mean var std max min any all argmax argmin round squeeze swapaxes ravel dot
@@ -325,12 +325,20 @@ def _is_sequence(value: Any) -> bool:
     return type(value) is tuple or hasattr(type(value), "append")
 
 
+def _is_taken_as_a_float(right: Tracer, left: Any) -> bool:
+    """A `numpy.float64` is a float, so a Python complex on its left never asks NumPy."""
+    is_complex = is_python_number(left) and isinstance(left, complex)
+    return is_complex and isinstance(right, float) and not right._recording.is_lazy
+
+
 def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
     def method(self: Tracer, *others: Any) -> Any:
         operands = (*others, self) if form == "r" else (self, *others)
         scalar = type(self) is Tracer and self._view.scalar
         if scalar and ufunc is np.multiply and _is_sequence(*others):
             refuse(self._recording, "a NumPy scalar meets a list")  # `*` may repeat the list.
+        if form == "r" and _is_taken_as_a_float(self, *others) and ufunc in _OF_PYTHON_COMPLEX:
+            return _OF_PYTHON_COMPLEX[ufunc](*others, self.item())
         options = {"out": self} if form == "i" and not scalar else {}
         if ufunc is np.power:
             return apply(self._recording, dispatch.power_operator, *operands, **options)
@@ -357,6 +365,9 @@ _ARITHMETIC = {
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
     "lshift": np.left_shift, "rshift": np.right_shift, "divmod": np.divmod,
 }  # fmt: skip
+_OF_PYTHON_COMPLEX: dict[np.ufunc, Any] = {
+    _ARITHMETIC[name]: getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "pow")
+}
 _ONE_FORM = {
     "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
     "eq": np.equal, "ne": np.not_equal,

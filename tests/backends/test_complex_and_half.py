@@ -219,7 +219,9 @@ def test_the_parts_of_a_store_share_their_work():
     assert [calls.count(name) for name in ("exp", "sin", "cos")] == [2, 2, 2]
 
 
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 40))])
+@pytest.mark.parametrize(
+    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 40))]
+)
 def test_random_programs_agree_with_the_oracle(seed):
     program = random_program(random := Random(seed), dtypes=NEW_TYPES)
     assert lf.parse(str(program)).unwrap() == program

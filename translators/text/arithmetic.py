@@ -145,6 +145,10 @@ def _as_numpy_does(name: str, values: Sequence[Plain]) -> Expr:
 
 
 def _as_python_does(ufunc: np.ufunc, exact: Callable[..., Any], values: Sequence[Plain]) -> Plain:
+    left, right = values[0], values[-1]
+    if is_python(left) and dtype_of(left).kind == "c" and isinstance(right, Expr):
+        # NumPy's f64 is a float, so a Python complex on its left never asks NumPy.
+        values = [left, Weak(right) if right.dtype is DType.F64 else right]
     if any(isinstance(value, Expr) for value in values):
         return apply_ufunc(ufunc, [operand(value) for value in values])
     if all(isinstance(value, Number) for value in values):

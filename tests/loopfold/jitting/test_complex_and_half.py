@@ -65,7 +65,9 @@ def reinterpreted(z):
 
 
 @pytest.mark.parametrize("function", [arithmetic, through_parts, indexed, reinterpreted])
-@pytest.mark.parametrize(("dtype", "backend"), [("c8", "numpy"), slowly("c8", "llvm"), slowly("c16", "llvm")])
+@pytest.mark.parametrize(
+    ("dtype", "backend"), [("c8", "numpy"), slowly("c8", "llvm"), slowly("c16", "llvm")]
+)
 def test_complex_work_has_numpys_bits(function, dtype, backend):
     assert_fuses(function, lambda: (waves(5, dtype),), lambda: (waves(21, dtype),), backend=backend)
 
@@ -140,6 +142,14 @@ def test_a_scalar_beside_an_argument_that_is_written(scale):
         z *= scale
 
     assert_agrees(function, lambda: (waves(), scale))
+
+
+def test_a_python_complex_takes_a_float64_scalar_for_a_float():
+    def function(x, z):
+        turn = 1j * x[0]
+        return turn, turn * z, x[0] * 1j * z, (3 + 7j) / x[1], np.exp(0j * x.sum())
+
+    assert_fuses(function, lambda: (waves(5, "f8")[0], waves(5, "c8")))
 
 
 def escape_times(xs, ys, limit):

@@ -67,7 +67,14 @@ CLOSE = """
 # What `jit` is documented to leave to NumPy.
 FALLBACKS = (
     *("depends on its value", "depends on NumPy's version", "view that is not traced"),
-    *("imaginary part", "of clip is not traced", "values of where", "empty", "holds itself", "by one mask"),
+    *(
+        "imaginary part",
+        "of clip is not traced",
+        "values of where",
+        "empty",
+        "holds itself",
+        "by one mask",
+    ),
     *("an index is traced only", "returns a ndarray", "boolean index did not match", "read-only"),
 )
 

@@ -44,6 +44,7 @@ SCANS = [
     (falls, sample((18, 40), "f8")),
     (falls, sample(20_000)),
     (in_place, sample((5, 6), "i8")),
+    (lambda x: x.cumsum(1) * 2, sample((5, 60), "f2")),
     (lambda x: (x.cumsum(1), np.multiply.accumulate(x, dtype="i1")), sample((9, 5), "i1")),
     (lambda x: (np.cumsum(x > 0), np.add.accumulate(x > 0, dtype=bool)), sample(9)),
     (lambda x: (np.logical_and.accumulate(x), np.bitwise_xor.accumulate(x)), sample(99, "u1")),
