@@ -17,7 +17,7 @@ from loopfold.translators.lowering.vectors import Registers
 from tests.backends.llvm.harness import parsed, with_random_kinds
 from tests.backends.llvm.nests import NESTS, arguments_of_size
 
-MACHINE = Machine(Registers(16, 32), has_fma=True, chunks=3)
+MACHINE = Machine(Registers(16, 32), has_fma=True, has_half=True, chunks=3)
 
 
 def assert_lowering_keeps_meaning(program, *argument_sets):

@@ -4,7 +4,7 @@ from loopfold.translators.lowering.vectors import Registers
 from tests.backends.llvm.harness import parsed
 from tests.backends.llvm.nests import SOFTMAX
 
-MACHINE = Machine(Registers(64, 32), has_fma=True, chunks=8)
+MACHINE = Machine(Registers(64, 32), has_fma=True, has_half=True, chunks=8)
 
 
 def streams_of(text):
