@@ -13,7 +13,7 @@ import pytest
 import loopfold as lf
 from loopfold.adt import Alloc, Map, postorder
 from loopfold.testing import run_as_python
-from loopfold.text import InOut, Out, call, empty, f32, f64, i64, parallel, symbols
+from loopfold.text import InOut, Out, Strided, call, empty, f32, f64, i64, parallel, symbols
 
 N, M, K = symbols("N M K")
 
@@ -156,7 +156,7 @@ def test_sizes_are_solved_for_and_callers_nest():
 def test_a_slice_means_what_it_does_in_numpy(seed):
     draw = random.Random(seed).choice
     for _ in range(12):
-        ends = ["", "", "0", "1", "3", "-1", "-4", "N", "N // 2", "N + 2", "k"]
+        ends = ["", "", "0", "1", "3", "-1", "-4", "N", "N // 2", "N + 2", "k", "-k", "k * N"]
         cuts = [f"[{draw(ends)}:{draw(ends)}:{draw([1, 1, 2, 3, -1, -2])}]" for _ in "12"]
         cut = "".join(cuts[: draw([1, 1, 2])])
         caller = program("C: InOut[f32[N]], *, k: int", "assert k >= 0", f"number(C{cut})")
@@ -190,6 +190,79 @@ def test_the_last_tile_is_cut_short():
     )
     x = numbers(10)
     assert (x + np.arange(10) // 4 * x == outputs(caller, X=x, Y=x).Y).all()
+
+
+def test_tiles_may_have_a_symbolic_size():
+    caller = program(
+        "X: f32[N * K], Y: InOut[f32[N, K]]",
+        "for t in range(N):",
+        "    by_fours(X[t * K : (t + 1) * K], Y[t])",
+        "    fast_axpy(3, X[K * (N - 1 - t) :][:K], Y[t])",
+    )
+    x = numbers(3, 4)
+    assert (3 * x[::-1] - x == outputs(caller, X=x.ravel(), Y=x).Y).all()
+    assert list(map(str, caller.assumes)) == ["K % 4 == 0"]
+
+
+def test_a_local_is_known_by_its_formula_until_that_may_have_changed():
+    caller = program(
+        "X: f32[N], Y: InOut[f32[N]], Z: InOut[f32[N]]",
+        "assert N >= 1",
+        "half = N // 2",
+        "axpy(1, Z[:half], Z[half : 2 * half])",
+        "for t in range(N):",
+        "    low = 4 * t",
+        "    high = low + 4",
+        "    if high <= N: by_fours(X[low:high], Y[low:high])",
+        "    number(Z[half - 1 : half])",
+        "    half += 1",
+        "if X[0] < 99: low = 2",
+        "number(Y[low - 1 : low])",
+    )
+    x, y, z = numbers(3, 10)
+    found = outputs(caller, X=x, Y=y, Z=z)
+    y[:8], y[1], z[4:] = -x[:8], 100, 100
+    assert (y == found.Y).all() and (z == found.Z).all() and len(caller.assumes) == 1
+
+
+def test_an_end_of_either_sign_is_tested_when_it_runs():
+    caller = program(
+        "C: InOut[f32[N]], D: InOut[f32[N]], P: u64[1]",
+        "for i in range(N): number(C[i - 2 : 9])",
+        "number(D[1 : P[0]])",
+    )
+    c, ends = np.zeros(4, np.float32), np.uint64([2**63 + 1])
+    found = lf.run(caller, {"C": c, "D": c, "P": ends}, "llvm").unwrap()
+    assert found["C"].tolist() == [400, 300, 301, 302] and found["D"].tolist() == [0, 300, 301, 302]
+
+
+def test_of_assumptions_on_strides_only_what_they_imply_is_kept():
+    padded = lf.parse("""
+def padded(C: InOut[Strided[f32[N, M], S, 1]]):
+    assert S >= M
+    assert S <= 8
+    C[0, 0] = 1.0
+""").unwrap()
+
+    @lf.program
+    def caller(A: InOut[f32[N, K]]):
+        padded(A.T)
+
+    assert list(map(str, caller.assumes)) == ["N < 9"]
+
+
+def test_a_size_too_large_for_the_callee_does_not_wrap():
+    square = lf.parse("def square(A: f32[N], C: Out[i64]): C[()] = N * N").unwrap()
+
+    @lf.program
+    def caller(A: Strided[f32[N * M], 0], C: Out[i64]):
+        square(A, C)
+
+    def run(size):
+        zeros = np.broadcast_to(np.float32(0), size * size)
+        return lf.run(caller, {"A": zeros, "N": size}, "llvm")
+
+    assert run(3).unwrap()["C"] == 81 and "outgrows" in str(run(2**16).failure())
 
 
 def test_slices_may_have_ends_from_memory():
@@ -293,7 +366,12 @@ def test_parts_of_one_tensor_that_do_not_meet_are_accepted():
         ("fill(P, k=0.5)", "k of fill must be an integer"),
         ("by_fours(S[:6], S[6:12])", "by_fours assumes N % 4 == 0, where its N is 6"),
         ("by_fours(X[: P[0]], Y[: P[0]])", "cannot be proved of data"),
-        ("number(Y[-M:])", "may or may not be negative"),
+        ("for i in range(M): dot(X, X, Y[i - 1])", "i - 1 may or may not be negative, and no"),
+        ("dot(X, X, Y[-M])", "may or may not be negative: count back"),
+        (
+            "axpy(1, X[P[0] : 2 * P[0]], Y)",
+            r"where its N is computed from P, but gets the shape \[N\]",
+        ),
         ("number(Y[0, 0])", "more indices"),
         ("dot(X, X, S[2:4][2])", "2 may lie outside its slice"),
         ("Y[0] = dot(X, X)", "dot returns nothing"),

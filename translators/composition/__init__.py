@@ -10,9 +10,11 @@ from loopfold.translators.composition.binding import (
     Requirement,
     bind,
     in_order,
+    in_words,
     takes_weakly,
 )
 from loopfold.translators.composition.inlining import has_loop_kinds, inlined
+from loopfold.translators.composition.polynomials import is_never_negative, multiplied_out
 from loopfold.translators.composition.windows import Window, axes
 
 __all__ = [
@@ -24,6 +26,9 @@ __all__ = [
     "bind",
     "has_loop_kinds",
     "in_order",
+    "in_words",
     "inlined",
+    "is_never_negative",
+    "multiplied_out",
     "takes_weakly",
 ]

@@ -1,17 +1,23 @@
 """Matching a call's arguments to a program's signature, before their values are known."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations, product
+from itertools import combinations
 from typing import NamedTuple, TypeVar
 
 from loopfold.adt import Body, DType, Expr, OpCall, Param, Program, Refused, Var, index
+from loopfold.adt.expression_printer import ExpressionPrinter
 from loopfold.adt.printer import tensor_type
 from loopfold.adt.refusal import accepted
 from loopfold.translators.analyses.regions import where
 from loopfold.translators.analyses.sites import negation
-from loopfold.translators.analyses.variables import free_variables, replaced_and_tidied, sizes_of
+from loopfold.translators.analyses.variables import (
+    free_variables,
+    loads_in,
+    replaced_and_tidied,
+    sizes_of,
+)
 from loopfold.translators.analyses.verify import verify
+from loopfold.translators.composition.polynomials import multiplied_out
 from loopfold.translators.composition.windows import Window
 
 T = TypeVar("T")
@@ -67,43 +73,47 @@ def bind(callee: Program, operands: Sequence[Operand], given: Mapping[str, Expr]
     windows = [(param, operand) for param, operand in pairs if isinstance(operand, Window)]
     extents = [pair for p, w in windows for pair in zip(p.tensor.shape, w.shape, strict=True)]
     sizes = _solved(extents, {Var(name): value for name, value in given.items()})
-    used = map(free_variables, [Body(callee.body), *callee.assumes, *(e for e, _ in extents)])
+    facts = _without_strides(callee)
+    used = map(free_variables, [Body(callee.body), *facts, *(e for e, _ in extents)])
     for size in sorted(set(callee.integers).union(*used) - sizes.keys(), key=str):
         raise Refused(f"{callee.name} needs {size}, which no shape gives: pass it as {size}=...")
 
     def where_(*expressions: Expr) -> str:
         symbols = sorted(set[Var]().union(*map(free_variables, expressions)), key=str)
-        values = ", ".join(f"its {size} is {sizes[size]}" for size in symbols)
+        values = ", ".join(f"its {size} is {in_words(sizes[size])}" for size in symbols)
         return f", where {values}" if values else ""
 
     fits = [
         Requirement(
             OpCall("equal", (found, wanted)),
             f"{_declared(callee, param)}{where_(*param.tensor.shape)}, "
-            f"but gets the shape [{', '.join(map(str, window.shape))}]",
+            f"but gets the shape [{', '.join(map(in_words, window.shape))}]",
         )
         for param, window in windows
         for declared, found in zip(param.tensor.shape, window.shape, strict=True)
-        if _multiplied_out(wanted := replaced_and_tidied(declared, sizes)) != _multiplied_out(found)
+        if multiplied_out(wanted := replaced_and_tidied(declared, sizes)) != multiplied_out(found)
     ]
     assumes = [
         Requirement(replaced_and_tidied(fact, sizes), f"{callee.name} assumes {fact}{where_(fact)}")
-        for fact in callee.assumes
+        for fact in facts
     ]
     return Binding(sizes, [*fits, *_apart(callee, windows)], assumes)
 
 
-def _multiplied_out(size: Expr) -> Mapping[tuple[Expr, ...], int]:
-    """A polynomial in a form that shows `N * M` and `M * N` to be equal, which isl cannot."""
-    total = Counter[tuple[Expr, ...]]()
-    for part, factor in index.terms(size).items():
-        match part:
-            case OpCall("multiply", operands):
-                for (a, x), (b, y) in product(*(_multiplied_out(n).items() for n in operands)):
-                    total[tuple(sorted((*a, *b), key=str))] += factor * x * y
-            case _:
-                total[() if part is index.ONE else (part,)] += factor
-    return total
+def in_words(size: Expr) -> str:
+    """A size for a message: on one line, and without the clamps around what a slice loads."""
+    if loads := loads_in(size):
+        return f"computed from {' and '.join(sorted({load.tensor.name for load in loads}))}"
+    return ExpressionPrinter([size]).position(size)
+
+
+def _without_strides(callee: Program) -> Sequence[Expr]:
+    """The assumptions, less what they say of the strides, which inlining does away with."""
+    shapes = (size for param in callee.params for size in param.tensor.shape)
+    kept = set(callee.integers).union(*map(free_variables, [Body(callee.body), *shapes]))
+    of_strides = [fact for fact in callee.assumes if not free_variables(fact) <= kept]
+    implied = where(*of_strides).without(set(sizes_of(callee)) - kept).conditions()
+    return [*(fact for fact in callee.assumes if fact not in of_strides), *implied]
 
 
 def _declared(callee: Program, param: Param) -> str:

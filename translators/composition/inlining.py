@@ -52,7 +52,7 @@ def inlined(
     As in Python, each argument is evaluated once, before anything is written.
     """
     rename, pairs = cache(fresh), list(zip(callee.params, operands, strict=True))
-    sizes = {**sizes, **_checked_integers(callee, sizes)}
+    sizes = {**sizes, **_checked_sizes(callee, sizes)}
     hints = {part: "start" for x in operands if isinstance(x, Window) for part in _offsets(x)}
     hints |= {value: size.name for size, value in sizes.items()}
     counted = {part: Var(fresh(hint)) for part, hint in hints.items() if _is_computed(part)}
@@ -92,10 +92,10 @@ def inlined(
     return statements
 
 
-def _checked_integers(callee: Program, sizes: Mapping[Var, Expr]) -> dict[Var, Expr]:
-    """Checks on the integers that may be larger than the callee's arithmetic allows for."""
-    ranges: Known = {var: interval_of(sizes[var], {}) for var in callee.integers}
-    large = [var for var in callee.integers if ranges[var].magnitude > USUAL_SIZE.high]
+def _checked_sizes(callee: Program, sizes: Mapping[Var, Expr]) -> dict[Var, Expr]:
+    """Checks on the symbols that may be larger than the callee's arithmetic allows for."""
+    ranges: Known = {var: interval_of(value, {}) for var, value in sizes.items()}
+    large = [var for var in sizes if ranges[var].magnitude > USUAL_SIZE.high]
     if not large or outgrown_within(callee, ranges) is None:
         return {}
     return {var: OpCall("checked_range", (sizes[var], *map(Const, USUAL_SIZE))) for var in large}

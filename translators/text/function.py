@@ -63,7 +63,7 @@ def read_function(
     local_names = frozenset(filter(None, map(_local_assigned_by, nodes)))
     findings = Findings()
     for _ in range(_MOST_READINGS):
-        local_variables = Locals(local_names, findings)
+        local_variables = Locals(local_names, findings, reads_formulas=bool(programs))
         program = _read_once(function, Scope(own_names, constants, programs), local_variables)
         if not local_names or local_variables.found == findings:
             if local_variables.doubts:

@@ -24,6 +24,7 @@ from loopfold.adt import (
 from loopfold.adt.index import terms
 from loopfold.adt.intervals import LARGEST_SIZE, Interval
 from loopfold.adt.operators import Number
+from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.promotion import Weak
 from loopfold.translators.text.python_integers import WeakInt
 from loopfold.translators.text.scope import expressions_in
@@ -54,6 +55,8 @@ class Held:
 
     value: Value
     home: Block
+    formula: WeakInt | None = field(default=None, compare=False)
+    """The same in terms of sizes and loop variables, which holds until `home` ends."""
 
 
 State = dict[str, Held]
@@ -81,8 +84,10 @@ class Findings:
 class Locals:
     """The locals of one reading."""
 
-    def __init__(self, names: frozenset[str], earlier: Findings) -> None:
+    def __init__(self, names: frozenset[str], earlier: Findings, reads_formulas: bool) -> None:
         self.names, self.earlier, self.found = names, earlier, Findings(large=set(earlier.large))
+        self._reads_formulas = reads_formulas
+        """Whether `lo` is read as `4 * t`, so that the shape of a slice from `lo` can be proved."""
         self.state: State = {}
         self.block: Block = ()
         self.loops: list[Var] = []
@@ -100,6 +105,8 @@ class Locals:
             raise Refused(f"{name} may not have a value yet: assign it on every path to this line")
         held = self.state[name]
         self.found.homes.setdefault(name, set()).add(_around(held.home, self.block))
+        if held.formula and _around(held.home, self.block) == held.home:
+            return held.formula
         value = held.value
         for fact in self.facts:
             value = given(value, fact)
@@ -116,7 +123,9 @@ class Locals:
             if dtype_of(case) == DType.I64 and not _is_modest(case, name, bool(self.whiles)):
                 self.found.large.add(name)
         tensor = self.tensor(name)
-        self.state[name] = Held(self._kept(target, value), self.block)
+        formula = value if self._reads_formulas and isinstance(value, WeakInt) else None
+        formula = None if formula is None or loads_in(formula.value) else formula
+        self.state[name] = Held(self._kept(target, value), self.block, formula)
         self.found.homes.setdefault(name, set()).add(self.block)
         try:
             return Store(tensor, (), as_type(value, tensor.dtype))

@@ -130,7 +130,7 @@ class ProgramCalls:
         if not around and len(str(claim)) <= len(str(index.all_of(needed))):
             needed = (claim,)
         if not is_possible((*conditions_of(frames), *needed)):
-            raise Refused(f"{need.complaint}, which can never be")
+            raise Refused(f"{need.complaint}, and no assumption about the sizes would help")
         assumes = dict.fromkeys([*self.signature.assumes, *map(unchecked, needed)])
         self.signature = replace(self.signature, assumes=tuple(assumes))
 

@@ -2,12 +2,20 @@
 
 import ast
 from collections.abc import Callable
+from contextlib import suppress
 
-from loopfold.adt import Const, Expr, OpCall, Var, index
+from loopfold.adt import Const, DType, Expr, OpCall, Refused, Var, index
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.analyses.variables import loads_in
-from loopfold.translators.composition import Requirement, Window, axes
+from loopfold.translators.composition import (
+    Requirement,
+    Window,
+    axes,
+    in_words,
+    is_never_negative,
+    multiplied_out,
+)
 from loopfold.translators.rewrites.editing.loop_bounds import largest, smallest
 from loopfold.translators.text.expressions import ExpressionReader, listed
 from loopfold.translators.text.source import Mistake
@@ -51,7 +59,8 @@ class SliceReader:
                 position, _ = self._position(key, size)
                 if not window.spans(axis):  # Nothing would check it when the program runs.
                     inside = index.all_of(index.in_range(position, 0, size))
-                    self._require(Requirement(inside, f"{position} may lie outside its slice"))
+                    complaint = f"the index {in_words(position)} may lie outside its slice"
+                    self._require(Requirement(inside, complaint))
             indices.append(position)
         return window.through(indices, shape)
 
@@ -61,40 +70,55 @@ class SliceReader:
         if not step:
             raise Mistake(key, "a step is a constant other than 0")
         ends = (key.lower, key.upper) if step > 0 else (key.upper, key.lower)
-        low: Expr = Const(0 if step > 0 else -1)
-        floor, high = low, index.add(size, low)
-
-        def end(node: ast.expr) -> Expr:
-            position, is_from_the_end = self._position(node, size)
-            if loads_in(position):
-                is_negative, is_from_the_end = OpCall("less", (position, Const(0))), True
-                position = OpCall("where", (is_negative, position + size, position))
-            return self._cut(largest, position, floor) if is_from_the_end else position
-
-        low = end(ends[0]) if ends[0] else low
-        high = self._cut(smallest, end(ends[1]), high) if ends[1] else high
-        length = index.ceil_divide(index.subtract(high, low), abs(step))
+        floor = Const(0 if step > 0 else -1)
+        ceiling = index.add(size, floor)
+        low = self._end(ends[0], size, floor) if ends[0] else floor
+        high = self._at_most(self._end(ends[1], size, floor), ceiling) if ends[1] else ceiling
+        distance = index.subtract(high, low)
+        distance = min(distance, multiplied_out(distance), key=lambda each: len(str(each)))
         position = index.add(low if step > 0 else high, index.multiply(step, axis))
-        return position, self._cut(largest, length, Const(0))
+        return position, self._at_least(index.ceil_divide(distance, abs(step)), Const(0))
 
-    def _cut(self, extreme: Callable[[list[Expr], Frames], Expr], value: Expr, limit: Expr) -> Expr:
-        cut = extreme([value, limit], self._frames)
-        if cut is not value and not loads_in(value):
-            self.uncut.append(OpCall("equal", (cut, value)))
+    def _end(self, node: ast.expr, size: Expr, floor: Expr) -> Expr:
+        """A slice's end, counted from the start. It may lie past the size."""
+        number = self._reader.integer(node, "an index", position=True)
+        if not loads_in(number):
+            with suppress(Refused):  # Then its sign is tested when the program runs.
+                position, is_from_the_end = self._position(node, size)
+                return self._at_least(position, floor) if is_from_the_end else position
+        match number:
+            case OpCall("i64", (wide,)) if wide.dtype is DType.U64:  # It is negative by wrapping.
+                if_negative = size
+            case _:
+                if_negative = number + size
+        is_negative = OpCall("less", (number, Const(0)))
+        return largest([OpCall("where", (is_negative, if_negative, number)), floor], self._frames)
+
+    def _at_least(self, value: Expr, limit: Expr) -> Expr:
+        return self._cut(largest, value, limit, index.subtract(value, limit))
+
+    def _at_most(self, value: Expr, limit: Expr) -> Expr:
+        return self._cut(smallest, value, limit, index.subtract(limit, value))
+
+    def _cut(
+        self, extreme: Callable[[list[Expr], Frames], Expr], value: Expr, limit: Expr, room: Expr
+    ) -> Expr:
+        if loads_in(value):
+            return extreme([value, limit], self._frames)
+        if is_never_negative(room, self._frames):
+            return value
+        self.uncut.append(OpCall("equal", (cut := extreme([value, limit], self._frames), value)))
         return cut
 
     def _position(self, node: ast.expr, size: Expr) -> tuple[Expr, bool]:
         """An index or a slice's end, and whether it was counted back from the size."""
         number = self._reader.integer(node, "an index", position=True)
-        below, at_most, at_least = (
-            OpCall(op, (number, Const(0))) for op in ("less", "less_equal", "greater_equal")
-        )
-        if loads_in(number) or proves(self._frames, at_least):
+        if loads_in(number) or is_never_negative(number, self._frames):
             return number, False
-        if proves(self._frames, below):
+        if proves(self._frames, OpCall("less", (number, Const(0)))):
             return index.add(size, number), True
-        complaint = f"{number} may or may not be negative: count back from the size, as in N - K"
-        if proves(self._frames, at_most):
-            raise Mistake(node, complaint)
-        self._require(Requirement(at_least, complaint))
+        complaint = f"the index {in_words(number)} may or may not be negative"
+        if proves(self._frames, OpCall("less_equal", (number, Const(0)))):
+            raise Refused(f"{complaint}: count back from the size, as in N - K")
+        self._require(Requirement(OpCall("greater_equal", (number, Const(0))), complaint))
         return number, False
