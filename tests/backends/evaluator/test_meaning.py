@@ -160,6 +160,8 @@ def test_each_operator_on_each_type_in_many_lanes_and_in_one(op):
         arrays = list(random_arguments(lanes, Random(0), values=values).values())
         with np.errstate(all="ignore"):
             expected = OPERATORS[op].function(*arrays)
+            if op == "multiply":  # For complex numbers, the scalars' product is not the arrays'.
+                expected = np.array([a * b for a, b in zip(*arrays, strict=True)])
         for program in (lanes, singly):
             compile_program(program)(*arrays, found := np.empty(12, result.numpy))
             np.testing.assert_array_equal(found, expected, strict=True)

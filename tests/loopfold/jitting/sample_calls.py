@@ -77,6 +77,7 @@ sample(
 )
 sample("ravel .ravel .flatten", lambda f, x, y: f((x + 1)[::-1, :, ::2], order="K"))
 sample("array asarray", lambda f, x, y: (f([x, y]), f([x[0], y[0]], order="F"), f(x, "f4")))
+sample(".view", lambda f, x, y: (f(x), f((x * 1j).copy(), (x * 1.0).dtype) + 1))
 sample("astype .astype", lambda f, x, y: (f(x, "f4"), f(x, "f8", copy=False), f(x, complex)))
 sample(".astype", lambda f, x, y: [f(x, "f8", order, copy=False) for order in "CFA"])
 sample("reshape .reshape", lambda f, x, y: (f(x, -1), f(x, (-1, 4)), f(x, (-1, 3, 2, 2))))

@@ -75,7 +75,7 @@ def test_while_llvm_holds_a_module(errors):
 @pytest.mark.parametrize("place", ["broadcast_shapes", "named_function"])
 @pytest.mark.parametrize("error", [ValueError, AttributeError])
 def test_while_making_a_library_call(error, place, errors):
-    jitted = lf.jit(lambda x: np.cumsum(x * 1j) + 1, backend="numpy", strict=True)
+    jitted = lf.jit(lambda x: np.cumsum(np.tanh(x * 1j)) + 1, backend="numpy", strict=True)
     jitted(X)
     errors.append(raised := error("out of time"))
     with pytest.raises(error) as caught:
