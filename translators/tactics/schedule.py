@@ -16,6 +16,7 @@ from loopfold.translators.rewrites.rewrite import Rewrite
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.alignment import align_iteration_spaces, split_reshaped_loops
+from loopfold.translators.tactics.edges import peel_edges
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import (
     choose_values,
@@ -30,6 +31,7 @@ from loopfold.translators.tactics.products import expand_products, read_rows_tog
 from loopfold.translators.tactics.scans import expand_scans, interleave_scans
 from loopfold.translators.tactics.short_reductions import (
     reduce_down_short_rows,
+    turn_short_sums,
     vectorize_across_reductions,
 )
 from loopfold.translators.tactics.sliding import slide_stencils
@@ -94,8 +96,10 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         clear_guards,
         use_threads,
         clear_guards,
+        peel_edges,
         reduce_down_short_rows,
         use_vectors,
+        turn_short_sums,
     ),
     # Each nest is already one whole-array operation, and NumPy sums pairwise by itself.
     "numpy": (drop_unused,),

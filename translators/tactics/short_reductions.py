@@ -1,8 +1,9 @@
 """Running many short reductions side by side, one to a vector lane."""
 
-from loopfold.adt import Map, Program, Tensor
+from loopfold.adt import Alloc, Map, Program, Tensor, index
 from loopfold.translators.analyses.accesses import accesses, reads, writes
-from loopfold.translators.analyses.sites import Site, inside
+from loopfold.translators.analyses.lifetimes import declared_at
+from loopfold.translators.analyses.sites import Site, enclosing_loops, inside
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, fresh_name
 from loopfold.translators.rewrites import cache_read, permute_axes, reorder, vectorize
@@ -10,6 +11,7 @@ from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
+from loopfold.translators.tactics.kinds import SHORT_LOOP
 from loopfold.translators.tactics.steps import (
     at_each,
     from_the_end,
@@ -99,3 +101,17 @@ def reduce_down_short_rows(program: Program, site: Site, estimates: Estimates) -
     if not writes(site.statement) <= reduced(site).keys():
         return None
     return seq(step(reorder, row, site), step(vectorize, site))
+
+
+@at_each(Alloc)
+def turn_short_sums(program: Program, alloc: Site, estimates: Estimates) -> Strategy | None:
+    """Store partial sums column by column, where the lanes would update one short row each."""
+    life = declared_at(program, alloc)
+    *others, last = range(len(shape := life.tensor.shape)) or [0]
+    if not others or (index.constant(shape[last]) or SHORT_LOOP + 1) > SHORT_LOOP:
+        return None
+    for store in (use for use in life.writes if use.reduces_by):
+        lanes = (s for s in enclosing_loops(program, store.site) if s.loop.kind == "vector")
+        if any(1 < estimates.stride(store, loop) <= SHORT_LOOP for loop in lanes):
+            return step(permute_axes, life.tensor.name, last, *others)
+    return None
