@@ -89,9 +89,14 @@ def _scaled_as(ufunc: np.ufunc) -> Formula:
 
 def _log_of_sum(exp: str, log_of_two: float) -> Formula:
     def formula(x: Expr, y: Expr) -> Expr:
-        rest = op("log1p", op(exp, -op("absolute", x - y))) * (log_of_two / math.log(2))
-        # Equal infinities have no gap.
-        return op("maximum", x, y) + op("where", op("equal", x, y), log_of_two, rest)
+        # Each side of the choice is smooth, so the derivatives are right where x == y too.
+        is_greater = op("greater", x, y)
+        high, low = op("where", is_greater, x, y), op("where", is_greater, y, x)
+        gap = low - high
+        gap = op(
+            "where", op("isnan", gap), op("where", op("equal", x, y), 0, gap), gap
+        )  # inf - inf
+        return high + op("log1p", op(exp, gap)) * (log_of_two / math.log(2))
 
     return formula
 

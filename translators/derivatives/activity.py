@@ -41,9 +41,8 @@ def smooth_operands(node: Expr) -> tuple[Expr, ...]:
 def active_tensors(body: Sequence[Stmt], of: Tensor, wrt: Iterable[Tensor]) -> set[Tensor]:
     """Those on a way from `wrt` to `of`, or NoDerivative if a way leads where we cannot follow."""
     leaves = [s for s in statements_in(body) if isinstance(s, Store | Call)]
-    smooth = list(_flows(leaves, _smooth_sources))
-    varied = _reached(wrt, smooth)
-    active = varied & _reached([of], [(target, source) for source, target in smooth])
+    varied = _reached(wrt, _flows(leaves, _smooth_sources))
+    active = varied & upstream(body, [of])
     needed = _reached([of], [(target, source) for source, target in _flows(leaves, reads)])
     for statement in leaves:
         if not active.isdisjoint(writes(statement)):
@@ -53,13 +52,10 @@ def active_tensors(body: Sequence[Stmt], of: Tensor, wrt: Iterable[Tensor]) -> s
     return active
 
 
-def masked_tensors(body: Sequence[Stmt]) -> set[Tensor]:
-    """Those from which an arm of a `where` is made."""
+def upstream(body: Sequence[Stmt], tensors: Iterable[Tensor]) -> set[Tensor]:
+    """Some tensors, and those from which a small change may reach them."""
     leaves = [s for s in statements_in(body) if isinstance(s, Store | Call)]
-    nodes = postorder(*(s.value for s in leaves if isinstance(s, Store)))
-    choices = (x for x in nodes if isinstance(x, OpCall) and x.op in ("where", "select"))
-    arms = [x.tensor for x in postorder(*choices, below=smooth_operands) if isinstance(x, Load)]
-    return _reached(arms, [(target, source) for source, target in _flows(leaves, _smooth_sources)])
+    return _reached(tensors, [(b, a) for a, b in _flows(leaves, _smooth_sources)])
 
 
 def _flows(

@@ -205,6 +205,7 @@ def _numbered(shape: Sequence[Expr], scale: int, at: Indices) -> Expr:
 _RULES: Mapping[str, Callable[..., None]] = {
     "matmul": _matmul,
     "linalg.matmul": _matmul,
+    "dot": _matmul,
     "tensordot": _tensordot,
     "linalg.solve": _solve,
     "linalg.inv": _inv,
@@ -227,6 +228,8 @@ def call_adjoint(
         return None
     elif rule is _matmul and any(len(x.shape) < 2 for x in call.inputs):
         return None  # The adjoint of a product with a vector is best as loops, which can fuse.
+    elif call.function == "dot" and len(call.inputs[1].shape) > 2:
+        return None  # This one is no matmul.
     elif y in adjoints:
         rule(to, adjoints[y], y, *call.inputs)
     cleared = (adjoints[y] for y in call.outputs if y in adjoints)
@@ -276,7 +279,8 @@ def spelled_out(call: Call, frames: Frames, build: Builder) -> list[Stmt]:
     name = call.function if ":" in call.function else f"numpy.{call.function}"
     if call.function not in AS_LOOPS or call.function.startswith("linalg."):
         raise NoDerivative(
-            call, f"{name} has no derivative{' with options' * (call.function in _RULES)}"
+            call,
+            f"{name} has no derivative{' with options' * bool(attrs and call.function in _RULES)}",
         )
     try:
         return AS_LOOPS[call.function](call, frames, build)

@@ -23,7 +23,9 @@ class Gain(NamedTuple):
         return self.amount if self.when is context else m.select(self.when, self.amount, zero)
 
 
-def pulled_back(root: Expr, adjoint: Expr, active: Collection[Tensor], y: Expr) -> dict[Load, Gain]:
+def pulled_back(
+    root: Expr, y: Expr, adjoint: Expr, active: Collection[Tensor], may_be_idle: bool
+) -> dict[Load, Gain]:
     """What each active Load gains from the root's adjoint. `y` is a way to get the root's value."""
     nodes = varying(root, active)
     gains: dict[Expr, list[Gain]] = defaultdict(list, {root: [Gain(TRUE, adjoint)]})
@@ -36,7 +38,8 @@ def pulled_back(root: Expr, adjoint: Expr, active: Collection[Tensor], y: Expr) 
             amounts = pullback(m, g, y if node is root else node, *node.args)
             for place, (operand, amount) in enumerate(zip(node.args, amounts, strict=True)):
                 if amount is not None and operand in wanted:
-                    amount = cast(nothing_from_zero(g, amount), operand.dtype)
+                    amount = nothing_from_zero(g, amount) if may_be_idle else amount
+                    amount = cast(amount, operand.dtype)
                     gains[operand].append(Gain(_evaluated(node, place, when), amount))
     return dict(reversed(found.items()))
 
@@ -54,7 +57,7 @@ def _sum(gains: list[Gain]) -> Gain:
 
 
 def nothing_from_zero(g: Expr, amount: Expr) -> Expr:
-    """A value that the result does not use has the adjoint 0, and its slope may be inf or NaN."""
+    """An amount that is in proportion to `g`, but 0 in place of the NaN that 0 * inf gives."""
 
     def is_safe(node: Expr, operands: list[bool]) -> bool:
         match node:
@@ -76,7 +79,7 @@ def nothing_from_zero(g: Expr, amount: Expr) -> Expr:
     if fold(amount, is_safe, below=below):
         return amount
     # To test `g == 0` alone would lose the second derivative there.
-    return m.where(m.logical_and(m.equal(g, 0), m.isnan(amount)), 0, amount)
+    return m.where(m.isnan(amount), m.where(m.equal(g, 0), 0, amount), amount)
 
 
 class _Operators:

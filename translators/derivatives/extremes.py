@@ -77,7 +77,7 @@ def shared_among_ties(
         *(Alloc(share), each(share, lambda own, at: cast(adjoint[at] / ties[own], best.dtype))),
     ]
     g = if_tied(extreme.term, at, share[own])
-    for load, (when, amount) in pulled_back(extreme.term, g, adjoints, extreme.term).items():
+    for load, (when, amount) in pulled_back(extreme.term, extreme.term, g, adjoints, True).items():
         gain = add_to(adjoints[load.tensor], load.indices, amount)
         backward.append(nest(loops, gain if when is index.TRUE else If(when, [gain])))
     backward.append(slab.guarded(build.over(slab.shape, to_first)))

@@ -27,6 +27,7 @@ from loopfold.translators.derivatives.extremes import with_plain_extremes
 from loopfold.translators.derivatives.gathers import gathered
 from loopfold.translators.derivatives.nests import Builder, needed
 from loopfold.translators.derivatives.sweeps import Reverse
+from loopfold.translators.rewrites import inline_translate
 
 
 @refusing
@@ -93,13 +94,16 @@ def with_gradients(
     program: Program, of: Tensor, gradients: Mapping[Tensor, Tensor], build: Builder
 ) -> Program:
     """A program that goes on to fill some of its outputs with the gradients of others' inputs."""
-    body, facts = _unscheduled(program.body, build), known_facts(program)
+    active_tensors(program.body, of, gradients)  # A refusal names a statement as it was written.
+    # Without their locals, more loops have adjoints that can be gathered.
+    plain = inline_translate.change(program.with_body(_unscheduled(program.body, build)))
+    body, facts = list(plain.body), known_facts(program)
     active = sorted(active_tensors(body, of, gradients), key=lambda tensor: tensor.name)
     adjoints = {
         x: gradients.get(x) or build.tensor(f"d_{x.name}", x.dtype, x.shape) for x in active
     }
     body = with_plain_extremes(body, adjoints, build, facts)
-    reverse = Reverse(body, adjoints, build)
+    reverse = Reverse(body, of, adjoints, build)
     outputs = [param.tensor for param in program.params if param.mode != "in"]
     forward, backward = reverse.statements(body, outputs, facts)
 

@@ -32,11 +32,12 @@ from loopfold.translators.analyses.sites import Frames, Loop, negation
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.derivatives import memory
-from loopfold.translators.derivatives.activity import is_inexact, masked_tensors
+from loopfold.translators.derivatives.activity import is_inexact
 from loopfold.translators.derivatives.calls import call_adjoint, spelled_out, without_idle_nans
 from loopfold.translators.derivatives.chain_rule import pulled_back
 from loopfold.translators.derivatives.extremes import extreme_of, shared_among_ties
 from loopfold.translators.derivatives.gathers import backwards
+from loopfold.translators.derivatives.idleness import idle_tensors, masked_tensors
 from loopfold.translators.derivatives.nests import Builder, add_to, needed
 
 
@@ -50,9 +51,11 @@ class Sweeps(NamedTuple):
 class Reverse:
     """The rule for each kind of statement."""
 
-    def __init__(self, body: Sequence[Stmt], adjoints: dict[Tensor, Tensor], build: Builder):
+    def __init__(
+        self, body: Sequence[Stmt], of: Tensor, adjoints: dict[Tensor, Tensor], build: Builder
+    ):
         self.adjoints, self._build = adjoints, build
-        self._masked = masked_tensors(body)
+        self._masked, self._idle = masked_tensors(body), idle_tensors(body, of, adjoints)
         self._stores = Counter(s.tensor for s in statements_in(body) if isinstance(s, Store))
 
     def statement(self, statement: Stmt, frames: Frames) -> Sweeps:
@@ -85,7 +88,8 @@ class Reverse:
             held = self._build.tensor("g", tensor.dtype)
             first, g = [Alloc(held), Store(held, (), g)], held[()]
         is_final = self._stores[tensor] == 1 and tensor not in reads(store)
-        gains = pulled_back(store.value, g, self.adjoints, own if is_final else store.value)
+        y = own if is_final else store.value
+        gains = pulled_back(store.value, y, g, self.adjoints, tensor in self._idle)
         left = gains.pop(own).or_zero() if own in gains else Const(0, tensor.dtype)
         clear: list[Stmt] = [] if left is g else [Store(adjoint, at, left)]
         handed: list[Stmt] = []
@@ -215,6 +219,7 @@ class Reverse:
         body = spelled_out(call, frames, self._build)
         for local in (s.tensor for s in statements_in(body) if isinstance(s, Alloc)):
             if is_inexact(local):
+                self._idle.add(local)
                 self.adjoints[local] = self._build.tensor(
                     f"d_{local.name}", local.dtype, local.shape
                 )
