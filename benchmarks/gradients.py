@@ -1,10 +1,11 @@
 """Gradients: `lf.grad` beside `jax.jit(jax.grad(f))`, and a simulation beside `lax.scan`."""
 
-import resource
+import re
 import statistics
 import subprocess
 import sys
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -120,20 +121,25 @@ def _burgers_by_scan():
 
 
 SIMULATIONS = {"jax": _burgers_by_scan, "ours": lambda: lf.grad(burgers, (0, 1))}
-CELLS, STEPS = 10_000, 500
+CELLS, STEPS = 10_000, 300
 
 
 def _problem(steps):
     return np.sin(np.linspace(0, 20, CELLS)), 0.2, steps
 
 
+def _peak_megabytes() -> float:
+    """Linux only. `getrusage` would give the parent's peak."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def _print_growth(contender: str, steps: int) -> None:
     """The MB that a gradient adds to the peak of a process that has made a short one."""
     gradient = SIMULATIONS[contender]()
     np.asarray(gradient(*_problem(40))[0])
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = _peak_megabytes()
     np.asarray(gradient(*_problem(steps))[0])
-    print(f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3:.0f}")
+    print(f"{_peak_megabytes() - before:.0f}")
 
 
 def report_simulation() -> None:

@@ -36,3 +36,8 @@ def test_the_program_gives_numpys_answer_with_no_fall_back(name):
 def test_the_program_runs_as_a_script(name, capsys):
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     assert re.fullmatch(r"The .* \d+\.\d+.*\n", capsys.readouterr().out)
+
+
+def test_the_fit_finds_the_simulations_parameters():
+    result = runpy.run_path(str(EXAMPLES / "fit_simulation.py"))["fit"]()
+    assert result.x == pytest.approx([0.3, 0.15], abs=0.005)

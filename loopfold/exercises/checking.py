@@ -7,6 +7,7 @@ from typing import Any, Literal
 from loopfold.display.picture import GREEN, GREY, ORANGE
 from loopfold.exercises import (
     dependences,
+    derivatives,
     fusion,
     generating,
     gpu,
@@ -51,6 +52,9 @@ CHECKERS: dict[str, Checker] = {
     "11.1": generating.stack_code,
     "11.2": generating.three_address_code,
     "11.3": generating.statement_code,
+    "12.1": derivatives.chain_rule,
+    "12.2": derivatives.store_rule,
+    "12.3": derivatives.fewest_states,
 }
 
 _LOOKS = {

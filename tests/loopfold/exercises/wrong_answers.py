@@ -479,4 +479,24 @@ WRONG_ANSWERS = {
         ((', "else:", *indented(otherwise)', ""), "For clip C ends as"),
         (("fold(body, lines)", "'\\n'.join(fold(body, lines))"), "Return a list of lines"),
     ],
+    "12.1": [
+        (("g * b) + gains(b, g * a)", "g * a) + gains(b, g * b)"), "times the other"),
+        (('"cos"', '"sin"'), "slope of sin"),
+        (('gains(a, g * OpCall("cos", (a,)))', 'g * OpCall("cos", (a,))'), "list of pairs"),
+    ],
+    "12.2": [
+        (("keep + clear +", "keep +"), "starts again at 0"),
+        (
+            (
+                "clear + [add_to_adjoint(x, amount) for x, amount in gains(value, G[()])]",
+                "[add_to_adjoint(x, amount) for x, amount in gains(value, G[()])] + clear",
+            ),
+            "only then add",
+        ),
+        (("[Alloc(G), ", "["), "does not run"),
+    ],
+    "12.3": [
+        (("round(steps**0.5)", "10"), "about equal"),
+        (("round", "float"), "whole number"),
+    ],
 }
