@@ -261,9 +261,10 @@ class _ProgramWriter:
                 self._write.load(target.dtype, loops, target) if self._choose.one_in(2) else None
             )
             value = self._write.value(target.dtype, loops, first)
-            # Under a time loop `+=` would be a reduction, of terms that may not add up exactly.
-            sign = self._choose.among(["-="] if repeated else ["+=", "=", "-=", "*="])
-            body += _under(cond, [f"{element} {sign} {value.code}"])
+            # Under a time loop a sum would be a reduction, of terms that may not add up exactly.
+            forms = ["{0} += {1}", "{0} = {1}", "{0} -= {1}", "{0} *= {1}"]
+            form = self._choose.among(["{0} = ({1}) - {0}"] if repeated else forms)
+            body += _under(cond, [form.format(element, value.code)])
         nest = _under(headers, body)
         if repeated and self._choose.one_in(2):
             return self._while(2, f"{self._write.load(target.dtype, [], target).code} != 1", nest)
