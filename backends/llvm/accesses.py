@@ -19,6 +19,8 @@ class Lanes(NamedTuple):
 
     width: int = 1
     mask: Value | None = None
+    first: int = 0
+    """How many are on, if the mask is known to leave out only the last."""
 
     def only(self, f: Function, condition: Value) -> "Lanes":
         """Those in which a condition holds."""
@@ -105,7 +107,7 @@ def first_lanes(count: int) -> Lanes:
     """This many lanes, in a vector whose length is a power of two."""
     padded = 1 << (count - 1).bit_length()
     on = [lane < count for lane in range(padded)]
-    return Lanes(padded, None if all(on) else constants(on, DType.BOOL))
+    return Lanes(padded) if all(on) else Lanes(padded, constants(on, DType.BOOL), count)
 
 
 def _load_run(f: Function, buffer: Buffer, start: Linear, lanes: Lanes) -> Value:
@@ -113,6 +115,9 @@ def _load_run(f: Function, buffer: Buffer, start: Linear, lanes: Lanes) -> Value
     vector, place = type_name(dtype, count), _address(f, buffer, start)
     if lanes.mask is None or _lies_in_frame(buffer, start, count):
         return f.value(f"load {vector}, {place}, align 1", dtype, count)
+    if first := lanes.first:
+        short = f.value(f"load {type_name(dtype, first)}, {place}, align 1", dtype, first)
+        return f.shuffle(short, [min(lane, first) for lane in range(count)])
     name, zero = f"llvm.masked.load.{suffix(dtype, count)}.p0", constant(0, dtype, count)
     return Value(f.call(vector, name, place, "i32 1", lanes.mask, zero), dtype, count)
 
@@ -127,6 +132,8 @@ def _store_run(f: Function, buffer: Buffer, start: Linear, value: Value, lanes: 
         # Unlike a masked store, this lets LLVM keep the tensor in registers.
         blend = apply(f, "where", [lanes.mask, value, _load_run(f, buffer, start, lanes)])
         f.do(f"store {blend}, {place}, align 1")
+    elif lanes.first:  # LLVM cuts this into plain stores, which beat a masked one.
+        f.do(f"store {f.shuffle(value, range(lanes.first))}, {place}, align 1")
     else:
         name = f"llvm.masked.store.{suffix(value.dtype, value.lanes)}.p0"
         f.call("void", name, value, place, "i32 1", lanes.mask)

@@ -86,7 +86,7 @@ class Interleaver:
                 accesses.store(self._f, rows.buffer, rows.at(column), value, rows.lanes)
 
     def _store_rows(self, rows: _Rows) -> None:
-        f, (width, mask), length = self._f, rows.lanes, len(rows.columns)
+        f, (width, mask, _), length = self._f, rows.lanes, len(rows.columns)
         columns = [f.spread(column, width) for column in rows.columns]
         if length == 2:  # Processors have instructions for just this shuffle.
             picks = [row + column * width for row in range(width) for column in (0, 1)]

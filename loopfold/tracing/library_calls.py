@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from loopfold.adt import Refused
-from loopfold.adt.index import product
+from loopfold.adt.index import add, multiply, product
 from loopfold.tracing.elementwise import broadcast
 from loopfold.tracing.layouts import numpy_order
 from loopfold.tracing.recording import Recording, element_type
@@ -79,6 +79,20 @@ def _dot(recording: Recording, a: Any, b: Any) -> View:
     if not {left.ndim, right.ndim} <= {1, 2}:
         raise Refused("dot is traced only for vectors and matrices")
     return recording.laid_out(_matmul(recording, left, right), np.dot, left, right)
+
+
+def _convolution(name: str, recording: Recording, a: Any, v: Any, mode: str) -> View:
+    views, symbols = [as_view(recording, a), as_view(recording, v)], recording.symbols
+    (n,), (m,) = (view.shape for view in views)
+    n, m = (n, m) if symbols.at_least(n, m) else (m, n)
+    if not symbols.expect_at_least(m, 1):
+        raise ValueError(f"an operand of {name} is empty")
+    more = {"full": 1, "same": 0, "valid": -1}[mode]
+    return _call(recording, name, views, (add(n, multiply(add(m, -1), more)),), mode=mode)
+
+
+RULES[np.convolve] = lambda r, a, v, mode="full": _convolution("convolve", r, a, v, mode)
+RULES[np.correlate] = lambda r, a, v, mode="valid": _convolution("correlate", r, a, v, mode)
 
 
 def _sorted(name: str, recording: Recording, a: Any, *args: Any, **options: Any) -> View:

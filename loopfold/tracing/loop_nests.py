@@ -39,7 +39,7 @@ from loopfold.tracing.operations import (
 )
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import ONE, ZERO, Shape, Symbols
-from loopfold.tracing.views import Buffer, Indices
+from loopfold.tracing.views import Buffer, Indices, Order
 from loopfold.translators.analyses.sites import negation
 from loopfold.translators.analyses.variables import loads_in, replaced
 
@@ -122,6 +122,7 @@ class Nests:
         self._sources: dict[Tensor, set[Tensor]] = {}
         """For each tensor, those that its values come from, of the ones that are overwritten."""
         self._overwritten: set[Tensor] = set()
+        self._by_rows: set[Buffer] = set()
         self._is_after_a_doubt = False
         self._temporaries = (name for n in count() if (name := f"t{n}") not in recording.names)
         self.lines: dict[Var, int] = {}
@@ -133,6 +134,7 @@ class Nests:
         """Those of a block, from one of its operations on."""
         found: list[Stmt] = []
         for place, operation in enumerate(block.operations[first:], first):
+            self._follow_calls(operation)
             for view in operation.views:
                 self._declare(view.buffer)
             nest = self._nest(operation)
@@ -140,6 +142,19 @@ class Nests:
             if isinstance(operation, Let):
                 return [*found, _let(operation, self.statements(block, place + 1))]
         return found
+
+    def _follow_calls(self, operation: Operation) -> None:
+        """What is made of a Call's temporary is stored by rows too, whatever NumPy's order."""
+        if isinstance(operation, Assign | Reduce) and operation.target.buffer.tensor is None:
+            shape = operation.shape if isinstance(operation, Reduce) else operation.target.shape
+            whole = {v.buffer for v in operation.reads if v.is_whole and v.shape == shape}
+            if whole and whole <= self._by_rows:
+                self._by_rows.add(operation.target.buffer)
+        elif isinstance(operation, LibraryCall):
+            self._by_rows |= {v.buffer for v in operation.results if v.buffer.tensor is None}
+
+    def _stored_order(self, buffer: Buffer, order: Order) -> Order:
+        return tuple(sorted(order)) if buffer in self._by_rows else order
 
     def _declare(self, buffer: Buffer) -> None:
         tensor = buffer.tensor or self._temporary(buffer)
@@ -151,7 +166,8 @@ class Nests:
 
     def _temporary(self, buffer: Buffer) -> Tensor:
         """Row-major in the order of its memory, without the axes of one element."""
-        moving = tuple(axis for axis in buffer.order if buffer.shape[axis] is not ONE)
+        order = self._stored_order(buffer, buffer.order)
+        moving = tuple(axis for axis in order if buffer.shape[axis] is not ONE)
         buffer.axes = tuple(range(len(buffer.shape))) if buffer.called else moving
         shape = tuple(buffer.shape[axis] for axis in buffer.axes)
         buffer.tensor = Tensor(next(self._temporaries), buffer.dtype, shape)
@@ -162,11 +178,13 @@ class Nests:
         match operation:
             case Assign(target, _, element):
                 order = order_of(target.strides)
+                order = self._stored_order(target.buffer, order) if target.is_whole else order
                 at = self._indices(target.shape, order)
                 store = self._in_order(_store(target.at(at), element(at)))
                 return _loops(target.shape, order, at, [store])
             case Reduce(target, _, element, shape, memory_order, reduced, op, initial):
-                outer = [axis for axis in memory_order if axis not in reduced]
+                kept = self._stored_order(target.buffer, memory_order)
+                outer = [axis for axis in kept if axis not in reduced]
                 inner = [axis for axis in memory_order if axis in reduced]
                 at = self._indices(shape, outer + inner)
                 step = _store(target.at(at), OpCall(op, (target.at(at), element(at))))

@@ -25,6 +25,7 @@ from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 
 LINE_BYTES = 64
+_FEW_SETS = 8
 _SMALL_BYTES, _MOST_FIXED_BYTES = 64, 8192
 
 
@@ -62,11 +63,16 @@ def _fixed(tensor: Tensor, loops: Sequence[Loop]) -> Tensor:
 
 
 def _aligned(tensor: Tensor) -> Tensor:
-    """Long rows start on a cache line, since a vector that straddles two takes two accesses."""
+    """Long rows start on a cache line, since a vector that straddles two takes two accesses.
+
+    At a pitch of many times two lines, a column would fall into few of the cache's sets.
+    """
     per_line = LINE_BYTES // tensor.dtype.itemsize
     match tensor.shape:
         case (_, *_, Const(int(length))) if length > 4 * per_line:
-            return replace(tensor, shape=(*tensor.shape[:-1], Const(length + -length % per_line)))
+            lines = -(-length // per_line)
+            lines += lines % _FEW_SETS == 0
+            return replace(tensor, shape=(*tensor.shape[:-1], Const(lines * per_line)))
     return tensor
 
 

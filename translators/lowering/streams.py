@@ -7,6 +7,7 @@ soon want the next row, nor that an output will not be read again.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
+from math import gcd
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Const, Expr, Load, Map, OpCall, Program, Stmt, Store, Tensor
@@ -117,6 +118,10 @@ def _stores_outside_loops(statements: Iterable[Stmt]) -> Iterator[Store]:
     for statement in statements:
         if isinstance(statement, Store):
             yield statement
+        elif isinstance(statement, Map) and statement.kind == "unrolled":
+            for trip in range(trip_count(statement) or 0):
+                at = {statement.var: add(statement.start, trip)}
+                yield from _stores_outside_loops(substitute(s, at) for s in statement.body)
         elif not isinstance(statement, Map):
             yield from _stores_outside_loops(chain(*bodies_of(statement)))
 
@@ -128,7 +133,9 @@ def _leading(elements: Iterable[Load]) -> Iterable[Load]:
         if not any(map(loads_in, element.indices)):
             sums = [dict(terms(index)) for index in element.indices]
             shift = [parts.pop(ONE, 0) for parts in sums]
-            key = element.tensor, *(frozenset(parts.items()) for parts in sums)
+            # Where a loop takes several rows at a time, no later step comes to the others.
+            phases = (n % (gcd(*parts.values()) or 1) for n, parts in zip(shift, sums, strict=True))
+            key = element.tensor, *phases, *(frozenset(parts.items()) for parts in sums)
             if key not in last or shift > last[key][0]:
                 last[key] = shift, element
     return [element for _, element in last.values()]

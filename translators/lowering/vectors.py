@@ -180,7 +180,17 @@ def _widths(loop: Map, registers: Registers) -> tuple[int, int]:
     scattered = sum(_is_scattered(element, loop) for element in elements)
     size = (code_size(loop.body) + scattered * narrow * _SIZE_A_LANE) * 32 // registers.number
     together = 4 if size <= _SIZE_FOR_FOUR else 2 if size <= _SIZE_FOR_TWO else 1
+    while together > 1 and together * _carried(loop) > registers.number * 3 // 4:
+        together //= 2
     return narrow, min(narrow * together, _MOST_LANES)
+
+
+def _carried(loop: Map) -> int:
+    """How many numbers a lane carries through an inner loop. They should stay in registers."""
+    own = {s.tensor for s in loop.body if isinstance(s, Alloc)}
+    inner = (writes(s) & own for s in loop.body if isinstance(s, Map) and s.kind == "serial")
+    counts = (sum((constant_bytes(t) or 0) // t.dtype.itemsize for t in each) for each in inner)
+    return max(counts, default=0)
 
 
 def _is_scattered(element: Load, loop: Map) -> bool:

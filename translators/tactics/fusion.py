@@ -3,7 +3,7 @@
 from loopfold.adt import Alloc, Program, Store
 from loopfold.translators.analyses.lifetimes import Lifetime, declared_at
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Site
+from loopfold.translators.analyses.sites import Site, enclosing_loops
 from loopfold.translators.lowering.work import cost
 from loopfold.translators.rewrites import (
     compute_at_reduction,
@@ -15,7 +15,7 @@ from loopfold.translators.rewrites import (
 from loopfold.translators.strategies import repeat, seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import and_if_changed, at_each, step
+from loopfold.translators.tactics.steps import and_if_changed, at_each, is_free, step
 
 # What a store and a load of a temporary cost, in additions. A store to memory fetches its line,
 # writes it back and pushes the operands out of the cache.
@@ -23,6 +23,7 @@ IN_CACHE, IN_MEMORY = (1, 1), (20, 4)
 CACHE_BYTES = 512 * 1024
 # Each link of a chain of shifts is cheap to inline, and multiplies the loads of the one before.
 MOST_LOADS = 16
+CHEAP_ALONE = 6  # In additions: computed one at a time, this is still no slower than being stored.
 
 
 def fuse_neighbours(_: Estimates) -> Strategy:
@@ -46,7 +47,22 @@ def _inline_if_cheaper(program: Program, alloc: Site, estimates: Estimates) -> S
     if not (tensor := alloc.statement.tensor).shape and tensor.dtype.kind == "f":
         return None  # It is in a register. Only the copy of a count can hide a reduction.
     life = declared_at(program, alloc)
-    return step(compute_inline, alloc) if is_cheaper_inlined(life, estimates) else None
+    if not is_cheaper_inlined(life, estimates) or _would_lose_vectors(program, life):
+        return None
+    return step(compute_inline, alloc)
+
+
+def _would_lose_vectors(program: Program, life: Lifetime) -> bool:
+    """Whether a costly value would move from a free loop into loops that all keep their order."""
+
+    def is_in_order(site: Site) -> bool:
+        loops = enclosing_loops(program, site)
+        return bool(loops) and not any(map(is_free, reversed(loops)))
+
+    producer = life.writes[0].site
+    if cost(producer.store.value) <= CHEAP_ALONE or not life.tensor.shape or is_in_order(producer):
+        return False
+    return any(is_in_order(load.site) for load in life.reads)
 
 
 def is_cheaper_inlined(life: Lifetime, estimates: Estimates) -> bool:

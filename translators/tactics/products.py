@@ -1,10 +1,13 @@
 """Computing in the kernel the matrix products that a library call would slow down."""
 
 from math import prod
+from typing import NamedTuple
 
-from loopfold.adt import Call, Load, Map, Program, Store, Tensor
-from loopfold.adt.nesting import own_expressions
-from loopfold.translators.analyses.accesses import accesses, touches
+from loopfold.adt import Call, DType, Load, Map, OpCall, Program, Stmt, Store, Tensor
+from loopfold.adt.index import terms
+from loopfold.adt.nesting import own_expressions, statements_in
+from loopfold.adt.refusal import accepted, refusing
+from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.lifetimes import lifetime
 from loopfold.translators.analyses.sites import (
     Site,
@@ -12,11 +15,20 @@ from loopfold.translators.analyses.sites import (
     inside,
     name_of,
     site_at,
-    top_level,
 )
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
-from loopfold.translators.rewrites import compute_inline, expand_call, partition, reorder, split
+from loopfold.translators.rewrites import (
+    cache_write,
+    compute_inline,
+    expand_call,
+    partition,
+    reorder,
+    split,
+    vectorize,
+)
+from loopfold.translators.rewrites.loops.products import PRODUCTS
+from loopfold.translators.rewrites.loops.subscripts import Label, contraction_of
 from loopfold.translators.strategies import attempt, seq
 from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
@@ -26,9 +38,21 @@ from loopfold.translators.tactics.steps import at_each, inner_loops, is_free, is
 
 SMALL_PRODUCT = 2**15  # Multiplications that take about as long as a call of the library.
 SMALL_FACTOR = 128  # The elements of a right operand that is too narrow for the library's tiles.
+CACHED_FACTOR = 4 * CACHE_BYTES
+THIN, MANY_ROWS = 256, 512
 
-LARGE_MATRIX = 8 * CACHE_BYTES
+LARGE_MATRIX = CACHE_BYTES // 2
 ROWS = 4
+FEWEST_OUTPUTS = 16
+
+
+class Extents(NamedTuple):
+    """How many products a call makes, and the sides of each."""
+
+    batch: int
+    rows: int
+    depth: int
+    columns: int
 
 
 @at_each(Call)
@@ -36,56 +60,75 @@ def expand_products(program: Program, site: Site, estimates: Estimates) -> Strat
     """Write a product as loops, and read its operands where they were copied from."""
     if not is_better_as_loops(program, site, estimates):
         return None
-    assert isinstance(site.statement, Call)
-    copies = (
-        _spare_copy(program, site, each, estimates) for each in dict.fromkeys(site.statement.inputs)
-    )
+    call = site.statement
+    assert isinstance(call, Call)
+    copies = (_spare_copy(program, site, each, estimates) for each in dict.fromkeys(call.inputs))
     return seq(step(expand_call, site), *(attempt(compute_inline(c)) for c in copies if c))
 
 
 def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bool:
-    """Whether this is a product that is small, repeated, or can share a pass through memory."""
-    match site.statement:
-        case Call("matmul", (a, b), (c,), ()) if a.shape and b.shape and c.dtype != "f16":
-            rows, depth, columns = _extents(a, b, site, estimates)
-        case _:
-            return False
-    is_small = rows * depth * columns <= SMALL_PRODUCT or depth * columns <= SMALL_FACTOR
-    if is_small or c.dtype.kind in "iu":  # NumPy has no BLAS for integers.
-        return True
-    if min(rows, columns) > 1:
+    """Whether this is a product that BLAS would not do, or that gains from the work around it."""
+    if not isinstance(call := site.statement, Call) or call.function not in PRODUCTS:
         return False
-    if len(site.path) > 1 or max(len(a.shape), len(b.shape)) > 2:
+    if call.function in ("einsum", "convolve", "correlate", "outer"):
         return True
-    matrix = max((a, b), key=estimates.nbytes)
-    others = (s for s in top_level(program) if s != site and matrix in touches(s.statement))
-    return any(not isinstance(s.statement, Call) or _is_of_a_vector(s, estimates) for s in others)
+    if not (extents := _extents(site, estimates).value_or(None)):
+        return False
+    (batch, rows, depth, columns), dtype = extents, call.outputs[0].dtype
+    is_small = rows * depth * columns <= SMALL_PRODUCT or depth * columns <= SMALL_FACTOR
+    if is_small or dtype.kind in "iu" or dtype is DType.F16:
+        return True
+    if batch == 1 and len(site.path) == 1 and sum(map(_computes, statements_in(program.body))) == 1:
+        return False  # It is bare, so nothing fuses and none of our threads meets one of BLAS's.
+    if min(rows, columns) == 1:
+        return True
+    is_cached = depth * columns * dtype.itemsize <= CACHED_FACTOR
+    is_thin = min(depth, columns) <= THIN and rows >= MANY_ROWS
+    is_flat = rows * columns * dtype.itemsize <= CACHE_BYTES // 2 and _is_turned(program, site)
+    # In any other, BLAS gains more than the work around it could lose.
+    return dtype.kind == "f" and (is_cached or is_thin or is_flat)
 
 
-def _extents(a: Tensor, b: Tensor, site: Site, estimates: Estimates) -> list[int]:
-    """The rows, the terms of each sum and the columns of one product of a batch."""
-    sizes = a.shape[-2:-1], a.shape[-1:], b.shape[1:][-1:]
-    return [prod(estimates.value(size, site.frames) for size in each) for each in sizes]
+def _is_turned(program: Program, site: Site) -> bool:
+    """Whether a product sums down the columns of its left factor, or of what that is a copy of."""
+    assert isinstance(site.statement, Call)
+    ((tensor, labels), _), kept = contraction_of(site.statement)
+    match [write.site.statement for write in lifetime(program, tensor, site.path).writes]:
+        case [Store(_, (*_, last), Load(_, (*_, source)))] if last not in terms(source):
+            return labels[-1] not in kept
+    return labels[-1] in kept
 
 
-def _is_of_a_vector(site: Site, estimates: Estimates) -> bool:
-    match site.statement:
-        case Call("matmul", (a, b)):
-            return min(_extents(a, b, site, estimates)[::2]) == 1
-    return False
+@refusing
+def _extents(site: Site, estimates: Estimates) -> Extents:
+    assert isinstance(site.statement, Call)
+    (a, b), kept = contraction_of(site.statement)
+    sizes: dict[Label, int] = {}
+    for tensor, labels in (a, b):
+        for label, size in zip(labels, tensor.shape, strict=True):
+            sizes[label] = max(sizes.get(label, 0), estimates.value(size, site.frames))
+    left, right = {*a.labels}, {*b.labels}
+    sides = left & right & {*kept}, left - right, left - {*kept}, right - left
+    return Extents(*(prod(sizes[label] for label in side) for side in sides))
+
+
+def _computes(statement: Stmt) -> bool:
+    is_arithmetic = isinstance(statement, Store) and isinstance(statement.value, OpCall)
+    return is_arithmetic or isinstance(statement, Call)
 
 
 def _spare_copy(program: Program, call: Site, operand: Tensor, estimates: Estimates) -> str | None:
     """The name of an operand that is a copy, unless it gathers what the product reads often."""
     assert isinstance(call.statement, Call)
-    left, right = call.statement.inputs
     life = lifetime(program, operand, call.path)
     match life.alloc, [write.site for write in life.writes]:
         case Site() as alloc, [Site(Store(_, (_, *_), Load() as source)) as copy]:
-            rows, _, columns = _extents(left, right, call, estimates)
-            uses = columns if operand is left else rows
+            is_read_once = False
+            if call.statement.function == "matmul":
+                _, rows, _, columns = accepted(_extents(call, estimates))
+                is_read_once = (columns if operand is call.statement.inputs[0] else rows) == 1
             loops = enclosing_loops(program, copy)
-            if uses == 1 or not loops or estimates.stride(source, loops[-1]) <= 1:
+            if is_read_once or not loops or estimates.stride(source, loops[-1]) <= 1:
                 return name_of(program, alloc)
     return None
 
@@ -118,3 +161,18 @@ def read_rows_together(program: Program, site: Site, estimates: Estimates) -> St
 
     cut = step(split, site, ROWS), attempt(step(partition, site))
     return seq(*cut, *[moved_inward] * len(passes)) if is_free(site) else None
+
+
+@at_each(Map)
+def slide_filters(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
+    """Give each lane one element of a convolution. Only at the ends are indices tested."""
+    match [*inner_loops(site)]:
+        case [taps] if site.loop.kind == "serial" and estimates.extent(site) >= FEWEST_OUTPUTS:
+            both, sums = {site.loop.var, taps.loop.var}, [a for a in accesses(taps) if a.writes]
+        case _:
+            return None
+    slides = any(both <= free_variables(a.indices[-1]) for a in accesses(taps) if a.indices)
+    if not slides or not all(a.indices is not None and is_product(a.site.store) for a in sums):
+        return None
+    own = (step(cache_write, a.tensor.name, site) for a in sums if a.tensor.shape)
+    return seq(*own, step(vectorize, site), attempt(step(partition, site)))

@@ -27,7 +27,8 @@ from loopfold.translators.tactics.fusion import (
 from loopfold.translators.tactics.gpu import bind_nests, stage_stencils
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
 from loopfold.translators.tactics.outer_loops import move_steps_inward, vectorize_outer_loops
-from loopfold.translators.tactics.products import expand_products, read_rows_together
+from loopfold.translators.tactics.product_tiles import tile_products
+from loopfold.translators.tactics.products import expand_products, read_rows_together, slide_filters
 from loopfold.translators.tactics.scans import expand_scans, interleave_scans
 from loopfold.translators.tactics.short_reductions import (
     reduce_down_short_rows,
@@ -82,6 +83,8 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
         slide_stencils,
         tile_stencils,
         localise_buffers,
+        slide_filters,
+        tile_products,
         move_steps_inward,
         split_reshaped_loops,
         stage_outputs,

@@ -53,7 +53,7 @@ def _in_blocks(
         if loop.loop.kind == "vector" or (will_vectorize and innermost):
             room *= LANES
         if longest.extent(loop) > 2 * room:
-            return _with_partial_sums(loop, room)
+            return with_partial_sums(loop, room)
         room //= longest.extent(loop)
     return None
 
@@ -71,6 +71,7 @@ def _summing_loops(program: Program, site: Site) -> list[Site]:
     return loops
 
 
-def _with_partial_sums(loop: Site, length: int) -> Strategy:
+def with_partial_sums(loop: Site, length: int) -> Strategy:
+    """Let each stretch of about `length` iterations have a sum of its own."""
     cut = [step(split, loop, 1 << (length.bit_length() - 1))] if length >= LANES else []
     return seq(*cut, step(rfactor, loop), step(merge_loops), step(shrink_buffers))

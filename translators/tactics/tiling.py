@@ -18,6 +18,7 @@ from loopfold.translators.tactics.steps import (
     from_the_end,
     inner_loops,
     is_free,
+    is_near,
     is_outermost_free,
     reduced,
     step,
@@ -107,6 +108,8 @@ def tile_transposes(program: Program, site: Site, estimates: Estimates) -> Strat
     """Tile two loops where one large tensor runs along each, as in `x + y.T`."""
     row = _only_row(site)
     if row is None or min(map(estimates.extent, (site, row))) <= TRANSPOSE_TILE:
+        return None
+    if is_near(("vector",), program, site):
         return None
     crosswise = any(
         a.indices

@@ -145,6 +145,8 @@ def random_step(program, random):
     def one_of(tensors):
         return random.choice(sorted(tensor.name for tensor in tensors or stored) or ["A"])
 
+    stores = [name_of(program, s) for s in walk(site) if isinstance(s.statement, Store)]
+    reader = random.choice([*stores[:1], *stores[-1:], None, None])
     return random.choice(
         [
             lf.inline_translate(),
@@ -154,7 +156,7 @@ def random_step(program, random):
             *[lf.compute_at(one_of(read & stored - written), loop)] * 4,
             *[lf.reverse_compute_at(one_of(stored - written), loop)] * 4,
             *[lf.simple_compute_at(one_of(stored - written), loop)] * 3,
-            lf.cache_read(one_of(read), random.choice([loop, loop, None])),
+            lf.cache_read(one_of(read), random.choice([loop, loop, None]), reader),
             lf.cache_write(one_of(written), random.choice([loop, loop, None])),
             *[lf.rfactor(loop)] * 2,
             lf.split(loop, random.choice([2, 3])),

@@ -22,9 +22,10 @@ AS_LOOPS: Mapping[str, Callable[[Call, Frames, Names], list[Stmt]]] = {
 def expand_call(program: Program, tensor: str) -> Program:
     """Put loops in place of the product, scan, `inv` or `solve` that makes a tensor.
 
-    Law: `C[..., i, j]` is the sum over `k` of `A[..., i, k] * B[..., k, j]`, where a vector has no
-    `i` or no `j` and the leading axes broadcast. As in BLAS, a float sum uses `fma` and may be
-    regrouped. The loops are named for the tensor: `C_0`, `C_1`, ... and `C_k`.
+    Law: a product is a sum of products over the subscripts that its result lacks. It is `matmul`,
+    `dot`, `inner`, `outer`, `vdot`, `tensordot`, `einsum`, `convolve` or `correlate`. As in BLAS, a
+    float sum uses `fma` and may be regrouped. Three or more factors are multiplied two at a time,
+    the cheapest pair first. The loops are named for the tensor: `C_0`, `C_1`, ... and `C_k`.
 
     A scan is `cumsum`, `cumprod` or the `accumulate` of an operator that can reduce. It keeps its
     order and NumPy's bits, with its running values in `C_running`.
@@ -44,8 +45,8 @@ def expand_call(program: Program, tensor: str) -> Program:
             for Y_k in range(K):
                 Y[Y_0] = unordered(fma(A[Y_0, Y_k], X[Y_k], Y[Y_0]))
 
-    It refuses any other function, keywords, types that only a call can use, a result that is not
-    of NumPy's type for the function, and shapes that do not provably fit.
+    It refuses any other function, keywords that it does not know, a result that is not of NumPy's
+    type for the function, and shapes that do not provably fit.
     """
     site = find_call(program, tensor)
     call = site.statement

@@ -1,79 +1,204 @@
-"""Writing a matrix product out as loops."""
+"""Writing a product out as loops."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import combinations
+from math import prod
 
-import numpy as np
-
-from loopfold.adt import Call, Const, DType, Expr, Map, OpCall, Refused, Stmt, Store, cast
+from loopfold.adt import (
+    Alloc,
+    Call,
+    Const,
+    DType,
+    Expr,
+    If,
+    Map,
+    OpCall,
+    Refused,
+    Stmt,
+    Store,
+    Tensor,
+    cast,
+    index,
+)
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.rewrites.editing.scopes import Names
+from loopfold.translators.rewrites.loops.subscripts import (
+    CONTRACTIONS,
+    Label,
+    Operand,
+    contraction_of,
+    on_arguments,
+)
+
+Extents = Mapping[Label, Expr]
+_UNKNOWN_EXTENT = 4096
 
 
-def product_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
-    """The loops of a `matmul`."""
-    _require_product(call)
-    (a, b), (c,) = call.inputs, call.outputs
-    own = (len(a.shape) > 1) + (len(b.shape) > 1)
-    batch = max(len(a.shape), len(b.shape), 2) - 2
-    if not (a.shape and b.shape) or len(c.shape) != batch + own:
-        raise Refused(f"the product of {a} and {b} does not have the axes of {c}")
-    axes = [(names.var(f"{c.name}_{axis}"), size) for axis, size in enumerate(c.shape)]
-    inner = (names.var(f"{c.name}_k"), a.shape[-1])
-    row, column = axes[batch:][: len(a.shape) > 1], axes[::-1][: len(b.shape) > 1]
-    for place in range(1, batch + 1):
-        sizes = [t.shape[-2 - place] for t in (a, b) if len(t.shape) >= 2 + place]
-        if not any(_are_equal(size, c.shape[batch - place], frames) for size in sizes):
-            raise Refused(f"neither {a} nor {b} provably has the leading axes of {c}")
-    x, y = (
-        cast(t[*_indices(t.shape, axes[:batch], core, frames, str(t))], c.dtype)
-        for t, core in ((a, [*row, inner]), (b, [inner, *column]))
-    )
-    at = tuple(var for var, _ in axes)
-    update = Map(inner[0], 0, inner[1], "serial", [Store(c, at, _with_term(c[at], x, y))])
-    nest: list[Stmt] = [Store(c, at, Const(0, c.dtype)), update]
-    for var, size in reversed(axes):
-        nest = [Map(var, 0, size, "serial", nest)]
-    return nest
+def _contraction(call: Call, frames: Frames, names: Names) -> list[Stmt]:
+    """Multiply the factors two at a time, each time the two that cost least."""
+    factors, labels = contraction_of(call)
+    if len((tensor := call.outputs[0]).shape) != len(labels):
+        raise Refused(f"this {call.function} does not have the axes of {tensor}")
+    result, statements = Operand(tensor, labels), list[Stmt]()
+    extents = _extents(factors, result, frames, may_broadcast=call.function == "einsum")
+    dtype = DType.F32 if tensor.dtype is DType.F16 else tensor.dtype  # As NumPy sums halves.
+    while len(factors) > 2:
+        steps = [_step(pair, factors, labels) for pair in combinations(range(len(factors)), 2)]
+        pair, factors, kept = min(steps, key=lambda step: _cost(step[0], step[2], extents))
+        shape = tuple(extents[label] for label in kept)
+        part = Operand(Tensor(names.fresh(f"{tensor.name}_part"), dtype, shape), kept)
+        statements += [Alloc(part.tensor), *_nest(part, pair, extents, frames, names)]
+        factors.append(part)
+    is_outer = call.function == "outer"  # It alone does not add its products to zero.
+    if dtype is not tensor.dtype:
+        wide = Operand(Tensor(names.fresh(f"{tensor.name}_wide"), dtype, tensor.shape), labels)
+        statements += [Alloc(wide.tensor), *_nest(wide, factors, extents, frames, names, is_outer)]
+        factors, is_outer = [wide], False
+    return [*statements, *_nest(result, factors, extents, frames, names, is_outer)]
 
 
-PRODUCTS = {"matmul": product_as_loops}
+def _extents(
+    factors: Sequence[Operand], result: Operand, frames: Frames, may_broadcast: bool
+) -> Extents:
+    extents: dict[Label, Expr] = {}
+    for tensor, labels in factors:
+        for axis, (label, size) in enumerate(zip(labels, tensor.shape, strict=True)):
+            stretches = (may_broadcast and labels.count(label) == 1) or isinstance(label, int)
+            known = extents.setdefault(label, size)
+            if _are_equal(known, size, frames) or (stretches and _is_one(size, frames)):
+                continue
+            if not (stretches and _is_one(known, frames)):
+                raise Refused(f"axis {axis} of {tensor} is not provably {known} long")
+            extents[label] = size
+    for axis, (label, size) in enumerate(zip(result.labels, result.tensor.shape, strict=True)):
+        if not _are_equal(extents[label], size, frames):
+            raise Refused(f"axis {axis} of {result.tensor} is not provably {extents[label]} long")
+        extents[label] = size
+    return extents
 
 
-def _require_product(call: Call) -> None:
-    if call.attrs or (len(call.inputs), len(call.outputs)) != (2, 1):
-        raise Refused("only a matmul of two operands, with no keywords, can be written as loops")
-    dtype = np.result_type(*(each.dtype.numpy for each in call.inputs))
-    if dtype != call.outputs[0].dtype.numpy:
-        raise Refused(f"the product is {dtype}, which is not the type of {call.outputs[0]}")
+def _step(
+    places: tuple[int, int], factors: Sequence[Operand], wanted: Sequence[Label]
+) -> tuple[list[Operand], list[Operand], tuple[Label, ...]]:
+    """Two factors, the others, and the labels that their product has to keep."""
+    pair = [factors[place] for place in places]
+    others = [each for place, each in enumerate(factors) if place not in places]
+    needed = {*wanted, *(label for each in others for label in each.labels)}
+    own = dict.fromkeys(label for each in pair for label in each.labels)
+    return pair, others, tuple(label for label in own if label in needed)
 
 
-def _indices(
-    shape: Sequence[Expr],
-    batch: Sequence[tuple[Expr, Expr]],
-    core: Sequence[tuple[Expr, Expr]],
+def _cost(pair: Sequence[Operand], kept: Sequence[Label], extents: Extents) -> tuple[bool, int]:
+    """An outer product comes last, since it only makes the later ones larger."""
+    left, right = ({*each.labels} for each in pair)
+    guesses = {label: index.constant(size) or _UNKNOWN_EXTENT for label, size in extents.items()}
+    return not left & right, sum(prod(guesses[x] for x in each) for each in (left | right, kept))
+
+
+def _nest(
+    result: Operand,
+    factors: Sequence[Operand],
+    extents: Extents,
     frames: Frames,
-    operand: str,
-) -> list[Expr]:
-    """An operand's element. Each loop comes as its variable and its extent."""
-    loops, indices = [*batch, *core][-len(shape) :], list[Expr]()
-    for axis, (size, (var, extent)) in enumerate(zip(shape, loops, strict=True)):
-        if _are_equal(size, extent, frames):
-            indices.append(var)
-        elif axis < len(shape) - 2 and _are_equal(size, Const(1), frames):
-            indices.append(Const(0))
-        else:
-            raise Refused(f"axis {axis} of {operand} is not provably {extent} long")
-    return indices
+    names: Names,
+    is_outer: bool = False,
+) -> list[Stmt]:
+    """Loops over the batch, the rows and the columns, and in those the sum."""
+    c, labels = result
+    summed = dict.fromkeys(x for each in factors for x in each.labels if x not in labels)
+    var = {label: names.var(f"{c.name}_{axis}") for axis, label in enumerate(labels)}
+    var |= {label: names.var(f"{c.name}_k") for label in summed}
+    x, *y = (
+        cast(
+            t[
+                *(
+                    var[label] if _are_equal(n, extents[label], frames) else Const(0)
+                    for label, n in zip(own, t.shape, strict=True)
+                )
+            ],
+            c.dtype,
+        )
+        for t, own in factors
+    )
+
+    def loops(over: Sequence[Label], body: list[Stmt]) -> list[Stmt]:
+        for label in reversed(over):
+            body = [Map(var[label], 0, extents[label], "serial", body)]
+        return body
+
+    at = tuple(var[label] for label in labels)
+    if is_outer or not (y or summed):
+        return loops(labels, [Store(c, at, _times(x, *y) if y else x)])
+    step = Store(c, at, _with_term(c[at], x, *y) if y else _plus(c[at], x))
+    order = sorted(labels[:-1], key=lambda label: any(label not in f.labels for f in factors))
+    body = [Store(c, at, Const(0, c.dtype)), *loops([*summed], [step])]
+    return loops([*order, *labels[-1:]], body)
+
+
+def _convolution(call: Call, frames: Frames, names: Names) -> list[Stmt]:
+    """Slide the shorter operand along the longer. Terms past its ends are left out."""
+    is_convolve = call.function == "convolve"
+    default = "full" if is_convolve else "valid"
+    a, v, mode = on_arguments(lambda a, v, /, mode=default: (a, v, mode), call)
+    (c,) = call.outputs
+    if {len(each.shape) for each in (a, v, c)} != {1} or c.dtype in ("f16", "c64", "c128"):
+        raise Refused(f"a {call.function} is written as loops for real vectors, and not of f16")
+    holds = partial(_is_at_most, frames)
+    is_swapped = not holds(v.shape[0], a.shape[0])
+    long, short = (v, a) if is_swapped else (a, v)
+    (n,), (m,) = long.shape, short.shape
+    if not (holds(Const(1), m) and holds(m, n)):
+        raise Refused(f"neither {a} nor {v} is provably the shorter, and not empty")
+    rest = index.subtract(m, 1)
+    middle = index.floor_divide(m if is_swapped and not is_convolve else rest, 2)
+    first, length = {
+        "full": (Const(0), index.add(n, rest)),
+        "same": (middle, n),
+        "valid": (rest, index.subtract(n, rest)),
+    }.get(mode, (None, None))
+    if first is None or length is None or not _are_equal(length, c.shape[0], frames):
+        raise Refused(f"{c} does not provably have the length of a {mode!r} {call.function}")
+    i, k = names.var(f"{c.name}_0"), names.var(f"{c.name}_k")
+    along, back = index.subtract(index.add(i, first, k), rest), index.subtract(rest, k)
+    # A correlation is the convolution with `v` reversed.
+    x = long[index.subtract(n, index.add(along, 1)) if is_swapped and not is_convolve else along]
+    y = short[back if is_convolve or is_swapped else k]
+    step: Stmt = Store(c, (i,), _with_term(c[i], cast(x, c.dtype), cast(y, c.dtype)))
+    if mode != "valid":
+        step = If(index.all_of(index.in_range(along, 0, n)), [step])
+    body: list[Stmt] = [Store(c, (i,), Const(0, c.dtype)), Map(k, 0, m, "serial", [step])]
+    return [Map(i, 0, c.shape[0], "serial", body)]
 
 
 def _are_equal(a: Expr, b: Expr, frames: Frames) -> bool:
     return a is b or proves(frames, OpCall("equal", (a, b)))
 
 
+def _is_one(size: Expr, frames: Frames) -> bool:
+    return _are_equal(size, Const(1), frames)
+
+
+def _is_at_most(frames: Frames, a: Expr, b: Expr) -> bool:
+    return proves(frames, OpCall("less_equal", (a, b)))
+
+
+def _plus(a: Expr, b: Expr) -> Expr:
+    return OpCall("logical_or" if a.dtype is DType.BOOL else "add", (a, b))
+
+
+def _times(a: Expr, b: Expr) -> Expr:
+    return OpCall("logical_and" if a.dtype is DType.BOOL else "multiply", (a, b))
+
+
 def _with_term(total: Expr, x: Expr, y: Expr) -> Expr:
-    if total.dtype is DType.BOOL:
-        return OpCall("logical_or", (total, OpCall("logical_and", (x, y))))
     if total.dtype.kind == "f":
         return OpCall("unordered", (OpCall("fma", (x, y, total)),))
-    return total + x * y
+    return _plus(total, _times(x, y))
+
+
+PRODUCTS: Mapping[str, Callable[[Call, Frames, Names], list[Stmt]]] = {
+    **dict.fromkeys(CONTRACTIONS, _contraction),
+    **dict.fromkeys(["convolve", "correlate"], _convolution),
+}

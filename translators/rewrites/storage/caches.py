@@ -15,8 +15,10 @@ from loopfold.translators.analyses.sites import (
     Frames,
     Site,
     find_loop,
+    find_store,
     inside,
     siblings,
+    site_at,
     splice,
     top_level,
     variables_of,
@@ -27,11 +29,14 @@ from loopfold.translators.rewrites.storage.buffers import Buffer, redirected, sw
 
 
 @primitive
-def cache_read(program: Program, tensor: str, loop: str | None = None) -> Program:
+def cache_read(
+    program: Program, tensor: str, loop: str | None = None, reader: str | None = None
+) -> Program:
     """Copy what a loop's body reads of a tensor into a dense `T_read`, and read that instead.
 
     Law: a copy is as good as the original until that is written. Without a loop, it serves the
-    whole program. The copy loops are `T_read_0`, `T_read_1`, ..., by the tensor's axes.
+    whole program, and with a `reader` only that store. The copy loops are `T_read_0`, `T_read_1`,
+    ..., by the tensor's axes.
 
     >>> p = lf.parse('''
     ... def f(B: f32[K, 64], C: InOut[f32[64]]):
@@ -55,6 +60,9 @@ def cache_read(program: Program, tensor: str, loop: str | None = None) -> Progra
     """
     life = find_tensor(program, tensor)
     loads = [read for read in life.reads if read.indices is not None]
+    only = find_store(program, reader).path if reader is not None else None
+    if only and not (loads := [load for load in loads if load.site.path == only]):
+        raise Refused(f"the store to {reader} loads nothing from {life.tensor.name}")
     scope = _scope(program, life, loop, loads, "loads from")
     loads = [use for use in scope.uses if use in loads]
     for write in (use for use in scope.uses if use.writes):
@@ -66,8 +74,12 @@ def cache_read(program: Program, tensor: str, loop: str | None = None) -> Progra
     region = touched(loads, scope.frames)
     if life.alloc is None and not life.writes:  # Any element may be copied: keep the loops plain.
         region = at_any_size(enclosure(loads, scope.frames).as_chosen(), life.tensor, scope.frames)
-    body = (redirected(s.statement, cache.buffers, stores=False) for s in scope.sites)
-    return scope.replaced(program, [cache.alloc, *cache.copy_in("", region), *body])
+    paths = [only] if only else [site.path for site in scope.sites]
+    for path in paths:
+        statement = site_at(program, path).statement
+        program = splice(program, path, [redirected(statement, cache.buffers, stores=False)])
+    first = site_at(program, scope.sites[0].path)
+    return splice(program, first.path, [cache.alloc, *cache.copy_in("", region), first.statement])
 
 
 @primitive

@@ -109,3 +109,19 @@ def test_refusals(step, reason):
         '    call("sort", [C], [A])',
     )
     assert reason in refusal_of(text, step).reason
+
+
+def test_a_copy_for_one_reader_leaves_the_others_on_the_original():
+    text = """
+def f(X: InOut[i32[N]], A: Out[i32[N]], B: Out[i32[N]]):
+    for i in range(N):
+        A[i] = X[N - 1 - i]
+    for i in range(N):
+        X[i] += 1
+        B[i] = X[i]
+"""
+    after = str(rewritten(text, lf.cache_read("X", reader="A")))
+    assert "A[i] = X_read[" in after and "B[i] = X[i]" in after
+    assert "go stale" in refusal_of(text, lf.cache_read("X")).reason
+    assert "loads nothing from A" in refusal_of(text, lf.cache_read("A", reader="B")).reason
+    assert "B[i] = X_read[()]" in str(rewritten(text, lf.cache_read("X", "i#1", "B")))

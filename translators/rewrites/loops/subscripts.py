@@ -1,0 +1,114 @@
+"""Every product is an `einsum`: this gives each axis of a call's tensors its subscript."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from inspect import signature
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from loopfold.adt import Call, Refused, Tensor
+from loopfold.adt.library import call_arguments, named_function
+
+Label = str | int
+"""A letter, or for an axis under `...` its place from the end: -1, -2 and so on."""
+
+
+class Operand(NamedTuple):
+    """A tensor with a label for each axis."""
+
+    tensor: Tensor
+    labels: tuple[Label, ...]
+
+
+Contraction = tuple[list[Operand], tuple[Label, ...]]
+"""The factors, and the result's labels. The other labels are summed over."""
+
+
+def contraction_of(call: Call) -> Contraction:
+    """What a call of one of the `CONTRACTIONS` multiplies and sums."""
+    found: Contraction = on_arguments(CONTRACTIONS[call.function], call)
+    return found
+
+
+def on_arguments(reader: Callable[..., Any], call: Call) -> Any:
+    """Call a function with a product's arguments, once NumPy has taken them and given its type."""
+    name, attrs = call.function, dict(call.attrs)
+    models = [np.ones((1,) * len(each.shape), each.dtype.numpy) for each in call.inputs]
+    try:
+        args, keywords = call_arguments(name, call.inputs, attrs)
+        signature(reader).bind(*args, **keywords)
+        dtype = named_function(name)(*call_arguments(name, models, attrs)[0], **keywords).dtype
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise Refused(f"this {name} cannot be written as loops: {error}") from None
+    if len(call.outputs) != 1:
+        raise Refused(f"{name} has one result")
+    if dtype != call.outputs[0].dtype.numpy:
+        raise Refused(f"the product is {dtype}, which is not the type of {call.outputs[0]}")
+    if not all(isinstance(each, Tensor) for each in args[name == "einsum" :][:2]):
+        raise Refused(f"this {name} has an operand that is no tensor")
+    return reader(*args, **keywords)
+
+
+def _einsum(subscripts: str, /, *factors: Tensor, optimize: Any = False) -> Contraction:
+    if not isinstance(subscripts, str) or not all(isinstance(each, Tensor) for each in factors):
+        raise Refused("an einsum can be written as loops only with a string and tensors")
+    if optimize and len({each.dtype for each in factors}) > 1:
+        raise Refused("with optimize=, the order of the products would decide their types")
+    given, arrow, result = subscripts.replace(" ", "").partition("->")
+    operands = [
+        Operand(each, _labels(term, len(each.shape) - len(term) + len("...")))
+        for each, term in zip(factors, given.split(","), strict=True)
+    ]
+    if not arrow:
+        result = "..." + "".join(sorted(x for x in given if x.isalpha() and given.count(x) == 1))
+    spare = {label for each in operands for label in each.labels if isinstance(label, int)}
+    return operands, _labels(result, len(spare))
+
+
+def _labels(term: str, spare: int) -> tuple[Label, ...]:
+    before, dots, after = term.partition("...")
+    return (*before, *range(-spare if dots else 0, 0), *after)
+
+
+def _matmul(a: Tensor, b: Tensor, /) -> Contraction:
+    i, j = "i" * (len(a.shape) > 1), "j" * (len(b.shape) > 1)
+    return _einsum(f"...{i}k,...k{j}->...{i}{j}", a, b)
+
+
+def _tensordot(a: Tensor, b: Tensor, /, axes: Any = 2) -> Contraction:
+    paired = axes if isinstance(axes, tuple) else (range(-axes, 0), range(axes))
+    operands, kept = [], list[Label]()
+    for side, each, chosen in zip("ab", (a, b), paired, strict=True):
+        summed = normalize_axis_tuple(chosen, len(each.shape), allow_duplicate=True)
+        own = [f"{side}{axis}" for axis in range(len(each.shape))]
+        labels = (f"k{summed.index(n)}" if n in summed else x for n, x in enumerate(own))
+        operands.append(Operand(each, tuple(labels)))
+        kept += [label for axis, label in enumerate(own) if axis not in summed]
+    return operands, tuple(kept)
+
+
+def _dot(a: Tensor, b: Tensor, /) -> Contraction:
+    return _tensordot(a, b, (-1, max(len(b.shape) - 2, 0)) if a.shape and b.shape else 0)
+
+
+def _inner(a: Tensor, b: Tensor, /) -> Contraction:
+    return _tensordot(a, b, (-1, -1) if a.shape and b.shape else 0)
+
+
+def _of_vectors(axes: int, a: Tensor, b: Tensor, /) -> Contraction:
+    if (len(a.shape), len(b.shape)) != (1, 1) or (axes and a.dtype.kind == "c"):
+        raise Refused("this product flattens or conjugates, and cannot be written as loops")
+    return _tensordot(a, b, axes)
+
+
+CONTRACTIONS: Mapping[str, Callable[..., Contraction]] = {
+    "matmul": _matmul,
+    "dot": _dot,
+    "inner": _inner,
+    "outer": partial(_of_vectors, 0),
+    "vdot": partial(_of_vectors, 1),
+    "tensordot": _tensordot,
+    "einsum": _einsum,
+}
