@@ -149,7 +149,10 @@ class Junction:
 
     def is_passed_on(self, buffer: Buffer) -> bool:
         """Whether a step may leave what a slot's buffer held in that slot, or in another."""
-        return any(source is buffer for _, source in self._moved)
+        lenders, size = {source for _, source in self._moved}, 0
+        while size != (size := len(lenders)):  # It may go by way of the slots of inner loops.
+            lenders |= {loan.base for loan in self.recording.loans if loan.copy in lenders}
+        return buffer in lenders
 
     def pass_on_loans(self) -> None:
         """A slot shares memory with whatever the arrays that filled it did."""

@@ -68,3 +68,14 @@ def test_the_comparison_sees_a_wrong_compiler(right, wrong, difference, monkeypa
 def test_two_views_of_the_same_elements_are_one_object_only_if_they_are_in_python(body):
     source = f"def f(y, A):\n    u = v = y\n    {body}\n    return u, v\n"
     assert not judge(source, [Call(814, 2, 3, 4, -2, "f8", "f8", "i8", "plain", False)]).fault
+
+
+@pytest.mark.parametrize("inner_loops", [1, 2])
+def test_an_array_that_inner_loops_leave_alone_is_still_the_argument(inner_loops):
+    inner = """
+        j = len(y)
+        while j > 0 and y[j - 1] > 99:
+            j -= 1
+            v = y * 2"""
+    source = f"def f(y):\n    v = y\n    for i in range(40):{inner * inner_loops}\n    return v\n"
+    assert not judge(source, [Call(814, 5, 3, 4, -2, "f8", "f8", "i8", "plain", False)]).fault
