@@ -40,8 +40,9 @@ def load_pairs(f: Function, buffer: Buffer, first: Operand, lanes: Lanes) -> Val
 
 
 def _twice(f: Function, lanes: Lanes) -> Lanes:
-    width, mask = lanes
-    return Lanes(2 * width, mask and f.shuffle(mask, [at // 2 for at in range(2 * width)]))
+    width, mask, first = lanes
+    owners = [at // 2 for at in range(2 * width)]
+    return Lanes(2 * width, mask and f.shuffle(mask, owners), 2 * first)
 
 
 class _Rows(NamedTuple):
