@@ -171,10 +171,13 @@ def _cholesky(to: _Adjoint, g: Tensor, y: Tensor, a: Tensor) -> None:
 def _moved(to: _Adjoint, x: Tensor) -> None:
     """Make the call on x's places, and again on zeros, to see where each element went."""
     call, traces = to.call, []
+    # Beside an operand of a narrower type, the places could be rounded.
+    floats = dict.fromkeys(each for each in call.inputs if each.dtype.kind == "f" and each is not x)
+    blanks = {each: to.made(each.shape, lambda _: Const(0, DType.F64)) for each in floats}
     for scale in (1, 0):
         places = to.made(x.shape, partial(_numbered, x.shape, scale))
         traces.append(tuple(to.new(y.shape, DType.F64) for y in call.outputs))
-        inputs = tuple(places if each is x else each for each in call.inputs)
+        inputs = tuple(places if each is x else blanks.get(each, each) for each in call.inputs)
         to.statements.append(Call(call.function, inputs, traces[-1], call.attrs))
     flat = to.made([index.product(x.shape)], lambda _: Const(0, to.dtype))
 

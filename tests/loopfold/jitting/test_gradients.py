@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
+from tests.backends.cuda.conftest import emulated  # noqa: F401
 from tests.loopfold.exercises.cells import execute
 from tests.translators.derivatives.differences import slope_along
 
@@ -50,7 +51,11 @@ def defined(*lines):
         "a[PLACES, PLACES[::-1]] * x[PLACES] + x[x > 0].sum() + np.pad(x, 1, 'edge')[2:]",
         "(a @ x) * (x @ a) + x @ x + (a @ a.T)[0] + np.outer(x, x)",
         "np.stack([a, a * a]) @ a + a[:1] @ np.stack([a, a.T]) + a[None] @ np.stack([a, a.T])",
+        "np.einsum('ij,kj,k->ik', a, a, x) + np.einsum('ii', a) + np.inner(x, x) + np.vdot(x, x)",
         "np.tensordot(a[:, None] * a[:3], a[:3], ([2, 1], [1, 0])) + np.tensordot(a, a.T) * 0.1",
+        "np.dot(np.stack([a, a.T]), a) + np.dot(x, np.stack([a, a * a]))[:, None]",
+        "np.dot(a, np.stack([a, a.T])) * 0.1",
+        "np.convolve(x, x[:3], 'same') + np.correlate(a[0], x[:2]).sum()",
         "np.cumsum(a, 0) + np.cumprod(x) + np.maximum.accumulate(x) + np.cumsum(a)[-5:]",
         "np.linalg.solve(a, x) + np.linalg.solve(a, a.T * x) + np.linalg.inv(np.stack([a, a.T]))",
         "np.linalg.solve(np.stack([a, a.T]), x) + np.linalg.solve(a, np.stack([a, a.T]))[:, 0]",
@@ -124,6 +129,28 @@ def test_a_stencil_that_is_written_as_a_loop_has_a_parallel_adjoint():
     assert lf.parallel("p0")(program).unwrap() and assert_slopes(f, X)
 
 
+def test_moved_elements_are_followed_through_a_narrow_type():
+    def f(x, narrow):
+        return np.insert(narrow, 1, x).astype(float) @ np.arange(3002.0) % 7
+
+    gradient = lf.grad(f, backend="numpy")(np.zeros(3000), np.zeros(2, np.float16))
+    assert (gradient == np.arange(1, 3001).astype(np.float16)).all()
+
+
+@pytest.mark.slow
+def test_it_takes_cupy_arrays(emulated):  # noqa: F811
+    import cupy
+
+    def f(x, k):
+        for _ in range(40):
+            x[1:] += k * np.sin(x[:-1])
+        return x.max() + (x * x).sum()
+
+    gradient = lf.grad(f, (0, 1))
+    for got, wanted in zip(gradient(cupy.asarray(X), 0.1), gradient(X, 0.1), strict=True):
+        np.testing.assert_allclose(got.get(), wanted, 1e-9)
+
+
 def test_ties_zeros_and_nans():
     def f(x):
         return x.max() + np.prod(x) + np.where(x > 0, np.log(x), 0).sum()
@@ -154,7 +181,7 @@ def test_a_slope_that_does_not_exist_is_no_zero():
     assert np.isnan(lf.grad(lambda x: np.sqrt(x) ** 2)(0.0))
 
 
-@pytest.mark.parametrize("shape", [(2,)])
+@pytest.mark.parametrize("shape", [(2,), (2, 2)])
 def test_a_row_that_where_drops_gives_no_nan_through_a_product(shape):
     def f(w, data):
         return np.where(np.isnan(y := data @ w), 0, y).sum()
