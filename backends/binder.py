@@ -77,8 +77,6 @@ class Binder:
                 f"{self.program.name}({names}) takes {len(params)} "
                 f"argument{'s' * (len(params) != 1)}, not {len(arguments)}"
             )
-        if self.on_device:
-            devices.require_cupy()
         arrays = tuple(
             [as_array(*pair, self.on_device) for pair in zip(params, arguments, strict=True)]
         )
@@ -135,6 +133,8 @@ class Binder:
 def as_array(param: Param, argument: Any, on_device: bool = False) -> Any:
     """An argument as a plain array of the parameter's type and rank, in either byte order."""
     tensor = param.tensor
+    if on_device and not devices.is_on_device(argument):
+        devices.require_cupy()  # Without a GPU, no other advice would help.
     wanted, scalar = tensor.dtype.numpy, param.mode == "in" and not tensor.shape
     if scalar and isinstance(argument, Number) and not isinstance(argument, np.generic):
         return _weak_scalar(tensor, argument)
