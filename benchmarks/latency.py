@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 import loopfold as lf
+from benchmarks.model_workloads import MODEL_WORKLOADS
 from benchmarks.timing import interleaved, seconds
 from benchmarks.workloads import WORKLOADS, bias_gelu, softmax
 
@@ -36,7 +37,7 @@ def _print_first_calls(library: str) -> None:
             return seconds(partial(lf.jit(function, strict=True), *args))
 
     print(first_call(_warm_up, [np.ones(1 << 20, np.float32)]))
-    for function, make_args in WORKLOADS.values():
+    for function, make_args in (WORKLOADS | MODEL_WORKLOADS).values():
         print(first_call(function, make_args(np.random.default_rng(0), 1)))
 
 
@@ -53,7 +54,8 @@ def report_first_calls() -> None:
     """Print the time of each workload's first call, trace and compile included."""
     ours, theirs = _first_calls("loopfold"), _first_calls("torch.compile")
     print("| first call, ms | torch.compile | loopfold | ratio |\n|---|--:|--:|--:|")
-    for name, a, b in zip(["the first in a process", *WORKLOADS], ours, theirs, strict=True):
+    names = ["the first in a process", *WORKLOADS, *MODEL_WORKLOADS]
+    for name, a, b in zip(names, ours, theirs, strict=True):
         print(f"| {name} | {b * 1e3:.0f} | {a * 1e3:.0f} | {a / b:.2f} |")
     ratio = statistics.geometric_mean(a / b for a, b in zip(ours[1:], theirs[1:], strict=True))
     print(f"| geometric mean of the workloads | | | {ratio:.2f} |")

@@ -2,12 +2,16 @@
 
 import gc
 import mmap
+import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import loopfold as lf
+from benchmarks.model_workloads import attention
+from benchmarks.timing import in_a_child
 
 
 def resident_bytes() -> int:
@@ -41,6 +45,26 @@ def samples(call: Callable[[int], object], count: int, parts: int) -> Iterator[i
             yield resident_bytes()
 
 
+def attention_peak(length: int) -> int:
+    """The most that a call adds to the resident memory, once its kernel exists. Linux only."""
+    jitted = lf.jit(attention, strict=True)
+    jitted(*np.ones((3, length, 64), np.float32)[:, : length // 8])
+    args, before = np.ones((3, length, 64), np.float32), resident_bytes()
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    jitted(*args)
+    (peak,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(peak) * 1024 - before
+
+
+def report_attention(lengths: tuple[int, ...] = (4096, 8192, 16384, 32768)) -> None:
+    """Print attention's extra memory beside the size of its scores."""
+    peaks = [in_a_child(partial(attention_peak, length), 120) for length in lengths]
+    print(f"| attention over | {' | '.join(map(str, lengths))} |\n|---{'|--:' * len(lengths)}|")
+    for label, sizes in (("all scores", [4 * n * n for n in lengths]), ("a call adds", peaks)):
+        print(f"| {label}, MB | {' | '.join(f'{size / 1e6:.0f}' for size in sizes)} |")
+    print()
+
+
 def report() -> None:
     """Print the resident memory after each fifth of the calls."""
     print("| MB resident after | 20% | 40% | 60% | 80% | 100% |\n|---" + "|--:" * 5 + "|")
@@ -53,4 +77,5 @@ def report() -> None:
 
 
 if __name__ == "__main__":
+    report_attention()
     report()

@@ -11,15 +11,16 @@ sys.path[0] = str(ROOT)  # In place of this folder, whose examples.py would hide
 os.environ["LOOPFOLD_CACHE_DIR"] = ""  # A first call is timed cold.
 
 from benchmarks import compiler, examples, gpu, latency, loops, npbench, stencils  # noqa: E402
+from benchmarks.model_workloads import MODEL_WORKLOADS, PRODUCT_SHAPES  # noqa: E402
 from benchmarks.other_workloads import OTHER_WORKLOADS  # noqa: E402
 from benchmarks.workloads import WORKLOADS  # noqa: E402
 from loopfold.adt import Refused  # noqa: E402
 
 
-def beside_the_peers(workloads, scale):
+def beside_the_peers(workloads, scale, **timing):
     from benchmarks import throughput  # Only these sections need all of the peers.
 
-    return throughput.report(workloads, scale)
+    return throughput.report(workloads, scale, **timing)
 
 
 def workloads(options):
@@ -28,6 +29,10 @@ def workloads(options):
         from benchmarks import chart
 
         chart.draw(times, options.chart)
+
+
+def with_products(workloads):
+    beside_the_peers(workloads, 1, settle_seconds=0.15)  # OpenBLAS's threads spin for 0.1 s.
 
 
 def everyday(options):
@@ -72,6 +77,8 @@ SECTIONS = {
     "workloads": workloads,
     "ten-times": lambda _: beside_the_peers(WORKLOADS, 10),
     "others": lambda _: beside_the_peers(OTHER_WORKLOADS, 1),
+    "models": lambda _: with_products(MODEL_WORKLOADS),
+    "products": lambda _: with_products(PRODUCT_SHAPES),
     "gradients": gradients,
     "first-call": lambda _: latency.report_first_calls(),
     "second-process": lambda _: latency.report_second_processes(),

@@ -10,8 +10,8 @@ import loopfold as lf
 from benchmarks import peers
 from benchmarks.timing import interleaved
 
-PEERS = ("torch.compile", "jax.jit", "numexpr")
-COLUMNS = ("NumPy", *PEERS, "loopfold", "floor")
+PEERS = ("NumPy", "torch.compile", "jax.jit", "numexpr")
+COLUMNS = (*PEERS, "loopfold", "floor")
 Times = Mapping[str, Mapping[str, float]]
 
 
@@ -19,7 +19,7 @@ def _arrays(result: Any) -> list[Any]:
     return [np.asarray(each) for each in (result if isinstance(result, tuple) else (result,))]
 
 
-def measure(name: str, function: Any, args: tuple[Any, ...]) -> dict[str, float]:
+def measure(name: str, function: Any, args: tuple[Any, ...], **timing: float) -> dict[str, float]:
     """Seconds a call for each contender, after checking that they all give NumPy's values."""
     jitted = lf.jit(function, strict=True)
     calls = {"NumPy": lambda: function(*args), "loopfold": lambda: jitted(*args)}
@@ -34,7 +34,7 @@ def measure(name: str, function: Any, args: tuple[Any, ...]) -> dict[str, float]
     calls["floor"] = peers.memory_floor(
         *(sum(a.nbytes for a in group) for group in (args, expected))
     )
-    return interleaved(calls)
+    return interleaved(calls, **timing)
 
 
 def lead(times: Mapping[str, float], over: tuple[str, ...] = PEERS) -> float:
@@ -42,13 +42,14 @@ def lead(times: Mapping[str, float], over: tuple[str, ...] = PEERS) -> float:
     return min(times[other] for other in over if other in times) / times["loopfold"]
 
 
-def report(workloads: Mapping[str, Any], scale: float) -> Times:
+def report(workloads: Mapping[str, Any], scale: float, **timing: float) -> Times:
     """Print a Markdown table of milliseconds and ratios, a row as soon as it is measured."""
     print(f"| ms a call | {' | '.join(COLUMNS)} | vs NumPy | vs best peer | vs floor |")
     print("|---" + "|--:" * (len(COLUMNS) + 3) + "|")
     table = {}
     for name, (function, make_args) in workloads.items():
-        times = table[name] = measure(name, function, make_args(np.random.default_rng(0), scale))
+        args = make_args(np.random.default_rng(0), scale)
+        times = table[name] = measure(name, function, args, **timing)
         cells = [f"{times[c] * 1e3:.2f}" if c in times else "" for c in COLUMNS]
         cells += [
             f"{lead(times, ('NumPy',)):.1f}",

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
+from benchmarks.model_workloads import MODEL_WORKLOADS, PRODUCT_SHAPES
 from benchmarks.other_workloads import OTHER_WORKLOADS, squared_error
 from benchmarks.workloads import WORKLOADS, blur_edges, column_moments, softmax
 from loopfold.adt import Alloc, Load, Map, postorder
@@ -51,6 +52,16 @@ def whole(shape, dtype="f4", order="C"):
 def test_every_benchmark_is_right_when_large_enough_for_threads_and_tiles(name):
     function, make_args = (WORKLOADS | OTHER_WORKLOADS)[name]
     assert_matches_numpy(function, *make_args(rng, 0.27))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*MODEL_WORKLOADS, *PRODUCT_SHAPES])
+def test_every_benchmark_with_a_product_or_a_scan_is_right(name):
+    function, make_args = (MODEL_WORKLOADS | PRODUCT_SHAPES)[name]
+    args = make_args(rng, 0.5)
+    exact = function(*(arg.astype("f8") for arg in args))
+    tolerance = 100 * np.finfo(args[0].dtype).eps * np.abs(exact).max()
+    np.testing.assert_allclose(lf.jit(function, strict=True)(*args), exact, 0, tolerance)
 
 
 def test_the_longest_sums_lose_no_term():
