@@ -89,6 +89,6 @@ PRODUCT_SHAPES = {
         layer_of_transpose,
         _normal((4096, 128), (512, 128), dtype=np.float64),
     ),
-    "layer, 1024 cubed (BLAS)": (layer, _normal(*[(1024, 1024)] * 2)),
+    "layer, 2048 x 1024 x 1024 (BLAS)": (layer, _normal((2048, 1024), (1024, 1024))),
     "weight_gradient": (weight_gradient, _normal(*[(20_000, 128)] * 3)),
 }
