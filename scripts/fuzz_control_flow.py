@@ -11,6 +11,7 @@ import ast
 import copy
 import itertools
 import os
+import signal
 import sys
 import time
 import warnings
@@ -35,8 +36,12 @@ _JIT_SECONDS, _PYTHON_SECONDS = 60, 2
 
 
 def verdict_on(case: Case) -> Verdict:
+    def judged() -> Verdict:
+        signal.setitimer(signal.ITIMER_PROF, _JIT_SECONDS)  # Processor time, whatever else runs.
+        return judge(*case)
+
     try:
-        return in_a_child(partial(judge, *case), _JIT_SECONDS)
+        return in_a_child(judged, 5 * _JIT_SECONDS)
     except Unfinished as why:
         return Verdict(fault=str(why))
 
