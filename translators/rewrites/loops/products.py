@@ -1,6 +1,6 @@
 """Writing a product out as loops."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import combinations
 from math import prod
@@ -24,6 +24,7 @@ from loopfold.adt import (
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.rewrites.editing.scopes import Names
+from loopfold.translators.rewrites.loops.shapes import nested
 from loopfold.translators.rewrites.loops.subscripts import (
     CONTRACTIONS,
     Label,
@@ -110,30 +111,20 @@ def _nest(
     summed = dict.fromkeys(x for each in factors for x in each.labels if x not in labels)
     var = {label: names.var(f"{c.name}_{axis}") for axis, label in enumerate(labels)}
     var |= {label: names.var(f"{c.name}_k") for label in summed}
-    x, *y = (
-        cast(
-            t[
-                *(
-                    var[label] if _are_equal(n, extents[label], frames) else Const(0)
-                    for label, n in zip(own, t.shape, strict=True)
-                )
-            ],
-            c.dtype,
-        )
-        for t, own in factors
-    )
 
-    def loops(over: Sequence[Label], body: list[Stmt]) -> list[Stmt]:
-        for label in reversed(over):
-            body = [Map(var[label], 0, extents[label], "serial", body)]
-        return body
+    def place(label: Label, size: Expr) -> Expr:
+        return var[label] if _are_equal(size, extents[label], frames) else Const(0)  # Broadcast.
 
+    def loops(over: Iterable[Label], body: list[Stmt]) -> list[Stmt]:
+        return nested([(var[label], extents[label]) for label in over], body)
+
+    x, *y = (cast(t[*map(place, own, t.shape)], c.dtype) for t, own in factors)
     at = tuple(var[label] for label in labels)
     if is_outer or not (y or summed):
         return loops(labels, [Store(c, at, _times(x, *y) if y else x)])
     step = Store(c, at, _with_term(c[at], x, *y) if y else _plus(c[at], x))
     order = sorted(labels[:-1], key=lambda label: any(label not in f.labels for f in factors))
-    body = [Store(c, at, Const(0, c.dtype)), *loops([*summed], [step])]
+    body = [Store(c, at, Const(0, c.dtype)), *loops(summed, [step])]
     return loops([*order, *labels[-1:]], body)
 
 
@@ -151,8 +142,11 @@ def _convolution(call: Call, frames: Frames, names: Names) -> list[Stmt]:
     (n,), (m,) = long.shape, short.shape
     if not (holds(Const(1), m) and holds(m, n)):
         raise Refused(f"neither {a} nor {v} is provably the shorter, and not empty")
-    rest = index.subtract(m, 1)
-    middle = index.floor_divide(m if is_swapped and not is_convolve else rest, 2)
+    # A correlation is the convolution with `v` reversed. NumPy centres it otherwise for a long `v`.
+    is_mirrored, rest = is_swapped and not is_convolve, index.subtract(m, 1)
+    if is_mirrored and mode == "same" and not holds(index.add(m, 1), n):
+        raise Refused(f"{v} may be as long as {a} or longer, which decides where the middle is")
+    middle = index.floor_divide(m if is_mirrored else rest, 2)
     first, length = {
         "full": (Const(0), index.add(n, rest)),
         "same": (middle, n),
@@ -162,8 +156,7 @@ def _convolution(call: Call, frames: Frames, names: Names) -> list[Stmt]:
         raise Refused(f"{c} does not provably have the length of a {mode!r} {call.function}")
     i, k = names.var(f"{c.name}_0"), names.var(f"{c.name}_k")
     along, back = index.subtract(index.add(i, first, k), rest), index.subtract(rest, k)
-    # A correlation is the convolution with `v` reversed.
-    x = long[index.subtract(n, index.add(along, 1)) if is_swapped and not is_convolve else along]
+    x = long[index.subtract(n, index.add(along, 1)) if is_mirrored else along]
     y = short[back if is_convolve or is_swapped else k]
     step: Stmt = Store(c, (i,), _with_term(c[i], cast(x, c.dtype), cast(y, c.dtype)))
     if mode != "valid":

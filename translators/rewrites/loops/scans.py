@@ -61,7 +61,7 @@ def _scanned_axis(call: Call) -> int | None:
         example = named_function(call.function)(
             np.ones([1] * len(a.shape), a.dtype.numpy), **keywords
         )
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise Refused(f"NumPy refuses this {call.function}: {error}") from None
     if example.dtype != c.dtype.numpy:
         raise Refused(f"the scan is {example.dtype}, which is not the type of {c}")

@@ -24,6 +24,7 @@ class Operand(NamedTuple):
 
 Contraction = tuple[list[Operand], tuple[Label, ...]]
 """The factors, and the result's labels. The other labels are summed over."""
+_OPERANDS = ("a", "b", "v", "factors")
 
 
 def contraction_of(call: Call) -> Contraction:
@@ -38,22 +39,24 @@ def on_arguments(reader: Callable[..., Any], call: Call) -> Any:
     models = [np.ones((1,) * len(each.shape), each.dtype.numpy) for each in call.inputs]
     try:
         args, keywords = call_arguments(name, call.inputs, attrs)
-        signature(reader).bind(*args, **keywords)
+        bound = signature(reader).bind(*args, **keywords).arguments
         dtype = named_function(name)(*call_arguments(name, models, attrs)[0], **keywords).dtype
-    except (AttributeError, IndexError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise Refused(f"this {name} cannot be written as loops: {error}") from None
     if len(call.outputs) != 1:
         raise Refused(f"{name} has one result")
     if dtype != call.outputs[0].dtype.numpy:
         raise Refused(f"the product is {dtype}, which is not the type of {call.outputs[0]}")
-    if not all(isinstance(each, Tensor) for each in args[name == "einsum" :][:2]):
-        raise Refused(f"this {name} has an operand that is no tensor")
+    for parameter, value in bound.items():
+        given = value if parameter == "factors" else [value]
+        if any(isinstance(each, Tensor) != (parameter in _OPERANDS) for each in given):
+            raise Refused(f"this {name} needs tensors as its operands, and literals as its options")
     return reader(*args, **keywords)
 
 
 def _einsum(subscripts: str, /, *factors: Tensor, optimize: Any = False) -> Contraction:
-    if not isinstance(subscripts, str) or not all(isinstance(each, Tensor) for each in factors):
-        raise Refused("an einsum can be written as loops only with a string and tensors")
+    if not isinstance(subscripts, str):
+        raise Refused("an einsum can be written as loops only with its subscripts in a string")
     if optimize and len({each.dtype for each in factors}) > 1:
         raise Refused("with optimize=, the order of the products would decide their types")
     given, arrow, result = subscripts.replace(" ", "").partition("->")
@@ -98,8 +101,8 @@ def _inner(a: Tensor, b: Tensor, /) -> Contraction:
 
 
 def _of_vectors(axes: int, a: Tensor, b: Tensor, /) -> Contraction:
-    if (len(a.shape), len(b.shape)) != (1, 1) or (axes and a.dtype.kind == "c"):
-        raise Refused("this product flattens or conjugates, and cannot be written as loops")
+    if any(len(each.shape) != 1 or each.dtype.kind == "c" for each in (a, b)):
+        raise Refused("this product can be written as loops only for real vectors")
     return _tensordot(a, b, axes)
 
 

@@ -12,8 +12,8 @@ def annotation(array):
     return NAMES[array.dtype.name] + (f"[{shape}]" if shape else "")
 
 
-def product(a, b, c, keywords=""):
-    return f'def f(A: {a}, B: {b}, C: Out[{c}]):\n    call("matmul", [A, B], [C]{keywords})'
+def product(a, b, c, keywords="", function="matmul"):
+    return f'def f(A: {a}, B: {b}, C: Out[{c}]):\n    call("{function}", [A, B], [C]{keywords})'
 
 
 @pytest.mark.parametrize(
@@ -124,6 +124,18 @@ def f(A: f32[N, N], B: f32[N, N], X: f32[N], Y: Out[f32[N]]):
         (product("f32[N]", "f32[M]", "f32"), "axis 0 of B: f32[M] is not provably N long"),
         (product("f32[2, N]", "f32[N]", "f32[3]"), "not provably 2 long"),
         (product("f32[1, 2, N]", "f32[N]", "f32[5, 2]"), "not provably 1 long"),
+        (product("c64[2]", "f32[2]", "c64[2, 2]", function="outer"), "only for real vectors"),
+        (
+            product("f32[2]", "i64", "f32", ', arguments=("$0", "$0", "$1")', "tensordot"),
+            "literals",
+        ),
+        (product("f32[2]", "f32[2]", "f32", f", axes={(10**30, 0)}", "tensordot"), "as loops"),
+        (
+            product("f32[4]", "f32[N]", "f32[N]", ', mode="same"', "correlate").replace(
+                ":\n", ":\n    assert N >= 4\n"
+            ),
+            "decides where the middle is",
+        ),
     ],
 )
 def test_what_is_no_plain_product_is_refused(text, cause):
