@@ -17,8 +17,7 @@ from loopfold.tracing.sizes import Shape
 from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.views import View, axes
 
-_NARROW, _LARGE_COPY = 8, 2**15
-"""A product with fewer rows or columns may be better as loops, and a smaller copy costs little."""
+_LARGE_COPY = 2**15
 
 
 def _call(
@@ -70,7 +69,7 @@ def _is_worth_turning(recording: Recording, left: View, right: View) -> bool:
         return False
     rows, depth, _, columns = map(recording.symbols.value, sizes)
     spared = depth * (rows * bool(_turned(left)) + columns * bool(_turned(right)))
-    return bool(min(rows, columns) >= _NARROW and spared >= max(_LARGE_COPY, rows * columns))
+    return bool(min(rows, columns) > 1 and spared >= max(_LARGE_COPY, rows * columns))
 
 
 @traces(np.dot)

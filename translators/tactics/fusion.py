@@ -15,7 +15,7 @@ from loopfold.translators.rewrites import (
 from loopfold.translators.strategies import repeat, seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import and_if_changed, at_each, is_free, step
+from loopfold.translators.tactics.steps import and_if_changed, at_each, is_free, is_product, step
 
 # What a store and a load of a temporary cost, in additions. A store to memory fetches its line,
 # writes it back and pushes the operands out of the cache.
@@ -23,6 +23,7 @@ IN_CACHE, IN_MEMORY = (1, 1), (20, 4)
 CACHE_BYTES = 512 * 1024
 # Each link of a chain of shifts is cheap to inline, and multiplies the loads of the one before.
 MOST_LOADS = 16
+REUSED = 8
 CHEAP_ALONE = 6  # In additions: computed one at a time, this is still no slower than being stored.
 
 
@@ -49,7 +50,14 @@ def _inline_if_cheaper(program: Program, alloc: Site, estimates: Estimates) -> S
     life = declared_at(program, alloc)
     if not is_cheaper_inlined(life, estimates) or _would_lose_vectors(program, life):
         return None
-    return step(compute_inline, alloc)
+    return None if _would_slow_a_product(life, estimates) else step(compute_inline, alloc)
+
+
+def _would_slow_a_product(life: Lifetime, estimates: Estimates) -> bool:
+    """Whether arithmetic would be repeated in a product's tiles, which have no time to spare."""
+    producer = life.writes[0].site
+    terms = sum(estimates.runs(x.site) for x in life.reads if is_product(x.site.statement))
+    return cost(producer.store.value) > 0 and terms >= REUSED * estimates.runs(producer)
 
 
 def _would_lose_vectors(program: Program, life: Lifetime) -> bool:

@@ -46,6 +46,7 @@ BLOCKS = (96, 48, 24)
 STRETCH = 256
 PANEL_BYTES, NARROWEST_PANEL = 32 * 1024, 64
 SMALLEST_FACTOR, FEWEST_COLUMNS = 64, 4
+LONG_ROW, FEWEST_USES = 64, 24
 
 
 class Nest(NamedTuple):
@@ -91,7 +92,18 @@ def tile_products(program: Program, site: Site, estimates: Estimates) -> Strateg
         return None
     if nest.right.tensor in writes(nest.rows.statement) or not is_free(nest.rows):
         return None
+    if _is_better_along_terms(nest, estimates):
+        return None
     return seq(*_steps(nest, _products(program).index(site), depth, estimates))
+
+
+def _is_better_along_terms(nest: Nest, estimates: Estimates) -> bool:
+    """Whether long rows meet long rows, too few times to pay for turning the right factor."""
+    terms, moving = nest.terms[-1], free_variables(nest.right)
+    others = (s for s in (*nest.outer, nest.rows, *nest.between) if s.loop.var not in moving)
+    is_along = all(estimates.stride(factor, terms) == 1 for factor in (nest.left, nest.right))
+    uses = prod(map(estimates.extent, others))
+    return is_along and estimates.extent(terms) >= LONG_ROW and uses < FEWEST_USES
 
 
 def _steps(start: Nest, number: int, depth: int, estimates: Estimates) -> Iterator[Strategy]:
@@ -151,7 +163,9 @@ def _copied(factor: Load, number: int, loop: Site | str | None) -> Strategy:
 
 
 def _few(rows: int | None) -> int:
-    return next((n for n in (FEW_ROWS, 5, 4) if rows and rows % n == 0), FEW_ROWS)
+    """How many rows make a tile: a number that leaves none over, if there is a good one."""
+    rows = rows or FEW_ROWS
+    return next((n for n in (FEW_ROWS, 5, 4) if rows % n == 0), min(rows, FEW_ROWS))
 
 
 def _packed(nest: Nest, number: int, program: Program) -> Outcome:
@@ -171,9 +185,8 @@ def _packed(nest: Nest, number: int, program: Program) -> Outcome:
 
 def _cut_from_other_products(nest: Nest) -> Strategy:
     """The registers have room for the sums of one."""
-    earlier = [store for store in _stores(nest.terms[0]) if store.path < nest.store.path]
-    is_shared = any(is_product(site.store) for site in earlier)
-    return step(fission, nest.columns, earlier[-1]) if is_shared else seq()
+    earlier = [s for s in _stores(nest.columns) if s.path < nest.store.path and is_product(s.store)]
+    return step(fission, nest.columns, earlier[-1]) if earlier else seq()
 
 
 def _cut_after(nest: Nest) -> Strategy:

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from loopfold.adt import Call, DType, Load, Map, OpCall, Program, Stmt, Store, Tensor
+from loopfold.adt import Call, DType, If, Load, Map, OpCall, Program, Stmt, Store, Tensor
 from loopfold.adt.index import terms
 from loopfold.adt.nesting import own_expressions, statements_in
 from loopfold.adt.refusal import accepted, refusing
@@ -34,16 +34,23 @@ from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS
-from loopfold.translators.tactics.steps import at_each, inner_loops, is_free, is_product, step
+from loopfold.translators.tactics.steps import (
+    at_each,
+    inner_loops,
+    is_free,
+    is_near,
+    is_product,
+    step,
+)
 
 SMALL_PRODUCT = 2**15  # Multiplications that take about as long as a call of the library.
 SMALL_FACTOR = 128  # The elements of a right operand that is too narrow for the library's tiles.
 CACHED_FACTOR = 4 * CACHE_BYTES
-THIN, MANY_ROWS = 256, 512
+THIN, MANY_ROWS, WORTH_TURNING = 256, 512, 128
 
 LARGE_MATRIX = CACHE_BYTES // 2
 ROWS = 4
-FEWEST_OUTPUTS = 16
+FEWEST_OUTPUTS, LONG_FILTER, OUTPUTS_A_TAP = 16, 32, 32
 
 
 class Extents(NamedTuple):
@@ -71,10 +78,13 @@ def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bo
     if not isinstance(call := site.statement, Call) or call.function not in PRODUCTS:
         return False
     if call.function in ("einsum", "convolve", "correlate", "outer"):
-        return True
+        # NumPy hands an einsum to BLAS when it may optimize, and complex products have no tiles.
+        return not (dict(call.attrs).get("optimize") and call.outputs[0].dtype.kind == "c")
     if not (extents := _extents(site, estimates).value_or(None)):
         return False
     (batch, rows, depth, columns), dtype = extents, call.outputs[0].dtype
+    if dtype.kind == "c":
+        return depth * columns <= SMALL_FACTOR // 2
     is_small = rows * depth * columns <= SMALL_PRODUCT or depth * columns <= SMALL_FACTOR
     if is_small or dtype.kind in "iu" or dtype is DType.F16:
         return True
@@ -82,21 +92,25 @@ def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bo
         return False  # It is bare, so nothing fuses and none of our threads meets one of BLAS's.
     if min(rows, columns) == 1:
         return True
+    left_by_rows, right_by_rows = (_is_summed_by_rows(program, site, side) for side in (0, 1))
+    if right_by_rows and batch == 1 and rows * estimates.runs(site) < WORTH_TURNING:
+        return False  # As in `x @ w.T` for a few rows: most of the time would go on turning `w`.
     is_cached = depth * columns * dtype.itemsize <= CACHED_FACTOR
     is_thin = min(depth, columns) <= THIN and rows >= MANY_ROWS
-    is_flat = rows * columns * dtype.itemsize <= CACHE_BYTES // 2 and _is_turned(program, site)
+    is_flat = rows * columns * dtype.itemsize <= CACHE_BYTES // 2 and not left_by_rows
     # In any other, BLAS gains more than the work around it could lose.
     return dtype.kind == "f" and (is_cached or is_thin or is_flat)
 
 
-def _is_turned(program: Program, site: Site) -> bool:
-    """Whether a product sums down the columns of its left factor, or of what that is a copy of."""
+def _is_summed_by_rows(program: Program, site: Site, side: int) -> bool:
+    """Whether a product sums along the rows of one factor, or of what that is a copy of."""
     assert isinstance(site.statement, Call)
-    ((tensor, labels), _), kept = contraction_of(site.statement)
+    factors, kept = contraction_of(site.statement)
+    tensor, labels = factors[side]
     match [write.site.statement for write in lifetime(program, tensor, site.path).writes]:
         case [Store(_, (*_, last), Load(_, (*_, source)))] if last not in terms(source):
-            return labels[-1] not in kept
-    return labels[-1] in kept
+            return labels[-1] in kept
+    return labels[-1] not in kept
 
 
 @refusing
@@ -142,10 +156,12 @@ def read_rows_together(program: Program, site: Site, estimates: Estimates) -> St
     loop, passes = site.loop, list(inner_loops(site))
     if loop.kind != "serial" or not passes or estimates.extent(site) < ROWS * ENOUGH_TASKS:
         return None
+    if is_near(("vector",), program, site):
+        return None
     for each in passes:
-        stores = [s for s in each.loop.body if isinstance(s, Store) and is_product(s)]
+        has_terms = any(map(is_product, each.loop.body))
         is_steady = not any(loop.var in free_variables(e) for e in own_expressions(each.loop))
-        if not (stores and is_steady) or any(inner_loops(each)) or each not in inside(site):
+        if not (has_terms and is_steady) or any(inner_loops(each)) or each not in inside(site):
             return None
         rows = (
             a for a in accesses(each) if estimates.stride(a, each) == 1 < estimates.stride(a, site)
@@ -174,5 +190,8 @@ def slide_filters(program: Program, site: Site, estimates: Estimates) -> Strateg
     slides = any(both <= free_variables(a.indices[-1]) for a in accesses(taps) if a.indices)
     if not slides or not all(a.indices is not None and is_product(a.site.store) for a in sums):
         return None
+    has_ends, length = any(isinstance(s, If) for s in taps.loop.body), estimates.extent(taps)
+    if has_ends and length >= LONG_FILTER and estimates.extent(site) < OUTPUTS_A_TAP * length:
+        return None  # Lanes are slow at the ends, so they go along the filter instead.
     own = (step(cache_write, a.tensor.name, site) for a in sums if a.tensor.shape)
     return seq(*own, step(vectorize, site), attempt(step(partition, site)))

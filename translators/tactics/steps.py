@@ -7,7 +7,7 @@ from typing import Any
 
 from returns.result import Success
 
-from loopfold.adt import Map, OpCall, Program, Store, Tensor
+from loopfold.adt import Map, OpCall, Program, Stmt, Store, Tensor
 from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import bodies_of, statements_in
 from loopfold.adt.refusal import refusing
@@ -139,9 +139,12 @@ def _reduced(loop: Map, frames: Frames) -> Mapping[Tensor, str] | None:
     return None if any(may_conflict(g, g, frames, is_earlier(loop.var)) for g in others) else ops
 
 
-def is_product(store: Store) -> bool:
-    """Whether a store adds one term of a product of matrices or vectors of floats."""
-    return isinstance(store.value, OpCall) and store.value.op == "unordered"
+def is_product(statement: Stmt) -> bool:
+    """Whether a statement adds one term of a product of matrices or vectors of floats."""
+    match statement:
+        case Store(value=OpCall("unordered")):
+            return True
+    return False
 
 
 def is_outermost_free(program: Program, site: Site) -> bool:

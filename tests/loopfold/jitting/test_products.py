@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from loopfold.adt import Alloc, Call
+from loopfold.adt import Alloc, Call, Map
 from loopfold.adt.nesting import statements_in
 from tests.loopfold.jitting.agreement import assert_agrees
 
@@ -96,6 +96,66 @@ def test_a_long_sum_of_products_is_about_as_accurate_as_numpys(turned):
     left = a if turned else a.T.copy()
     exact = function(left.astype("f8"), b.astype("f8"))
     np.testing.assert_allclose(lf.jit(function, strict=True)(left, b), exact, rtol=2e-6)
+
+
+def tiles_in(program):
+    """The loops over a few rows whose sums are in registers."""
+    loops = (s for s in statements_in(program.body) if isinstance(s, Map) and s.kind == "serial")
+    inner = (loop.body[0] for loop in loops if len(loop.body) == 1)
+    return [s for s in inner if isinstance(s, Map) and s.kind == "unrolled" and "fma" in str(s)]
+
+
+def recurrence(x, h, w, u):
+    for step in range(len(x)):
+        h = np.sign(x[step] @ w + h @ u)
+    return h
+
+
+def backward(x, y, w):
+    error = (x @ w).clip(-1, 1) - y
+    return x.T @ error, error @ w.T
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "count"),
+    [
+        (recurrence, [(40, 12, 32), (12, 64), (32, 64), (64, 64)], 2),
+        (backward, [(1024, 256), (1024, 10), (256, 10)], 3),
+    ],
+)
+def test_each_of_several_products_has_tiles_of_its_own(function, shapes, count):
+    arrays = [np.random.default_rng(0).integers(-1, 2, shape).astype("f4") for shape in shapes]
+    assert len(tiles_in(scheduled(function, *arrays))) == count
+    assert_agrees(function, lambda: arrays)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x, w: x @ w.T + 1, lambda x, w: np.einsum("bi,oi", x, w) + 1]
+)
+def test_a_large_matrix_is_not_turned_for_a_few_rows(function):
+    x, w = (np.random.default_rng(0).integers(-1, 2, (n, 512)).astype("f4") for n in (3, 600))
+    program = lf.trace(function, x, w).unwrap()
+    hints = {str(p.tensor.shape[0]): len(a) for p, a in zip(program.params, (x, w), strict=False)}
+    hints = {name: size for name, size in hints.items() if not name.isdecimal()}
+    body = statements_in(lf.auto_schedule("llvm", hints)(program).unwrap().body)
+    assert not any("512" in str(s.tensor.shape) for s in body if isinstance(s, Alloc))
+    assert_agrees(function, lambda: [x, w])
+
+
+@pytest.mark.parametrize("taps", [40, 300])
+def test_a_long_filter_is_numpys(taps):
+    a = np.random.default_rng(0).integers(-2, 3, 300).astype("f8")
+    assert_agrees(
+        lambda a, v: (np.correlate(a, v, "full"), np.convolve(v, a, "same")), lambda: [a, a[:taps]]
+    )
+
+
+@pytest.mark.parametrize("shape", [(7, 9), (20, 3, 3), (3, 40, 40)])
+def test_a_complex_product_is_numpys(shape):
+    a = np.random.default_rng(0).integers(-2, 3, (*shape, 2)).astype("f4").view("c8")[..., 0]
+    assert_agrees(
+        lambda a: a @ a.mT.conj() + np.einsum("...ij,...kj", a, a, optimize=True), lambda: [a]
+    )
 
 
 def test_halves_are_summed_in_single_precision():
