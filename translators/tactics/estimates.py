@@ -48,6 +48,11 @@ class Estimates:
         loops = tuple(frame for frame in site.frames if isinstance(frame, Loop))
         return prod(_trips(self, loops[: depth + 1]) for depth in range(len(loops)))
 
+    def is_rare(self, site: Site) -> bool:
+        """Whether a statement is in a loop that mostly has no iteration, as a tail has."""
+        ends = ((loop, site.loops[:depth]) for depth, loop in enumerate(site.loops))
+        return any(self.value(x.stop, outer) <= self.value(x.start, outer) for x, outer in ends)
+
     def work(self, site: Site) -> int:
         """The cost of running a statement once, with all that is inside it."""
         return _work(self, site.statement, site.loops)

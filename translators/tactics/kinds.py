@@ -32,7 +32,7 @@ def _suits_vectors(site: Site) -> bool:
 
 
 def _is_worth_threads(site: Site, estimates: Estimates) -> bool:
-    free = site.loop.kind in ("serial", "vector")
+    free = site.loop.kind in ("serial", "vector") and not estimates.is_rare(site)
     return free and estimates.extent(site) > 1 and estimates.work(site) >= WORTH_THREADS
 
 

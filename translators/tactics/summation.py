@@ -5,6 +5,7 @@ from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Site, enclosing_loops, walk
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites import merge_loops, rfactor, shrink_buffers, split
 from loopfold.translators.strategies import seq
@@ -52,7 +53,8 @@ def _in_blocks(
         innermost = not any(inner_loops(loop))
         if loop.loop.kind == "vector" or (will_vectorize and innermost):
             room *= LANES
-        if longest.extent(loop) > 2 * room:
+        # With blocks of a quarter of the longest size, the analyses could not rule out overflow.
+        if longest.extent(loop) > room * (2 if innermost or trip_count(loop.loop) else 4):
             return with_partial_sums(loop, room)
         room //= longest.extent(loop)
     return None
