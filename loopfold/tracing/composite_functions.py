@@ -130,12 +130,7 @@ def _isclose(
 ) -> View:
     of = partial(call_ufunc, recording)
     finite: Any
-    if type(b) in (
-        int,
-        float,
-        complex,
-        Number,
-    ):  # Python works out a tolerance that is weak.
+    if type(b) in (int, float, complex, Number):  # Python's own tolerance stays weak.
         b = pinned(b) if isinstance(b, complex) else float(b)
         reach, finite = pinned(atol) + pinned(rtol) * abs(b), cmath.isfinite(b)
     else:

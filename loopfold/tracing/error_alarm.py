@@ -34,20 +34,11 @@ from loopfold.tracing.sizes import Shape
 from loopfold.tracing.views import Indices, View
 from loopfold.translators.python_complex import parts
 
+_MOVES = ("where", "real", "imag", "from_parts", "negative", "conjugate")
 _SILENT = (
-    *(
-        "conjugate",
-        "where",
-        "maximum",
-        "minimum",
-        "fmax",
-        "fmin",
-        "negative",
-        "absolute",
-        "sign",
-        "copysign",
-    ),
-    *("signbit", "isnan", "isinf", "isfinite", "bool", "real", "imag", "from_parts"),
+    *_MOVES,
+    *("maximum", "minimum", "fmax", "fmin", "absolute", "sign", "copysign"),
+    *("signbit", "isnan", "isinf", "isfinite", "bool"),
     *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
 )
 """Operators that report nothing, whatever floats they are given."""
@@ -134,8 +125,7 @@ def _doubt(root: Expr, tiny: bool, scalar: bool) -> Expr:
 
 
 def _is_complex_arithmetic(node: OpCall) -> bool:
-    moves = ("where", "real", "imag", "from_parts", "negative", "conjugate")
-    return "c" in (node.dtype.kind, node.args[-1].dtype.kind) and node.op not in moves
+    return "c" in (node.dtype.kind, node.args[-1].dtype.kind) and node.op not in _MOVES
 
 
 def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:

@@ -57,7 +57,7 @@ class Policy:
     peeled: frozenset[Hashable] = frozenset()
     """The loops whose later steps read a variable that the first step binds."""
     kept_rolled: frozenset[Hashable] = frozenset()
-    """The loops of few steps whose slices have ends from memory. Unrolled, those nest deeply."""
+    """The loops of few steps that, unrolled, nest deeply or copy long loops."""
     unrolled: frozenset[Hashable] = frozenset()
     """The loops that an earlier attempt could not capture."""
     logs: frozenset[Hashable] = frozenset()

@@ -167,6 +167,8 @@ class ExpressionReader:
                 return name
             case ast.Name(name) if name in _INSTEAD:
                 raise Refused(f"{name} cannot be called here: {_INSTEAD[name]}")
+            case ast.Attribute(attr="conj" | "conjugate"):
+                raise Refused("write conjugate(z): the text form has no methods and no modules")
             case ast.Attribute(ast.Name(module), name) if name in FUNCTIONS | BUILTINS:
                 raise Refused(f"write {name}(...) without `{module}.`")
             case ast.Name(name) | ast.Attribute(attr=name):

@@ -32,6 +32,8 @@ _FEW_STEPS, _MOST_COPIES = 4, 16
 """A loop of so few steps is unrolled, unless that would make more copies of its body than this."""
 _FEW_OPERATIONS = 64
 """So is one with no more elementwise operations in all, which then fuse from step to step."""
+_MOST_IN_LOOPS = 32
+"""Steps seldom fuse across a captured loop. So a short one around them may copy only so many."""
 _LONG_LIST, _MOST_LETS = 16, 4
 
 
@@ -43,6 +45,8 @@ class Flow(Branches):
     def __init__(self, recording: Recording, policy: Policy, captures: bool) -> None:
         super().__init__(recording, captures)
         self._policy, self._copies = policy, 1
+        self._in_loops = 0
+        """How many operations lie in loops that will stay captured."""
         self._instructions: set[str] = set()
         """Those of all the code that has run. Desugared code leaves `is` to the Flow."""
         self.running: list[Site] = []
@@ -112,13 +116,15 @@ class Flow(Branches):
         self.running.pop()
         if is_short or not steps:
             self._copies *= count or 1
-            lets = len(loops_of(self._symbols.frames))
+            lets, in_loops = len(loops_of(self._symbols.frames)), self._in_loops
             outside = self.is_making_do
             self.is_making_do |= site in self._policy.unrolled
             yield from self._unrolled(iterable, names)
             self.is_making_do = outside
             self._copies //= count or 1
-            if is_short and len(loops_of(self._symbols.frames)) > lets + _MOST_LETS:
+            is_deep = len(loops_of(self._symbols.frames)) > lets + _MOST_LETS
+            is_long = count != 1 and self._in_loops > in_loops + _MOST_IN_LOOPS
+            if is_short and (is_deep or is_long):
                 self.deep.add(site)
 
     def _captured(self, site: Site, steps: Steps, names: Variables) -> Iterator[Any]:
@@ -130,7 +136,7 @@ class Flow(Branches):
             return
         self._has_joined, in_place = True, site in self._policy.in_place
         loop = CapturedLoop(self._recording, site, steps, names, bool(is_entered), in_place)
-        outer = self.outermost
+        outer, in_loops = self.outermost, self._in_loops
         self.outermost = outer if self._recording.is_capturing else loop
         yield from loop
         self.outermost = outer
@@ -140,6 +146,8 @@ class Flow(Branches):
         is_plain = all(isinstance(operation, Assign | Branch) for operation in inside)
         if is_plain and 0 < nests * (count := steps.constant_count() or 0) <= _FEW_OPERATIONS:
             self.short.add((site, count))
+        else:
+            self._in_loops = in_loops + len(inside)
 
     def _is_entered(self, steps: Steps, names: Variables) -> bool | None:
         """Whether a loop is sure to take a step, or to take none."""

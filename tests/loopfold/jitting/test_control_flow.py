@@ -224,6 +224,25 @@ def test_explain_lists_a_while_loop():
     assert f"while loop, line {line}: in order" in lf.jit(function).explain(*calls[0])
 
 
+def test_short_loops_do_not_multiply_the_long_loops_inside_them():
+    def nested(x, y, weights):
+        for a in range(4):
+            for b in range(4):
+                for i in range(1, len(x)):
+                    if a >= b:
+                        x[i] = (x[i - 1] * y[a - b, i] + x[i]) / 2 + weights[b] * y[b, i]
+
+    def layered(x, y, weights):
+        for layer, scale in enumerate([0.5, 2]):
+            nested(x, y * scale, weights)
+            x += (y[0], weights[0])[layer]
+
+    args = np.arange(20.0), np.arange(80.0).reshape(4, 20) / 80, np.arange(4.0)
+    assert str(lf.trace(nested, *args).unwrap()).count("in range(1, ") <= 4
+    for function in (nested, layered):
+        assert_same(outcome(lf.jit(function, strict=True), args), outcome(function, args))
+
+
 def test_a_few_steps_with_slices_from_memory_stay_a_loop():
     def tails(x, starts):
         for i in range(4):

@@ -68,6 +68,7 @@ def test_names_need_not_be_ascii():
         ("C[0] = Ab[0]", 1, 8, "Ab is not defined: did you mean A?"),
         ("C[0] = sqr(x)", 1, 8, "did you mean sqrt?"),
         ("C[0] = np.exp(x)", 1, 8, "without `np.`"),
+        ("C[0] = C[0].conjugate()", 1, 8, "has no methods"),
         ("C[0] = exp(x, x)", 1, 8, "exp takes 1 operand, not 2"),
         ("C[0] = floor(1j)", 1, 8, "no floor for complex"),
         ("C[0] = A[0, 1]", 1, 8, "A takes 1 index, not 2"),

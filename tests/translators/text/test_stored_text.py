@@ -11,10 +11,10 @@ from loopfold.testing import run_as_python
 from loopfold.translators.analyses.verify import verify
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
-TEXT, TEXT_2 = ((FIXTURES / f"text_form_v{version}.txt").read_text() for version in (1, 2))
+TEXT, TEXT_2, TEXT_3 = ((FIXTURES / f"text_form_v{n}.txt").read_text() for n in (1, 2, 3))
 
 
-@pytest.mark.parametrize("text", [TEXT, TEXT_2], ids=["1", "2"])
+@pytest.mark.parametrize("text", [TEXT, TEXT_2, TEXT_3], ids=["1", "2", "3"])
 def test_each_version_opens_and_prints_as_it_was_stored(text):
     program = lf.parse(text).unwrap()
     assert verify(program) == Success(program)
@@ -54,4 +54,18 @@ def test_version_2_computes_what_it_did():
     expected = {"A": [1, 1, 1, 17], "trips": [0, 1, 4, 4], "C": [-4, -3]}
     program = lf.parse(TEXT_2).unwrap()
     for outputs in (run_as_python(TEXT_2, arguments), lf.run(program, arguments).unwrap()):
+        np.testing.assert_equal(dict(outputs), expected)
+
+
+def test_version_3_computes_what_it_did():
+    arguments = {"Z": np.array([3 + 4j, -4], "c8"), "H": np.array([2048, 0], "f2"), "w": 2j}
+    expected = {
+        "Z": [25, 16],
+        "H": [2048, 1],
+        "C": [[-8 + 6j, 4 + 3j, 2 + 1j], [-8j, -4j, 2j]],
+        "sizes": [5, 5],
+        "total": 7 - 1j,
+    }
+    program = lf.parse(TEXT_3).unwrap()
+    for outputs in (run_as_python(TEXT_3, arguments), lf.run(program, arguments).unwrap()):
         np.testing.assert_equal(dict(outputs), expected)
