@@ -136,7 +136,7 @@ def _steps(start: Nest, number: int, depth: int, estimates: Estimates) -> Iterat
         yield attempt(partial(_packed, start, number))
     yield then(_cut_from_other_products)
     if is_deep:
-        stretch = STRETCH * estimates.extent(start.terms[0]) // depth
+        stretch = max(STRETCH * estimates.extent(start.terms[0]) // depth, 1)
         yield then(lambda nest: with_partial_sums(nest.terms[0], stretch))
     if is_blocked := (most_trips(start.rows.loop) or inf) > BLOCKS[0] and not is_flat:
         yield then(lambda nest: step(split, nest.rows, block))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from loopfold.adt import Call, DType, If, Load, Map, OpCall, Program, Stmt, Store, Tensor
 from loopfold.adt.index import terms
 from loopfold.adt.nesting import own_expressions, statements_in
-from loopfold.adt.refusal import accepted, refusing
+from loopfold.adt.refusal import refusing
 from loopfold.translators.analyses.accesses import accesses
 from loopfold.translators.analyses.lifetimes import lifetime
 from loopfold.translators.analyses.sites import (
@@ -33,7 +33,7 @@ from loopfold.translators.strategies import attempt, seq
 from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
-from loopfold.translators.tactics.kinds import ENOUGH_TASKS
+from loopfold.translators.tactics.kinds import ENOUGH_TASKS, SHORT_LOOP
 from loopfold.translators.tactics.steps import (
     at_each,
     inner_loops,
@@ -43,6 +43,7 @@ from loopfold.translators.tactics.steps import (
     step,
 )
 
+BY_BLAS = ("matmul", "dot", "inner", "vdot", "tensordot")  # And an einsum that may optimize.
 SMALL_PRODUCT = 2**15  # Multiplications that take about as long as a call of the library.
 SMALL_FACTOR = 128  # The elements of a right operand that is too narrow for the library's tiles.
 CACHED_FACTOR = 4 * CACHE_BYTES
@@ -77,13 +78,14 @@ def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bo
     """Whether this is a product that BLAS would not do, or that gains from the work around it."""
     if not isinstance(call := site.statement, Call) or call.function not in PRODUCTS:
         return False
-    if call.function in ("einsum", "convolve", "correlate", "outer"):
-        # NumPy hands an einsum to BLAS when it may optimize, and complex products have no tiles.
-        return not (dict(call.attrs).get("optimize") and call.outputs[0].dtype.kind == "c")
-    if not (extents := _extents(site, estimates).value_or(None)):
+    if call.function not in BY_BLAS and not dict(call.attrs).get("optimize"):
+        return True
+    if not (contraction := refusing(contraction_of)(call).value_or(None)):
         return False
-    (batch, rows, depth, columns), dtype = extents, call.outputs[0].dtype
-    if dtype.kind == "c":
+    if len(contraction[0]) != 2:
+        return call.outputs[0].dtype.kind != "c"
+    (batch, rows, depth, columns), dtype = _extents(site, estimates), call.outputs[0].dtype
+    if dtype.kind == "c":  # It has no tiles.
         return depth * columns <= SMALL_FACTOR // 2
     is_small = rows * depth * columns <= SMALL_PRODUCT or depth * columns <= SMALL_FACTOR
     if is_small or dtype.kind in "iu" or dtype is DType.F16:
@@ -95,6 +97,9 @@ def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bo
     left_by_rows, right_by_rows = (_is_summed_by_rows(program, site, side) for side in (0, 1))
     if right_by_rows and batch == 1 and rows * estimates.runs(site) < WORTH_TURNING:
         return False  # As in `x @ w.T` for a few rows: most of the time would go on turning `w`.
+    last = prod(estimates.value(size, site.frames) for size in call.outputs[0].shape[-1:])
+    if last < min(columns, SHORT_LOOP):
+        return False  # BLAS takes several axes as one, where a tile would have only the last.
     is_cached = depth * columns * dtype.itemsize <= CACHED_FACTOR
     is_thin = min(depth, columns) <= THIN and rows >= MANY_ROWS
     is_flat = rows * columns * dtype.itemsize <= CACHE_BYTES // 2 and not left_by_rows
@@ -113,7 +118,6 @@ def _is_summed_by_rows(program: Program, site: Site, side: int) -> bool:
     return labels[-1] not in kept
 
 
-@refusing
 def _extents(site: Site, estimates: Estimates) -> Extents:
     assert isinstance(site.statement, Call)
     (a, b), kept = contraction_of(site.statement)
@@ -139,7 +143,7 @@ def _spare_copy(program: Program, call: Site, operand: Tensor, estimates: Estima
         case Site() as alloc, [Site(Store(_, (_, *_), Load() as source)) as copy]:
             is_read_once = False
             if call.statement.function == "matmul":
-                _, rows, _, columns = accepted(_extents(call, estimates))
+                _, rows, _, columns = _extents(call, estimates)
                 is_read_once = (columns if operand is call.statement.inputs[0] else rows) == 1
             loops = enclosing_loops(program, copy)
             if is_read_once or not loops or estimates.stride(source, loops[-1]) <= 1:

@@ -55,7 +55,7 @@ def _in_blocks(
             room *= LANES
         # With blocks of a quarter of the longest size, the analyses could not rule out overflow.
         if longest.extent(loop) > room * (2 if innermost or trip_count(loop.loop) else 4):
-            return with_partial_sums(loop, room)
+            return with_partial_sums(loop, room if room >= LANES else None)
         room //= longest.extent(loop)
     return None
 
@@ -73,7 +73,7 @@ def _summing_loops(program: Program, site: Site) -> list[Site]:
     return loops
 
 
-def with_partial_sums(loop: Site, length: int) -> Strategy:
-    """Let each stretch of about `length` iterations have a sum of its own."""
-    cut = [step(split, loop, 1 << (length.bit_length() - 1))] if length >= LANES else []
+def with_partial_sums(loop: Site, length: int | None) -> Strategy:
+    """Let each stretch of about `length` iterations, or else each one, have a sum of its own."""
+    cut = [step(split, loop, 1 << (length.bit_length() - 1))] if length else []
     return seq(*cut, step(rfactor, loop), step(merge_loops), step(shrink_buffers))

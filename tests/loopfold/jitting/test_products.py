@@ -121,9 +121,12 @@ def backward(x, y, w):
     [
         (recurrence, [(40, 12, 32), (12, 64), (32, 64), (64, 64)], 2),
         (backward, [(1024, 256), (1024, 10), (256, 10)], 3),
+        (lambda a, b: np.tensordot(a, b) + 1, [(60, 3, 400), (3, 400, 32)], 1),
+        (lambda a, b: np.einsum("ijk,lkj", a, b), [(36, 32, 32), (32, 32, 32)], 1),
+        (lambda a, b: np.einsum("bi,ijk", a, b), [(60, 20), (20, 32, 3)], 1),
     ],
 )
-def test_each_of_several_products_has_tiles_of_its_own(function, shapes, count):
+def test_each_product_has_tiles_of_its_own(function, shapes, count):
     arrays = [np.random.default_rng(0).integers(-1, 2, shape).astype("f4") for shape in shapes]
     assert len(tiles_in(scheduled(function, *arrays))) == count
     assert_agrees(function, lambda: arrays)
@@ -140,6 +143,12 @@ def test_a_large_matrix_is_not_turned_for_a_few_rows(function):
     body = statements_in(lf.auto_schedule("llvm", hints)(program).unwrap().body)
     assert not any("512" in str(s.tensor.shape) for s in body if isinstance(s, Alloc))
     assert_agrees(function, lambda: [x, w])
+
+
+@pytest.mark.parametrize("subscripts", ["ij,jk->", "ij,kl->ik", "ii,ij->j", "ij,kj->ki"])
+def test_an_einsum_that_may_optimize_is_numpys(subscripts):
+    a = np.random.default_rng(0).integers(-1, 2, (60, 60)).astype("f8")
+    assert_agrees(lambda a: np.einsum(subscripts, a, a + 1, optimize=True) * 2, lambda: [a])
 
 
 @pytest.mark.parametrize("taps", [40, 300])

@@ -34,7 +34,7 @@ from loopfold.translators.rewrites.loops.subscripts import (
 )
 
 Extents = Mapping[Label, Expr]
-_UNKNOWN_EXTENT = 4096
+_UNKNOWN_EXTENT, _ENOUGH_COLUMNS = 4096, 16
 
 
 def _contraction(call: Call, frames: Frames, names: Names) -> list[Stmt]:
@@ -94,8 +94,12 @@ def _step(
 def _cost(pair: Sequence[Operand], kept: Sequence[Label], extents: Extents) -> tuple[bool, int]:
     """An outer product comes last, since it only makes the later ones larger."""
     left, right = ({*each.labels} for each in pair)
-    guesses = {label: index.constant(size) or _UNKNOWN_EXTENT for label, size in extents.items()}
-    return not left & right, sum(prod(guesses[x] for x in each) for each in (left | right, kept))
+    sizes = (prod(_guess(extents[label]) for label in each) for each in (left | right, kept))
+    return not left & right, sum(sizes)
+
+
+def _guess(size: Expr) -> int:
+    return index.constant(size) or _UNKNOWN_EXTENT
 
 
 def _nest(
@@ -123,9 +127,25 @@ def _nest(
     if is_outer or not (y or summed):
         return loops(labels, [Store(c, at, _times(x, *y) if y else x)])
     step = Store(c, at, _with_term(c[at], x, *y) if y else _plus(c[at], x))
-    order = sorted(labels[:-1], key=lambda label: any(label not in f.labels for f in factors))
     body = [Store(c, at, Const(0, c.dtype)), *loops(summed, [step])]
-    return loops([*order, *labels[-1:]], body)
+    return loops(_loop_order(result, factors, extents), body)
+
+
+def _loop_order(result: Operand, factors: Sequence[Operand], extents: Extents) -> list[Label]:
+    """The batch comes first, and the columns last.
+
+    They run along the result's memory, unless that axis is short and its factor has a longer one.
+    """
+    tensor, labels = result
+    batch = [label for label in labels if all(label in each.labels for each in factors)]
+    steps = zip(labels, tensor.strides or (), strict=False)
+    along = [label for label, stride in steps if stride is Const(1) and label not in batch]
+    columns = (along or labels)[-1] if labels else None
+    if columns is not None and columns not in batch:
+        own = next(each.labels for each in factors if columns in each.labels)
+        choices = (label for label in reversed(labels) if label in own and label not in batch)
+        columns = max(columns, *choices, key=lambda x: min(_guess(extents[x]), _ENOUGH_COLUMNS))
+    return sorted(labels, key=lambda label: (label == columns, label not in batch))
 
 
 def _convolution(call: Call, frames: Frames, names: Names) -> list[Stmt]:
