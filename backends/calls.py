@@ -13,6 +13,7 @@ import numpy as np
 from loopfold.adt import Call, DType, Program, Refused, Tensor
 from loopfold.adt.library import FUNCTIONS, TAKE_A_LIST, call_arguments, named_function, named_ufunc
 from loopfold.adt.nesting import statements_in
+from loopfold.backends.devices import require_cupy, to_device
 from loopfold.backends.stored_arrays import as_declared
 from loopfold.translators.lowering.machine_types import DECLARED_TYPES
 
@@ -49,6 +50,7 @@ def ready_call(
     check_call(call)
     if DECLARED_TYPES in dict(call.attrs):
         return ready_call(*_as_declared(call, [*inputs, *outputs]), xp)
+    xp = np if xp is np else require_cupy()  # Both GPU backends call CuPy as it is.
     fill: Callable[[], object] | None = None
 
     def run() -> None:
@@ -60,6 +62,10 @@ def ready_call(
         except (TypeError, ValueError) as error:
             error.add_note(f"{call.function} failed")
             raise
+        except NotImplementedError as error:
+            if xp is np:
+                raise
+            raise Refused(f"cupy does not implement this {call.function}: {error}") from None
 
     return run
 
@@ -101,7 +107,8 @@ def _store(call: Call, given: Any, outputs: Sequence[Any], xp: Any) -> None:
     results = given if isinstance(given, tuple | list) else [given]
     if len(results) != len(outputs):
         raise Refused(f"{call.function} gives {len(results)} results, not {len(outputs)}")
-    for tensor, result, output in zip(call.outputs, map(xp.asarray, results), outputs, strict=True):
+    arrays = map(np.asarray if xp is np else to_device, results)
+    for tensor, result, output in zip(call.outputs, arrays, outputs, strict=True):
         if result.shape != output.shape:
             raise Refused(
                 f"{call.function} gives the shape {result.shape}, "

@@ -119,7 +119,7 @@ def _laid_out(bind: Binder, tensor: Tensor, array: Any, solution: Solution, may_
     except (MemoryError, ValueError):
         raise Refused(f"{tensor} does not fit in memory{solution.explain(tensor.shape)}") from None
     if array is not None:
-        fresh[...] = array
+        fresh[...] = devices.to_device(array) if bind.on_device else array
     return fresh
 
 

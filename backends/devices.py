@@ -50,11 +50,19 @@ def misplaced(name: str, *, needs_device: bool, why: str = "") -> WrongDevice:
     return WrongDevice(f"{name} is a {given} array, but {why}; pass cupy.{move}({name})")
 
 
+def to_device(value: Any, dtype: Any = None, *, blocking: bool = False) -> Any:
+    """`cupy.asarray`, which by itself turns a lone -0.0 into 0.0 and does not block for it."""
+    cupy = import_module("cupy")
+    if is_on_device(value) or np.ndim(value):
+        return cupy.asarray(value, dtype, blocking=blocking)
+    return cupy.asarray(np.asarray(value, dtype)[None], blocking=blocking).reshape(())
+
+
 def uploader(array: Any) -> Callable[[], Any]:
     """A function that gives a constant array on the current device, copying it there once."""
     cupy = require_cupy()
     # The copy blocks, since a later call may come on another stream.
-    on = cache(lambda _: cupy.asarray(array, blocking=True))
+    on = cache(lambda _: to_device(array, blocking=True))
     return lambda: on(cupy.cuda.Device().id)
 
 

@@ -17,7 +17,7 @@ from loopfold.backends.calls import run_call
 from loopfold.backends.cuda import nvrtc
 from loopfold.backends.cuda.generator import Signature
 from loopfold.backends.cuda.prelude import UNALIGNED
-from loopfold.backends.devices import WrongDevice
+from loopfold.backends.devices import WrongDevice, to_device
 from loopfold.backends.sizes import value_of, values_of
 from loopfold.backends.stored_arrays import as_stored
 from loopfold.translators.analyses.accesses import writes
@@ -70,7 +70,7 @@ class Launcher:
             dtype = declared.tensor.dtype
             if not isinstance(array, cupy.ndarray):
                 array = np.asarray(array, dtype.numpy)
-                array = cupy.asarray(array) if dtype.kind == "c" else array[()]
+                array = to_device(array) if dtype.kind == "c" else array[()]
             elif array.size and array.device.id != run.device.id:
                 raise WrongDevice(
                     f"{param.tensor.name} is on device {array.device.id}, "
@@ -97,7 +97,7 @@ class Launcher:
                     arrays[tensor] = cupy.empty(shape, tensor.dtype.numpy)
                     temporaries.append(tensor)
                 case Call(_, inputs, outputs):
-                    given = [cupy.asarray(arrays[tensor]) for tensor in inputs]
+                    given = [to_device(arrays[tensor]) for tensor in inputs]
                     run_call(step, given, [arrays[tensor] for tensor in outputs], cupy)
                 case HostLoop(var, start, stop, inner):
                     for sizes[var] in range(_read(start, run), _read(stop, run)):

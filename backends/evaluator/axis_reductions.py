@@ -40,7 +40,7 @@ def _float_sum(terms: Any, axis: int, xp: Any) -> Any:
         return total
     # The library starts from 0.0, which loses the sign of a sum of nothing but -0.0.
     negative = xp.signbit(terms).all(axis=axis, keepdims=True)
-    return xp.where(negative & (total == 0), terms.dtype.type(-0.0), total)
+    return xp.where(negative & xp.equal(total, 0), terms.dtype.type(-0.0), total)
 
 
 def _halved(op: str, terms: Any, axis: int, length: int, xp: Any) -> Any:

@@ -102,7 +102,7 @@ def operate(op: str, operands: Sequence[Value], lanes: Lanes) -> Value:
 def function_of(op: str, xp: Any) -> Callable[..., Any]:
     """An operator in a namespace, which may also supply those that NumPy lacks, such as `erf`."""
     if op in CASTS:
-        return lambda x: xp.asarray(x).astype(DType(op).numpy)
+        return lambda x: xp.astype(xp.asarray(x), DType(op).numpy)
     function = OPERATORS[op].function
     return getattr(xp, function.__name__, function)
 

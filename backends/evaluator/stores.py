@@ -27,7 +27,7 @@ def run_store(store: Store, lanes: Lanes) -> None:
     if not lanes.box:
         *indices, value = evaluate((*store.indices, store.value), lanes)
         place = _target(store.tensor, store.indices, indices, lanes)
-        place.array[place.indices] = value
+        place.array[place.indices] = lanes.machine.xp.asarray(value)
         return
     shared = store.tensor in lanes.reduced
     if shared and (in_order := as_ordered_reduction(store)):
@@ -95,7 +95,7 @@ def _assign(target: Load, value: Expr, lanes: Lanes, choose: Chooser) -> None:
             array, indices, results = place.listed(result)
             array[indices] = results
         elif chunk.mask is None:
-            view[...] = result
+            view[...] = xp.asarray(result)  # CuPy would store a lone -0.0 as 0.0.
         else:
             xp.copyto(view, result, where=chunk.mask)
 

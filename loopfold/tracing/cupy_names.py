@@ -23,7 +23,7 @@ def as_numpy(value: Any, given: Iterable[Any]) -> Any:
         return value
     if not any(type(x) is cupy.ndarray for x in given):
         return value
-    for theirs, ours in ((cupy, np), (cupy.linalg, np.linalg)):
+    for theirs, ours in ((cupy, np), (cupy.linalg, np.linalg), (cupy.fft, np.fft)):
         for name, function in vars(theirs).items():
             if function is value and name in vars(ours) and not name.startswith("_"):
                 return vars(ours)[name]

@@ -88,6 +88,8 @@ class Inputs:
     def __init__(self, recording: Recording, policy: Policy) -> None:
         self._recording, self._policy = recording, policy
         self.found: list[Input] = []
+        self.uploaded: set[Buffer] = set()
+        """The NumPy arrays whose copies on the device are inputs too."""
         self.keys: dict[Expr, Hashable] = {}
         """How `Policy.pinned` refers to each symbol."""
         self.seen: dict[Hashable, int] = {}

@@ -23,7 +23,7 @@ import numpy as np
 from loopfold.adt import Program, Refused
 from loopfold.adt.dtypes import from_numpy
 from loopfold.backends import Kernel
-from loopfold.tracing import known_functions
+from loopfold.tracing import known_functions, uploads
 from loopfold.tracing.array_namespaces import answer, asks_for_a_kind
 from loopfold.tracing.bytecode import (
     Habit,
@@ -207,7 +207,9 @@ class Outside:
             reading.expected.append(HasType(kind))
             return self._shared_container(reading, value, origin)
         given = (each.value for each in self._inputs.found)
-        found = known_functions.stand_in(self.recording, as_numpy(value, given))
+        found = known_functions.stand_in(self.recording, namesake := as_numpy(value, given))
+        if namesake is not value and namesake in uploads.CONSTRUCTORS:
+            found = functools.partial(uploads.construct, found, self._inputs, self.read)
         by_identity = found is not None or issubclass(kind, type | ModuleType)
         reading.expected.append(Is(value) if by_identity else HasType(kind))
         return ObjectStandIn(self, reading, value, origin) if found is None else found

@@ -292,16 +292,18 @@ class _Attempt:
         checks += [recording.alarm.buffer] if recording.alarm else []
         params, sources, kept = [], list[Any](), [*outputs, *checks]
         for found in inputs.found:
-            written = found.view is not None and found.view.buffer.written
-            if found.view and written:
+            if found.view and found.view.buffer.written:
                 if _overlaps_itself(found.value):
                     found.reading.expected.append(Passes(_overlaps_itself))
                     raise Refused(f"it writes to {found.reading.label}, which overlaps itself")
                 kept.append(found.view.buffer)
-            params.append(Param(found.tensor, "inout" if written else "in"))
-            sources.append(found.reading)
         copyable = read_before_written(recording.root.operations)
         drop_unneeded(recording.root, read := set(kept))
+        for found in inputs.found:
+            given = found.view and found.view.buffer
+            if given in read or given not in inputs.uploaded:
+                params.append(Param(found.tensor, "inout" if given and given.written else "in"))
+                sources.append(found.reading)
         for buffer, values in recording.constants.items():
             if buffer in read:
                 params.append(Param(_parameter(buffer, recording.name("table"))))

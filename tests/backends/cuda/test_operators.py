@@ -84,8 +84,6 @@ def meaning(node, values):
 @pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.kind != "c"])
 def test_operators_give_numpys_results(gpu, dtype, backend):
     pairs = np.array(list(itertools.product(awkward(dtype), repeat=2)), dtype.numpy)
-    if backend == "cupy" and dtype is DType.F32:  # CuPy's own kernels flush these to zero.
-        pairs = pairs[~((pairs != 0) & (abs(pairs) < 1e-38)).any(axis=1)]
     values, i, shape = {"a": pairs[:, 0], "b": pairs[:, 1]}, Var("i"), (len(pairs),)
     a, b = (Load(Tensor(name, dtype, shape), (i,)) for name in values)
     calls = {
@@ -103,8 +101,6 @@ def test_operators_give_numpys_results(gpu, dtype, backend):
             specified = (values["a"] >= 0) & (values["a"] < 100)
         if call.op in ("to_bits", "signbit", "copysign"):
             specified = ~np.isnan(pairs).any(axis=1)
-        if backend == "cupy" and call.dtype is DType.F32:  # It flushes such results too.
-            specified &= (expected == 0) | ~(abs(expected) < np.finfo(np.float32).tiny)
         got, expected = got[specified], expected[specified]
         if call.op in INEXACT and dtype.kind == "f":
             limits = np.finfo(dtype.numpy)

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 import loopfold as lf
-from tests.backends.cuda.harness import whole
+from loopfold.adt import Refused
+from loopfold.backends import cupy_evaluator
+from loopfold.backends.cuda import nvrtc
+from loopfold.backends.cuda.nvrtc import compile_source
+from tests.backends.cuda.harness import parsed, run_on, whole
 
 
 def gather(x, i):
@@ -83,3 +87,125 @@ def test_types_that_only_calls_touch(gpu, function, dtype):
     x = whole(5, 6, dtype=dtype)
     got = lf.jit(function, strict=True)(gpu.asarray(x)).get()
     np.testing.assert_array_equal(got, function(x), strict=True)
+
+
+@pytest.mark.parametrize("backend", ["cuda", "cupy"])
+def test_a_lone_negative_zero_keeps_its_sign_though_cupy_clears_memory_for_it(gpu, backend):
+    program = parsed("""
+        def f(k: f32, z: c128, C: Out[f32[4, 3]], S: Out[f32], T: Out[f32], Z: Out[c128]):
+            for i in range(3):
+                C[0, i] = -0.0
+                C[1, i] = k
+                C[2, i] = fma(k, 1.0, -0.0)
+            for i in range(3):
+                C[3, i * i % 3 + i // 2] = -0.0
+            S[()] = -0.0
+            call("copy", [k], [T])
+            Z[()] = z
+    """)
+    results = run_on(gpu, program, {"k": -0.0, "z": complex(-0.0, -0.0)}, backend)
+    for got in (results["C"], results["S"], results["T"], results["Z"].real, results["Z"].imag):
+        assert np.signbit(got).all() and not got.any()
+
+
+@pytest.mark.parametrize("backend", ["cuda", "cupy"])
+def test_reductions_keep_subnormal_numbers(gpu, backend):
+    def function(x):
+        return x.sum(axis=1), x.max(axis=1), x.min(axis=0), x.any(axis=1)
+
+    x = -np.arange(1, 13, dtype=np.float32).reshape(3, 4) * np.float32(1e-42)
+    results = lf.jit(function, backend=backend, strict=True)(gpu.asarray(x))
+    for got, wanted in zip(results, function(x), strict=True):
+        np.testing.assert_array_equal(got.get(), wanted, strict=True)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        cupy_evaluator.WIDEN,
+        cupy_evaluator.NARROW,
+        cupy_evaluator.FMA,
+        ("float32 a, float32 b", "float32 y", "y = signbit(a) ? copysign(a, b) : b"),
+    ],
+)
+def test_what_the_evaluator_does_to_f32_survives_cupys_flag(emulated, monkeypatch, kernel):
+    inputs, output, operation = (
+        text.replace("float32", "float").replace("float64", "double") for text in kernel
+    )
+    source = f"__global__ void f({inputs}, {output.replace(' ', '& ')}) {{ {operation}; }}"
+    monkeypatch.setattr(nvrtc, "OPTIONS", ("--ftz=true",))
+    assert ".ftz" not in compile_source(source, "sm_80").ptx
+    assert ".ftz" in compile_source("__global__ void f(float& y) { y *= y; }", "sm_80").ptx
+
+
+def test_floor_division_of_f32_rounds_at_each_of_numpys_steps(gpu):
+    a, b = np.random.default_rng(0).normal(size=(2, 2000)).astype("f4") * np.float32([[1e7], [1]])
+    got = lf.jit(lambda a, b: a // b, backend="cupy", strict=True)(gpu.asarray(a), gpu.asarray(b))
+    np.testing.assert_array_equal(got.get(), a // b, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["cuda", "cupy"])
+def test_a_call_is_cupys_own_or_is_refused(gpu, backend):
+    def run(name):
+        program = parsed(f"""
+            def f(A: f32[N], C: Out[f32[N]]):
+                call("{name}", [A], [C])
+        """)
+        return lf.run(program, {"A": gpu.asarray(whole(6))}, backend)
+
+    np.testing.assert_array_equal(run("add.accumulate").unwrap()["C"].get(), whole(6).cumsum())
+    assert (
+        "does not implement this maximum.accumulate" in run("maximum.accumulate").failure().reason
+    )
+    assert "cupy has no spacing" in run("spacing").failure().reason
+
+
+def test_cupys_transforms_are_traced(gpu):
+    x = whole(3, 8, dtype="f8")
+    got = lf.jit(lambda x: gpu.abs(gpu.fft.rfft(x * 2)), strict=True)(gpu.asarray(x))
+    np.testing.assert_allclose(got.get(), np.abs(np.fft.rfft(x * 2)), 1e-12, 1e-12)
+
+
+@pytest.mark.parametrize("move", ["asarray", "array"])
+def test_a_numpy_array_that_the_function_moves_is_copied_on_each_call(gpu, move):
+    weights, x = whole(6, seed=1), whole(5, 6)
+
+    @lf.jit(strict=True)
+    def function(x, bias):
+        own = getattr(gpu, move)(weights)
+        own += gpu.asarray(bias, np.float32)
+        return gpu.asarray(x) * own, gpu.asarray(weights)
+
+    for bias in (np.ones(6, int), np.arange(6)):
+        weights += 1
+        before = weights.copy()
+        product, moved = function(gpu.asarray(x), bias)
+        np.testing.assert_array_equal(product.get(), x * (before + bias))
+        np.testing.assert_array_equal(moved.get(), before)
+        np.testing.assert_array_equal(weights, before)
+
+
+def test_moving_what_is_made_from_a_numpy_array_is_left_to_cupy(gpu):
+    weights, x = whole(6, 5, seed=1), whole(5, 6)
+
+    def function(x):
+        return x * gpu.asarray(weights.T * 2)
+
+    np.testing.assert_array_equal(lf.jit(function)(gpu.asarray(x)).get(), x * weights.T * 2)
+    with pytest.raises(Refused, match="only a whole NumPy array"):
+        lf.jit(function, strict=True)(gpu.asarray(x))
+    with pytest.raises(Refused, match="weights is a NumPy array"):
+        lf.jit(lambda x: x.T * gpu.asarray(weights) + weights)(gpu.asarray(x))
+
+
+def test_a_moved_array_may_change_its_size_and_be_moved_in_a_loop(gpu):
+    @lf.jit(strict=True)
+    def function(x, weights):
+        for _ in range(50):
+            x = x + gpu.asarray(weights).sum(axis=0)
+        return x
+
+    for rows, columns in ((3, 4), (9, 4), (2, 7), (20, 6)):
+        x, weights = whole(columns), whole(columns, rows, seed=1).T
+        got = function(gpu.asarray(x), weights).get()
+        np.testing.assert_array_equal(got, x + 50 * weights.sum(axis=0))

@@ -2,12 +2,17 @@
 
 It is as strict as CuPy where that matters: its arrays are not NumPy's and do not mix with them,
 they have only CuPy's flags, and new memory holds rubbish. It counts launches and waits.
+It has only the functions and parameters in cupy_api.txt, and it repeats what CuPy's source does to
+a lone -0.0 and to f32 subnormals. `make stand-in` holds its names to the real package's.
 """
 
+import inspect
 import json
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from math import prod
+from operator import attrgetter
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -20,6 +25,17 @@ ALLOCATION_ALIGNMENT = 512
 events = Counter()
 """How many launches, copies to the host and copies to the device there have been."""
 current = SimpleNamespace(device=0, available=True)
+API = Path(__file__).with_name("cupy_api.txt")
+METHODS = "all any astype conj copy max mean min ravel reshape sum swapaxes transpose view"
+_FLUSHING = ("all", "any", "astype", "max", "min", "prod", "sum")
+_OF_NUMPY = {x for x in vars(np).values() if type(x) is np.ufunc}
+_ON_BITS = (np.copysign, np.signbit)
+_OF_UFUNCS = "*args, out=..., dtype=..., casting=..."
+_IN_PTX = {
+    "cvt.f64.f32": lambda x: x.astype(np.float64),
+    "cvt.rn.f32.f64": lambda x: x.astype(np.float32),
+    "fma.rn.f32": scalar_functions.fma,
+}
 
 
 def _unwrapped(value):
@@ -36,16 +52,75 @@ def _wrapped(value):
     return ndarray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
 
 
+def _flushed(value):
+    if getattr(value, "dtype", None) != np.float32:
+        return value
+    is_subnormal = abs(value) < np.finfo(np.float32).tiny
+    return np.where(is_subnormal, value * 0, value) if is_subnormal.any() else value
+
+
+def _filled(value):
+    """`fill` clears the memory if it is given a number that equals 0."""
+    return value if isinstance(value, ndarray) or value != 0 else 0
+
+
+@cache
+def signature_of(parameters):
+    return inspect.signature(eval(f"lambda {parameters}: None"))
+
+
 class _OnDevice:
     """One of NumPy's functions over the stand-in's arrays."""
 
-    def __init__(self, function):
-        self._function = function
+    def __init__(self, function, parameters="*args, **kwargs", flushes=False):
+        self._function, self._parameters, self._flushes = function, parameters, flushes
 
     def __call__(self, *args, **kwargs):
-        keywords = {name: _unwrapped(value) for name, value in kwargs.items()}
+        signature_of(self._parameters).bind(*args, **kwargs)
+        args, keywords = _unwrapped(args), {name: _unwrapped(x) for name, x in kwargs.items()}
         with np.errstate(all="ignore"):
-            return _wrapped(self._function(*_unwrapped(args), **keywords))
+            result = self._function(*map(_flushed, args) if self._flushes else args, **keywords)
+            if self._flushes and (flushed := _flushed(result)) is not result:
+                result = np.asarray(result)
+                result[...] = flushed
+        out = kwargs.get("out")
+        return out if isinstance(out, ndarray) else _wrapped(result)
+
+
+class ufunc(_OnDevice):
+    def __init__(self, function):
+        super().__init__(function, _OF_UFUNCS, function not in _ON_BITS)
+
+    def _method(self, name, *among):
+        if self._function not in among:
+            raise NotImplementedError(f"`cupy_{self._function.__name__}.{name}` is not supported")
+        return _OnDevice(getattr(self._function, name), flushes=True)
+
+    def reduce(self, array, axis=0, dtype=None, out=None, keepdims=False):
+        return self._method("reduce", np.add, np.multiply)(array, axis, dtype, out, keepdims)
+
+    def accumulate(self, array, axis=0, dtype=None, out=None):
+        return self._method("accumulate", np.add, np.multiply)(array, axis, dtype, out)
+
+    def reduceat(self, array, indices, axis=0, dtype=None, out=None):
+        return self._method("reduceat", np.add)(array, indices, axis, dtype, out)
+
+    def at(self, a, indices, b=None):
+        bitwise = np.bitwise_and, np.bitwise_or, np.bitwise_xor
+        self._method("at", np.add, np.subtract, np.maximum, np.minimum, *bitwise)
+        self._function.at(*_unwrapped((a, indices, b)))
+
+    def outer(self, A, B, **kwargs):
+        return self._method("outer", self._function)(A, B, **kwargs)
+
+
+def _namesake(function):
+    """What CuPy runs for one of NumPy's functions, or None."""
+    module = getattr(function, "__module__", "numpy").split(".")[1:]
+    try:
+        return attrgetter(".".join([*module, function.__name__]))(cupy)
+    except AttributeError:
+        return None
 
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
@@ -61,10 +136,10 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
             setattr(self, name, getattr(memory, name))
 
     def __getattr__(self, name):
-        methods = "all any astype conj copy max mean min ravel reshape sum swapaxes transpose view"
-        if name not in methods.split():
+        if name not in METHODS.split():
             raise AttributeError(name)
-        return _OnDevice(getattr(self.memory, name))
+        method = getattr(np.ndarray, name)
+        return partial(_OnDevice(method, flushes=name in _FLUSHING), self)
 
     @property
     def T(self):
@@ -76,24 +151,31 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc, method, *args, **kwargs):
         # NumPy hands over its own scalars as arrays of rank 0.
         args = [x[()] if type(x) is np.ndarray and not x.ndim else x for x in args]
-        return _OnDevice(getattr(ufunc, method))(*args, **kwargs)
+        if "out" in kwargs:
+            (kwargs["out"],) = kwargs["out"]
+        # A ufunc of SciPy's goes to cupyx.
+        own = _namesake(ufunc) if ufunc in _OF_NUMPY else _OnDevice(ufunc)
+        return getattr(own, method)(*args, **kwargs) if own else NotImplemented
 
     def __array_function__(self, function, types, args, kwargs):
-        return _OnDevice(function)(*args, **kwargs)
+        own = _namesake(function)
+        return own(*args, **kwargs) if own else NotImplemented
 
     def __getitem__(self, key):
         key = _unwrapped(key if isinstance(key, tuple) else (key,))
         return ndarray(self.memory[key if any(k is ... for k in key) else (*key, ...)])
 
     def __setitem__(self, key, value):
-        self.memory[_unwrapped(key)] = _unwrapped(value)
+        if type(value) is np.ndarray and not value.ndim:
+            value = value[()]
+        self.memory[_unwrapped(key)] = _unwrapped(_filled(value))
 
     def __len__(self):
         return len(self.memory)
 
     def get(self):
         events["to host"] += 1
-        return self.memory.copy(order="A")
+        return self.memory.copy()
 
     def item(self):
         return self.get().item()
@@ -122,15 +204,19 @@ def empty(shape, dtype=float):
     return array
 
 
-def asarray(value, dtype=None, *, blocking=False):
-    if isinstance(value, ndarray):
-        return value if dtype is None or value.dtype == dtype else value.astype(dtype)
+def asarray(a, dtype=None, *, blocking=False):
+    if isinstance(a, ndarray):
+        return a if dtype is None or a.dtype == dtype else a.astype(dtype)
     events["to device"] += 1
-    value = np.asarray(value, dtype)
-    columns = value.flags.f_contiguous and not value.flags.c_contiguous
-    array = empty(value.shape[::-1], value.dtype).T if columns else empty(value.shape, value.dtype)
-    array.memory[...] = value
+    a = np.asarray(a, dtype)
+    columns = a.flags.f_contiguous and not a.flags.c_contiguous
+    array = empty(a.shape[::-1], a.dtype).T if columns else empty(a.shape, a.dtype)
+    array.memory[...] = a if a.ndim else _filled(a)
     return array
+
+
+def array(obj, dtype=None):
+    return asarray(obj, dtype).copy("K")
 
 
 def as_strided(x, shape=None, strides=None):
@@ -142,8 +228,11 @@ def take(a, indices, axis=None):
     return _OnDevice(np.take)(a, indices, axis, mode="wrap")
 
 
-def elementwise_kernel(inputs, outputs, operation, name):
-    return _OnDevice(getattr(scalar_functions, operation.removeprefix("y = ").partition("(")[0]))
+def elementwise_kernel(in_params, out_params, operation, name):
+    if operation.startswith('asm("'):
+        return _OnDevice(_IN_PTX[operation.removeprefix('asm("').split()[0]])
+    function = getattr(scalar_functions, operation.removeprefix("y = ").partition("(")[0])
+    return _OnDevice(function, flushes=True)
 
 
 class Event:
@@ -152,6 +241,10 @@ class Event:
 
     def synchronize(self):
         events["waits"] += 1
+
+
+def get_elapsed_time(start_event, end_event):
+    return 1.0 + end_event.launches - start_event.launches
 
 
 class Device:
@@ -186,30 +279,39 @@ class Module:
 
 
 def _functions_of(module):
-    plain = (np.ufunc, type(np.sum), type(np.ones), type(np.arange))
-    return {
-        name: _OnDevice(f)
-        for name, f in vars(module).items()
-        if isinstance(f, plain) and name[0] != "_"
-    }
+    """Those of NumPy's functions that CuPy has too. A line without parameters is a ufunc."""
+    found = {}
+    for line in API.read_text().splitlines():
+        path, _, parameters = f"numpy.{line}".removesuffix(")").partition("(")
+        owner, _, name = path.rpartition(".")
+        if owner == module.__name__ and (function := vars(module).get(name)):
+            plain = _OnDevice(function, parameters, name in _FLUSHING)
+            found[name] = plain if "(" in line else ufunc(function)
+    return found
 
 
-cupy = ModuleType("cupy")
+def _module(namesake):
+    module = ModuleType(namesake.__name__.replace("numpy", "cupy"))
+    vars(module).update(_functions_of(namesake))
+    return module
+
+
+cupy = _module(np)
 vars(cupy).update(
-    _functions_of(np),
     ndarray=ndarray,
     empty=empty,
     zeros=zeros,
+    array=array,
     asarray=asarray,
     take=take,
     float32=np.float32,
     ElementwiseKernel=elementwise_kernel,
-    fft=SimpleNamespace(**_functions_of(np.fft)),
-    linalg=SimpleNamespace(**_functions_of(np.linalg)),
+    fft=_module(np.fft),
+    linalg=_module(np.linalg),
     lib=SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided)),
     cuda=SimpleNamespace(
         Event=Event,
-        get_elapsed_time=lambda start, stop: 1.0 + stop.launches - start.launches,
+        get_elapsed_time=get_elapsed_time,
         Device=Device,
         Module=Module,
         is_available=lambda: current.available,
