@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CUPY := 14.2.0
 # Nothing here reads or fills the user's kernel cache.
 export LOOPFOLD_CACHE_DIR :=
 
-.PHONY: demo test test-slow fuzz fuzz-control-flow check packages bench notebooks lab handouts
+.PHONY: demo test test-slow fuzz fuzz-control-flow check packages stand-in gpu bench notebooks lab handouts
 
 demo: .venv/installed
 	$(BIN)/python examples/softmax.py
@@ -29,6 +30,12 @@ check: .venv/installed
 
 packages: .venv/installed
 	$(BIN)/python scripts/check_packages.py
+
+stand-in: .venv/installed .venv/cupy-$(CUPY)
+	PYTHONPATH=.:.venv/cupy-$(CUPY) $(BIN)/python scripts/check_stand_in.py $(OPTIONS)
+
+gpu:
+	$(PYTHON) scripts/run_on_gpu.py
 
 # glibc is told to keep freed memory, or the peers would pay for fresh pages and loopfold would not.
 bench: .venv/installed .venv/peers
@@ -56,6 +63,10 @@ $(BIN)/python:
 .venv/peers: pyproject.toml | .venv/installed
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	touch $@
+
+# CuPy alone, with no CUDA library, where no test finds it.
+.venv/cupy-$(CUPY): | .venv/installed
+	$(BIN)/pip install --quiet --no-deps --no-compile --target $@ cupy-cuda13x==$(CUPY)
 
 .venv/lab: pyproject.toml | .venv/installed
 	$(BIN)/pip install --quiet --editable ".[lab]"
