@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,15 +11,16 @@ from typing import Any
 from loopfold.adt import Refusal, Refused
 from loopfold.jitting.call_history import History
 from loopfold.jitting.jitted import Jitted
-from loopfold.tracing.gradients import differentiated, run_on_copies
+from loopfold.tracing.gradients import Derivative, checked_argnums, differentiated, run_on_copies
 from loopfold.tracing.outside_values import users_code
 from loopfold.tracing.trace_call import Arguments, Traced, Untraceable
 
 
-class Gradient(Jitted):
+class Gradient(Jitted, Derivative):
     """A function's gradient. Traced by another jitted function, it becomes a part of that one."""
 
     _takes_dask_arrays = False
+    _most_variants = sys.maxsize  # However often it must compile, NumPy could not take over.
 
     def __init__(
         self,
@@ -28,12 +30,7 @@ class Gradient(Jitted):
         has_aux: bool,
         backend: str | None,
     ) -> None:
-        if not callable(fn):
-            raise TypeError(f"a gradient is of a function, not of {type(fn).__name__}")
-        numbers = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
-        if any(type(n) is not int for n in numbers):
-            raise TypeError(f"argnums must be an integer or a tuple of them, not {argnums!r}")
-        argnums = argnums if type(argnums) is int else numbers
+        argnums = checked_argnums(fn, argnums)
         whole = functools.partial(differentiated, fn, argnums, has_value, has_aux)
         name = getattr(fn, "__name__", type(fn).__name__)
         vars(whole).update(__wrapped__=fn, __name__=f"{name}_grad", __qualname__=f"grad of {name}")

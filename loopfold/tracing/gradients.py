@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import Alloc, Body, Load, Param, Program, Refusal, Refused, Stmt, Store, Tensor
+from loopfold.adt.nesting import statements_in
 from loopfold.tracing.constructors import as_scalar_type
 from loopfold.tracing.containers import items_of, rebuilt
 from loopfold.tracing.control.either import Either, cases_of, scalar_type
 from loopfold.tracing.cupy_names import is_array
 from loopfold.tracing.messages import users_place
-from loopfold.tracing.operations import Block, Operation, Translated, operations_in
+from loopfold.tracing.operations import Block, Nests, Operation, Translated
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.symbolic_numbers import Number, expression, is_python_number, varies
+from loopfold.tracing.symbolic_numbers import Number, expression, is_python_number, pinned, varies
 from loopfold.tracing.tracer import Tracer, apply, tracer_for, view_of
 from loopfold.tracing.views import Buffer, View
 from loopfold.translators.analyses.accesses import touches, writes
@@ -24,6 +25,28 @@ from loopfold.translators.derivatives import NoDerivative, with_gradients
 from loopfold.translators.derivatives.nests import Builder, perfect_nest
 
 Place = tuple[str | None, int | None]
+
+
+class Derivative:
+    """The base of what `grad` returns, by which tracing knows that class."""
+
+
+def checked_argnums(function: Any, argnums: Any) -> int | tuple[int, ...]:
+    """One place or a tuple of them, or else a TypeError."""
+    if not callable(function):
+        raise TypeError(f"a gradient is of a function, not of {type(function).__name__}")
+    numbers = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
+    if any(type(n) is not int for n in numbers):
+        raise TypeError(f"argnums must be an integer or a tuple of them, not {argnums!r}")
+    return argnums if type(argnums) is int else numbers
+
+
+def inner_gradient(
+    recording: Recording, function: Any, argnums: Any, has_value: bool, has_aux: bool, _backend: Any
+) -> Callable[..., Any]:
+    """What `grad` gives to traced code."""
+    places = checked_argnums(function, pinned(argnums))
+    return partial(trace_gradient, recording, function, places, has_value, has_aux)
 
 
 def differentiated(
@@ -83,7 +106,9 @@ class _Gradient:
         keywords = _each(self._copied, kwargs)
         watcher = recording.on_record
         recording.on_record = partial(self._note, watcher)
+        recording.open_gradients += 1
         returned = function(*own, **keywords)
+        recording.open_gradients -= 1
         if has_aux and not (type(returned) in (tuple, list) and len(returned) == 2):
             raise Refused("has_aux is set; the function must return a pair")
         value = self._result(returned[0] if has_aux else returned)
@@ -171,7 +196,9 @@ class _Gradient:
             return f"an array of {value.dtype} with the shape {shape}"
         return f"a value of type {cases_of(value)[0][1].__class__.__name__}"
 
-    def _translate(self, block: Block, value: View, statements: list[Stmt]) -> list[Stmt]:
+    def _translate(
+        self, block: Block, value: View, statements: list[Stmt], nests: Nests
+    ) -> list[Stmt]:
         """The statements of the block, then those of the gradients."""
         copies = {_tensor(view.buffer) for view in self._copies}
         first_writes = (next(n for n, s in enumerate(statements) if x in writes(s)) for x in copies)
@@ -186,27 +213,27 @@ class _Gradient:
             self._recording.symbols.assumptions(),
         )
         program = Program("gradient", params, body.statements, facts)
-        build, private = _Builder(program, self._recording), list[Stmt]()
+        build = _Builder(program, self._recording)
         # Whatever else the function writes to, such as a global, it has a copy of that too.
         shared = {x.tensor for x in block.written if x.birth < self._start} - copies
-        for x in (x for x in outside if x in shared):
-            own = build.tensor(f"{x.name}_own", x.dtype, x.shape)
-            private += [Alloc(own), build.fill(own, x.__getitem__)]
-            body = replaced(body, {x: own})
+        originals = {build.renamed(x): x for x in outside if x in shared}
+        body = replaced(body, {x: own for own, x in originals.items()})
+        private = (s for own, x in originals.items() for s in build.copy(own, x))
         program = program.with_body([*private, *body.statements])
         try:
             both = with_gradients(program, _tensor(value.buffer), gradients, build).body
         except NoDerivative as refused:
-            file, line = self._place_of(refused.statement, block)
+            file, line = self._place_of(replaced(refused.statement, originals), nests)
             reason = f"{refused.refusal.reason}; write that step with other functions"
             raise Refused(Refusal(reason=reason, file=file, line=line)) from None
         return _without_idle_copies(copying, Body([*allocs, *both]))
 
-    def _place_of(self, statement: Stmt, block: Block) -> Place:
-        for operation in operations_in(block.operations):
-            if any(view.buffer.tensor in writes(statement) for view in operation.targets):
-                return self._places.get(id(operation), (None, None))
-        return None, None
+    def _place_of(self, statement: Stmt, nests: Nests) -> Place:
+        """The line that made a statement, or else the first that writes the same tensors."""
+        made = ((s, operation) for operation, nest in nests for s in statements_in(nest))
+        writers = [pair for pair in made if writes(pair[0]) == writes(statement)]
+        _, operation = max(writers, key=lambda pair: pair[0] is statement, default=(None, None))
+        return self._places.get(id(operation), (None, None))
 
 
 class _Builder(Builder):

@@ -14,7 +14,7 @@ import numpy as np
 from loopfold.adt.library import UFUNC_METHODS, is_pure_ufunc, named_function
 from loopfold.tracing import constructors
 from loopfold.tracing.containers import leaves
-from loopfold.tracing.gradients import differentiated, trace_gradient
+from loopfold.tracing.gradients import Derivative, differentiated, inner_gradient, trace_gradient
 from loopfold.tracing.ranges import INDEXED
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES
@@ -63,6 +63,8 @@ def stand_in(recording: Recording, value: Any) -> Any:
         return functools.partial(_error_state, recording)
     if value is differentiated:
         return functools.partial(trace_gradient, recording)
+    if type(value) is type and issubclass(value, Derivative):
+        return functools.partial(inner_gradient, recording)
     if value is setattr:
         return _set_by_name
     if value is hasattr or value is getattr:

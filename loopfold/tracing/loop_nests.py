@@ -129,6 +129,7 @@ class Nests:
         """Where each captured loop is in the source. A `while` has a variable that no Map has."""
         self.scheduled: list[Stmt] = []
         """The statements that come with a schedule of their own."""
+        self._nests: list[tuple[Operation, list[Stmt]]] = []
 
     def statements(self, block: Block, first: int = 0) -> list[Stmt]:
         """Those of a block, from one of its operations on."""
@@ -137,7 +138,7 @@ class Nests:
             self._follow_calls(operation)
             for view in operation.views:
                 self._declare(view.buffer)
-            nest = self._nest(operation)
+            self._nests.append((operation, nest := self._nest(operation)))
             found += [*self._allocs.pop(block, ()), *nest]
             if isinstance(operation, Let):
                 return [*found, _let(operation, self.statements(block, place + 1))]
@@ -216,7 +217,7 @@ class Nests:
             case Repeat():
                 return self._repeat(operation)
             case Translated(block, translate=translate):
-                return translate(self.statements(block))
+                return translate(self.statements(block), self._nests)
             case Let():
                 return []
         assert_never(operation)

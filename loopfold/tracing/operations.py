@@ -170,7 +170,7 @@ class Translated(_Step):
     body: Block
     reads: tuple[View, ...]
     results: tuple[View, ...]
-    translate: Callable[[list[Stmt]], list[Stmt]]
+    translate: Callable[[list[Stmt], Nests], list[Stmt]]
 
     @property
     def targets(self) -> tuple[View, ...]:
@@ -197,3 +197,7 @@ def operations_in(operations: Iterable[Operation]) -> Iterator[Operation]:
 def may_fail_in_a_program(operations: Iterable[Operation]) -> bool:
     """Whether a Program among these operations could raise an error that depends on values."""
     return any(isinstance(x, ProgramCall) and x.may_fail for x in operations_in(operations))
+
+
+Nests = list[tuple[Operation, list[Stmt]]]
+"""The statements of each operation so far. Those inside a loop or a branch come before it."""

@@ -38,6 +38,7 @@ from loopfold.tracing.changes import Changes, Copy, items_by_key, on_class
 from loopfold.tracing.containers import leaves, map_leaves, rebuilt
 from loopfold.tracing.control.syntax import FLOW, MADE
 from loopfold.tracing.cupy_names import as_numpy, is_array
+from loopfold.tracing.differentiable_forms import form_of, or_its_form
 from loopfold.tracing.enums_and_named_tuples import LentClasses
 from loopfold.tracing.guards import ABSENT, Equals, HasKeys, HasLength, HasType, Is, Passes, Reading
 from loopfold.tracing.identities import Identities
@@ -388,6 +389,12 @@ class Outside:
         if type(target) is Program or (type(target) is Kernel and target.backend):
             reading.expected.append(Is(target))
             return functools.partial(apply, self.recording, functools.partial(call_program, target))
+        if type(target) is FunctionType and form_of(target):
+            reading.expected.append(Is(target))
+            twin = functools.cache(lambda: self._copy(reading, target))
+            return functools.partial(
+                or_its_form, self.recording, target, lambda *args, **kw: twin()(*args, **kw)
+            )
         if type(target) is FunctionType:
             return self._copy(reading, target)
         if type(target) is MethodType:

@@ -82,6 +82,8 @@ class Recording:
         """Told of each operation."""
         self.namespace: Any = None
         """Gives the stand-in for the module whose arrays these are."""
+        self.open_gradients = 0
+        """How many gradients the function being traced is inside."""
         self.root = self.block = Block()
         self.names: set[str] = set()
         self.reserved: set[str] = set()

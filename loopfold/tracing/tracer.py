@@ -23,6 +23,7 @@ from loopfold.tracing import (
 )
 from loopfold.tracing.bytecode import unmasked
 from loopfold.tracing.containers import map_leaves, rebuilt
+from loopfold.tracing.differentiable_forms import or_its_form
 from loopfold.tracing.error_state import report_overflowing_literals
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import Rule
@@ -311,14 +312,16 @@ def _packed(args: tuple[Any, ...]) -> Any:
 
 def call(recording: Recording, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Trace a call of a NumPy function."""
-    return apply(recording, dispatch.trace_function, function, *args, **kwargs)
+    usual = partial(apply, recording, dispatch.trace_function, function)
+    return or_its_form(recording, function, usual, *args, **kwargs)
 
 
 def call_ufunc(
     recording: Recording, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any
 ) -> Any:
     """Trace a call of a ufunc or of one of its methods."""
-    return apply(recording, dispatch.trace_ufunc, ufunc, method, *args, **kwargs)
+    usual = partial(apply, recording, dispatch.trace_ufunc, ufunc, method)
+    return or_its_form(recording, ufunc if method == "__call__" else None, usual, *args, **kwargs)
 
 
 def _is_sequence(value: Any) -> bool:

@@ -168,6 +168,12 @@ def _cholesky(to: _Adjoint, g: Tensor, y: Tensor, a: Tensor) -> None:
     to.gain(a, a.shape, lambda at: lower(at, s[at] + s[_swapped(at)]))
 
 
+def _gammaln(to: _Adjoint, g: Tensor, y: Tensor, x: Tensor) -> None:
+    """dx = g * digamma(x)."""
+    slope = to.called("scipy.special:psi", y.shape, x)
+    to.gain(x, y.shape, lambda at: nothing_from_zero(g[at], g[at] * slope[at]))
+
+
 def _moved(to: _Adjoint, x: Tensor) -> None:
     """Make the call on x's places, and again on zeros, to see where each element went."""
     call, traces = to.call, []
@@ -179,7 +185,7 @@ def _moved(to: _Adjoint, x: Tensor) -> None:
         traces.append(tuple(to.new(y.shape, DType.F64) for y in call.outputs))
         inputs = tuple(places if each is x else blanks.get(each, each) for each in call.inputs)
         to.statements.append(Call(call.function, inputs, traces[-1], call.attrs))
-    flat = to.made([index.product(x.shape)], lambda _: Const(0, to.dtype))
+    flat = to.made([index.product(x.shape)], lambda _: Const(0, x.dtype))
 
     def scatter(g: Tensor, source: Tensor, blank: Tensor, at: Indices) -> Stmt:
         is_ours = m.logical_and(m.equal(blank[at], 0), m.not_equal(source[at], 0))
@@ -215,6 +221,7 @@ _RULES: Mapping[str, Callable[..., None]] = {
     "linalg.det": _det,
     "linalg.slogdet": _slogdet,
     "linalg.cholesky": _cholesky,
+    "scipy.special:gammaln": _gammaln,
 }
 
 

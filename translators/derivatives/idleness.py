@@ -13,24 +13,21 @@ from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Loop, Site
 from loopfold.translators.derivatives.activity import upstream
 
-_CHOICES = ("where", "select")
-_DROP_AN_OPERAND = "maximum minimum fmax fmin copysign sign floor ceil trunc rint floor_divide"
+DROP_A_NAN = "where select fmax fmin copysign"
+DROP_AN_OPERAND = f"{DROP_A_NAN} maximum minimum sign floor ceil trunc rint floor_divide"
 _USE_ALL = ("matmul", "tensordot", "einsum", "dot", "cumsum")
 
 
-def masked_tensors(body: Sequence[Stmt]) -> set[Tensor]:
-    """Those from which a `where` is made."""
-    return upstream(body, _made_by(body, _CHOICES))
-
-
-def idle_tensors(body: Sequence[Stmt], of: Tensor, active: Container[Tensor]) -> set[Tensor]:
+def idle_tensors(
+    body: Sequence[Stmt], of: Tensor, active: Container[Tensor], dropping: str
+) -> set[Tensor]:
     """Those that may at some time hold a value that is dropped, overwritten or never read."""
     groups: dict[Tensor, list[Access]] = {}
     for use in accesses(*(Site(s, (place,), ()) for place, s in enumerate(body))):
         if use.tensor in active and any(x in active for x in writes(use.site.statement)):
             groups.setdefault(use.tensor, []).append(use)
     doubtful = [x for x, group in groups.items() if not _is_all_used(group, x is of)]
-    choosing = _made_by(body, (*_CHOICES, *_DROP_AN_OPERAND.split()))
+    choosing = _made_by(body, dropping.split())
     return upstream(body, [*doubtful, *(x for x in choosing if x in active)])
 
 

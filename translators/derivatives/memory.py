@@ -1,5 +1,6 @@
 """Keeping what a statement overwrites, so that the backward sweep can put it back."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -99,11 +100,15 @@ def whole(tensor: Tensor) -> Slab:
     return Slab(tensor, (None,) * len(tensor.shape))
 
 
-def slabs_of(block: Sequence[Stmt], tensors: set[Tensor], frames: Frames) -> list[Slab]:
+def slabs_of(
+    block: Sequence[Stmt], tensors: set[Tensor], frames: Frames, besides: Sequence[Slab] = ()
+) -> list[Slab]:
     """Slabs that hold all that a block writes in some tensors, and that are known before it."""
     own = {*writes(Body(block)), *(named for s in block for named in defined_in(s))}
     found: list[Slab] = []
     for store in (a for a in uses(block, frames) if a.writes and a.tensor in tensors):
+        if store.indices and any(x.holds(Slab(store.tensor, store.indices)) for x in besides):
+            continue
         is_sure = len(store.site.path) == 2  # Then it is safe to evaluate its indices early.
 
         def known(place: Expr, is_sure: bool = is_sure) -> Expr | None:
@@ -157,14 +162,19 @@ def moves_with(slab: Slab, var: Var) -> bool:
     return any(place and var in free_variables(place) for place in slab.places)
 
 
+def walks(slab: Slab, var: Var) -> bool:
+    """Whether a slab steps through its tensor, so that all its copies are no larger than that."""
+    return any(place and var in index.terms(place) for place in slab.places)
+
+
 def is_time_loop(loop: Map, slabs: Sequence[Slab], frames: Frames) -> bool:
     """Whether to keep every step's state would take many times the memory that the loop has."""
-    walking = [s for s in slabs if any(at and loop.var in index.terms(at) for at in s.places)]
-    staying = [slab for slab in slabs if slab not in walking]
-    ranks = [max((len(slab.shape) for slab in group), default=-1) for group in (staying, walking)]
+    rows = [Counter(slab.shape) for slab in slabs if walks(slab, loop.var)]
+    larger = [slab for slab in slabs if not any(Counter(slab.shape) <= row for row in rows)]
     count = trip_count(loop)
-    is_large = ranks[0] > 0 or not loops_of(frames)  # A row of numbers costs little.
-    return ranks[0] > ranks[1] and is_large and (count is None or count > FEW_STEPS)
+    # A row of numbers costs little.
+    is_large = any(slab.shape or not loops_of(frames) for slab in larger)
+    return is_large and (count is None or count > FEW_STEPS)
 
 
 def segments(loop: Map, var: Var) -> tuple[Loop, Loop]:

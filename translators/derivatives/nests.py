@@ -39,6 +39,10 @@ class Builder(Names):
         """A store to each element of a tensor."""
         return self.over(tensor.shape, lambda at: Store(tensor, at, element(at)))
 
+    def copy(self, tensor: Tensor, original: Tensor) -> list[Stmt]:
+        """The Alloc of a tensor, and another's value in each element."""
+        return [Alloc(tensor), self.fill(tensor, original.__getitem__)]
+
     def zeros(self, tensor: Tensor) -> list[Stmt]:
         """The Alloc of a tensor, and zero in each element."""
         return [Alloc(tensor), self.fill(tensor, lambda _: Const(0, tensor.dtype))]

@@ -1,5 +1,6 @@
 """The derivative of a whole program."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ from loopfold.adt import (
     Alloc,
     Barrier,
     Body,
+    Call,
     Const,
     Map,
     Param,
@@ -16,7 +18,7 @@ from loopfold.adt import (
     Store,
     Tensor,
 )
-from loopfold.adt.nesting import with_bodies
+from loopfold.adt.nesting import statements_in, with_bodies
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.sites import known_facts
@@ -84,10 +86,16 @@ def _parameter(program: Program, name: str, wrong_mode: str, role: str) -> Tenso
 
 
 def _line_of(statement: Stmt, program: Program) -> int | None:
-    """Where the printed program has a statement."""
-    start = str(statement).splitlines()[-1].partition("=")[0]
-    lines = enumerate(str(program).splitlines(), 1)
-    return next((number for number, line in lines if line.strip().startswith(start)), None)
+    """Where the printed program has a statement, of all those that start as it does."""
+
+    def start(text: str) -> str:
+        return re.split(r" \S?= ", text.splitlines()[-1].strip())[0]
+
+    own, lines = start(str(statement)), enumerate(str(program).splitlines(), 1)
+    leaves = (s for s in statements_in(program.body) if isinstance(s, Store | Call))
+    alike = (s for s in leaves if start(str(s)) == own)
+    pairs = zip(alike, (n for n, line in lines if line and start(line) == own), strict=False)
+    return next((number for each, number in pairs if each is statement), None)
 
 
 def with_gradients(
@@ -115,7 +123,7 @@ def with_gradients(
     # The backward sweep puts old values back, which it must not do to the outputs.
     for x in (x for x in outputs if x in writes(Body(backward)) - {*adjoints.values()}):
         own = build.tensor(f"{x.name}_own", x.dtype, x.shape)
-        start += [Alloc(own), build.fill(own, x.__getitem__)]
+        start += build.copy(own, x)
         backward = list(replaced(Body(backward), {x: own}).statements)
     both = needed([*forward, *start, *backward], outputs)
     return program.with_body(gathered(both, {*adjoints.values(), *gradients.values()}, build))

@@ -37,7 +37,7 @@ from loopfold.translators.derivatives.calls import call_adjoint, spelled_out, wi
 from loopfold.translators.derivatives.chain_rule import pulled_back
 from loopfold.translators.derivatives.extremes import extreme_of, shared_among_ties
 from loopfold.translators.derivatives.gathers import backwards
-from loopfold.translators.derivatives.idleness import idle_tensors, masked_tensors
+from loopfold.translators.derivatives.idleness import DROP_A_NAN, DROP_AN_OPERAND, idle_tensors
 from loopfold.translators.derivatives.nests import Builder, add_to, needed
 
 
@@ -55,7 +55,8 @@ class Reverse:
         self, body: Sequence[Stmt], of: Tensor, adjoints: dict[Tensor, Tensor], build: Builder
     ):
         self.adjoints, self._build = adjoints, build
-        self._masked, self._idle = masked_tensors(body), idle_tensors(body, of, adjoints)
+        self._idle = idle_tensors(body, of, adjoints, DROP_AN_OPERAND)
+        self._may_hide_nans = idle_tensors(body, of, adjoints, DROP_A_NAN)
         self._stores = Counter(s.tensor for s in statements_in(body) if isinstance(s, Store))
 
     def statement(self, statement: Stmt, frames: Frames) -> Sweeps:
@@ -177,15 +178,24 @@ class Reverse:
     def _with_checkpoints(
         self, loop: Map, step: list[Stmt], state: set[Tensor], frames: Frames
     ) -> Sweeps:
-        """Keep the state once a segment. Going backward, each is run again, with a tape."""
+        """Keep the state once a segment. Going backward, each is run again, with a tape.
+
+        A tensor that the loop walks through is kept a row at a time, and not whole each segment.
+        """
         advance = bodies_of(*needed([loop], state))[0]
-        carried = sorted(state | memory.state_of(advance, loop, frames), key=lambda t: t.name)
+        carried = state | memory.state_of(advance, loop, frames)
+        steps = Loop(loop.var, loop.start, loop.stop)
+        slabs = memory.slabs_of(loop.body, carried, (*frames, steps))
+        walking = [slab for slab in slabs if memory.walks(slab, loop.var)]
+        rows = memory.copies(walking, self._build, steps)
         outer, inner = memory.segments(loop, self._build.var(f"{loop.var.name}_segment"))
-        kept = memory.copies(map(memory.whole, carried), self._build, outer)
-        again = self._with_tape(Map(*inner, "serial", advance), step, state, (*frames, outer))
-        forward = Map(*outer, "serial", [*kept.save, Map(*inner, "serial", loop.body)])
-        undo = [*kept.restore, *again.forward, *again.backward]
-        return Sweeps([*kept.allocs, forward], backwards(forward, undo, frames))
+        kept = memory.copies(memory.slabs_of([loop], carried, frames, walking), self._build, outer)
+        segment, within = Map(*inner, "serial", advance), (*frames, outer)
+        again = self._with_tape(segment, step, state, within)
+        forward = Map(*outer, "serial", [*kept.save, segment.with_body([*rows.save, *loop.body])])
+        rewind = backwards(segment, rows.restore, within)
+        undo = [*rewind, *kept.restore, *again.forward, *again.backward, *rewind]
+        return Sweeps([*rows.allocs, *kept.allocs, forward], backwards(forward, undo, frames))
 
     def _with_named_ends(self, loop: Map, frames: Frames) -> Sweeps:
         """The size of a tape cannot be read from memory, but it can hold a loop's variable."""
@@ -213,7 +223,7 @@ class Reverse:
     def _call(self, call: Call, frames: Frames) -> Sweeps:
         """A Call has a rule of its own, or else that of statements which do the same."""
         if (backward := call_adjoint(call, self.adjoints, self._build)) is not None:
-            if (y := call.outputs[0]) in self._masked and y in self.adjoints:
+            if (y := call.outputs[0]) in self._may_hide_nans and y in self.adjoints:
                 backward = without_idle_nans(backward, self.adjoints[y], frames, self._build)
             return Sweeps([call], backward)
         body = spelled_out(call, frames, self._build)

@@ -6,8 +6,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy import special
 
 import loopfold as lf
+from loopfold.adt import Alloc, Const, postorder
 from tests.backends.cuda.conftest import emulated  # noqa: F401
 from tests.loopfold.exercises.cells import execute
 from tests.translators.derivatives.differences import slope_along
@@ -15,6 +17,9 @@ from tests.translators.derivatives.differences import slope_along
 RNG = np.random.default_rng(0)
 X, A = RNG.normal(size=5), RNG.normal(size=(5, 5)) + 3 * np.eye(5)
 PLACES = np.array([0, 3, 3, -1, 0])
+ON_EACH_BACKEND = pytest.mark.parametrize(
+    "backend", ["numpy", pytest.param("llvm", marks=pytest.mark.slow)]
+)
 
 
 def assert_slopes(function, *args, backend="numpy"):
@@ -38,7 +43,7 @@ def assert_slopes(function, *args, backend="numpy"):
 
 
 def defined(*lines):
-    names = {"np": np, "math": math, "PLACES": PLACES}
+    names = {"np": np, "math": math, "special": special, "lf": lf, "PLACES": PLACES}
     execute("\n    ".join(["def f(x, a, k):", *lines]), names)
     return names["f"]
 
@@ -65,6 +70,17 @@ def defined(*lines):
         "np.append(x, [2.0, np.nan])[:5] + np.insert(x, 1, 3.0)[1:] + np.delete(a, 1, 0)",
         "np.logaddexp(x, k) + np.clip(x, -0.5, k) + np.linalg.norm(a, axis=0) + abs(x) ** k",
         "x * math.sqrt(k) + k**3 / (1 + k) + max(k, 0.1) + np.exp(k) + float(k) + int(k * 9)",
+        "np.average(a, 0, x * x) + np.average(a, -1, x * x, keepdims=True) + np.average(a) * k",
+        "np.median(x) + np.median(a, 1) + np.median(a[:4], axis=0) + np.median(a)",
+        "np.cov(a) + np.cov(x) + np.cov(a[:3], rowvar=False) + np.corrcoef(x, a[1])[0, 1]",
+        "np.polyval(x, a / 3) + np.polyval([k, 1, 2], x) + np.append(x, k)[1:]",
+        "np.interp(x * 3, np.arange(-1.5, 3) * k, a[0]) + np.interp(k, [0, 1], x[:2])",
+        "np.trapezoid(x, dx=k) + np.trapezoid(a, x, axis=0) + np.trapezoid(a, a * a, axis=0)",
+        "np.gradient(x) + np.gradient(a, k, axis=1) + np.gradient(a, k, 2)[0]",
+        "np.cross(x[:3], a[:, :3]) + np.trace(a, 1) + np.vecdot(a, x)[:3]",
+        "np.linalg.matrix_power(a / 3, 5) + np.linalg.multi_dot([x, a, a / 9])",
+        "special.logsumexp(a, 1) + special.logsumexp(a * 300) + special.softmax(a, 0)",
+        "special.log_softmax(a, 1) + special.gammaln(x * x + k) + special.log_expit(x)",
     ],
 )
 def test_numpys_functions(value):
@@ -108,7 +124,7 @@ def drawn_block(random, depth):
 
 
 @pytest.mark.parametrize(
-    "seed", [2, 3, *(pytest.param(n, marks=pytest.mark.slow) for n in range(5, 18))]
+    "seed", [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, *range(5, 18)))]
 )
 def test_drawn_functions(seed):
     body = drawn_block(Random(seed), 1)
@@ -151,11 +167,13 @@ def test_it_takes_cupy_arrays(emulated):  # noqa: F811
         np.testing.assert_allclose(got.get(), wanted, 1e-9)
 
 
-def test_ties_zeros_and_nans():
+@ON_EACH_BACKEND
+def test_ties_zeros_and_nans(backend):
     def f(x):
         return x.max() + np.prod(x) + np.where(x > 0, np.log(x), 0).sum()
 
-    assert lf.grad(f)(np.array([2.0, 0, 2, 2])) == pytest.approx([5 / 6, 8, 5 / 6, 5 / 6])
+    gradient = lf.grad(f, backend=backend)(np.array([2.0, 0, 2, 2]))
+    assert gradient == pytest.approx([5 / 6, 8, 5 / 6, 5 / 6])
 
 
 @pytest.mark.parametrize(
@@ -181,13 +199,30 @@ def test_a_slope_that_does_not_exist_is_no_zero():
     assert np.isnan(lf.grad(lambda x: np.sqrt(x) ** 2)(0.0))
 
 
+@ON_EACH_BACKEND
 @pytest.mark.parametrize("shape", [(2,), (2, 2)])
-def test_a_row_that_where_drops_gives_no_nan_through_a_product(shape):
-    def f(w, data):
-        return np.where(np.isnan(y := data @ w), 0, y).sum()
+@pytest.mark.parametrize("kept", ["np.where(np.isnan(y), 0, y)", "y[::2]", "np.fmax(y, 0)"])
+def test_a_row_that_is_dropped_gives_no_nan_through_a_product(kept, shape, backend):
+    gradient = lf.grad(defined("y = a @ x", f"return {kept}.sum()"), backend=backend)
+    assert (gradient(np.ones(shape), np.array([[1, 2], [np.nan, 5], [3, 4]]), 0).T == [4, 6]).all()
 
-    gradient = lf.grad(f)(np.ones(shape), np.array([[1, 2], [np.nan, 5], [3, 4]]))
-    assert (gradient.T == [4, 6]).all()
+
+@ON_EACH_BACKEND
+@pytest.mark.parametrize(
+    "step",
+    [
+        "h[t + 1] = np.sin(h[t] * x[:2] + h[t + 1]); h[t] *= 0.3 * x[:2]",
+        "h[0] = np.sin(h[0] + x[:2]); h[34 - t] *= h[0]",
+    ],
+)
+def test_a_time_loop_that_also_overwrites_a_row_keeps_few_states(step, backend):
+    loop = ["for t in range(34):", f"    {step}", "    x += k * np.sin(x + h[t + 1, 0])"]
+    function = defined("h = np.ones((36, 2)) * a[0, :2]", *loop, "return np.sin(h).sum() + x @ x")
+    program = lf.trace(lf.grad(function), X, A, 0.1).unwrap()
+    shapes = [part.tensor.shape for part in postorder(program) if isinstance(part, Alloc)]
+    assert {shape[1:] for shape in shapes if shape[:1] == (Const(34),)} == {(Const(2),)}
+    assert max(map(len, shapes)) == 2
+    assert assert_slopes(function, X, A, 0.1, backend=backend) == 3
 
 
 def test_a_gradient_has_the_form_and_the_types_of_its_argument():
@@ -233,7 +268,7 @@ def test_one_array_given_twice_is_two_arguments():
 def test_gradients_nest_and_go_inside_a_jitted_loop():
     assert lf.grad(lf.grad(lambda x: (x - 1) ** 2 * x))(1.0) == 2
     assert lf.grad(lf.grad(lambda x: np.logaddexp(0, x)))(0.0) == pytest.approx(0.25)
-    assert lf.grad(lambda x: x * lf_inner(1.0, x))(3.0) == 6
+    assert lf.grad(lambda x: x * lf.grad(lambda y: x * y)(1.0))(3.0) == 6
     slope = lf.grad(lambda w: ((w - X) ** 2).sum())
 
     @lf.jit(strict=True)
@@ -245,7 +280,16 @@ def test_gradients_nest_and_go_inside_a_jitted_loop():
     assert descend(np.zeros(5)) == pytest.approx(X)
 
 
-lf_inner = lf.grad(lambda y, x: x * y)
+def test_a_hessian_times_a_vector():
+    def along(x, v):
+        return lf.value_and_grad(lambda a, x: (a * x**3).sum(), argnums=1)(2.0, x)[1] @ v
+
+    assert lf.grad(along, backend="numpy")(X, A[0]) == pytest.approx(12 * X * A[0])
+
+
+def test_it_compiles_again_as_often_as_it_must():
+    gradient = lf.grad(lambda x, k: x * float(str(k)), backend="numpy")
+    assert [gradient(1.0, n + 0.5) for n in range(14)] == [n + 0.5 for n in range(14)]
 
 
 def test_other_results_pass_through_and_it_pickles():
@@ -262,6 +306,7 @@ def test_other_results_pass_through_and_it_pickles():
         ("y = np.i0(x)", "numpy.i0 has no derivative"),
         ("y = abs(np.fft.fft(x))", "has no derivative|complex"),
         ("y = np.nextafter(x, 9)", "to_bits"),
+        ("y = np.nextafter(x, 9, out=x)", "to_bits"),
         ("y = x * np.random.rand()", "random"),
         ("y = x * float(str(k))", "Python needs"),
         ("y = np.unique(x)", "not traced"),

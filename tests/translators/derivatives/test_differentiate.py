@@ -160,7 +160,8 @@ def test_the_wrong_parameters_are_refused(of, wrt, reason):
     [('call("i0", [X], [T])', "numpy.i0"), ("T[0] = from_bits(to_bits(X[0]) + 1)", "to_bits")],
 )
 def test_what_has_no_derivative_is_refused_only_on_the_way_to_the_result(line, name):
-    program = parsed("X: f64[1], Y: f64[1]", "T = empty(f64[1])", line, "loss[()] = T[0] * Y[0]")
+    start = "T = empty(f64[1])", "T[0] = 0.0"
+    program = parsed("X: f64[1], Y: f64[1]", *start, line, "loss[()] = T[0] * Y[0]")
     refusal = lf.differentiate(program, "loss", ("X",)).failure()
-    assert name in refusal.reason and refusal.line == 3
+    assert name in refusal.reason and refusal.line == 4
     assert check(program, {"X": np.ones(1), "Y": np.ones(1)}, ["Y"])

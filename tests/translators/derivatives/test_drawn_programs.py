@@ -11,25 +11,25 @@ from tests.translators.derivatives import overwriting
 from tests.translators.derivatives.differences import check, on, with_loss
 
 
-def slow(seeds):
-    return [pytest.param(seed, marks=pytest.mark.slow) for seed in seeds]
+def slow(values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
-@pytest.mark.parametrize("first", [0, *slow(range(8, 56, 8))])
+@pytest.mark.parametrize("first", [0, *slow(range(4, 56, 4))])
 def test_programs_that_overwrite_their_values(first):
-    seeds = range(first, first + 8)
+    seeds = range(first, first + 4)
     programs = ((overwriting.draw(Random(seed)), overwriting.arguments(seed)) for seed in seeds)
-    assert sum(check(*drawn, overwriting.INPUTS) for drawn in programs) >= 16
+    assert sum(check(*drawn, overwriting.INPUTS) for drawn in programs) >= 8
 
 
-@pytest.mark.parametrize("backend", ["numpy", "llvm"])
+@pytest.mark.parametrize("backend", ["numpy", *slow(["llvm"])])
 @pytest.mark.parametrize("seed", [200, *slow(range(201, 208))])
 def test_they_are_scheduled_and_run_like_any_other(seed, backend):
     program = overwriting.draw(Random(seed), 7)
     assert check(program, overwriting.arguments(seed), overwriting.INPUTS, run=on(backend))
 
 
-@pytest.mark.parametrize("seed", [300, 301, *slow([302, 304, 305, 307, 308])])
+@pytest.mark.parametrize("seed", [301, *slow([300, 302, 304, 305, 307, 308])])
 def test_a_derivative_reads_back_and_has_a_derivative(seed):
     first = lf.differentiate(overwriting.draw(Random(seed), 7), "loss", ("U", "a")).unwrap()
     assert lf.parse(str(first)).unwrap() == first
