@@ -133,7 +133,7 @@ def _steps(start: Nest, number: int, depth: int, estimates: Estimates) -> Iterat
     panel = 1 << (PANEL_BYTES // (STRETCH if is_deep else depth) // size).bit_length() >> 1
 
     if is_right_turned or (rows > 2 * BLOCKS[-1] and not is_flat):
-        yield attempt(partial(_packed, start, number))
+        yield attempt(partial(_packed, start.right, number, _last_to_change(start), -terms - 1))
     yield then(_cut_from_other_products)
     if is_deep:
         stretch = max(STRETCH * estimates.extent(start.terms[0]) // depth, 1)
@@ -151,15 +151,12 @@ def _steps(start: Nest, number: int, depth: int, estimates: Estimates) -> Iterat
     # From the inside, the loops are now the terms, a row, a column, a few rows and a panel.
     if is_left_turned and (is_deep or is_blocked):
         around = -terms - 4 - has_panels - len(start.between)
-        for factor in (start.left, start.right)[: 1 + is_flat]:
-            yield attempt(on_loops(partial(_copied, factor, number), around))
+        yield attempt(partial(_packed, start.left, number, around, -terms - 1))
+        if is_flat:
+            yield attempt(partial(_packed, start.right, number, around, -terms - 2))
     yield on_loops(reorder, *range(-terms, 0), -terms - 1)
     yield on_loops(vectorize, -terms - 2)
     yield attempt(on_loops(partition, -terms - 3))
-
-
-def _copied(factor: Load, number: int, loop: Site | str | None) -> Strategy:
-    return lambda p: step(cache_read, factor.tensor.name, loop, _products(p)[number])(p)
 
 
 def _few(rows: int | None) -> int:
@@ -168,19 +165,25 @@ def _few(rows: int | None) -> int:
     return next((n for n in (FEW_ROWS, 5, 4) if rows % n == 0), min(rows, FEW_ROWS))
 
 
-def _packed(nest: Nest, number: int, program: Program) -> Outcome:
-    """Read the right factor from a copy with aligned rows, along which the columns run."""
-    tensor, moving, column = nest.right.tensor, free_variables(nest.right), nest.columns.loop.var
-    changing = [s for s in nest.outer if s.loop.var in moving or tensor in writes(s.statement)]
-    copy = fresh_name(f"{tensor.name}_read", program)
+def _last_to_change(nest: Nest) -> int | None:
+    """The place of the innermost outer loop from one step of which to the next `right` differs."""
+    moving, tensor = free_variables(nest.right), nest.right.tensor
+    changes = [s.loop.var in moving or tensor in writes(s.statement) for s in nest.outer]
+    return max((place for place, does in enumerate(changes) if does), default=None)
+
+
+def _packed(factor: Load, number: int, scope: int | None, along: int, program: Program) -> Outcome:
+    """Read a factor from a dense copy, made in one loop of its nest, with rows along another."""
+    store, copy = _products(program)[number], fresh_name(f"{factor.tensor.name}_read", program)
+    loops = enclosing_loops(program, store)
 
     def turned(program: Program) -> Outcome:
         loads = (x for x in loads_in(_products(program)[number].store) if x.tensor.name == copy)
-        at = next(load.indices for load in loads if column in free_variables(load))
-        axes = sorted(range(len(at)), key=lambda axis: column in free_variables(at[axis]))
-        return step(permute_axes, copy, *axes)(program)
+        moves = max([loops[along].loop.var in free_variables(i) for i in x.indices] for x in loads)
+        return step(permute_axes, copy, *sorted(range(len(moves)), key=moves.__getitem__))(program)
 
-    return seq(_copied(nest.right, number, changing[-1] if changing else None), turned)(program)
+    inside = None if scope is None else loops[scope]
+    return seq(step(cache_read, factor.tensor.name, inside, store), turned)(program)
 
 
 def _cut_from_other_products(nest: Nest) -> Strategy:

@@ -7,7 +7,7 @@ from loopfold.adt import Call, DType, If, Load, Map, OpCall, Program, Stmt, Stor
 from loopfold.adt.index import terms
 from loopfold.adt.nesting import own_expressions, statements_in
 from loopfold.adt.refusal import refusing
-from loopfold.translators.analyses.accesses import accesses
+from loopfold.translators.analyses.accesses import accesses, touches
 from loopfold.translators.analyses.lifetimes import lifetime
 from loopfold.translators.analyses.sites import (
     Site,
@@ -15,6 +15,7 @@ from loopfold.translators.analyses.sites import (
     inside,
     name_of,
     site_at,
+    top_level,
 )
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
@@ -33,7 +34,7 @@ from loopfold.translators.strategies import attempt, seq
 from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
-from loopfold.translators.tactics.kinds import ENOUGH_TASKS, SHORT_LOOP
+from loopfold.translators.tactics.kinds import ENOUGH_TASKS, SHORT_LOOP, WORTH_THREADS
 from loopfold.translators.tactics.steps import (
     at_each,
     inner_loops,
@@ -90,10 +91,14 @@ def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bo
     is_small = rows * depth * columns <= SMALL_PRODUCT or depth * columns <= SMALL_FACTOR
     if is_small or dtype.kind in "iu" or dtype is DType.F16:
         return True
-    if batch == 1 and len(site.path) == 1 and sum(map(_computes, statements_in(program.body))) == 1:
-        return False  # It is bare, so nothing fuses and none of our threads meets one of BLAS's.
+    is_alone = batch == 1 and len(site.path) == 1
+    others = [s for s in top_level(program) if s != site and _computes(s.statement)]
     if min(rows, columns) == 1:
-        return True
+        matrix = max(call.inputs, key=estimates.nbytes)
+        is_shared = any(s != site and matrix in touches(s.statement) for s in top_level(program))
+        return not is_alone or is_shared or any(estimates.work(s) >= WORTH_THREADS for s in others)
+    if is_alone and not others:
+        return False
     left_by_rows, right_by_rows = (_is_summed_by_rows(program, site, side) for side in (0, 1))
     if right_by_rows and batch == 1 and rows * estimates.runs(site) < WORTH_TURNING:
         return False  # As in `x @ w.T` for a few rows: most of the time would go on turning `w`.
@@ -131,8 +136,10 @@ def _extents(site: Site, estimates: Estimates) -> Extents:
 
 
 def _computes(statement: Stmt) -> bool:
-    is_arithmetic = isinstance(statement, Store) and isinstance(statement.value, OpCall)
-    return is_arithmetic or isinstance(statement, Call)
+    return any(
+        isinstance(s, Call) or (isinstance(s, Store) and isinstance(s.value, OpCall))
+        for s in statements_in([statement])
+    )
 
 
 def _spare_copy(program: Program, call: Site, operand: Tensor, estimates: Estimates) -> str | None:

@@ -170,3 +170,7 @@ def test_a_complex_product_is_numpys(shape):
 def test_halves_are_summed_in_single_precision():
     ones = np.ones((3, 4096), "f2")
     assert_agrees(lambda a: a @ a.T + 1, lambda: [ones])
+
+
+def test_a_lone_zero_times_infinity_is_what_numpy_makes_it():
+    assert_agrees(lambda a, b: np.dot(a, b) + 1, lambda: [np.array(0.0), np.full(3, np.inf)])

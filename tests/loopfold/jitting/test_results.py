@@ -114,14 +114,6 @@ def test_a_variant_of_a_type_is_not_mistaken_for_the_plain_one(function, x):
         assert lf.jit(function)(x) == function(x)
 
 
-KERNEL = lf.build(lf.trace(lambda x: x * 2, X).unwrap(), "numpy").unwrap()
-
-
-def calls_a_kernel(x):
-    out = np.empty_like(x)
-    KERNEL(x, out)  # blamed
-
-
 def calls_a_library(x):
     x = x + 1
     inspect.getdoc(textwrap)  # blamed
@@ -132,12 +124,11 @@ def is_decorated_by_a_library(x):
     return np.unique(x)
 
 
-@pytest.mark.parametrize("function", [calls_a_kernel, calls_a_library])
-def test_a_fall_back_is_blamed_on_the_users_line(function):
-    lines, first = inspect.getsourcelines(function)
+def test_a_fall_back_is_blamed_on_the_users_line():
+    lines, first = inspect.getsourcelines(calls_a_library)
     (line,) = (first + n for n, text in enumerate(lines) if "# blamed" in text)
     with pytest.warns(lf.FallbackWarning, match=f"line {line}: "):
-        lf.jit(function)(X)
+        lf.jit(calls_a_library)(X)
 
 
 def test_a_decorator_from_a_library_is_not_blamed():

@@ -131,7 +131,7 @@ def test_a_while_is_one_pass_a_trip_and_takes_in_nothing_from_before_it():
     [
         (lambda a, b: a @ b, [(300, 300), (300, 300)], 1),
         (lambda a, b: a @ b + 1, [(600, 600), (600, 600)], 1),
-        (lambda a, x: a @ x, [(600, 600), (600,)], 1),
+        (lambda a, x: a @ x + 1, [(600, 600), (600,)], 1),
         (lambda a, x: 2 * a @ x, [(600, 600), (600,)], 0),
         (lambda a, x: 2 * a.T @ x, [(600, 600), (600,)], 0),
         (lambda a, x: (a @ x) @ a, [(600, 600), (600,)], 0),

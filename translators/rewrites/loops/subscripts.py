@@ -93,11 +93,13 @@ def _tensordot(a: Tensor, b: Tensor, /, axes: Any = 2) -> Contraction:
 
 
 def _dot(a: Tensor, b: Tensor, /) -> Contraction:
-    return _tensordot(a, b, (-1, max(len(b.shape) - 2, 0)) if a.shape and b.shape else 0)
+    return _over_last_axis(max(len(b.shape) - 2, 0), a, b)
 
 
-def _inner(a: Tensor, b: Tensor, /) -> Contraction:
-    return _tensordot(a, b, (-1, -1) if a.shape and b.shape else 0)
+def _over_last_axis(of_b: int, a: Tensor, b: Tensor, /) -> Contraction:
+    if not (a.shape and b.shape):  # BLAS may take zero times infinity for zero.
+        raise Refused("a product with a lone number cannot be written as loops")
+    return _tensordot(a, b, (-1, of_b))
 
 
 def _of_vectors(axes: int, a: Tensor, b: Tensor, /) -> Contraction:
@@ -109,7 +111,7 @@ def _of_vectors(axes: int, a: Tensor, b: Tensor, /) -> Contraction:
 CONTRACTIONS: Mapping[str, Callable[..., Contraction]] = {
     "matmul": _matmul,
     "dot": _dot,
-    "inner": _inner,
+    "inner": partial(_over_last_axis, -1),
     "outer": partial(_of_vectors, 0),
     "vdot": partial(_of_vectors, 1),
     "tensordot": _tensordot,
