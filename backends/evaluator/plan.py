@@ -25,8 +25,8 @@ from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import own_expressions, statements_in
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.dependences import (
-    find_conflict,
     is_earlier,
+    may_conflict,
     shared_by_tensor,
 )
 from loopfold.translators.analyses.reductions import as_ordered_reduction
@@ -150,7 +150,7 @@ def _reduced(site: Site, var: Var) -> frozenset[Tensor] | None:
         columns = zip(*(access.indices or () for access in group), strict=True)
         if any(all(each is var for each in column) for column in columns):
             continue  # Each iteration keeps to its own slice.
-        if find_conflict(group, group, site.frames, swapped, regroup=True):
+        if may_conflict(group, group, site.frames, swapped, regroup=True):
             return frozenset([tensor]) if _is_ordered_box(site) else None
         if any(access.reduces_by for access in group):
             reduced.add(tensor)

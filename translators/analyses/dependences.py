@@ -61,10 +61,15 @@ def find_conflict(
 
 
 def may_conflict(
-    first: Iterable[Access], second: Iterable[Access], shared: Frames, swapped: Expr = TRUE
+    first: Iterable[Access],
+    second: Iterable[Access],
+    shared: Frames,
+    swapped: Expr = TRUE,
+    *,
+    regroup: bool = False,
 ) -> bool:
     """Whether `find_conflict` would find a witness, without the cost of making one."""
-    return any(_clashes(first, second, shared, swapped, regroup=False))
+    return any(_clashes(first, second, shared, swapped, regroup))
 
 
 def _clashes(

@@ -6,12 +6,13 @@ small: an empty one is a proof, and a point in an inexact one is only a possibil
 
 from collections.abc import Iterable, Iterator
 from functools import partial, reduce
+from itertools import product
 from typing import Any, NamedTuple
 
 import islpy as isl
 
-from loopfold.adt import Const, DType, Expr, OpCall, fold, transform
-from loopfold.adt.index import TRUE, in_range
+from loopfold.adt import Const, DType, Expr, OpCall, fold, postorder, transform
+from loopfold.adt.index import TRUE, all_of, in_range
 from loopfold.adt.intervals import (
     POLYNOMIAL,
     interval_of,
@@ -96,7 +97,10 @@ def as_set(
 
 @memoized
 def _without_bit_operations(condition: Expr) -> Expr:
-    """i << 2 = i * 4, i >> 2 = i // 4 and i & 3 = i % 4. On data they tell more as unknowns."""
+    """i << 2 = i * 4, i >> 2 = i // 4, i & 3 = i % 4, i & -4 = i // 4 * 4, i | 3 = (i & -4) + 3.
+
+    On data they tell more as unknowns.
+    """
 
     def arithmetic(node: Expr) -> Expr | None:
         match node:
@@ -105,9 +109,12 @@ def _without_bit_operations(condition: Expr) -> Expr:
             case OpCall("right_shift", (x, Const(int(n), DType.I64))) if 0 <= n < _WIDEST_SHIFT:
                 same = x // 2**n
             case OpCall(
-                "bitwise_and", (x, Const(int(n), DType.I64)) | (Const(int(n), DType.I64), x)
-            ) if 0 <= n < 2**_WIDEST_SHIFT and n & (n + 1) == 0:
-                same = x % (n + 1)
+                "bitwise_and" | "bitwise_or" as op,
+                (x, Const(int(n), DType.I64)) | (Const(int(n), DType.I64), x),
+            ) if (low := max(n, ~n)) < 2**_WIDEST_SHIFT and low & (low + 1) == 0:
+                below, above = x % (low + 1), x // (low + 1) * (low + 1)
+                kept = below if (op == "bitwise_and") == (n >= 0) else above
+                same = kept + n if op == "bitwise_or" else kept
             case _:
                 return None
         return same if is_moderate(x) and not loads_in(x) else None
@@ -206,7 +213,23 @@ def _intersection(conditions: Iterable[Expr]) -> Any:
 def _where_true(condition: Expr) -> Any:
     # The same bounds come up in question after question, and reading them is most of isl's time.
     # These sets are only tested for emptiness and never become code, so they can say more.
-    return as_set([condition], limits_unknowns=True)[0]
+    return as_set([_in_one_piece(condition)], limits_unknowns=True)[0]
+
+
+def _in_one_piece(bound: Expr) -> Expr:
+    """x < minimum(a, b) is x < a and x < b. isl would make two cases, and multiply each loop's."""
+    match bound:
+        case OpCall("less" | "less_equal" as op, (low, high)) if low.dtype is DType.I64:
+            pairs = product(_candidates("maximum", low), _candidates("minimum", high))
+            return all_of(OpCall(op, pair) for pair in pairs)
+    return bound
+
+
+def _candidates(op: str, extreme: Expr) -> list[Expr]:
+    def operands(node: Expr) -> tuple[Expr, ...]:
+        return node.args if isinstance(node, OpCall) and node.op == op else ()
+
+    return [node for node in postorder(extreme, below=operands) if not operands(node)]
 
 
 @memoized

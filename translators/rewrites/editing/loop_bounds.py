@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 from loopfold.adt import Const, Expr, Map, OpCall, Refused, Var, index
-from loopfold.adt.intervals import is_moderate
+from loopfold.adt.intervals import MODERATE, interval_of, is_moderate, loop_intervals
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.regions import Limits, where
@@ -65,6 +65,8 @@ def _extreme(op: str, candidates: Sequence[Expr], frames: Frames) -> Expr:
 
 def is_far_from_wrapping(bound: Expr, frames: Frames) -> bool:
     """Whether a bound keeps clear of the ends of i64, as do the loops whose variables it uses."""
+    if interval_of(bound, loop_intervals(loops_of(frames), {})).magnitude >= MODERATE:
+        return False  # A loop that starts far from zero has a variable beyond any size.
     used = (loop for loop in loops_of(frames) if loop.var in free_variables(bound))
     return is_moderate(bound) and all(
         is_far_from_wrapping(end, frames) for loop in used for end in (loop.start, loop.stop)

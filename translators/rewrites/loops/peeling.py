@@ -14,6 +14,7 @@ from loopfold.adt import (
     Refused,
     Stmt,
     Var,
+    index,
     postorder,
     transform,
 )
@@ -59,7 +60,7 @@ def partition(program: Program, loop: str) -> Program:
     """Cut loop `i` into `i_head`, `i` and `i_tail`, so that the guards in the middle part can go.
 
     The three ranges follow each other and make up the old one. The middle is where each affine test
-    of `i` in the body, in inner loops and in `minimum` and `maximum` too, comes out as it does at a
+    of `i` in the body, in inner loops and in `minimum`, `maximum` and `abs` too, comes out as at a
     typical iteration. Each part loses the tests that its range decides; an empty part is left out.
 
     >>> p = lf.parse('''
@@ -83,6 +84,7 @@ def partition(program: Program, loop: str) -> Program:
     bounds read.
     """
     site = find_loop(program, loop)
+    site = site._replace(statement=transform(site.loop, partial(_mirror_as_choice, site.loop.var)))
     whole, frames = site.loop, site.frames
     require_steady(whole, whole.body)
     starts, stops = _main_range(site)
@@ -104,6 +106,14 @@ def partition(program: Program, loop: str) -> Program:
     names = Names(splice(program, site.path, parts))
     tidy = innermost(choice(fold_constants, *ON_INDICES, *on_statements(names)))
     return splice(program, site.path, rewritten(tidy, parts, frames))
+
+
+def _mirror_as_choice(var: Var, node: object) -> Expr | None:
+    """abs(x) = maximum(x, -x)"""
+    match node:
+        case OpCall("absolute", (x,)) if is_index(node) and var in free_variables(x):
+            return OpCall("maximum", (x, index.subtract(0, x))) if x.dtype is DType.I64 else None
+    return None
 
 
 def _main_range(site: Site) -> tuple[list[Expr], list[Expr]]:

@@ -49,6 +49,12 @@ def test_with_constant_sizes_no_guard_is_left_in_the_main_part():
     assert counts(main_part(after, "i_o"))["ifs"] == 0
 
 
+@pytest.mark.parametrize("position", ["abs(i - 2)", "N + 3 - abs(N + 3 - abs(i - 2))"])
+def test_a_mirrored_index_is_plain_in_the_main_part(position):
+    after = rewritten(nest(f"for i in range(N + 8): A[i] = B[{position}]"), lf.partition("i"))
+    assert "A[i] = B[i - 2]" in str(after)
+
+
 def test_the_part_that_does_the_work_keeps_the_name():
     program = nest("for i in range(N):\n for j in range(N):\n  if j < i: M[i, j] = 1")
     assert headers(rewritten(program, lf.partition("j"))) == [

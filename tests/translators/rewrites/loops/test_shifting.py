@@ -43,6 +43,12 @@ def test_a_bound_that_might_wrap_does_not_move(step, outer, inner):
     assert "64 bits" in refusal_of(program, step).reason
 
 
+def test_a_loop_far_from_zero_does_not_skew_another_past_the_end_of_i64():
+    program = nest(f"for i in range({2**60 - 1}, {2**60}):\n for j in range(10): A[0] += 1")
+    assert "64 bits" in refusal_of(program, lf.skew("j", "i", 8)).reason
+    rewritten(program, lf.skew("j", "i", 2))
+
+
 @pytest.mark.parametrize(
     ("step", "cause"),
     [
@@ -81,6 +87,7 @@ def test_a_plane_is_tiled_in_time_along_both_axes():
     skews = lf.skew("i", "t"), lf.skew("j", "t")
     after = rewritten(program, *skews, lf.tile("t", "i", 2, 4), lf.tile("t_i", "j", 2, 4))
     assert loop_names(after) == ["t_o", "i_o", "t_i_o", "j_o", "i_i", "t_i_i", "j_i"]
+    assert counts(rewritten(after, lf.hoist_ifs()))["ifs"] == 0
 
 
 def test_the_diagonals_of_a_wavefront_are_parallel():
