@@ -254,13 +254,16 @@ def test_an_index_out_of_range_still_fails():
 
 def test_random_steps_keep_the_outputs():
     changed = Counter()
-    for seed in range(24):
+    for seed in range(36):
         random = Random(seed)
-        before = tangled_program(random) if seed % 3 else random_program(random, max_stages=2)
+        first = before = (
+            tangled_program(random) if seed % 3 else random_program(random, max_stages=2)
+        )
         for _ in range(10):
             result = random_step(before, random)(before)
             if isinstance(result, Success) and (after := result.unwrap()) != before:
-                assert_equivalent(before, after, examples=2, max_size=4)
+                # Not against `before`, which may copy unset elements into a cache and back.
+                assert_equivalent(first, after, examples=2, max_size=4)
                 changed[after.history[-1].name] += 1
                 before = after
     assert min(changed[name] for name in ("compute_at", "compute_inline", "cache_write")) >= 3
