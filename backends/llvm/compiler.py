@@ -9,6 +9,7 @@ from loopfold.adt import Call, Program
 from loopfold.backends.calls import ready_call
 from loopfold.backends.devices import array_at
 from loopfold.backends.kernel import Kernel
+from loopfold.backends.llvm.blas import share_cores_with
 from loopfold.backends.llvm.generator import ENTRY, generate
 from loopfold.backends.llvm.library import ufuncs_named_in
 from loopfold.backends.llvm.native import link, object_code
@@ -49,6 +50,8 @@ def machine_code(program: Program, target: Target) -> MachineCode:
 def linked(program: Program, code: MachineCode) -> Kernel:
     """A program's code, joined to this process's runtime, ufuncs and Calls."""
     source, object_file, calls, faults = code
+    if "@loopfold_parallel(" in source:
+        share_cores_with(calls)
     symbols, run_calls = runtime(), _call_runner(calls)
     imports = {**symbols, **ufuncs_named_in(source), "host": id(run_calls)}
     library = link(object_file, imports, [ENTRY])

@@ -42,7 +42,7 @@ from loopfold.translators.tactics.steps import at_each, is_free, is_near, is_pro
 from loopfold.translators.tactics.summation import with_partial_sums
 
 FEW_ROWS = 6  # With two or four vectors each, their sums fill three quarters of the registers.
-BLOCKS = (96, 48, 24)
+BLOCKS = (48, 24)
 STRETCH = 256
 PANEL_BYTES, NARROWEST_PANEL = 32 * 1024, 64
 SMALLEST_FACTOR, FEWEST_COLUMNS = 64, 4

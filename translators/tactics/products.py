@@ -18,7 +18,7 @@ from loopfold.translators.analyses.sites import (
     top_level,
 )
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.analyses.variables import free_variables
+from loopfold.translators.analyses.variables import defined_in, free_variables
 from loopfold.translators.rewrites import (
     cache_write,
     compute_inline,
@@ -50,7 +50,7 @@ SMALL_FACTOR = 128  # The elements of a right operand that is too narrow for the
 CACHED_FACTOR = 4 * CACHE_BYTES
 THIN, MANY_ROWS, WORTH_TURNING = 256, 512, 128
 
-LARGE_MATRIX = CACHE_BYTES // 2
+LARGE_MATRIX = 8 * CACHE_BYTES
 ROWS = 4
 FEWEST_OUTPUTS, LONG_FILTER, OUTPUTS_A_TAP = 16, 32, 32
 
@@ -169,6 +169,7 @@ def read_rows_together(program: Program, site: Site, estimates: Estimates) -> St
         return None
     if is_near(("vector",), program, site):
         return None
+    own = {*defined_in(program.body[site.path[0]])}  # Such a block of rows has just been written.
     for each in passes:
         has_terms = any(map(is_product, each.loop.body))
         is_steady = not any(loop.var in free_variables(e) for e in own_expressions(each.loop))
@@ -177,7 +178,7 @@ def read_rows_together(program: Program, site: Site, estimates: Estimates) -> St
         rows = (
             a for a in accesses(each) if estimates.stride(a, each) == 1 < estimates.stride(a, site)
         )
-        if not any(estimates.nbytes(a.tensor) >= LARGE_MATRIX for a in rows):
+        if not any(estimates.nbytes(t) >= LARGE_MATRIX for t in {a.tensor for a in rows} - own):
             return None
 
     def moved_inward(program: Program) -> Outcome:
