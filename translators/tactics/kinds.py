@@ -3,7 +3,7 @@
 from loopfold.adt import Call, Const, Map, Program
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.accesses import accesses
-from loopfold.translators.analyses.sites import Site, enclosing_loops, inside
+from loopfold.translators.analyses.sites import Site, enclosing_loops, inside, walk
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.streams import LONGEST_SHUFFLED_STRIDE
 from loopfold.translators.rewrites import fuse, parallel, split, unroll, vectorize
@@ -15,7 +15,7 @@ from loopfold.translators.tactics.steps import at_each, inner_loops, is_free, is
 SHORT_LOOP = 7  # Up to here a loop leaves most of a vector empty, and is unrolled instead.
 WORTH_THREADS = 200_000  # In additions: below this, waking a thread costs more than it saves.
 ENOUGH_TASKS = 16
-TASK_ELEMENTS = 4096
+SHORTEST_TASK, TASK_ELEMENTS = 64, 4096
 GATHER = 8  # The additions that vectors must speed up to pay for one access lane by lane.
 
 
@@ -36,6 +36,10 @@ def _is_worth_threads(site: Site, estimates: Estimates) -> bool:
     return free and estimates.extent(site) > 1 and estimates.work(site) >= WORTH_THREADS
 
 
+def _tasks(site: Site, estimates: Estimates) -> int:
+    return estimates.extent(site) // (SHORTEST_TASK if _suits_vectors(site) else 1)
+
+
 @at_each(Map, outermost_first=True)
 def use_threads(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """In each nest with enough work, make parallel the outermost loop with enough iterations."""
@@ -45,13 +49,13 @@ def use_threads(program: Program, site: Site, estimates: Estimates) -> Strategy 
         return None
     threads = step(parallel, site)
     if _suits_vectors(site):
-        length = min(TASK_ELEMENTS, max(64, estimates.extent(site) // ENOUGH_TASKS // 64 * 64))
+        length = min(TASK_ELEMENTS, max(_tasks(site, estimates) // ENOUGH_TASKS, 1) * SHORTEST_TASK)
         return seq(step(split, site, length), threads)
     if estimates.extent(site) >= ENOUGH_TASKS:
         return threads
-    is_shared_inside = any(
-        _is_worth_threads(s, estimates) and is_free(s) for s in inner_loops(site)
-    )
+    below = (s for s in walk(site) if isinstance(s.statement, Map))
+    more = (s for s in below if _tasks(s, estimates) > estimates.extent(site))
+    is_shared_inside = any(_is_worth_threads(s, estimates) and is_free(s) for s in more)
     alone = [] if is_shared_inside else [threads]
     match inside(site):
         case [Site(Map(_, Const(), Const())) as inner] if is_free(inner) and not _suits_vectors(

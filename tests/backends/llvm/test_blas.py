@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import numpy  # noqa: F401  threadpoolctl sees only the libraries that are loaded.
 import pytest
 from threadpoolctl import threadpool_info
 
