@@ -30,7 +30,8 @@ TYPICAL_WINDOW = 3
 def slide_stencils(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Cut a nest into strips, and slide down each the large temporaries that only it reads.
 
-    Tiles do better where rows are short, or so long that the rings would leave the cache.
+    Tiles do better where rows are short, too few to make strips for the threads, or so long that
+    the rings would leave the cache.
     """
     chain = private_producers(program, site, estimates)
     if not chain or not _is_stencil(site, chain) or not is_outermost_free(program, site):
@@ -38,7 +39,8 @@ def slide_stencils(program: Program, site: Site, estimates: Estimates) -> Strate
     row_bytes = sum(estimates.nbytes(t, site.frames) for t in chain) // estimates.extent(site)
     if not SHORTEST_ROW_BYTES * len(chain) <= row_bytes <= CACHE_BYTES // TYPICAL_WINDOW:
         return None
-    rows = min(max(estimates.extent(site) // ENOUGH_TASKS, FEWEST_ROWS), TALLEST_STRIP)
+    if (rows := min(estimates.extent(site) // ENOUGH_TASKS, TALLEST_STRIP)) < FEWEST_ROWS:
+        return None
     nest = from_the_end(program, site)
     return seq(step(split, site, rows), *(_down_the_strips(tensor, nest) for tensor in chain))
 
