@@ -145,6 +145,12 @@ class Recording:
         """Go on in a new block inside this one, in which more is so."""
         return self.move_to(Block(self.block, (*self.symbols.frames, *facts)))
 
+    def expect_in(self, block: Block) -> None:
+        """Refuse if an error has left an inner block open and been caught, as by `hasattr`."""
+        if self.block is not block:
+            self.failure = self.failure or Refused("an error was caught in a loop or a branch")
+            raise self.failure
+
     def absorb(self, inner: Block) -> None:
         """Make a finished block part of the present one."""
         self.block.operations += inner.operations

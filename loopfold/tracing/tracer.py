@@ -211,8 +211,11 @@ class Tracer(_ArrayStandIn):
         return self.astype(self.dtype, order)
 
     def fill(self, value: Any) -> None:
-        if getattr(value, "ndim", 0) or type(value) in (list, tuple):
-            raise ValueError("setting an array element with a sequence")
+        def check(each: Any) -> None:
+            if getattr(each, "ndim", 0) or type(each) in (list, tuple):
+                raise ValueError("setting an array element with a sequence")
+
+        self._recording.flow.for_each_choice(check, value)
         self[...] = value
 
     def __getattr__(self, name: str) -> Any:

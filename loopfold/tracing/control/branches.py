@@ -60,6 +60,7 @@ class Branches(Values):
         for fact in (condition, opposite(condition)):
             block = recording.open(fact)
             yield True
+            recording.expect_in(block)
             recording.move_to(outer)
             arms.append((fact, block, {**before.undo(named), **dict.fromkeys(dead, UNBOUND)}))
         if not any(block.raises for _, block, _ in arms):

@@ -78,8 +78,7 @@ class Flow(Branches):
 
     def finish(self) -> None:
         """Refuse if code that was not desugared may have been misled."""
-        if self._recording.is_capturing:
-            raise Refused("an error was caught in a loop or a branch")
+        self._recording.expect_in(self._recording.root)
         if ("IS_OP" in self._instructions and self._symbols.varying) or (
             self.may_be_none and any(name.endswith("_NONE") for name in self._instructions)
         ):

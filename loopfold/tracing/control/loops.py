@@ -168,7 +168,9 @@ class CapturedLoop:
             variables.more.set(True)
             for _, appending in self._lists:
                 appending.start_step()
+            block = recording.block
             yield self._steps.item(*self._taken)
+            recording.expect_in(block)
             values = {p: p.get() for p in (*self._needed, *variables.kept, variables.more)}
             for place, value in self._before.undo().items():
                 if any(place.holder is table for table in recording.flow.tables):
@@ -178,7 +180,7 @@ class CapturedLoop:
                     self._needed[place], values[place] = None, value
             kept = partial(self._objects_kept, values)
             added = [appending.end_step(kept) for _, appending in self._lists]
-            paths.append(_Path(recording.block, values, added))
+            paths.append(_Path(block, values, added))
             recording.move_to(body)
         recording.move_to(self._junction.home)
         for place in self._needed.keys() - self._arrivals[0].keys():
@@ -198,15 +200,18 @@ class CapturedLoop:
         junction.arrive({place: place.get() for place in self._arrivals[0]})
         first_loans = recording.loans[loans:]
         self._fill_slots(paths, stops)
+        # What no step passes on is no longer the array that it started as.
+        ended = [x for x in first_loans if self._is_entered and not junction.is_passed_on(x.copy)]
+        recording.loans = [x for x in recording.loans if not any(x is each for each in ended)]
         junction.pass_on_loans()
-        lasting = [loan for loan in recording.loans if all(map(junction.is_outer, loan[:2]))]
+        lasting = [x for x in (*recording.loans, *ended) if all(map(junction.is_outer, x[:2]))]
         recording.check_unshared(body.written, lasting)
         going = expression(junction.slots[more].read()) if stops else None
         operation = Repeat(body, self._ranges[-1] if self._ranges else None, going, self._site.line)
         for over in self._ranges[-2::-1]:
             operation = Repeat(Block(operations=[operation]), over, going, self._site.line)
         recording.record(self._guarded(operation))
-        self._leave(paths, first_loans)
+        self._leave(paths)
         for growing, appending in self._lists:
             growing.parts += appending.rows()
             growing.appending = None
@@ -236,9 +241,9 @@ class CapturedLoop:
             junction.arrive({p: v for p, v in path.values.items() if p in junction.slots}, moves)
         recording.move_to(junction.home)
 
-    def _leave(self, paths: Sequence[_Path], first_loans: list[Any]) -> None:
+    def _leave(self, paths: Sequence[_Path]) -> None:
         """Give each variable what it holds after the loop."""
-        recording, junction, variables = self._recording, self._junction, self._variables
+        junction, variables = self._junction, self._variables
         last = self._arrivals[-len(paths) :]
         for place in variables.changed:
             place.set(UNBOUND)
@@ -253,6 +258,3 @@ class CapturedLoop:
                 place.set(first)
             else:
                 place.set(slot.read(among=[key for arrival in last for key in arrival[place]]))
-        if self._is_entered:  # What no step passes on is no longer the array that it started as.
-            ended = [loan for loan in first_loans if not junction.is_passed_on(loan.copy)]
-            recording.loans = [loan for loan in recording.loans if loan not in ended]

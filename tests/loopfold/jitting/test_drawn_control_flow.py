@@ -79,3 +79,36 @@ def test_an_array_that_inner_loops_leave_alone_is_still_the_argument(inner_loops
             v = y * 2"""
     source = f"def f(y):\n    v = y\n    for i in range(40):{inner * inner_loops}\n    return v\n"
     assert not judge(source, [Call(814, 5, 3, 4, -2, "f8", "f8", "i8", "plain", False)]).fault
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "y[1:].fill(a)",
+        "y[1] = getattr(a, 'ndim', 7)",
+        "y[1] = hasattr(a, 'dtype')",
+        "if y[2] < 9:\n            y[1] = hasattr(a, 'dtype')",
+    ],
+)
+def test_no_write_is_lost_after_asking_for_what_only_one_type_of_a_number_has(statement):
+    source = f"""def f(y):
+    a = 0.0
+    for i in range(40):
+        {statement}
+        y[0] += 1 + y[1] / 99
+        if y[0] > 20:
+            a = y[0]
+"""
+    assert not judge(source, [Call(814, 5, 3, 4, -2, "f8", "f8", "i8", "plain", False)]).fault
+
+
+def test_a_view_that_replaces_another_of_the_same_argument_still_shares_its_memory():
+    source = """def f(A, n, m):
+    v = A[:, 0]
+    for j in range(m):
+        for i in range(0, n, 2):
+            v = A[:, j]
+    return v
+"""
+    calls = [Call(99, n, m, 0, 1, "f8", "f8", "i8", "plain", False) for n, m in ((2, 8), (3, 2))]
+    assert not judge(source, calls).fault
