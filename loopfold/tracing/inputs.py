@@ -31,6 +31,8 @@ from loopfold.tracing.views import Buffer, Order, View, dense_strides
 Origin = Literal["argument", "captured"]
 _LONG = 4096
 """A leading size from which a constant would buy nothing."""
+_MOST_COMPUTED_SIZES = 24
+"""Every proof pays for every symbol, so further integers are constants."""
 
 
 CHANGING = object()
@@ -94,6 +96,7 @@ class Inputs:
         """How `Policy.pinned` refers to each symbol."""
         self.seen: dict[Hashable, int] = {}
         self._sizes: dict[int, Var] = {}
+        self._computed_sizes: dict[Hashable, Expr] = {}
         self._has_changes = False
 
     def _name_of(self, reading: Reading, origin: Origin) -> str:
@@ -150,6 +153,9 @@ class Inputs:
         """A function of symbolic numbers, as a value that each call works out before the kernel."""
         symbols, name = self._recording.symbols, function.__name__.strip("_")
         parts = tuple(expression(x) if type(x) is Number else x for x in operands)
+        key = function, *(x if isinstance(x, Expr) else repr(x) for x in parts)
+        if key in self._computed_sizes:
+            return Number(symbols, self._computed_sizes[key])
         sources = tuple(part for part in parts if isinstance(part, Expr))
         arguments = [symbols.value(x) if isinstance(x, Expr) else x for x in parts]
         (reading := note("computed", (function, parts))).expected.append(
@@ -160,9 +166,10 @@ class Inputs:
         is_size = type(value) is int and abs(value) <= LARGEST_SIZE
         if type(value) in (float, complex):
             found = self._float(reading, value, self._recording.name(f"by_{name}"), "captured")
-        elif is_size and self._has_changes:
+        elif is_size and self._has_changes and len(self._computed_sizes) < _MOST_COMPUTED_SIZES:
             found = Number(symbols, self._integer(self._recording.name(f"by_{name}"), value))
             reading.expected += [HasType(int), StandsFor(expression(found))]
+            self._computed_sizes[key] = expression(found)
         else:
             reading.expected.append(Equals(value))
             return value if type(value) is bool else function(*pinned(operands))

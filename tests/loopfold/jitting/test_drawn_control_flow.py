@@ -2,7 +2,9 @@
 
 from functools import cache
 
+import numpy as np
 import pytest
+from returns.result import Success
 
 import loopfold as lf
 from tests.loopfold.jitting.against_python import defined, judge
@@ -112,3 +114,17 @@ def test_a_view_that_replaces_another_of_the_same_argument_still_shares_its_memo
 """
     calls = [Call(99, n, m, 0, 1, "f8", "f8", "i8", "plain", False) for n, m in ((2, 8), (3, 2))]
     assert not judge(source, calls).fault
+
+
+@pytest.mark.parametrize("place", ["abs(k)", "step % k"])
+def test_an_unrolled_loop_makes_few_symbols(place):
+    function = defined(f"""def f(x, k):
+    total = 0.0
+    for step in [*range(40)]:
+        total = total + x[{place}]
+    return total
+""")
+    x, programs = np.arange(50.0), []
+    jitted = lf.jit(function, schedule=lambda p: programs.append(p) or Success(p), strict=True)
+    assert [jitted(x, k) for k in (3, 7, 5)] == [function(x, k) for k in (3, 7, 5)]
+    assert max(len(program.integers) for program in programs) <= 2
