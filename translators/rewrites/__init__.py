@@ -16,8 +16,10 @@ from loopfold.translators.rewrites.loops.interchange import reorder
 from loopfold.translators.rewrites.loops.kinds import bind, parallel, unroll, vectorize
 from loopfold.translators.rewrites.loops.merging import merge_loops
 from loopfold.translators.rewrites.loops.partial_reductions import rfactor
+from loopfold.translators.rewrites.loops.partial_scans import split_scan
 from loopfold.translators.rewrites.loops.peeling import partition
 from loopfold.translators.rewrites.loops.renaming import rename
+from loopfold.translators.rewrites.loops.scatters import invert_scatter
 from loopfold.translators.rewrites.loops.shifting import shift, skew
 from loopfold.translators.rewrites.loops.specializing import specialize
 from loopfold.translators.rewrites.loops.swapping import swap
@@ -57,6 +59,7 @@ __all__ = [
     "fuse_multiply_add",
     "hoist_ifs",
     "inline_translate",
+    "invert_scatter",
     "merge_loops",
     "parallel",
     "partition",
@@ -75,6 +78,7 @@ __all__ = [
     "slide",
     "specialize",
     "split",
+    "split_scan",
     "swap",
     "tile",
     "unroll",

@@ -30,6 +30,8 @@ _SEQUELS = {
     "skew": ["tile", "reorder"],
     "slide": ["slide", "parallel", "partition"],
     "fuse": ["compute_at", "parallel", "slide"],
+    "invert_scatter": ["parallel", "reorder"],
+    "split_scan": ["parallel", "split_scan"],
     "specialize": ["split", "simplify"],
 }
 
@@ -46,6 +48,8 @@ def subjects(including=None):
     special = {
         "expand_call": seeded.map(product_program),
         "double_buffer": seeded.map(stepping_program),
+        "invert_scatter": seeded.map(scatter_program),
+        "split_scan": seeded.map(scan_program),
         "slide": pipelines,
         **dict.fromkeys(
             ["shift", "skew"], st.booleans().flatmap(lambda b: usual if b else in_time)
@@ -88,6 +92,40 @@ def f(X: i64[3, 3], Y: i64[N], U: InOut[i64[4, 3]], S: InOut[i64]):
                 U[{at}] = {value.format(at)}
         {random.choice(uses)}
         c[()] += 1
+""")
+
+
+def scatter_program(random):
+    """Stores at places that the data picks, with guards, rows, and loads that may forbid a sort."""
+    row = random.choice(["I[i] % 3", "(I[i] + i) % 3", "i // 2 % 3", "(I[i] + j) % 3"])
+    column = random.choice(["j", "j", "I[i] // 3 % 2", "(i + j) % 2", "1"])
+    old = random.choice(["0", "0", *[f"T[{row}, {column}]"] * 3, f"T[{row}, 0]", "T[1, 1]"])
+    guards = ["True", "True", "I[i] > 0", "i % 3 > 0", "T[0, 0] > 0", "X[i, 1] < 2"]
+    return parsed(f"""
+def f(I: i64[N], X: i64[N, 2], T: InOut[i64[3, 2]]):
+    for i in range({random.randint(0, 2)}, N):
+        if {random.choice(guards)}:
+            for j in range({random.choice(["2", "2", "i % 3", "minimum(I[i], 2)"])}):
+                if {random.choice([*guards[:4], "X[i, j] > 0"])}:
+                    T[{row}, {column}] = 2 * {old} + X[i, j]
+""")
+
+
+def scan_program(random):
+    """A running value that is read before and after its update, which may feed on the output."""
+    term = random.choice(["X[i, j]", "t[()]", "t[()]", "X[i, j] + C[i]", "i - j"])
+    update = random.choice(["+= {}", "-= {}", "^= {}", "= maximum({}, S[1])", "= {}"]).format(term)
+    return parsed(f"""
+def f(X: i64[N, 3], C: InOut[i64[N]], S: InOut[i64[2]]):
+    for i in range({random.randint(0, 2)}, N):
+        t = empty(i64)
+        t[()] = {random.choice(["1", "X[i, 0]", "X[i, 2]", "S[1]"])}
+        {random.choice(["C[i] = S[1]", "pass", "C[0] += S[1]"])}
+        for j in range({random.choice(["3", "i % 3"])}):
+            t[()] += X[i, j]
+            if {random.choice(["True", "X[i, j] > 0", "t[()] > 0", "S[1] < 3"])}:
+                S[1] {update}
+            C[i] += S[1]
 """)
 
 

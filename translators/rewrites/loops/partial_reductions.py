@@ -24,7 +24,6 @@ from loopfold.translators.analyses.dependences import (
     shared_by_tensor,
 )
 from loopfold.translators.analyses.footprints import at_any_size, touched
-from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.regions import within
 from loopfold.translators.analyses.sites import Loop, Site, find_loop, splice, variables_of
@@ -32,6 +31,7 @@ from loopfold.translators.analyses.trip_counts import length_of
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.editing.scopes import Names
+from loopfold.translators.rewrites.loops.shapes import count_of
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.storage.buffers import Buffer, redirected, sweep
 
@@ -121,5 +121,4 @@ def _span(site: Site) -> Span:
         iterations = within((*site.frames, Loop(old.var, old.start, old.stop)))
         if iterations and (window := iterations.window(old.var, within(site.frames))):
             return Span(window[0], Const(window[1]))
-    is_count = proves(site.frames, OpCall("less_equal", (Const(0), count)))
-    return Span(old.start, count if is_count else index.maximum(count, 0))
+    return Span(old.start, count_of(site))
