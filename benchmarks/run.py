@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path[0] = str(ROOT)  # In place of this folder, whose examples.py would hide the examples.
 os.environ["LOOPFOLD_CACHE_DIR"] = ""  # A first call is timed cold.
 
-from benchmarks import compiler, examples, gpu, latency, loops, npbench, stencils  # noqa: E402
+from benchmarks import compiler, examples, gpu, gpu_counts, latency, loops, npbench, stencils  # noqa: E402
 from benchmarks.model_workloads import MODEL_WORKLOADS, PRODUCT_SHAPES  # noqa: E402
 from benchmarks.other_workloads import OTHER_WORKLOADS  # noqa: E402
 from benchmarks.workloads import WORKLOADS  # noqa: E402
@@ -88,6 +88,7 @@ SECTIONS = {
     "matmul": matmul,
     "stencils": lambda _: stencils.report(),
     "rewrites": lambda _: compiler.report(),
+    "gpu-counts": lambda _: gpu_counts.report(),
 }
 
 

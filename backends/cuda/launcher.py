@@ -1,11 +1,10 @@
-"""Carrying out a plan on CuPy's current device and stream.
+"""Carrying out a plan on a device.
 
 The host waits for the device only to read a bound or a condition of its own, or a fault.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple, assert_never
 
@@ -13,11 +12,9 @@ import numpy as np
 
 from loopfold.adt import Alloc, Body, Call, Const, Expr, Load, Program, Tensor, Var, fold
 from loopfold.adt.tree import with_children
-from loopfold.backends.calls import run_call
-from loopfold.backends.cuda import nvrtc
+from loopfold.backends.cuda.device import CupyDevice, Device
 from loopfold.backends.cuda.generator import Signature
 from loopfold.backends.cuda.prelude import UNALIGNED
-from loopfold.backends.devices import WrongDevice, to_device
 from loopfold.backends.sizes import value_of, values_of
 from loopfold.backends.stored_arrays import as_stored
 from loopfold.translators.analyses.accesses import writes
@@ -41,8 +38,7 @@ _NULL = np.uint64(0)
 
 
 class _Run(NamedTuple):
-    cupy: Any
-    device: Any
+    device: Device
     arrays: dict[Tensor, Any]
     sizes: dict[Var, int]
 
@@ -56,37 +52,31 @@ class Launcher:
         self._params, self._sizes = program.params, sizes_of(program)
         self._plan, self._source, self._signatures = plan, source, signatures
         self._written = {launch: writes(Body(launch.body)) for launch in signatures}
-        self._functions: dict[tuple[int, bool], Mapping[Launch, Any]] = {}
+        self._functions: dict[tuple[Any, bool], Mapping[Launch, Any]] = {}
         """By device, and by whether the arrays are aligned."""
         self._geometry = lru_cache(maxsize=256)(partial(_geometry, signatures))
 
     def __call__(self, arrays: Sequence[Any], sizes: Sequence[int]) -> None:
-        cupy = import_module("cupy")
-        run = _Run(
-            cupy, cupy.cuda.Device(), {}, dict(zip(self._sizes, map(int, sizes), strict=True))
-        )
+        self.run(CupyDevice(), arrays, sizes)
+
+    def run(self, device: Device, arrays: Sequence[Any], sizes: Sequence[int]) -> None:
+        """Launch the kernels on a device that holds the arrays."""
+        run = _Run(device, {}, dict(zip(self._sizes, map(int, sizes), strict=True)))
         lowered = self._plan.program.params[: len(arrays)]
         for declared, param, array in zip(self._params, lowered, arrays, strict=True):
             dtype = declared.tensor.dtype
-            if not isinstance(array, cupy.ndarray):
-                array = np.asarray(array, dtype.numpy)
-                array = to_device(array) if dtype.kind == "c" else array[()]
-            elif array.size and array.device.id != run.device.id:
-                raise WrongDevice(
-                    f"{param.tensor.name} is on device {array.device.id}, "
-                    f"but the current device is {run.device.id}"
-                )
+            array = device.argument(param.tensor.name, array, dtype)
             run.arrays[param.tensor] = as_stored(array, dtype)
         report = self._plan.report
         if report is not None:
-            run.arrays[report] = cupy.empty((), report.dtype.numpy)
+            run.arrays[report] = device.empty((), report.dtype)
         self._steps(self._plan.steps, run)
-        if report is not None and (code := run.arrays[report].item()) != NO_FAULT.value:
+        if report is not None and (code := device.read(run.arrays[report], ())) != NO_FAULT.value:
             error, message = self._plan.faults[code]
             raise error(message)
 
     def _steps(self, steps: Iterable[Step], run: _Run) -> None:
-        cupy, _, arrays, sizes = run
+        device, arrays, sizes = run
         temporaries = []
         for step in steps:
             match step:
@@ -94,11 +84,10 @@ class Launcher:
                     self._launch(step, run)
                 case Alloc(tensor):
                     shape = tuple(max(size, 0) for size in values_of(tensor.shape, sizes))
-                    arrays[tensor] = cupy.empty(shape, tensor.dtype.numpy)
+                    arrays[tensor] = device.empty(shape, tensor.dtype)
                     temporaries.append(tensor)
                 case Call(_, inputs, outputs):
-                    given = [to_device(arrays[tensor]) for tensor in inputs]
-                    run_call(step, given, [arrays[tensor] for tensor in outputs], cupy)
+                    device.call(step, [arrays[t] for t in inputs], [arrays[t] for t in outputs])
                 case HostLoop(var, start, stop, inner):
                     for sizes[var] in range(_read(start, run), _read(stop, run)):
                         self._steps(inner, run)
@@ -114,7 +103,7 @@ class Launcher:
             del arrays[tensor]
 
     def _launch(self, launch: Launch, run: _Run) -> None:
-        cupy, device, arrays, sizes = run
+        device, arrays, sizes = run
         signature = self._signatures[launch]
         grid, scratch, values = self._geometry(launch, tuple([sizes[v] for v in signature.sizes]))
         if 0 in grid or not any(arrays[tensor].size for tensor in self._written[launch]):
@@ -122,20 +111,17 @@ class Launcher:
         arguments = [arrays[tensor] for tensor in signature.arrays]
         for tensor in signature.numbers:
             number, zero = arrays[tensor], tensor.dtype.numpy.type(0)
-            arguments += [number, zero] if isinstance(number, cupy.ndarray) else [_NULL, number]
+            arguments += [_NULL, number] if isinstance(number, np.generic) else [number, zero]
         for tensor, elements in zip(signature.scratch, scratch, strict=True):
-            arguments.append(cupy.empty((elements,), tensor.dtype.numpy))
-        aligned = not any(arrays[tensor].data.ptr % ALIGNMENT for tensor in signature.packed)
-        functions = self._functions.get((device.id, aligned)) or self._load(run, aligned)
+            arguments.append(device.empty((elements,), tensor.dtype))
+        aligned = not any(device.address(arrays[t]) % ALIGNMENT for t in signature.packed)
+        functions = self._functions.get((device.id, aligned)) or self._load(device, aligned)
         functions[launch](grid, launch.block, (*arguments, *values))
 
-    def _load(self, run: _Run, aligned: bool) -> Mapping[Launch, Any]:
-        architecture = f"sm_{run.device.compute_capability}"
-        compiled = nvrtc.compile_source(self._source, architecture, [] if aligned else [UNALIGNED])
-        module = run.cupy.cuda.Module()
-        module.load(compiled.cubin)
-        functions = {launch: module.get_function(s.name) for launch, s in self._signatures.items()}
-        self._functions[run.device.id, aligned] = functions
+    def _load(self, device: Device, aligned: bool) -> Mapping[Launch, Any]:
+        named = device.load(self._source, [] if aligned else [UNALIGNED])
+        functions = {launch: named(s.name) for launch, s in self._signatures.items()}
+        self._functions[device.id, aligned] = functions
         return functions
 
 
@@ -163,7 +149,7 @@ def _read(expression: Expr, run: _Run) -> Any:
 
     def element(load: Load, indices: Sequence[Const]) -> Const:
         place = tuple(int(index.value) for index in indices)
-        return Const(run.arrays[load.tensor][place].item(), load.dtype)
+        return Const(run.device.read(run.arrays[load.tensor], place), load.dtype)
 
     def combine(node: Expr, parts: list[Const]) -> Const:
         if guarded := as_guarded_load(node):

@@ -3,6 +3,7 @@
 CuPy's own compiler is no use here, since it always flushes subnormal numbers to zero.
 """
 
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -13,11 +14,27 @@ from loopfold.backends.disk_cache import remembered
 OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 
 
+class Resources(NamedTuple):
+    """What each thread of a kernel takes."""
+
+    registers: int
+    spilled_bytes: int
+    """What is stored to memory for want of registers."""
+
+
 class Compiled(NamedTuple):
     """A module for one architecture."""
 
     cubin: bytes
     ptx: str
+    log: str
+
+    @property
+    def resources(self) -> dict[str, Resources]:
+        """By kernel, as the assembler reported them."""
+        report = r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers"
+        found = re.findall(report, self.log, re.DOTALL)
+        return {name: Resources(int(used), int(spilled)) for name, spilled, used in found}
 
 
 def compile_source(source: str, architecture: str, macros: Sequence[str] = ()) -> Compiled:
@@ -46,12 +63,13 @@ def _compiled(source: str, architecture: str, macros: Sequence[str]) -> Compiled
         return bytes(buffer)
 
     options = [*OPTIONS, f"--gpu-architecture={architecture}", *(f"-D{name}" for name in macros)]
+    options.append("--ptxas-options=--verbose")
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+        log = fetched("ProgramLog").rstrip(b"\0").decode(errors="replace")
         if status:
-            log = fetched("ProgramLog").rstrip(b"\0").decode(errors="replace")
             raise RuntimeError(f"NVRTC could not compile for {architecture}: {status.name}\n{log}")
-        return Compiled(fetched("CUBIN"), fetched("PTX").rstrip(b"\0").decode())
+        return Compiled(fetched("CUBIN"), fetched("PTX").rstrip(b"\0").decode(), log)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

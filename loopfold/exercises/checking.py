@@ -46,6 +46,7 @@ CHECKERS: dict[str, Checker] = {
     "8.3": rules.integer_flip,
     "9.1": gpu.coalesced_grid,
     "9.2": gpu.block_for_each_row,
+    "9.3": gpu.turned_in_shared_memory,
     "10.1": tracing.recorded_division,
     "10.2": tracing.captured_branch,
     "10.3": tracing.carried_numbers,

@@ -3,8 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+from returns.result import Failure
+
 from loopfold.adt import Map, Program
-from loopfold.exercises.judging import Wrong, jumping, nodes, require, scheduled
+from loopfold.exercises.judging import Unsolved, Wrong, jumping, nodes, require, scheduled
+from loopfold.testing import run_in_emulator
 from loopfold.translators.analyses.trip_counts import trip_count
 
 
@@ -54,3 +58,22 @@ def block_for_each_row(program: Program, schedule: Any) -> str:
         f"Bind the rows and the 128 threads, and no other loop.\n{result}",
     )
     return f"Each thread sums its own elements, and the block combines them once.\n{result}"
+
+
+def turned_in_shared_memory(program: Program, schedule: Any) -> str:
+    result = scheduled(program, schedule)
+    outcome = run_in_emulator(result, {"A": np.zeros((64, 64), np.float32)})
+    if isinstance(outcome, Failure):
+        raise Unsolved(f"This cannot be checked here: {outcome.failure()}.")
+    run = outcome.unwrap()
+    require(
+        not run.uncoalesced,
+        f"Warps still reach {' and '.join(run.uncoalesced)} out of order: {run}\n{result}",
+    )
+    require(
+        run.bytes_moved == 2 * 64 * 64 * 4,
+        f"It moves {run.bytes_moved:,} bytes, where each element need move only once. "
+        f"Is every loop along a row on threadIdx.x?\n{result}",
+    )
+    require(not run.bank_conflicts, f"Threads queue at the banks of shared memory: {run}\n{result}")
+    return f"Every sector that is moved is used in full: {run}\n{result}"

@@ -10,6 +10,7 @@ import pytest
 from loopfold.backends import devices
 from loopfold.backends.cuda import nvrtc
 from loopfold.backends.cuda.nvrtc import compile_source
+from loopfold.testing.emulator.traffic import Traffic
 from tests.backends.cuda.emulation import stand_in
 
 ARCHITECTURES = ("sm_80", "sm_90")
@@ -18,7 +19,7 @@ ARCHITECTURES = ("sm_80", "sm_90")
 @cache
 def check_with_nvrtc(source, macros):
     for architecture in ARCHITECTURES:
-        cubin, ptx = compile_source(source, architecture, macros)
+        cubin, ptx, _ = compile_source(source, architecture, macros)
         assert cubin.startswith(b"\x7fELF")
         # CUDA's own functions may flush inside an approximation whose range they have reduced.
         flushing = set(re.findall(r"[\w.]*\.ftz[\w.]*", ptx))
@@ -39,6 +40,13 @@ def emulated(monkeypatch):
     monkeypatch.setattr(nvrtc, "compile_source", compile_both_ways)
     stand_in.events.clear()
     return stand_in.cupy
+
+
+@pytest.fixture
+def traffic(emulated, monkeypatch):
+    """The counts of all that the test launches."""
+    monkeypatch.setattr(stand_in.current, "traffic", Traffic())
+    return stand_in.current.traffic
 
 
 @pytest.fixture(params=["emulated", pytest.param("device", marks=pytest.mark.gpu)])

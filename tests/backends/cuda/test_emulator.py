@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.backends.cuda.emulation.emulator import DeviceFault, Emulated
+from loopfold.backends.cuda.nvrtc import compile_source
+from loopfold.testing import run_as_python, run_in_emulator
+from loopfold.testing.emulator.modules import DeviceFault, Module
+from tests.backends.cuda.harness import parsed, whole
 
 SHARED = "__shared__ float s[64]; const int t = threadIdx.x;"
 SOUND = f"""{SHARED} s[t] = t; __syncthreads();
@@ -35,7 +38,7 @@ def launch(emulated, built=[]):  # noqa: B006
         bodies = enumerate([SOUND, *(body for body, _ in FAULTY)])
         head = 'extern "C" __global__ void __launch_bounds__(64)'
         built.append(
-            Emulated("\n".join(f"{head} k{n}(float* x, long long n) {{ {b} }}" for n, b in bodies))
+            Module("\n".join(f"{head} k{n}(float* x, long long n) {{ {b} }}" for n, b in bodies))
         )
 
     def run(number, grid=(2, 1, 1), block=(64, 1, 1), dtype=np.float32, size=np.int64):
@@ -71,3 +74,66 @@ def test_a_faulty_kernel_is_caught(launch, number):
 def test_a_faulty_launch_is_caught(launch, change, message):
     with pytest.raises(DeviceFault, match=message):
         launch(0, **change)
+
+
+def counted(body, dtype="f32"):
+    """The counts for one warp, and arrays of 32 by 32."""
+    lines = "\n        ".join(body)
+    program = parsed(f"""
+def f(A: {dtype}[32, 32], C: InOut[{dtype}[32, 32]]):
+    for b in blockIdx.x(1):
+        {lines}
+""")
+    a = whole(32, 32, dtype=program.params[0].tensor.dtype.numpy)
+    run = run_in_emulator(program, {"A": a, "C": a}).unwrap()
+    np.testing.assert_array_equal(run.outputs["C"], run_as_python(program, {"A": a, "C": a})["C"])
+    return run
+
+
+@pytest.mark.parametrize(
+    ("element", "sectors", "uncoalesced"),
+    [
+        ("A[0, t]", 4, {}),
+        ("A[0, 0]", 1, {}),
+        ("A[(t + 1) // 32, (t + 1) % 32]", 5, {}),
+        ("A[t // 16, t % 16 * 2]", 8, {"A": 1}),
+        ("A[t, 0]", 32, {"A": 1}),
+    ],
+)
+def test_a_warp_moves_whole_sectors(emulated, element, sectors, uncoalesced):
+    run = counted(["for t in threadIdx.x(32):", f"    C[0, t] = {element}"])
+    assert (run.launches, run.waits, run.bytes_moved) == (1, 0, 32 * (sectors + 4))
+    assert run.uncoalesced == uncoalesced
+
+
+def test_lanes_that_skip_a_trip_stay_in_step(emulated):
+    loops = ["for t in threadIdx.x(32):", "    for k in range(32):", "        if k >= t:"]
+    assert not counted([*loops, "            C[k, t] = A[k, t]"]).uncoalesced
+
+
+@pytest.mark.parametrize(
+    ("dtype", "step", "conflicts"), [("f32", 1, 0), ("f32", 3, 0), ("f32", 32, 31), ("f64", 2, 2)]
+)
+def test_lanes_take_turns_at_a_bank(emulated, dtype, step, conflicts):
+    fill = [
+        "for t in threadIdx.x(32):",
+        "    for k in range(32):",
+        "        S[32 * k + t] = A[k, t]",
+    ]
+    use = ["for t in threadIdx.x(32):", f"    C[0, t] = S[{step} * (31 - t)]"]
+    assert counted([f"S = empty({dtype}[1024])", *fill, *use], dtype).bank_conflicts == conflicts
+
+
+def test_without_a_compiler_it_says_what_it_needs(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    program = parsed("\ndef f(C: Out[f32]):\n    C[()] = 1.0")
+    assert "needs Linux and g++" in str(run_in_emulator(program, {}).failure())
+
+
+def test_nvrtc_tells_of_registers_and_spills(emulated):
+    values = range(80)
+    source = f"""extern "C" __global__ void __launch_bounds__(1024) k(volatile float* x) {{
+        {" ".join(f"float v{n} = x[{n}];" for n in values)}
+        {" ".join(f"x[{n}] = v{n};" for n in reversed(values))} }}"""
+    registers, spilled = compile_source(source, "sm_90").resources["k"]
+    assert registers <= 64 and spilled >= 4 * (80 - 64)

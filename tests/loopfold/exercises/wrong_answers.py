@@ -435,6 +435,11 @@ WRONG_ANSWERS = {
         ),
         (("128", "256"), "128 iterations"),
     ],
+    "9.3": [
+        ("schedule = lf.bind('j', 'threadIdx.x')", "reach A out of order"),
+        ("schedule = lf.bind('i', 'threadIdx.x')", "reach C out of order"),
+        (('lf.bind("A_read_1", "threadIdx.x"),', ""), "move only once"),
+    ],
     "10.1": [
         (("= divide, divide_reflected", "= divide, divide"), "self is the right operand"),
         (("= divide, divide_reflected", "= divide_reflected, divide"), "self is the left operand"),

@@ -10,7 +10,6 @@ import inspect
 import json
 from collections import Counter
 from functools import cache, partial
-from math import prod
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -19,12 +18,11 @@ import numpy as np
 
 from loopfold.adt import scalar_functions
 from loopfold.backends.cuda.nvrtc import Compiled
-from tests.backends.cuda.emulation.emulator import Emulated
+from loopfold.testing.emulator import modules
 
-ALLOCATION_ALIGNMENT = 512
 events = Counter()
 """How many launches, copies to the host and copies to the device there have been."""
-current = SimpleNamespace(device=0, available=True)
+current = SimpleNamespace(device=0, available=True, traffic=None)
 API = Path(__file__).with_name("cupy_api.txt")
 METHODS = "all any astype conj copy max mean min ravel reshape sum swapaxes transpose view"
 _FLUSHING = ("all", "any", "astype", "max", "min", "prod", "sum")
@@ -191,11 +189,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 def zeros(shape, dtype=float):
-    dtype, shape = np.dtype(dtype), np.broadcast_shapes(shape)
-    size = prod(shape) * dtype.itemsize
-    memory = np.zeros(size + ALLOCATION_ALIGNMENT, np.uint8)
-    first = -memory.ctypes.data % ALLOCATION_ALIGNMENT
-    return ndarray(memory[first : first + size].view(dtype).reshape(shape))
+    return ndarray(modules.aligned_zeros(np.broadcast_shapes(shape), dtype))
 
 
 def empty(shape, dtype=float):
@@ -256,12 +250,12 @@ class Device:
 
 def compile_source(source, architecture, macros=()):
     """In place of NVRTC's: the "cubin" is what g++ will need."""
-    return Compiled(json.dumps([source, list(macros)]).encode(), "")
+    return Compiled(json.dumps([source, list(macros)]).encode(), "", "")
 
 
 @cache
 def _emulated(cubin):
-    return Emulated(*json.loads(cubin))
+    return modules.Module(*json.loads(cubin))
 
 
 class Module:
@@ -273,7 +267,7 @@ class Module:
         def launch(grid, block, args):
             assert type(grid) is tuple and type(block) is tuple
             events["launches"] += 1
-            self._kernels.launch(name, grid, block, _unwrapped(args))
+            self._kernels.launch(name, grid, block, _unwrapped(args), current.traffic)
 
         return launch
 

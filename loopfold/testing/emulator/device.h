@@ -1,7 +1,7 @@
 // What CUDA gives a kernel, for g++. It includes nothing, so that a kernel compiles quickly.
 
 #define __global__
-#define __device__ static
+#define __device__ static __attribute__((always_inline))  // Each use is a place of its own.
 #define __shared__ static __attribute__((section("emulated_shared")))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(threads)
@@ -12,6 +12,8 @@ extern "C" {
 extern Triple threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads();
 void __syncwarp(unsigned mask);
+unsigned long emulated_trip();
+void emulated_next(unsigned long (*loop)[2]), emulated_leave(unsigned long (*loop)[2]);
 int atomicMin(int* address, int value);
 void emulated_shuffle(unsigned mask, void* value, int bytes, int source, int width, bool by_xor);
 
@@ -27,6 +29,13 @@ float fmaf(float, float, float);
 #undef UNARY
 #undef BINARY
 }
+
+// Threads run one after another here. Counting trips shows which accesses a warp makes together.
+#define COUNTED(loop)                                                                            \
+  if (__attribute__((cleanup(emulated_leave))) unsigned long _trips[2] = {emulated_trip()}; true) \
+    loop if (emulated_next(&_trips); true)
+#define for(...) COUNTED(for (__VA_ARGS__))
+#define while(...) COUNTED(while (__VA_ARGS__))
 
 #define __float_as_int(x) __builtin_bit_cast(int, float(x))
 #define __int_as_float(x) __builtin_bit_cast(float, int(x))

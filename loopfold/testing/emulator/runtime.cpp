@@ -28,6 +28,7 @@ struct Thread {
   unsigned mask;
   int source;  // The lane that it shuffles from, or -1 at a __syncwarp.
   unsigned long long offered, received;
+  unsigned long trip;  // A hash of how far it has come in each loop around it.
   long met[WARP];  // When it last left a __syncwarp with each lane.
 } threads[MOST_THREADS];
 
@@ -37,10 +38,13 @@ struct History { Touch written, read, read_by_another; };
 // Python fills in the first three. Shared memory comes first, and is tracked byte by byte.
 struct Region { char* start; long bytes, itemsize; History** pages; };
 
+struct Access { long block, thread, site, trip, region, at, bytes; };  // As in traffic.py.
+struct { Access* lines; long length, room; bool is_kept; } access_log;
+
 jmp_buf scheduler;
 Region* regions;
 int region_count, current = -1;
-long block, now, block_start, last_barrier, wide_accesses;
+long block, now, block_start, last_barrier;
 void (*entry)(void**);
 void** arguments;
 char failure[256];
@@ -124,7 +128,7 @@ __attribute__((noinline)) bool synchronise(int count) {
 
 void run_block(int count) {
   block_start = last_barrier = ++now;
-  for (int number = 0; number < count; ++number) threads[number].state = READY;
+  for (int number = 0; number < count; ++number) threads[number].state = READY, threads[number].trip = 0;
   do {
     for (int number = 0; number < count && !*failure; ++number) {
       Thread& thread = threads[number];
@@ -162,7 +166,17 @@ bool is_within(const char* at, long bytes, const void* start, size_t length) {
   return at >= static_cast<const char*>(start) && at + bytes <= static_cast<const char*>(start) + length;
 }
 
-void access(char* at, long bytes, bool writes) {
+// A device moves 16 bytes at most for each lane at a time.
+void note(void* site, long region, char* at, long bytes) {
+  auto& [lines, length, room, is_kept] = access_log;
+  for (long done = 0; is_kept && done < bytes; done += 16) {
+    if (length == room) lines = static_cast<Access*>(realloc(lines, (room = 2 * room + 1024) * sizeof(Access)));
+    lines[length++] = {block, current, long(site) + done / 16, long(threads[current].trip), region,
+                       long(at + done), bytes < 16 ? bytes : 16};
+  }
+}
+
+void access(void* site, char* at, long bytes, bool writes) {
   if (current < 0) return;
   if (bytes <= 16 && reinterpret_cast<size_t>(at) % bytes) fail("a misaligned access");
   if (is_within(at, bytes, threads[current].stack, STACK)) return;
@@ -171,7 +185,7 @@ void access(char* at, long bytes, bool writes) {
     if (is_within(at, bytes, triple, sizeof(Triple))) return;
   for (Region* region = regions; region < regions + region_count; ++region) {
     if (!is_within(at, bytes, region->start, region->bytes)) continue;
-    wide_accesses += bytes >= 16 && region != regions;
+    note(site, region - regions, at, bytes);
     for (long offset = 0; offset < bytes; offset += region->itemsize)
       record(*region, (at + offset - region->start) / region->itemsize, writes);
     return;
@@ -205,26 +219,36 @@ void emulated_shuffle(unsigned mask, void* value, int bytes, int source, int wid
   memcpy(value, &thread.received, bytes);
 }
 
+// A loop holds the trip of the loops around it, and then its own count.
+unsigned long emulated_trip() { return threads[current].trip; }
+void emulated_next(unsigned long (*loop)[2]) { threads[current].trip = (*loop)[0] * 0x9e3779b97f4a7c15 + ++(*loop)[1]; }
+void emulated_leave(unsigned long (*loop)[2]) { threads[current].trip = (*loop)[0]; }
+
 int atomicMin(int* address, int value) {
   const int old = *address;
   *address = value < old ? value : old;
   return old;
 }
 
-#define HOOKS(bytes)                                              \
-  void __tsan_read##bytes(char* at) { access(at, bytes, false); } \
-  void __tsan_write##bytes(char* at) { access(at, bytes, true); }
+#define HERE __builtin_return_address(0)
+#define HOOKS(bytes)                                                    \
+  void __tsan_read##bytes(char* at) { access(HERE, at, bytes, false); } \
+  void __tsan_write##bytes(char* at) { access(HERE, at, bytes, true); }
 HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
-void __tsan_read_range(char* at, long bytes) { access(at, bytes, false); }
-void __tsan_write_range(char* at, long bytes) { access(at, bytes, true); }
+void __tsan_read_range(char* at, long bytes) { access(HERE, at, bytes, false); }
+void __tsan_write_range(char* at, long bytes) { access(HERE, at, bytes, true); }
 void __tsan_init() {}
 void __tsan_func_entry(void*) {}
 void __tsan_func_exit() {}
 
-long emulated_wide_accesses() { return wide_accesses; }
+// The accesses of the last launch, if it was asked to keep them.
+long emulated_log_length() { return access_log.length; }
+void emulated_copy_log(Access* to) { memcpy(to, access_log.lines, access_log.length * sizeof(Access)); }
 
 // Returns what went wrong, or an empty string.
-const char* emulated_launch(void (*kernel)(void**), void** given, const Triple* shape, Region* memory, int count) {
+const char* emulated_launch(void (*kernel)(void**), void** given, const Triple* shape, Region* memory, int count,
+                            bool keeps_log) {
+  access_log.length = 0, access_log.is_kept = keeps_log;
   entry = kernel, arguments = given, regions = memory, region_count = count;
   gridDim = shape[0], blockDim = shape[1];
   *failure = 0, block = 0;
