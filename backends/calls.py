@@ -83,15 +83,13 @@ def _as_declared(call: Call, arrays: Sequence[Any]) -> tuple[Call, list[Any], li
 def _filler(
     call: Call, inputs: Sequence[Any], outputs: Sequence[Any], xp: Any
 ) -> Callable[[], object]:
+    if xp is not np and _needs_numpy(call, inputs):
+        return partial(_on_the_host, call, inputs, outputs)
     if xp is not np and not _is_offered(call.function, xp):
         raise Refused(f"{xp.__name__} has no {call.function}")
     function = named_function(call.function, xp)
     if _is_plain_product(call, inputs, outputs) or _is_plain_ufunc(call, inputs, outputs):
         return partial(function, *inputs, out=outputs[0])
-    if xp is not np and call.function == "take" and inputs and not inputs[0].size:
-        # This only checks indices, and CuPy would wrap those that are out of range.
-        on_host = [np.empty(x.shape, x.dtype) for x in outputs]
-        return lambda: _filler(call, [x.get() for x in inputs], on_host, np)()
     is_first_argument = len(inputs) == 1 or call.function in TAKE_A_LIST
     if xp is not np and ("arguments" in dict(call.attrs) or not is_first_argument):
         inputs = [operand.copy() for operand in inputs]  # CuPy has no read-only arrays.
@@ -101,6 +99,24 @@ def _filler(
     if xp is np and _takes_out(call, inputs, outputs):
         return partial(function, *operands, **keywords, out=outputs[0])
     return lambda: _store(call, function(*operands, **keywords), outputs, xp)
+
+
+def _needs_numpy(call: Call, inputs: Sequence[Any]) -> bool:
+    """CuPy wraps the indices that an empty `take` is there to check, and regroups a scan."""
+    if call.function == "take":
+        return bool(inputs) and not inputs[0].size
+    is_exact = call.function == "cumsum" and all(t.dtype.kind in "iu" for t in call.outputs)
+    return not is_exact and "cum" in call.function  # Also in "accumulate".
+
+
+def _on_the_host(call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    results = [np.empty(x.shape, x.dtype) for x in outputs]
+    _filler(
+        call, [x.get() if x.size else np.empty(x.shape, x.dtype) for x in inputs], results, np
+    )()
+    for output, result in zip(outputs, results, strict=True):
+        if result.size:
+            output[...] = to_device(result)
 
 
 def _store(call: Call, given: Any, outputs: Sequence[Any], xp: Any) -> None:

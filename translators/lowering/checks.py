@@ -32,6 +32,7 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.index import all_of
+from loopfold.adt.library import may_raise
 from loopfold.adt.nesting import (
     holds_while,
     over_bodies,
@@ -85,7 +86,7 @@ def _stopping(statements: Iterable[Stmt], report: Tensor, names: Names) -> list[
 
     def stop(statement: Stmt) -> Stmt:
         match statement:
-            case Call():
+            case Call(function) if may_raise(function):
                 return If(no_fault, [statement])
             case While(cond, body):
                 return While(OpCall("and", (no_fault, cond)), map(stop, body))

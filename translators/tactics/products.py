@@ -66,9 +66,13 @@ class Extents(NamedTuple):
 
 @at_each(Call)
 def expand_products(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
-    """Write a product as loops, and read its operands where they were copied from."""
-    if not is_better_as_loops(program, site, estimates):
-        return None
+    """Write a product as loops, where that is quicker than BLAS."""
+    is_better = is_better_as_loops(program, site, estimates)
+    return as_loops(program, site, estimates) if is_better else None
+
+
+def as_loops(program: Program, site: Site, estimates: Estimates) -> Strategy:
+    """A product as loops, which read its operands where they were copied from."""
     call = site.statement
     assert isinstance(call, Call)
     copies = (_spare_copy(program, site, each, estimates) for each in dict.fromkeys(call.inputs))
@@ -85,7 +89,7 @@ def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bo
         return False
     if len(contraction[0]) != 2:
         return call.outputs[0].dtype.kind != "c"
-    (batch, rows, depth, columns), dtype = _extents(site, estimates), call.outputs[0].dtype
+    (batch, rows, depth, columns), dtype = extents_of(site, estimates), call.outputs[0].dtype
     if dtype.kind == "c":  # It has no tiles.
         return depth * columns <= SMALL_FACTOR // 2
     is_small = rows * depth * columns <= SMALL_PRODUCT or depth * columns <= SMALL_FACTOR
@@ -123,7 +127,8 @@ def _is_summed_by_rows(program: Program, site: Site, side: int) -> bool:
     return labels[-1] not in kept
 
 
-def _extents(site: Site, estimates: Estimates) -> Extents:
+def extents_of(site: Site, estimates: Estimates) -> Extents:
+    """Those of a call with two factors."""
     assert isinstance(site.statement, Call)
     (a, b), kept = contraction_of(site.statement)
     sizes: dict[Label, int] = {}
@@ -150,7 +155,7 @@ def _spare_copy(program: Program, call: Site, operand: Tensor, estimates: Estima
         case Site() as alloc, [Site(Store(_, (_, *_), Load() as source)) as copy]:
             is_read_once = False
             if call.statement.function == "matmul":
-                _, rows, _, columns = _extents(call, estimates)
+                _, rows, _, columns = extents_of(call, estimates)
                 is_read_once = (columns if operand is call.statement.inputs[0] else rows) == 1
             loops = enclosing_loops(program, copy)
             if is_read_once or not loops or estimates.stride(source, loops[-1]) <= 1:

@@ -61,7 +61,7 @@ def _expand(program: Program, site: Site, estimates: Estimates) -> Strategy | No
 
 @at_each(Map)
 def _join_neighbours(program: Program, scan: Site, estimates: Estimates) -> Strategy | None:
-    if not (running := _running_values(scan)):
+    if not (running := running_values(scan)):
         return None
     state = [estimates.nbytes(tensor, scan.frames) for tensor in running]
     is_wide = min(state) >= WIDE
@@ -69,22 +69,23 @@ def _join_neighbours(program: Program, scan: Site, estimates: Estimates) -> Stra
     options = []
     for operand in sorted(reads(scan.statement) - writes(scan.statement), key=str):
         life = lifetime(program, operand, scan.path)
-        if is_cheaper_inlined(life, estimates) and (is_wide or _is_cheap(life.writes[0].site)):
+        if is_cheaper_inlined(life, estimates) and (is_wide or is_cheap(life.writes[0].site)):
             options.append(step(compute_inline, life.alloc))
     for later in (site for site in siblings(program, scan) if site.path > scan.path):
         results = reads(later.statement) & writes(scan.statement)
         if not (results and isinstance(later.statement, Map) and later.loop.stop is scan.loop.stop):
             continue
-        if (is_wide or (is_long and _is_cheap(later))) and not reduced(later):
+        if (is_wide or (is_long and is_cheap(later))) and not reduced(later):
             options.append(step(merge_loops, scan, later))
     return choice(*options) if options else None
 
 
-def _is_cheap(site: Site) -> bool:
+def is_cheap(site: Site) -> bool:
+    """Whether a scan could do these stores while it waits."""
     return cost(*(s.store.value for s in walk(site) if isinstance(s.statement, Store))) <= IDLE
 
 
-def _running_values(site: Site) -> set[Tensor]:
+def running_values(site: Site) -> set[Tensor]:
     """What a loop accumulates into, and looks at as it goes."""
     found, uses = set[Tensor](), [use for use in accesses(site) if use.home is None]
     for use in (use for use in uses if use.writes):
@@ -101,7 +102,7 @@ def _running_values(site: Site) -> set[Tensor]:
 
 def _waits(loop: Site, estimates: Estimates) -> bool:
     """Whether this is an innermost scan along a long row."""
-    if any(inner_loops(loop)) or estimates.extent(loop) < LONG_ROW or not _running_values(loop):
+    if any(inner_loops(loop)) or estimates.extent(loop) < LONG_ROW or not running_values(loop):
         return False
     return all(estimates.stride(use, loop) <= 1 for use in accesses(loop))
 

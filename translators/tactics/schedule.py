@@ -24,7 +24,18 @@ from loopfold.translators.tactics.fusion import (
     inline_by_cost,
     share_reduction_passes,
 )
-from loopfold.translators.tactics.gpu import bind_nests, stage_stencils
+from loopfold.translators.tactics.gpu.binding import bind_nests
+from loopfold.translators.tactics.gpu.calls import (
+    expand_each_scan,
+    expand_thin_products,
+    split_long_scans,
+)
+from loopfold.translators.tactics.gpu.scatters import spread_scatters
+from loopfold.translators.tactics.gpu.shared_memory import (
+    stage_rows,
+    stage_stencils,
+    stage_transposes,
+)
 from loopfold.translators.tactics.kinds import use_threads, use_vectors
 from loopfold.translators.tactics.outer_loops import move_steps_inward, vectorize_outer_loops
 from loopfold.translators.tactics.product_tiles import tile_products
@@ -108,11 +119,18 @@ _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
     "numpy": (drop_unused,),
     "cuda": (
         drop_unused,
+        expand_thin_products,
         *_MERGING,
         *_INLINING,
+        alternate_buffers,
         localise_buffers,
         stage_stencils,
+        expand_each_scan,
+        split_long_scans,
+        spread_scatters,
+        stage_transposes,
         bind_nests,
+        stage_rows,
         keep_sums_accurate,
     ),
     "cupy": (drop_unused,),

@@ -47,3 +47,33 @@ def bound_at_random(program, random):
         steps += [lf.bind(loop, random.choice(axes)) for _ in range(6)]
         program = random.choice(steps)(program).value_or(program)
     return program
+
+
+def on_host(value):
+    """The arrays and numbers in a result, in order."""
+    if isinstance(value, tuple | list):
+        return [part for item in value for part in on_host(item)]
+    return [] if value is None else [value.get() if hasattr(value, "get") else value]
+
+
+def assert_as_numpy(cupy, jitted, *args, tolerance=0):
+    """Compare the results and the array arguments with those of the plain function."""
+    ours = [cupy.asarray(x) if isinstance(x, np.ndarray) else x for x in args]
+    theirs = [x.copy() if isinstance(x, np.ndarray) else x for x in args]
+    got, expected = on_host([jitted(*ours), ours]), on_host([jitted.__wrapped__(*theirs), theirs])
+    for mine, wanted in zip(got, expected, strict=True):
+        assert np.result_type(mine) == np.result_type(wanted)
+        if tolerance:
+            np.testing.assert_allclose(mine, wanted, 0, tolerance * np.abs(wanted).max(initial=0))
+        else:
+            np.testing.assert_array_equal(mine, wanted, strict=True)
+
+
+def on_one_thread(jitted, *args):
+    """The loops over data that the automatic schedule leaves with no block or thread loop near."""
+    program = lf.auto_schedule("cuda")(lf.trace(jitted.__wrapped__, *args).unwrap()).unwrap()
+    return [
+        site.statement
+        for site in top_level(program)
+        if isinstance(site.statement, Map) and "Idx" not in str(site.statement)
+    ]

@@ -154,9 +154,7 @@ def test_a_call_is_cupys_own_or_is_refused(gpu, backend):
         return lf.run(program, {"A": gpu.asarray(whole(6))}, backend)
 
     np.testing.assert_array_equal(run("add.accumulate").unwrap()["C"].get(), whole(6).cumsum())
-    assert (
-        "does not implement this maximum.accumulate" in run("maximum.accumulate").failure().reason
-    )
+    assert "does not implement this maximum.reduce" in run("maximum.reduce").failure().reason
     assert "cupy has no spacing" in run("spacing").failure().reason
 
 

@@ -19,7 +19,13 @@ from loopfold.translators.analyses.sites import Loop, Site, walk
 from loopfold.translators.analyses.variables import replace_tensor
 from loopfold.translators.lowering.gpu.extents import ends_of
 from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Triple
-from loopfold.translators.lowering.gpu.thread_groups import Piece, Team, Unsuited, pieces
+from loopfold.translators.lowering.gpu.thread_groups import (
+    THREAD_AXES,
+    Piece,
+    Team,
+    Unsuited,
+    pieces,
+)
 from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.scopes import Names
@@ -99,6 +105,9 @@ def place_temporaries(
             moved[tensor] = Tensor(tensor.name, tensor.dtype, (*threads, *part.shape))
         elif tensor not in private and tensor not in replicated:
             whole = Tensor(tensor.name, tensor.dtype, _for_every_team(temporary))
+            apart = _with_rows_apart(whole, uses[tensor])
+            if shared_bytes + (constant_bytes(apart) or SHARED_BYTES) + ALIGNMENT <= SHARED_BYTES:
+                whole = apart
             size = constant_bytes(whole)
             padded = SHARED_BYTES + 1 if size is None else (size // ALIGNMENT + 1) * ALIGNMENT
             fits = shared_bytes + padded <= SHARED_BYTES and temporary.alloc.scope != "heap"
@@ -185,6 +194,18 @@ def _for_every_team(temporary: _Temporary) -> Indices:
             raise Unsuited
         shape.append(index.maximum(most, 0))
     return tuple(shape)
+
+
+def _with_rows_apart(tensor: Tensor, uses: Sequence[Use]) -> Tensor:
+    """Where neighbouring threads take a row each, odd lengths put the rows in different banks."""
+    for piece, access in uses:
+        thread, indices = dict(piece.team.bound).get(THREAD_AXES[0]), access.indices or ()
+        for axis, at in enumerate(indices[:-1], len(tensor.shape) - len(indices)):
+            if thread in index.terms(at):
+                row = tensor.shape[axis + 1 :]
+                odd = (Const(int(n.value) | 1) if isinstance(n, Const) else n for n in row)
+                return replace(tensor, shape=(*tensor.shape[: axis + 1], *odd))
+    return tensor
 
 
 def _shares(tensor: Tensor, home: Team, uses: Sequence[Use]) -> tuple[_Share, ...] | None:

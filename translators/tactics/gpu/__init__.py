@@ -1,0 +1,1 @@
+"""The tactics that only a GPU needs."""

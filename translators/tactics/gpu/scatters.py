@@ -1,0 +1,115 @@
+"""Freeing the loops of a scatter, with no atomic operation, so that every run has the same bits."""
+
+from functools import partial
+from itertools import takewhile
+from math import prod
+
+from loopfold.adt import Program, Store
+from loopfold.adt.refusal import accepted, refusing
+from loopfold.translators.analyses.reductions import as_reduction
+from loopfold.translators.analyses.sites import (
+    Site,
+    enclosing_loops,
+    find_store,
+    name_of,
+    site_at,
+    walk,
+)
+from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.rewrites import fission, fuse, invert_scatter, reorder, rfactor, split
+from loopfold.translators.strategies import choice
+from loopfold.translators.strategies.strategy import Strategy
+from loopfold.translators.tactics.estimates import Estimates
+from loopfold.translators.tactics.gpu.nests import ENOUGH_THREADS
+from loopfold.translators.tactics.steps import at_each, is_free, step
+
+LONG_SCATTER = 512  # One thread takes about as long for these as a sort's launches do.
+ELEMENTS_AN_ITEM = 4096  # The device searches for so many in the time of one thread's update.
+ELEMENTS_OF_COPIES = 2**20
+
+
+@at_each(Store)
+def spread_scatters(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
+    """Give each thread a copy of a small table to count into, and sort any other scatter."""
+    looked_up = [at for at in site.store.indices if loads_in(at)]
+    loops = enclosing_loops(program, site)
+    picks = [any(s.loop.var in free_variables(at) for at in looked_up) for s in loops]
+    if not any(pick and not is_free(loop) for pick, loop in zip(picks, loops, strict=True)):
+        return None
+    # The outermost of these loops may be a time loop, and then the rest are tried without it.
+    options = [
+        partial(_spread, name_of(program, site), picks[first:], estimates)
+        for first in range(len(loops))
+        if not (first and is_free(loops[first - 1]))
+        and _pays(loops[first:], picks[first:], site, estimates)
+    ]
+    return choice(*options) if options else None
+
+
+def _pays(loops: list[Site], picks: list[bool], site: Site, estimates: Estimates) -> bool:
+    pairs = list(zip(loops, picks, strict=True))
+    if not all(pick or is_free(loop) for loop, pick in pairs):
+        return False
+    items = prod(estimates.extent(loop) for loop, pick in pairs if pick)
+    free = list(takewhile(is_free, loops))  # If they pick nothing, one sort serves them all.
+    threads = prod(map(estimates.extent, free)) if any(picks[: len(free)]) else 1
+    is_dense = items * ELEMENTS_AN_ITEM >= _elements(site, estimates)
+    return items >= LONG_SCATTER and threads < ENOUGH_THREADS and is_dense
+
+
+def _elements(site: Site, estimates: Estimates) -> int:
+    return prod(estimates.value(size, site.frames) for size in site.store.tensor.shape)
+
+
+def _stores(site: Site) -> list[Site]:
+    return [each for each in walk(site) if isinstance(each.statement, Store)]
+
+
+class _Scatter:
+    """A store, whose loops are known by their place from the innermost out."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        self.program, self._name = program, name
+
+    @property
+    def site(self) -> Site:
+        return find_store(self.program, self._name)
+
+    def loops(self, count: int) -> list[Site]:
+        return enclosing_loops(self.program, self.site)[-count:]
+
+    def take(self, strategy: Strategy) -> None:
+        self.program = accepted(strategy(self.program))
+
+    def isolate(self, count: int) -> None:
+        """Cut it out of these loops."""
+        if _stores(self.loops(count)[0])[-1] != self.site:
+            self.take(step(fission, self.loops(count)[0], self.site))
+        if earlier := _stores(self.loops(count)[0])[:-1]:
+            self.take(step(fission, self.loops(count)[0], earlier[-1]))
+
+
+@refusing
+def _spread(name: str, picks: list[bool], estimates: Estimates, program: Program) -> Program:
+    scatter, count, others = _Scatter(program, name), len(picks), picks.count(False)
+    scatter.isolate(count)
+    loops = scatter.loops(count)
+    scatter.take(step(reorder, *sorted(loops, key=lambda loop: not picks[loops.index(loop)])))
+    for _ in range(count - others - 1):
+        scatter.take(step(fuse, *scatter.loops(others + 2)[:2]))
+    site, items = scatter.site, scatter.loops(others + 1)[0]
+    copies = min(ELEMENTS_OF_COPIES, estimates.extent(items)) // max(_elements(site, estimates), 1)
+    if as_reduction(site.store) and not others and copies >= ENOUGH_THREADS:
+        scatter.take(step(split, items, 1 << (copies.bit_length() - 1)))
+        scatter.take(step(reorder, *reversed(scatter.loops(2))))
+        *outer, place = (threads := scatter.loops(2)[0]).path
+        scatter.take(step(rfactor, threads))
+        threads = site_at(scatter.program, (*outer, place + 1))  # It follows the copies' Alloc.
+        scatter.take(step(fission, threads, _stores(threads)[0]))
+        return scatter.program
+    scatter.take(step(invert_scatter, items))
+    # The elements go in the order of memory, and each one's iterations innermost.
+    site, own = scatter.site, scatter.loops(len(scatter.site.loops) - len(items.loops))
+    element = site.store.tensor[site.store.indices]
+    scatter.take(step(reorder, *sorted(own, key=lambda loop: -estimates.stride(element, loop))))
+    return scatter.program
