@@ -11,8 +11,8 @@ from typing import Any
 from loopfold.adt import Refusal, Refused
 from loopfold.jitting.call_history import History
 from loopfold.jitting.jitted import Jitted
+from loopfold.tracing.function_copies import users_code
 from loopfold.tracing.gradients import Derivative, checked_argnums, differentiated, run_on_copies
-from loopfold.tracing.outside_values import users_code
 from loopfold.tracing.trace_call import Arguments, Traced, Untraceable
 
 

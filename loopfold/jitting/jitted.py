@@ -27,9 +27,9 @@ from loopfold.jitting.explanation import explain
 from loopfold.jitting.kernels import Kernels, compiling
 from loopfold.tracing.containers import items_of
 from loopfold.tracing.error_state import callers_level
+from loopfold.tracing.function_copies import users_code
 from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.object_stand_in import Transparent
-from loopfold.tracing.outside_values import users_code
 from loopfold.tracing.trace_call import Arguments, Untraceable
 from loopfold.translators.rewrites import Rewrite
 

@@ -14,8 +14,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from importlib.util import resolve_name
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,25 +26,19 @@ from loopfold.tracing import known_functions, uploads
 from loopfold.tracing.array_namespaces import answer, asks_for_a_kind
 from loopfold.tracing.bytecode import (
     Habit,
-    for_stand_ins,
-    habits,
     is_unique,
-    literals,
-    unmasked,
-    untraceable,
 )
 from loopfold.tracing.changes import Changes, Copy, items_by_key, on_class
 from loopfold.tracing.containers import leaves, map_leaves, rebuilt
-from loopfold.tracing.control.syntax import FLOW, MADE
 from loopfold.tracing.cupy_names import as_numpy, is_array
 from loopfold.tracing.differentiable_forms import form_of, or_its_form
 from loopfold.tracing.enums_and_named_tuples import LentClasses
+from loopfold.tracing.function_copies import copy_of, traced_super
 from loopfold.tracing.guards import ABSENT, Equals, HasKeys, HasLength, HasType, Is, Passes, Reading
 from loopfold.tracing.identities import Identities
 from loopfold.tracing.inputs import Inputs, Origin, Policy, path_of
 from loopfold.tracing.object_stand_in import (
     ObjectStandIn,
-    Super,
     Transparent,
     is_callable,
     is_subclass,
@@ -113,7 +106,7 @@ class Outside:
         self._dtypes: list[tuple[Reading, Any, Hashable]] = []
         """Those whose fields the function could rename, each as it was at first."""
         self._classes = LentClasses()
-        self._literals: list[Any] = []
+        self.literals: list[Any] = []
 
     def note(self, how: Any, key: Any, parent: Reading | None = None, label: str = "") -> Reading:
         """Add a Reading."""
@@ -220,7 +213,7 @@ class Outside:
         return self.stand_in(self.note("fixed", value, label=label), value, "captured")
 
     def _builtins(self) -> Iterator[tuple[Any, Any]]:
-        yield from ((type, self.type_of), (super, _super), (callable, is_callable))
+        yield from ((type, self.type_of), (super, traced_super), (callable, is_callable))
         yield from ((issubclass, is_subclass), (dataclasses.replace, self._replace))
 
     def _replace(self, instance: Any, /, **values: Any) -> Any:
@@ -301,7 +294,7 @@ class Outside:
         self.readings += self._classes.readings()
         self.readings += self.changes.readings(may_undo="stores" in self.habits)
         if self._identities:
-            self.readings += self._identities.last_readings(self._literals)
+            self.readings += self._identities.last_readings(self.literals)
         if "formats" in self.habits and any(map(_gives_numpy_numbers, self._stand_ins)):
             style = np.get_printoptions()["legacy"]  # No other option affects a scalar.
             unchanged = Passes(lambda _: np.get_printoptions()["legacy"] == style)
@@ -391,12 +384,12 @@ class Outside:
             return functools.partial(apply, self.recording, functools.partial(call_program, target))
         if type(target) is FunctionType and form_of(target):
             reading.expected.append(Is(target))
-            twin = functools.cache(lambda: self._copy(reading, target))
+            twin = functools.cache(lambda: copy_of(self, reading, target))
             return functools.partial(
                 or_its_form, self.recording, target, lambda *args, **kw: twin()(*args, **kw)
             )
         if type(target) is FunctionType:
-            return self._copy(reading, target)
+            return copy_of(self, reading, target)
         if type(target) is MethodType:
             return functools.partial(part("__func__"), part("__self__", "self"))
         if type(target) is functools.partial:
@@ -422,33 +415,6 @@ class Outside:
         if reads_state and (written or self.changes.first_change()):
             refuse(self.recording, f"{reading.label} is cached, and may read what was just changed")
         return self.read(reading, "applied", call, call(function), reading.label, "captured")
-
-    def _copy(self, reading: Reading, function: FunctionType) -> FunctionType:
-        code = function.__code__
-        for name in ("__code__", "__globals__"):
-            self.note("attribute", name, reading).expected.append(Is(getattr(function, name)))
-        self.home = self.home or getattr(users_code(function), "co_filename", None)
-        if (refusal := untraceable(code)) is not None:
-            raise Refused(refusal)
-        self.habits |= habits(code)
-        self._literals += literals(code)
-        self.meets_long_long |= any(map(is_long_long, literals(code)))
-        cells = []
-        closure = self.note("attribute", "__closure__", reading) if code.co_freevars else None
-        for place, (name, cell) in enumerate(
-            zip(code.co_freevars, function.__closure__ or (), strict=True)
-        ):
-            holder = self.note("item", place, closure)
-            contents = ABSENT if cell == CellType() else cell.cell_contents
-            value = self.read(holder, "contents", None, contents, name, "captured")
-            cells.append(CellType() if value is ABSENT else CellType(value))
-        code = for_stand_ins(self.recording.flow.code_for(function))
-        twin = FunctionType(code, _Globals(self, function), closure=tuple(cells))
-        for name in ("__defaults__", "__kwdefaults__"):
-            if defaults := getattr(function, name):
-                found = self.read(reading, "attribute", name, defaults, "default", "captured")
-                setattr(twin, name, found)
-        return twin
 
 
 def _obstacle(target: Any, name: str) -> str | None:
@@ -476,44 +442,3 @@ def _is_key(key: Any, classes: LentClasses) -> bool:
 
 def _has_other_keys(table: dict[Any, Any]) -> bool:
     return not all(_is_key(key, LentClasses()) for key in table)
-
-
-def _super(*args: Any) -> Super:
-    """Like the builtin, it finds its arguments in the method that calls it."""
-    if not args:
-        frame: Any = sys._getframe(1)
-        namespace = frame.f_globals
-        while frame.f_globals is not namespace or MADE in frame.f_code.co_varnames:
-            frame = frame.f_back
-        if not frame.f_code.co_argcount or "__class__" not in frame.f_code.co_freevars:
-            raise RuntimeError("super(): no arguments")
-        args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
-    return Super(*args)
-
-
-class _Globals(dict[str, Any]):
-    """The globals of a copied function. Python asks here for builtins as well."""
-
-    def __init__(self, outside: Outside, function: Any) -> None:
-        super().__init__({FLOW: outside.recording.flow}, __builtins__={"__import__": self._import})
-        self._outside, self._tables = outside, (function.__globals__, function.__builtins__)
-
-    def __missing__(self, name: str) -> Any:
-        for table in self._tables:
-            if (found := self._outside.entry(table, unmasked(name))) is not ABSENT:
-                return found
-        raise KeyError(name)
-
-    def _import(self, name: str, _: Any, __: Any, names: Any = (), level: int = 0) -> Any:
-        if level:
-            name = resolve_name("." * level + name, self._tables[0].get("__package__"))
-        if self._outside.entry(sys.modules, name) is ABSENT:
-            refuse(self._outside.recording, f"it imports {name}")
-        return self._outside.entry(sys.modules, name if names else name.partition(".")[0])
-
-
-def users_code(function: Any) -> CodeType | None:
-    """The code under a function's decorators, unless it is loopfold's own."""
-    function = inspect.unwrap(function)
-    ours = (getattr(function, "__module__", None) or "").startswith("loopfold.")
-    return None if ours else getattr(function, "__code__", None)
