@@ -1,7 +1,8 @@
 """From a trace to a kernel: its backend and its schedule."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -67,12 +68,19 @@ def scheduled(
         except Refused as refused:
             raise WillNotRun(refused.refusal) from None
         return chosen
-    try:
+    with faults_as_refusals("scheduling"):
         return _automatic(program, backend, hints, limits, frozenset(kept))
+
+
+@contextmanager
+def faults_as_refusals(work: str) -> Iterator[None]:
+    """After a fault of the compiler's own, NumPy can still give the answer."""
+    try:
+        yield
     except (Refused, MemoryError):
         raise
-    except Exception as error:  # NumPy can still give the answer.
-        reason = f"a fault in loopfold stopped its scheduling ({type(error).__name__}: {error})"
+    except Exception as error:
+        reason = f"a fault in loopfold stopped its {work} ({type(error).__name__}: {error})"
         raise Refused(reason) from error
 
 

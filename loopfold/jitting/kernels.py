@@ -26,6 +26,7 @@ from loopfold.jitting.call_history import RESTLESS, History
 from loopfold.jitting.compiling import (
     WillNotRun,
     backend_for,
+    faults_as_refusals,
     may_stop_midway,
     scheduled,
 )
@@ -171,7 +172,8 @@ class Kernels:
                 )
             else:
                 program = self._plan(traced, backend, watched)
-            kernel = cached_kernel(program, backend)
+            with faults_as_refusals("compilation"):
+                kernel = cached_kernel(program, backend)
         except (WillNotRun, WrongDevice):
             raise
         except Refused as refused:

@@ -312,7 +312,8 @@ def test_loops_over_itertools_are_traced():
     assert lf.jit(function, strict=True)(np.arange(4.0)) == function(np.arange(4.0))
 
 
-def test_a_fault_in_a_tactic_is_a_reason_to_fall_back(monkeypatch):
-    monkeypatch.setattr("loopfold.jitting.compiling.limited_schedule", lambda *_: {}["tactic"])
+@pytest.mark.parametrize("part", ["compiling.limited_schedule", "kernel_cache.machine_code"])
+def test_a_fault_in_the_compiler_is_a_reason_to_fall_back(monkeypatch, part):
+    monkeypatch.setattr(f"loopfold.jitting.{part}", lambda *_: {}["fault"])
     with pytest.warns(lf.FallbackWarning, match="a fault in loopfold.*KeyError"):
         assert lf.jit(lambda x: x.sum())(np.ones(3)) == 3
