@@ -1,12 +1,10 @@
 """Copies of the user's functions, which see only stand-ins."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from importlib.util import resolve_name
 from types import CellType, CodeType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from loopfold.adt import Refused
 from loopfold.tracing.bytecode import for_stand_ins, habits, literals, unmasked, untraceable
@@ -16,11 +14,8 @@ from loopfold.tracing.object_stand_in import Super
 from loopfold.tracing.plain_data import is_long_long
 from loopfold.tracing.tracer import refuse
 
-if TYPE_CHECKING:
-    from loopfold.tracing.outside_values import Outside
 
-
-def copy_of(outside: Outside, reading: Reading, function: FunctionType) -> FunctionType:
+def copy_of(outside: Any, reading: Reading, function: FunctionType) -> FunctionType:
     """A twin whose globals, cells and defaults are stand-ins, and whose loops are captured."""
     code = function.__code__
     for name in ("__code__", "__globals__"):
@@ -65,7 +60,7 @@ def traced_super(*args: Any) -> Super:
 class _Globals(dict[str, Any]):
     """The globals of a copied function. Python asks here for builtins as well."""
 
-    def __init__(self, outside: Outside, function: Any) -> None:
+    def __init__(self, outside: Any, function: Any) -> None:
         super().__init__({FLOW: outside.recording.flow}, __builtins__={"__import__": self._import})
         self._outside, self._tables = outside, (function.__globals__, function.__builtins__)
 
