@@ -6,10 +6,11 @@ one of them writes it.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
+from math import gcd, inf
 
 from loopfold.adt import Expr, Map, OpCall, Refused, Tensor, Touch, Var, Witness, index
 from loopfold.adt.index import FALSE, TRUE
-from loopfold.adt.intervals import counts_elements
+from loopfold.adt.intervals import counts_elements, is_moderate
 from loopfold.adt.memo import memoized
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.footprints import element, is_at
@@ -56,8 +57,8 @@ def find_conflict(
     their other loops change places, with `primed` variables for those of `second`. With `regroup`,
     the updates of a reduction may pass each other.
     """
-    clashes = _clashes(first, second, shared, swapped, regroup)
-    return next((_witness(*clash) for clash in clashes), None)
+    suspects = _suspects(first, second, shared, swapped, regroup)
+    return next((_witness(*each) for each in suspects if is_possible(each[-1])), None)
 
 
 def may_conflict(
@@ -67,22 +68,42 @@ def may_conflict(
     swapped: Expr = TRUE,
     *,
     regroup: bool = False,
+    patience: float = inf,
 ) -> bool:
-    """Whether `find_conflict` would find a witness, without the cost of making one."""
-    return any(_clashes(first, second, shared, swapped, regroup))
+    """Whether `find_conflict` would find a witness, without the cost of making one.
+
+    After `patience` questions to isl it takes the safe answer, yes.
+    """
+    suspects = enumerate(_suspects(first, second, shared, swapped, regroup))
+    return any(asked >= patience or is_possible(each[-1]) for asked, each in suspects)
 
 
-def _clashes(
+def _suspects(
     first: Iterable[Access], second: Iterable[Access], shared: Frames, swapped: Expr, regroup: bool
 ) -> Iterator[tuple[Access, Access, frozenset[Var], tuple[Expr, ...]]]:
     for a, b in _pairs(first, second):
         if regroup and a.reduces_by and a.reduces_by == b.reduces_by:
             continue
+        if any(map(_never_meet, a.indices or (), b.indices or ())):
+            continue
         # Each iteration of the loops around an Alloc has a tensor of its own.
         same = frozenset(variables_of(max(shared, a.home.frames if a.home else (), key=len)))
-        conditions = _clash(a.indices, a.frames, b.indices, b.frames, same, swapped)
-        if is_possible(conditions):
-            yield a, b, same, conditions
+        yield a, b, same, _clash(a.indices, a.frames, b.indices, b.frames, same, swapped)
+
+
+def _never_meet(first: Expr, second: Expr) -> bool:
+    """4 * i + 1 is never 4 * j + 2. This spares isl most pairs of an unrolled loop's accesses."""
+    (step, start), (other_step, other_start) = _lattice(first), _lattice(second)
+    common, gap = gcd(step, other_step), start - other_start
+    return bool(gap % common if common else gap)
+
+
+@memoized
+def _lattice(position: Expr) -> tuple[int, int]:
+    """`step` and `start`, such that an index is always `start` plus a multiple of `step`."""
+    parts = dict(index.terms(position))
+    start = parts.pop(index.ONE, 0)
+    return (gcd(*parts.values()), start) if is_moderate(position) else (1, 0)
 
 
 def _pairs(first: Iterable[Access], second: Iterable[Access]) -> Iterator[tuple[Access, Access]]:

@@ -40,6 +40,7 @@ Choice = Callable[[Program, Site, Estimates], Strategy | None]
 
 # Each choice that is tried reads the whole program, so this bounds choices times statements.
 PATIENCE = 200_000
+MOST_PAIRS = 2_000  # Of one tensor's accesses, to show that a loop is free. Each asks isl.
 
 
 def step(rewrite: Callable[..., Strategy], *args: Any) -> Strategy:
@@ -136,7 +137,8 @@ def _reduced(loop: Map, frames: Frames) -> Mapping[Tensor, str] | None:
     others = [group for group in groups if group[0].tensor not in ops]
     if any(a.writes and stays_put(a.indices or (), loop.var) for group in others for a in group):
         return None  # The mark of most time loops, and seen without isl.
-    return None if any(may_conflict(g, g, frames, is_earlier(loop.var)) for g in others) else ops
+    clash = partial(may_conflict, shared=frames, swapped=is_earlier(loop.var), patience=MOST_PAIRS)
+    return None if any(clash(group, group) for group in others) else ops
 
 
 def is_product(statement: Stmt) -> bool:

@@ -1,11 +1,13 @@
 from itertools import product
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import loopfold as lf
-from loopfold.translators.analyses.dependences import carried_conflict
-from loopfold.translators.analyses.sites import find_loop
+from loopfold.translators.analyses.accesses import accesses
+from loopfold.translators.analyses.dependences import carried_conflict, is_earlier, may_conflict
+from loopfold.translators.analyses.sites import find_loop, top_level
 
 factor = st.integers(-2, 2)
 indices = st.builds(
@@ -49,3 +51,32 @@ def f(A: InOut[f32[80]]):
             for touch in (witness.first, witness.second)
         )
         assert shown in clashes
+
+
+def rows_in_turn(*rows):
+    stores = "".join(f"\n        C[{row}] = 1.0" for row in rows)
+    program = lf.parse(f"def f(C: InOut[f32[M]], A: f32[N]):\n    for i in range(N):{stores}")
+    (site,) = top_level(program.unwrap())
+    return accesses(site), site
+
+
+@pytest.mark.parametrize(
+    ("rows", "conflicts"),
+    [
+        (["4 * i", "4 * i + 1", "4 * i + 3"], False),
+        (["4 * i", "4 * i + 4"], True),
+        (["4 * i", "6 * i + 2"], True),
+        (["4 * i", "6 * i + 1"], False),
+        (["2 * i + 1", "2 * (i // 1) + 3"], True),
+    ],
+)
+def test_offsets_within_a_step(rows, conflicts):
+    uses, site = rows_in_turn(*rows)
+    assert may_conflict(uses, uses, site.frames, is_earlier(site.loop.var)) == conflicts
+
+
+def test_an_impatient_question_gets_the_safe_answer():
+    uses, site = rows_in_turn(*(f"50 * i + {n}" for n in range(50)))
+    earlier = is_earlier(site.loop.var)
+    assert not may_conflict(uses, uses, site.frames, earlier, patience=50)
+    assert may_conflict(uses, uses, site.frames, earlier, patience=49)
