@@ -78,6 +78,8 @@ def split_scan(program: Program, loop: str) -> Program:
     at = (index.subtract(old.var, old.start),)
     terms = _redirected(_sliced(old, tensor, loop), running, part[at])
     carried = OpCall(reduction.op, _in_order_of(update, running, part[at]))
+    if as_ordered_reduction(update):
+        carried = OpCall("ordered", (carried,))
     statements: list[Stmt] = [
         Alloc(part),
         Alloc(before),

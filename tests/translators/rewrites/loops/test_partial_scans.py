@@ -40,6 +40,12 @@ def test_the_first_and_the_last_loop_take_threads(dtype, update):
         assert all(got[name].tobytes() == expected[name].tobytes() for name in "CS")
 
 
+def test_the_shorter_scan_keeps_the_order_that_decides_the_sign_of_a_zero():
+    split = IN_PARTS(scan("f32", "ordered(maximum(S[()], A[i]))")).unwrap()
+    again = lf.seq(lf.split("i_o#1", 4), lf.split_scan("i_o_o"))(split).unwrap()
+    assert str(again).count("ordered(maximum(") == str(again).count("maximum(S")
+
+
 @pytest.mark.parametrize(
     ("dtype", "update", "reason"),
     [
