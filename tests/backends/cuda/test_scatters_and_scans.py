@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import loopfold as lf
+from loopfold.adt import Map
+from loopfold.translators.analyses.sites import top_level, walk
+from loopfold.translators.analyses.trip_counts import trip_count
 from tests.backends.cuda.harness import assert_as_numpy, on_one_thread
 
 RANDOM = np.random.default_rng(0)
@@ -41,6 +44,13 @@ def add_in_a_loop(a, at, values):
             a[at[k]] += values[k]
 
 
+def count_in_bins(counts, x):
+    for k in range(len(x)):
+        place = int(abs(x[k]) * 3)
+        if place < len(counts):
+            counts[place] += 1
+
+
 SCATTERS = {
     "the last store wins": (put, rough(700), below(700, COUNT), rough(COUNT)),
     "columns": (put_columns, rough(5, 90), below(90, 600), rough(5, 600)),
@@ -49,6 +59,7 @@ SCATTERS = {
     "two axes": (add_at_pairs, rough(9, 11), below(9, COUNT), below(11, COUNT), rough(COUNT)),
     "a loop": (add_in_a_loop, rough(40), below(40, COUNT), rough(COUNT)),
     "many counts": (add_at, below(9, 900), below(900, COUNT), below(9, COUNT)),
+    "a place that is worked out": (count_in_bins, below(9, 40), rough(COUNT)),
     "a histogram": (lambda x: np.histogram(x, 2), RANDOM.normal(size=5000)),
 }
 
@@ -79,9 +90,20 @@ def running_sum(x):
     return totals
 
 
+def two_running_values(x):
+    both, total, parity = np.empty_like(x), 0, 0
+    for k in range(len(x)):
+        total, parity = total + x[k], parity ^ x[k]
+        both[k] = total * parity
+    return both
+
+
 SCANS = {
     "integers": (lambda x: np.cumsum(2 * x), below(9, 20_001)),
     "a loop": (running_sum, below(9, 20_001)),
+    "two running values": (two_running_values, below(9, 1500)),
+    "flattened": (lambda x: np.cumsum(x.T), below(9, 37, 51)),
+    "flattened products": (lambda x: np.cumprod(x | 1), below(9, 37, 51)),
     "a peak": (lambda x: np.maximum.accumulate(x), rough(9_000)),
     "a few columns": (lambda x: np.bitwise_xor.accumulate(x), below(99, 3000, 3)),
     "along rows": (lambda x: np.cumsum(x * x, axis=1), rough(70, 301)),
@@ -94,7 +116,20 @@ def test_a_scan(gpu, name):
     function, x = SCANS[name]
     jitted = lf.jit(function, strict=True)
     assert_as_numpy(gpu, jitted, x)
-    assert all("_before" in str(loop) for loop in on_one_thread(jitted, x))  # The shortest level.
+    for loop in on_one_thread(jitted, x):  # Only the shortest level, which has no stretches.
+        assert "_before" in str(loop)
+        assert "_own" not in str(loop)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((20_000, 3), 0), ((3, 20_000), 1), ((2, 9000, 3), 1)])
+def test_the_stretches_of_a_few_long_scans_have_threads_of_their_own(gpu, shape, axis):
+    program = lf.trace(lambda x: np.cumsum(x, axis), x := below(9, *shape)).unwrap()
+    sizes = {"N": shape[0]}
+    program = lf.auto_schedule("cuda", sizes)(program).unwrap()
+    last = [site for site in walk(top_level(program)[-1]) if isinstance(site.statement, Map)]
+    assert all(trip_count(s.loop) == 15 for s in last if "Idx" not in str(s.statement))
+    got = lf.run(program, {"x": gpu.asarray(x)}, "cuda").unwrap()["out"]
+    np.testing.assert_array_equal(got.get(), np.cumsum(x, axis))
 
 
 @pytest.mark.parametrize("backend", ["cuda", "cupy"])

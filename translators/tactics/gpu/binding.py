@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 from math import gcd, prod
 
-from loopfold.adt import Map, Program, Refused, Store
+from loopfold.adt import Map, Program, Refused
 from loopfold.adt.index import terms
 from loopfold.adt.refusal import refusing
 from loopfold.adt.statements import GPU_AXES
@@ -26,6 +26,7 @@ from loopfold.translators.tactics.gpu.nests import (
     outer_grid,
     power_of_two,
     spreadable,
+    stores_in,
 )
 from loopfold.translators.tactics.steps import (
     at_each,
@@ -69,7 +70,7 @@ def bind_nests(program: Program, site: Site, estimates: Estimates) -> Strategy |
 
 def _cut_from_column_sums(site: Site) -> Strategy | None:
     """Rows that each add to a long vector would spend their time on exchanging it."""
-    stores = [s for s in walk(site) if isinstance(s.statement, Store)]
+    stores = stores_in(site)
     for place, each in enumerate(stores):
         inner = {loop.var for loop in each.loops[len(site.loops) + 1 :]}
         moves = any(free_variables(at) & inner for at in each.store.indices)
@@ -114,19 +115,22 @@ def _lanes(site: Site, estimates: Estimates, row: int | None) -> int:
 @refusing
 def _elements(chain: list[Site], estimates: Estimates, program: Program) -> Program:
     """Neighbouring threads take neighbouring iterations, and several each where they reduce."""
-    nest, count = Nest.of(program, chain[0], estimates).fused(0, len(chain))
+    # A last loop that fills its blocks stays apart, so that the threads' rows can be staged.
+    is_nested, reduces = any(inner_loops(chain[-1])), any(map(carried_reductions, chain))
+    apart = is_nested and not reduces and estimates.extent(chain[-1]) >= BLOCK
+    nest, count = Nest.of(program, chain[0], estimates).fused(0, len(chain) - apart)
+    count += apart
     last = nest.site(count - 1)
     is_flat = len(chain) > count == 1 and _is_dense(chain, estimates)
     row = None if is_flat else 0 if len(chain) == 1 else fixed_extent(chain[-1]) or 1
     lanes = _lanes(chain[-1], estimates, row)
     accesses_needed = -(-estimates.extent(last) // lanes)
     threads = min(BLOCK, max(WARP, power_of_two(accesses_needed)))
-    if any(inner_loops(last)):  # Each thread has much to do, so spread them over more blocks.
+    if is_nested:  # Each thread has much to do, so spread them over more blocks.
         threads = min(
             threads, BLOCK // 2, max(2 * WARP, power_of_two(accesses_needed // ENOUGH_BLOCKS))
         )
-    reduces = any(map(carried_reductions, chain)) and not any(inner_loops(last))
-    turns = max(1, ITEMS // lanes) if reduces and accesses_needed > threads else 1
+    turns = max(1, ITEMS // lanes) if reduces and not is_nested and accesses_needed > threads else 1
     nest, (turn, thread, lane) = nest.cut(count - 1, turns, threads, lanes)
     one_block = fixed_extent(nest.site(count - 1)) == 1 and count == 1
     return nest.arranged(

@@ -1,18 +1,21 @@
 """Which products and scans a GPU does better as loops than as calls of CuPy."""
 
+from functools import partial
+from itertools import takewhile
 from math import prod
 
-from loopfold.adt import Call, Map, Program
+from loopfold.adt import Call, Map, Program, Refused
+from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.lifetimes import lifetime
-from loopfold.translators.analyses.sites import Site, enclosing_loops
-from loopfold.translators.rewrites import compute_inline, expand_call, reorder, split, split_scan
+from loopfold.translators.analyses.sites import Site, enclosing_loops, find_store, name_of, site_at
+from loopfold.translators.rewrites import compute_inline, expand_call, fission, reorder, split_scan
 from loopfold.translators.rewrites.loops.products import PRODUCTS
 from loopfold.translators.rewrites.loops.subscripts import CONTRACTIONS, contraction_of
 from loopfold.translators.strategies import attempt, seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import is_cheaper_inlined
-from loopfold.translators.tactics.gpu.nests import ENOUGH_THREADS, chain_from
+from loopfold.translators.tactics.gpu.nests import ENOUGH_THREADS, Nest, chain_from, stores_in
 from loopfold.translators.tactics.products import SMALL_FACTOR, as_loops, extents_of
 from loopfold.translators.tactics.scans import is_cheap, is_scan, running_values
 from loopfold.translators.tactics.steps import at_each, is_free, step
@@ -44,8 +47,12 @@ def expand_each_scan(program: Program, site: Site, estimates: Estimates) -> Stra
     """Write a scan as loops that compute a cheap operand too. Other work keeps its own threads."""
     if not is_scan(site):
         return None
-    assert isinstance(site.statement, Call)
-    operand = site.statement.inputs[0]
+    call = site.statement
+    assert isinstance(call, Call)
+    operand, result = call.inputs[0], call.outputs[0]
+    is_exact = call.function == "cumsum" and result.dtype.kind in "iu"
+    if is_exact and len(operand.shape) > len(result.shape):
+        return None  # CuPy's own, since stretches across rows of any length cannot be proved apart.
 
     def inlined(program: Program) -> Strategy:
         life = lifetime(program, operand, site.path)
@@ -55,15 +62,42 @@ def expand_each_scan(program: Program, site: Site, estimates: Estimates) -> Stra
     return seq(step(expand_call, site), lambda program: inlined(program)(program))
 
 
-@at_each(Map)
+@at_each(Map, outermost_first=True)
 def split_long_scans(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Cut an exact scan into stretches, where its other axes would leave most threads idle."""
-    if estimates.extent(site) < LONG_SCAN or not running_values(site):
+    if not running_values(site):
         return None
-    _, *across = chain_from(site)
-    beside = [loop for loop in (*enclosing_loops(program, site), *across) if is_free(loop)]
-    if prod(map(estimates.extent, beside)) >= ENOUGH_THREADS:
+    chain = chain_from(site)
+    across = list(takewhile(is_free, reversed(chain)))[::-1]
+    along = chain[: len(chain) - len(across)]
+    beside = [*filter(is_free, enclosing_loops(program, site)), *across]
+    length, places = (prod(map(estimates.extent, loops)) for loops in (along, beside))
+    if length < LONG_SCAN or places >= ENOUGH_THREADS:
         return None
-    scan = across[-1] if across else site
-    inward = [step(reorder, *across, site)] if across else []
-    return seq(*inward, step(split, scan, STRETCH), step(split_scan, scan))
+    return partial(_in_stretches, site, len(along), len(across))
+
+
+@refusing
+def _in_stretches(site: Site, along: int, across: int, program: Program) -> Program:
+    nest, count = Nest(program, site.path).fused(0, along)
+    if count > 1:
+        raise Refused("the loops of the scan do not fuse")
+    nest = nest.arranged(*((depth, "serial") for depth in (*range(1, across + 1), 0)))
+    nest, _ = nest.cut(across, STRETCH)
+    program, (*parent, place), places = nest.program, nest.site(across).path, []
+    while not is_free(scan := site_at(program, (*parent, place))):  # Once for each running value.
+        program = accepted(step(split_scan, scan)(program))
+        places, place = [*places, place + 2, place + 3], place + 4  # It starts with two Allocs.
+    passes = [site_at(program, (*parent, each)) for each in (*places, place)]
+    ends = [name_of(program, stores_in(each)[-1]) for each in passes]
+    # Each pass gets a nest of its own, or the one thread of a place would make them all.
+    for outer in [*takewhile(is_free, reversed(enclosing_loops(program, scan)))][-1:]:
+        earlier = [name_of(program, s) for s in stores_in(outer) if s.path < passes[0].path]
+        for end in (*earlier[-1:], *ends):
+            store = find_store(program, end)
+            if stores_in(loop := enclosing_loops(program, store)[len(outer.loops)])[-1] != store:
+                program = accepted(step(fission, loop, store)(program))
+    for end in ends[::2] if across else ():  # Neighbouring threads take neighbouring places.
+        loops = enclosing_loops(program, find_store(program, end))[len(site.loops) :]
+        program = accepted(attempt(step(reorder, loops[across], *loops[:across]))(program))
+    return program

@@ -5,12 +5,12 @@ from contextlib import suppress
 from math import prod
 from typing import NamedTuple
 
-from loopfold.adt import Call, If, Map, Program, Refused
+from loopfold.adt import Call, If, Map, Program, Refused, Store
 from loopfold.adt.refusal import accepted
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Path, Site, inside, site_at
+from loopfold.translators.analyses.sites import Path, Site, inside, site_at, walk
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.gpu.thread_groups import BLOCK_AXES, THREAD_AXES, has_loop_on
 from loopfold.translators.rewrites import bind, fuse, reorder, split, unroll, vectorize
@@ -50,6 +50,11 @@ def spreadable(site: Site) -> list[Site]:
             carried_reductions(loop)
             found.append(loop)
     return found
+
+
+def stores_in(site: Site) -> list[Site]:
+    """The stores at a site or inside it, in order."""
+    return [each for each in walk(site) if isinstance(each.statement, Store)]
 
 
 def memory_accesses(site: Site) -> list[Access]:

@@ -4,7 +4,7 @@ from functools import partial
 from itertools import takewhile
 from math import prod
 
-from loopfold.adt import Program, Store
+from loopfold.adt import Alloc, Expr, Program, Store
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import (
@@ -20,7 +20,7 @@ from loopfold.translators.rewrites import fission, fuse, invert_scatter, reorder
 from loopfold.translators.strategies import choice
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.gpu.nests import ENOUGH_THREADS
+from loopfold.translators.tactics.gpu.nests import ENOUGH_THREADS, stores_in
 from loopfold.translators.tactics.steps import at_each, is_free, step
 
 LONG_SCATTER = 512  # One thread takes about as long for these as a sort's launches do.
@@ -33,7 +33,7 @@ def spread_scatters(program: Program, site: Site, estimates: Estimates) -> Strat
     """Give each thread a copy of a small table to count into, and sort any other scatter."""
     looked_up = [at for at in site.store.indices if loads_in(at)]
     loops = enclosing_loops(program, site)
-    picks = [any(s.loop.var in free_variables(at) for at in looked_up) for s in loops]
+    picks = [any(_moves(at, loop) for at in looked_up) for loop in loops]
     if not any(pick and not is_free(loop) for pick, loop in zip(picks, loops, strict=True)):
         return None
     # The outermost of these loops may be a time loop, and then the rest are tried without it.
@@ -44,6 +44,13 @@ def spread_scatters(program: Program, site: Site, estimates: Estimates) -> Strat
         and _pays(loops[first:], picks[first:], site, estimates)
     ]
     return choice(*options) if options else None
+
+
+def _moves(at: Expr, loop: Site) -> bool:
+    """Whether an index uses a loop's variable, or a number that each iteration works out."""
+    own = {s.statement.tensor for s in walk(loop) if isinstance(s.statement, Alloc)}
+    numbers = (load.tensor for load in loads_in(at) if not load.indices)
+    return loop.loop.var in free_variables(at) or not own.isdisjoint(numbers)
 
 
 def _pays(loops: list[Site], picks: list[bool], site: Site, estimates: Estimates) -> bool:
@@ -59,10 +66,6 @@ def _pays(loops: list[Site], picks: list[bool], site: Site, estimates: Estimates
 
 def _elements(site: Site, estimates: Estimates) -> int:
     return prod(estimates.value(size, site.frames) for size in site.store.tensor.shape)
-
-
-def _stores(site: Site) -> list[Site]:
-    return [each for each in walk(site) if isinstance(each.statement, Store)]
 
 
 class _Scatter:
@@ -83,10 +86,11 @@ class _Scatter:
 
     def isolate(self, count: int) -> None:
         """Cut it out of these loops."""
-        if _stores(self.loops(count)[0])[-1] != self.site:
+        if stores_in(self.loops(count)[0])[-1] != self.site:
             self.take(step(fission, self.loops(count)[0], self.site))
-        if earlier := _stores(self.loops(count)[0])[:-1]:
-            self.take(step(fission, self.loops(count)[0], earlier[-1]))
+        # A guard that reads an earlier store can be cut only once that store has left.
+        while earlier := stores_in(loop := self.loops(count)[0])[:-1]:
+            self.take(choice(*(step(fission, loop, store) for store in reversed(earlier))))
 
 
 @refusing
@@ -105,7 +109,7 @@ def _spread(name: str, picks: list[bool], estimates: Estimates, program: Program
         *outer, place = (threads := scatter.loops(2)[0]).path
         scatter.take(step(rfactor, threads))
         threads = site_at(scatter.program, (*outer, place + 1))  # It follows the copies' Alloc.
-        scatter.take(step(fission, threads, _stores(threads)[0]))
+        scatter.take(step(fission, threads, stores_in(threads)[0]))
         return scatter.program
     scatter.take(step(invert_scatter, items))
     # The elements go in the order of memory, and each one's iterations innermost.
