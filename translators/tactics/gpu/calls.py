@@ -84,20 +84,32 @@ def _in_stretches(site: Site, along: int, across: int, program: Program) -> Prog
         raise Refused("the loops of the scan do not fuse")
     nest = nest.arranged(*((depth, "serial") for depth in (*range(1, across + 1), 0)))
     nest, _ = nest.cut(across, STRETCH)
-    program, (*parent, place), places = nest.program, nest.site(across).path, []
+    program, (*parent, place) = nest.program, nest.site(across).path
+    places: list[int] = []
     while not is_free(scan := site_at(program, (*parent, place))):  # Once for each running value.
         program = accepted(step(split_scan, scan)(program))
         places, place = [*places, place + 2, place + 3], place + 4  # It starts with two Allocs.
     passes = [site_at(program, (*parent, each)) for each in (*places, place)]
     ends = [name_of(program, stores_in(each)[-1]) for each in passes]
-    # Each pass gets a nest of its own, or the one thread of a place would make them all.
-    for outer in [*takewhile(is_free, reversed(enclosing_loops(program, scan)))][-1:]:
-        earlier = [name_of(program, s) for s in stores_in(outer) if s.path < passes[0].path]
-        for end in (*earlier[-1:], *ends):
-            store = find_store(program, end)
-            if stores_in(loop := enclosing_loops(program, store)[len(outer.loops)])[-1] != store:
-                program = accepted(step(fission, loop, store)(program))
+    program = _in_own_nests(program, passes[0], ends)
     for end in ends[::2] if across else ():  # Neighbouring threads take neighbouring places.
         loops = enclosing_loops(program, find_store(program, end))[len(site.loops) :]
         program = accepted(attempt(step(reorder, loops[across], *loops[:across]))(program))
+    return program
+
+
+def _in_own_nests(program: Program, first: Site, ends: list[str]) -> Program:
+    """Cut the free loops around a scan's passes, or the one thread of a place would make them all.
+
+    Each pass is known by the name of its last store.
+    """
+    around = list(takewhile(is_free, reversed(enclosing_loops(program, first))))
+    if not around:
+        return program
+    earlier = [name_of(program, s) for s in stores_in(around[-1]) if s.path < first.path]
+    for end in (*earlier[-1:], *ends):
+        store = find_store(program, end)
+        loop = enclosing_loops(program, store)[len(around[-1].loops)]
+        if stores_in(loop)[-1] != store:
+            program = accepted(step(fission, loop, store)(program))
     return program
