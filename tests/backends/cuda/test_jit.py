@@ -45,6 +45,7 @@ def source_of(function, *args):
 
 @pytest.mark.parametrize("columns", [None, 7, 131])
 @pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.slow
 def test_a_workload(gpu, name, columns):
     jitted = lf.jit(WORKLOADS[name][0], strict=True)
     for rows in (37, 5):
@@ -100,6 +101,7 @@ def smoothed_twice(u):
         (smoothed_twice, (11, 14, 41)),
     ],
 )
+@pytest.mark.slow
 def test_other_shapes_of_nest(gpu, function, shape):
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     assert_agrees(gpu, lf.jit(function, strict=True), x)

@@ -82,6 +82,7 @@ def meaning(node, values):
 
 @pytest.mark.parametrize("backend", ["cuda", "cupy"])
 @pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.kind != "c"])
+@pytest.mark.slow
 def test_operators_give_numpys_results(gpu, dtype, backend):
     pairs = np.array(list(itertools.product(awkward(dtype), repeat=2)), dtype.numpy)
     values, i, shape = {"a": pairs[:, 0], "b": pairs[:, 1]}, Var("i"), (len(pairs),)

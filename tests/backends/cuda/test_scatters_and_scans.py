@@ -65,6 +65,7 @@ SCATTERS = {
 
 
 @pytest.mark.parametrize("name", SCATTERS)
+@pytest.mark.slow
 def test_a_scatter(gpu, name):
     function, *args = SCATTERS[name]
     jitted = lf.jit(function, strict=True)
@@ -112,6 +113,7 @@ SCANS = {
 
 
 @pytest.mark.parametrize("name", SCANS)
+@pytest.mark.slow
 def test_a_scan(gpu, name):
     function, x = SCANS[name]
     jitted = lf.jit(function, strict=True)

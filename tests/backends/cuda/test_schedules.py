@@ -223,6 +223,7 @@ def test_threads_cover_an_extent_that_comes_from_a_huge_loop_variable(gpu):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.slow
 def test_a_random_program(gpu, seed):
     random = Random(seed)
     program = awkward_program(random) if seed % 3 == 2 else random_program(random)

@@ -8,6 +8,7 @@ from tests.translators.tactics import steppers
 
 
 @pytest.mark.parametrize("name", ["elimination", "constants_of_the_step", "accumulated_products"])
+@pytest.mark.slow
 def test_steps_give_numpys_bits(gpu, name):
     stepper, u = getattr(steppers, name), np.random.default_rng(0).random((23, 22))
     ours = gpu.asarray(u.copy())

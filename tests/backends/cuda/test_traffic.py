@@ -37,6 +37,7 @@ def turned_in_place(x, y):
     ],
 )
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.slow
 def test_it_is_one_coalesced_kernel(emulated, traffic, function, shapes, dtype):
     args = [whole(*shape, dtype=dtype, seed=n) for n, shape in enumerate(shapes)]
     assert_as_numpy(emulated, lf.jit(function, strict=True), *args)

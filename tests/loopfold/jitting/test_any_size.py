@@ -90,6 +90,7 @@ def test_other_sizes_need_no_other_kernel(name):
 
 
 @pytest.mark.parametrize("name", FUSED)
+@pytest.mark.slow
 def test_agrees_when_compiled(name):
     makers = (lambda: (grid(11), 5), lambda: (np.asfortranarray(grid(40, 21)), 7))
     assert_agrees(FUSED[name], *makers[: 1 if name == "shape" else 2], tolerance=1e-15)

@@ -109,6 +109,7 @@ def test_what_cannot_be_traced_is_left_to_dask():
     assert_same(computed(result), ROWS[ROWS > 0.5])
 
 
+@pytest.mark.slow
 def test_keys_are_equal_just_where_the_calls_are():
     def scaled(x, by=2.0, offset=0.0):
         return x * by + offset

@@ -112,6 +112,7 @@ def drawn_layouts(seed, count):
 
 
 @pytest.mark.parametrize("name", list(covered_names()))
+@pytest.mark.slow
 def test_every_covered_name(name):
     for number, call in enumerate(SAMPLES[name]):
         for layouts in drawn_layouts(f"{name} {number}", DRAWS):

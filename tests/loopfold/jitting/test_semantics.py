@@ -121,6 +121,7 @@ def test_agrees_as_sizes_and_layouts_change(name):
 
 
 @pytest.mark.parametrize("name", GRID_FUNCTIONS)
+@pytest.mark.slow
 def test_agrees_when_compiled(name):
     assert_agrees(GRID_FUNCTIONS[name], lambda: (grid(19),))
 

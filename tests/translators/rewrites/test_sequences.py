@@ -17,6 +17,7 @@ def test_generated_sequences_keep_the_outputs():
 
 
 @pytest.mark.parametrize("name", REWRITES)
+@pytest.mark.slow
 def test_each_rewrite_changes_some_program_in_a_sequence_that_keeps_its_outputs(name):
     tally = Counter()
     seed(name)(settings(max_examples=3)(law(tally, including=name)))()

@@ -49,6 +49,7 @@ def whole(shape, dtype="f4", order="C"):
 
 
 @pytest.mark.parametrize("name", [*WORKLOADS, *OTHER_WORKLOADS])
+@pytest.mark.slow
 def test_every_benchmark_is_right_when_large_enough_for_threads_and_tiles(name):
     function, make_args = (WORKLOADS | OTHER_WORKLOADS)[name]
     assert_matches_numpy(function, *make_args(rng, 0.27))
