@@ -150,9 +150,11 @@ def tile_column_passes(program: Program, alloc: Site, estimates: Estimates) -> S
     width = STRIP_BYTES // life.tensor.dtype.itemsize
     if cost(made.store.value) < COSTLY or estimates.extent(row) < FEWEST_STRIPS * width:
         return None
-    is_tall = (trip_count(maker.loop) or TALLEST_STRIP + 1) > TALLEST_STRIP
-    if is_tall or any(map(is_free, enclosing_loops(program, maker))):
+    height = trip_count(maker.loop) or TALLEST_STRIP + 1
+    if height > TALLEST_STRIP or any(map(is_free, enclosing_loops(program, maker))):
         return None
+    if 2 * height <= TALLEST_STRIP and estimates.extent(row) >= 2 * FEWEST_STRIPS * width:
+        width *= 2  # Rows that lie a power of two apart then use more sets of the cache.
     cuts = []
     for nest in (site for site in reversed(around) if isinstance(site.statement, Map)):
         columns = _only_row(nest) or nest

@@ -230,5 +230,5 @@ def test_short_reductions_run_across_the_lanes():
 def test_a_strip_of_columns_goes_through_all_passes_and_computes_each_exp_once():
     x = rng.standard_normal((4001, 300), "f4").copy("F")
     text = str(scheduled(softmax, x))
-    assert text.count("exp(") == 1 and "empty(f32[300, 128])" in text
+    assert text.count("exp(") == 1 and "empty(f32[300, 256])" in text
     assert_matches_numpy(softmax, x)
