@@ -4,7 +4,7 @@ from loopfold.adt import Alloc, Call, If, Map, Program, Store, While
 from loopfold.adt.nesting import own_expressions, statements_in
 from loopfold.translators.analyses.accesses import Access, accesses
 from loopfold.translators.analyses.dependences import shared_by_tensor
-from loopfold.translators.analyses.sites import Site, inside, walk
+from loopfold.translators.analyses.sites import Site, enclosing_loops, inside, walk
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.work import cost
 from loopfold.translators.rewrites import merge_loops, reorder, shrink_buffers, split, vectorize
@@ -102,11 +102,18 @@ def vectorize_outer_loops(program: Program, site: Site, estimates: Estimates) ->
         gathers = sum(estimates.stride(access, lanes) > 1 for access in shared)
         return estimates.runs(store) * (work / LANES + gathers)
 
-    innermost = [loop for loop in _loops_in(site) if not any(inner_loops(loop))]
-    stores = {s: loop for loop in innermost for s in uses if _is_store_in(s, loop)}
-    across = sum(time_of(store, site) for store in stores)
-    along = sum(time_of(store, loop if is_free(loop) else None) for store, loop in stores.items())
-    along += sum(FOLD * estimates.runs(loop) for loop in innermost if reduced(loop))
+    def time_along(loop: Site, lanes: Site) -> float:
+        stores = (s for s in uses if _is_store_in(s, loop))
+        folds = FOLD * estimates.runs(lanes) if reduced(lanes) else 0
+        return folds + sum(time_of(store, lanes if is_free(lanes) else None) for store in stores)
+
+    across = along = 0.0
+    for loop in (loop for loop in _loops_in(site) if not any(inner_loops(loop))):
+        across += sum(time_of(store, site) for store in uses if _is_store_in(store, loop))
+        # A short loop can be unrolled, which leaves the lanes to the one around it.
+        around = enclosing_loops(program, loop)[-1]
+        choices = (loop, around) if is_short(loop) and around != site else (loop,)
+        along += min(time_along(loop, lanes) for lanes in choices)
     if across >= CLEAR_GAIN * along or not is_free(site):
         return None
     with_tables = vectorize_with_tables(program, site, estimates)

@@ -51,7 +51,7 @@ CACHED_FACTOR = 4 * CACHE_BYTES
 THIN, MANY_ROWS, WORTH_TURNING = 256, 512, 128
 
 LARGE_MATRIX = 8 * CACHE_BYTES
-ROWS = 4
+ROWS, BLOCK, SHORT_ROW = 4, 16, 256
 FEWEST_OUTPUTS, LONG_FILTER, OUTPUTS_A_TAP = 16, 32, 32
 
 
@@ -168,6 +168,7 @@ def read_rows_together(program: Program, site: Site, estimates: Estimates) -> St
     """Take a large matrix times a vector a few rows at a time.
 
     The vector is then loaded once for them all, and more of the matrix is on its way from memory.
+    Short rows go through each pass in blocks, so that the work between passes fills a vector.
     """
     loop, passes = site.loop, list(inner_loops(site))
     if loop.kind != "serial" or not passes or estimates.extent(site) < ROWS * ENOUGH_TASKS:
@@ -186,14 +187,23 @@ def read_rows_together(program: Program, site: Site, estimates: Estimates) -> St
         if not any(estimates.nbytes(t) >= LARGE_MATRIX for t in {a.tensor for a in rows} - own):
             return None
 
+    block = BLOCK if all(estimates.extent(each) <= SHORT_ROW for each in passes) else ROWS
+
     def moved_inward(program: Program) -> Outcome:
         for few in inner_loops(site_at(program, site.path)):
-            if trip_count(few.loop) == ROWS and (inner := next(inner_loops(few), None)):
+            if trip_count(few.loop) == block and (inner := next(inner_loops(few), None)):
                 return step(reorder, inner, few)(program)
         return NO_MATCH
 
-    cut = step(split, site, ROWS), attempt(step(partition, site))
-    return seq(*cut, *[moved_inward] * len(passes)) if is_free(site) else None
+    def regrouped(program: Program) -> Outcome:
+        for each in inner_loops(site_at(program, site.path)):
+            if (few := next(inner_loops(each), None)) and trip_count(few.loop) == BLOCK:
+                return seq(step(split, few, ROWS), step(reorder, few, each))(program)
+        return NO_MATCH
+
+    cut = step(split, site, block), attempt(step(partition, site))
+    moves = [moved_inward, regrouped] if block == BLOCK else [moved_inward]
+    return seq(*cut, *moves * len(passes)) if is_free(site) else None
 
 
 @at_each(Map)

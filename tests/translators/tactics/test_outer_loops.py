@@ -179,15 +179,25 @@ def test_the_limit_on_work_counts_steps_and_not_seconds():
         schedule_in_pieces(program, with_steps(1000))
 
 
-def test_a_large_matrix_is_read_once_for_two_products_and_a_few_rows_at_a_time():
+@pytest.mark.parametrize(("height", "width", "block"), [(800, 700, 4), (16_000, 37, 16)])
+def test_a_large_matrix_is_read_once_for_two_products_a_few_rows_at_a_time(height, width, block):
     def both(a, x):
         return (a @ x) @ a
 
     jitted = lf.jit(both, strict=True)
-    for rows in (803, 800, 17):
-        a, x = np.random.default_rng(0).integers(0, 9, (rows, 700)).astype(float), np.arange(700.0)
+    for rows in (height + 3, height, height + 15, 17, 3):
+        a = np.random.default_rng(0).integers(0, 9, (rows, width)).astype(float)
+        x = np.arange(float(width))
         np.testing.assert_array_equal(jitted(a, x), both(a, x))
-    assert "read_rows_together" in jitted.explain(a, x)
+    assert f"read_rows_together: split('t0_0', {block})" in jitted.explain(a, x)
+
+
+def test_lanes_go_along_the_pixels_of_an_image_and_not_down_its_rows():
+    image = np.random.default_rng(0).integers(0, 200, (300, 400, 3), dtype=np.uint8)
+    image[299, 399, 2] = 255
+    brightest = lf.jit(lambda image: image.max(), strict=True)
+    assert brightest(image) == 255
+    assert "vectorize_outer_loops" not in brightest.explain(image)
 
 
 def test_a_free_loop_may_hold_a_call_in_a_while():
