@@ -209,7 +209,7 @@ def _carried_reductions(loop: Map, frames: Frames) -> tuple[tuple[Tensor, str], 
     for tensor, group in shared_by_tensor(site).items():
         if op := only_reduction(group, loop.var):
             reduced.append((tensor, op))
-        elif witness := carried_conflict(site, group):
+        elif not is_sliced_by(group, loop.var) and (witness := carried_conflict(site, group)):
             claim = "" if loop.kind == "serial" else f", so it cannot be a {loop.kind} loop"
             raise Refused(f"the iterations of {loop.var.name} depend on each other{claim}", witness)
     return tuple(reduced)
@@ -228,6 +228,12 @@ def only_reduction(group: list[Access], var: Var) -> str | None:
     op = group[0].reduces_by
     alike = all(a.reduces_by == op and stays_put(a.indices or (), var) for a in group)
     return op if alike else None
+
+
+def is_sliced_by(group: list[Access], var: Var) -> bool:
+    """Whether `var` is the whole of one index of them all: a free loop, seen without isl."""
+    axes = zip(*(access.indices or () for access in group), strict=False)
+    return any(all(position is var for position in axis) for axis in axes)
 
 
 def stays_put(indices: Iterable[Expr], var: Var) -> bool:

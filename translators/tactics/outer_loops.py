@@ -102,18 +102,15 @@ def vectorize_outer_loops(program: Program, site: Site, estimates: Estimates) ->
         gathers = sum(estimates.stride(access, lanes) > 1 for access in shared)
         return estimates.runs(store) * (work / LANES + gathers)
 
-    def time_along(loop: Site, lanes: Site) -> float:
-        stores = (s for s in uses if _is_store_in(s, loop))
-        folds = FOLD * estimates.runs(lanes) if reduced(lanes) else 0
-        return folds + sum(time_of(store, lanes if is_free(lanes) else None) for store in stores)
-
     across = along = 0.0
     for loop in (loop for loop in _loops_in(site) if not any(inner_loops(loop))):
-        across += sum(time_of(store, site) for store in uses if _is_store_in(store, loop))
-        # A short loop can be unrolled, which leaves the lanes to the one around it.
+        # A short loop is unrolled, which leaves the lanes to the one around it.
         around = enclosing_loops(program, loop)[-1]
-        choices = (loop, around) if is_short(loop) and around != site else (loop,)
-        along += min(time_along(loop, lanes) for lanes in choices)
+        lanes = around if is_short(loop) and around != site and is_free(around) else loop
+        stores = [store for store in uses if _is_store_in(store, loop)]
+        across += sum(time_of(store, site) for store in stores)
+        along += sum(time_of(store, lanes if is_free(lanes) else None) for store in stores)
+        along += FOLD * estimates.runs(lanes) if reduced(lanes) else 0
     if across >= CLEAR_GAIN * along or not is_free(site):
         return None
     with_tables = vectorize_with_tables(program, site, estimates)

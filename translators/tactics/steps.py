@@ -13,6 +13,7 @@ from loopfold.adt.nesting import bodies_of, statements_in
 from loopfold.adt.refusal import refusing
 from loopfold.translators.analyses.dependences import (
     is_earlier,
+    is_sliced_by,
     may_conflict,
     only_reduction,
     shared_by_tensor,
@@ -134,7 +135,7 @@ def reduced(site: Site) -> Mapping[Tensor, str]:
 def _reduced(loop: Map, frames: Frames) -> Mapping[Tensor, str] | None:
     groups = shared_by_tensor(Site(loop, (), frames)).values()
     ops = {g[0].tensor: op for g in groups if (op := only_reduction(g, loop.var))}
-    others = [group for group in groups if group[0].tensor not in ops]
+    others = [g for g in groups if g[0].tensor not in ops and not is_sliced_by(g, loop.var)]
     if any(a.writes and stays_put(a.indices or (), loop.var) for group in others for a in group):
         return None  # The mark of most time loops, and seen without isl.
     clash = partial(may_conflict, shared=frames, swapped=is_earlier(loop.var), patience=MOST_PAIRS)
