@@ -51,8 +51,9 @@ def _first_calls(library: str) -> list[float]:
 
 
 def report_first_calls() -> None:
-    """Print the time of each workload's first call, trace and compile included."""
-    ours, theirs = _first_calls("loopfold"), _first_calls("torch.compile")
+    """Print each workload's first call, trace and compile included: the median of 3 processes."""
+    rounds = [(_first_calls("loopfold"), _first_calls("torch.compile")) for _ in range(3)]
+    ours, theirs = np.median(rounds, axis=0)
     print("| first call, ms | torch.compile | loopfold | ratio |\n|---|--:|--:|--:|")
     names = ["the first in a process", *WORKLOADS, *MODEL_WORKLOADS]
     for name, a, b in zip(names, ours, theirs, strict=True):
