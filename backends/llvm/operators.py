@@ -5,7 +5,6 @@ that is switched off, or an arm that is not chosen, may be computed all the same
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from loopfold.adt import DType
 from loopfold.adt.operators import CASTS
@@ -100,7 +99,8 @@ def convert(f: Function, value: Value, to: DType) -> Value:
         return apply(f, "not_equal", [value, _like(value, 0)])
     match source.kind == "f", to.kind == "f":
         case True, True:
-            return _cast(f, "fpext" if to.itemsize > source.itemsize else "fptrunc", value, to)
+            instruction = "fpext" if to.itemsize > source.itemsize else "fptrunc"
+            return _fence(f, _cast(f, instruction, value, to))
         case False, True:
             return _cast(f, "sitofp" if signed else "uitofp", value, to)
         case True, False:
@@ -139,10 +139,17 @@ def _extreme(f: Function, op: str, a: Value, b: Value) -> Value:
     best = apply(f, "where", [beats, a, b])
     if a.constant is not None and a.constant == a.constant:
         return best
-    # Fences cost nothing. They stop LLVM from making one slower select of the two, and from
-    # making a masked store of the second.
-    fenced = partial(_intrinsic, f, "arithmetic.fence")
-    return fenced(apply(f, "where", [apply(f, "not_equal", [a, a]), a, fenced(best)]))
+    # LLVM would make one slower select of the two, and a masked store of the second.
+    return _fence(f, apply(f, "where", [apply(f, "not_equal", [a, a]), a, _fence(f, best)]))
+
+
+def _fence(f: Function, value: Value) -> Value:
+    """The same float, at no cost, hidden from LLVM's patterns.
+
+    One of those takes a choice between casts of what is compared for a minimum or a maximum, and
+    then picks the wrong one of two zeros.
+    """
+    return _intrinsic(f, "arithmetic.fence", value)
 
 
 def _shift(f: Function, op: str, a: Value, count: Value) -> Value:
