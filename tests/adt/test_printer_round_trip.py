@@ -116,6 +116,7 @@ def check(seed):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", range(4))
 def test_printed_text_reads_back_and_computes_the_same(batch):
     assert sum(check(seed) for seed in range(100 * batch, 100 * batch + 100)) > 50

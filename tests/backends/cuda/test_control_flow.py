@@ -19,6 +19,7 @@ def ways(names):
     return [(name, GRID) for name in names] + [(n, ONE_BLOCK) for n in names if n in IN_ONE_BLOCK]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "kinds"), ways(CASES))
 def test_it_computes_what_its_text_does(gpu, name, kinds):
     text, arguments = CASES[name]

@@ -123,6 +123,7 @@ def test_a_scan(gpu, name):
         assert "_own" not in str(loop)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "axis"), [((20_000, 3), 0), ((3, 20_000), 1), ((2, 9000, 3), 1)])
 def test_the_stretches_of_a_few_long_scans_have_threads_of_their_own(gpu, shape, axis):
     program = lf.trace(lambda x: np.cumsum(x, axis), x := below(9, *shape)).unwrap()

@@ -176,6 +176,7 @@ def arrays_for(n, m):
     return {**arrays, "I": np.arange(n) % 4}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NESTS)
 def test_a_nest(gpu, name):
     nest, expected = NESTS[name]

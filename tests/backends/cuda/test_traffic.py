@@ -12,6 +12,7 @@ from tests.backends.cuda.emulation import stand_in
 from tests.backends.cuda.harness import assert_as_numpy, whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_a_workload_neither_spills_nor_scatters_its_accesses(emulated, name):
     function, make = WORKLOADS[name]

@@ -17,6 +17,7 @@ CASTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["range", "vector"])
 @pytest.mark.parametrize(("source", "result", "cast"), CASTS)
 def test_a_choice_between_casts_of_what_it_compares(source, result, cast, kind):

@@ -28,6 +28,7 @@ from tests.backends.llvm.nests import NESTS, SOFTMAX, arguments_of_size
 SIZES = (0, 1, 2, 7, 16, 17, 63, 64, 65, 130)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", RUNNABLE[:2], ids=lambda target: target.cpu)
 @pytest.mark.parametrize("name", NESTS)
 def test_a_nest_means_its_sequential_reading(name, target):

@@ -61,6 +61,7 @@ def test_the_solution_is_right(exercise):
     assert verdict.status == "right", verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("exercise", "mistake", "advice"),
     [

@@ -235,6 +235,7 @@ def outcome(function):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [

@@ -19,11 +19,13 @@ def verdict_on(seed):
     return judge(*draw(seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_jit_does_what_python_does(seed):
     assert not verdict_on(seed).fault, f"{verdict_on(seed).fault}\n\n{draw(seed)[0]}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_effects_keep_their_order_and_count(seed, monkeypatch):
     compile_every_stretch(monkeypatch.setattr)

@@ -118,6 +118,7 @@ def test_indices_are_checked_again_once_they_change():
         lf.jit(function, strict=True)(np.arange(4.0), np.arange(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [np.nanargmax, np.nanargmin])
 @pytest.mark.parametrize("axis", [None, 0, -1])
 def test_the_place_of_an_extreme_skips_nan(function, axis):

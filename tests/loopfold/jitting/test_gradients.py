@@ -48,6 +48,7 @@ def defined(*lines):
     return names["f"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "value",
     [

@@ -52,6 +52,7 @@ def check_drawn_product(seed):
     assert_agrees(function, maker(extents["m"]), maker(extents["m"] + random.randrange(1, 9)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(len(FORMS)))
 def test_a_drawn_product_is_numpys(seed):
     check_drawn_product(seed)

@@ -10,6 +10,7 @@ from loopfold.translators.rewrites import REWRITES
 from tests.translators.rewrites.sequences import law
 
 
+@pytest.mark.slow
 def test_generated_sequences_keep_the_outputs():
     tally = Counter()
     settings(max_examples=30)(law(tally))()

@@ -32,7 +32,8 @@ class ByHand:
 
 @pytest.fixture(params=[Term, ByHand])
 def make(request):
-    return lambda head, *parts: request.param(head, parts)
+    kind = request.param  # A rule's fingerprint reads all that it holds, so not `request`.
+    return lambda head, *parts: kind(head, parts)
 
 
 def shown(result):

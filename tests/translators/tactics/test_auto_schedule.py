@@ -81,6 +81,7 @@ def test_the_comparison_notices_the_loss_of_the_smallest_term(x):
         assert_is_result(x.dtype.type(total - x.min()), np.sum, x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["C", "F", "strided"])
 @pytest.mark.parametrize(
     ("axis", "dtype"),

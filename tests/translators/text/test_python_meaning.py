@@ -198,6 +198,7 @@ def random_locals(random):
     return "\n".join([*starts, *random_block(random, [], 2), *ending])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("write", "count"), [(random_store, 200), (random_locals, 80)])
 def test_random_text_is_exact_or_refused(write, count):
     bodies = [write(Random(seed)) for seed in range(count)]

@@ -5,6 +5,7 @@ from loopfold.translators.lowering.elementary import coefficients
 from scripts import derive_coefficients as script
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit", script.FITS, ids=lambda fit: fit.name)
 @mpmath.workprec(script.WORKING_BITS)
 def test_the_script_gives_the_stored_polynomials(fit):
