@@ -1,6 +1,6 @@
 """Building index expressions that come out tidy: `(i + 1) - 1` is `i`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 
 from loopfold.adt.dtypes import DType
@@ -37,9 +37,23 @@ def terms(index: Expr) -> Terms:
     return fold(index, combine, below=polynomial_operands)
 
 
-def polynomial_operands(node: Expr) -> tuple[Expr, ...]:
-    """The operands of a sum, difference or product. Any other node is a leaf of a polynomial."""
-    return node.args if isinstance(node, OpCall) and node.op in POLYNOMIAL else ()
+def operands_of(*ops: str) -> Callable[[Expr], tuple[Expr, ...]]:
+    """The `below` of a walk that enters these operators, and to which any other node is a leaf."""
+    return lambda node: node.args if isinstance(node, OpCall) and node.op in ops else ()
+
+
+polynomial_operands = operands_of(*POLYNOMIAL)
+
+
+def chained(op: str, links: Iterable[Expr]) -> Expr:
+    """One or more expressions joined by an operator, from the left."""
+    return reduce(lambda a, b: OpCall(op, (a, b)), links)
+
+
+def links_of(chain: Expr, *ops: str) -> list[Expr]:
+    """The distinct expressions that these operators join, from the left."""
+    below = operands_of(*ops)
+    return [node for node in postorder(chain, below=below) if not below(node)]
 
 
 def _sum(scaled: Iterable[tuple[Terms, int]]) -> Terms:
@@ -93,6 +107,14 @@ def multiply(a: Expr | int, b: Expr | int) -> Expr:
 def product(sizes: Iterable[Expr]) -> Expr:
     """The number of elements of a shape."""
     return reduce(multiply, sizes, as_expr(1))
+
+
+def flat(indices: Iterable[Expr], shape: Iterable[Expr]) -> Expr:
+    """An element's place in row-major order."""
+    place: Expr = Const(0)
+    for position, size in zip(indices, shape, strict=True):
+        place = add(multiply(place, size), position)
+    return place
 
 
 def floor_divide(a: Expr | int, divisor: int) -> Expr:
@@ -159,7 +181,7 @@ def in_bounds(indices: Iterable[Expr], shape: Iterable[Expr]) -> list[Expr]:
 def all_of(conditions: Iterable[Expr]) -> Expr:
     """The conditions joined by a lazy `and`."""
     needed = [condition for condition in conditions if condition is not TRUE]
-    return reduce(lambda a, b: OpCall("and", (a, b)), needed) if needed else TRUE
+    return chained("and", needed) if needed else TRUE
 
 
 def is_small_sum(index: Expr) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import assert_never
 
-from loopfold.adt.expressions import Expr
+from loopfold.adt.expressions import Expr, Tensor
 from loopfold.adt.statements import Alloc, Barrier, Call, If, Map, Stmt, Store, While
 
 
@@ -65,6 +65,11 @@ def statements_in(statements: Iterable[Stmt]) -> Iterator[Stmt]:
         yield statement
         for body in bodies_of(statement):
             yield from statements_in(body)
+
+
+def allocated(statements: Iterable[Stmt]) -> list[Tensor]:
+    """The tensors of the Allocs among these statements, in order."""
+    return [statement.tensor for statement in statements if isinstance(statement, Alloc)]
 
 
 def holds_while(statements: Iterable[Stmt]) -> bool:

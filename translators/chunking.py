@@ -26,10 +26,10 @@ from loopfold.adt import (
 )
 from loopfold.adt.index import add, constant
 from loopfold.adt.library import works_by_element
-from loopfold.adt.nesting import statements_in
+from loopfold.adt.nesting import allocated, statements_in
 from loopfold.adt.tree import transform
 from loopfold.translators.analyses.accesses import accesses
-from loopfold.translators.analyses.sites import Site, inside, top_level, walk, with_inner
+from loopfold.translators.analyses.sites import Site, inside, sites_of, top_level, with_inner
 from loopfold.translators.analyses.variables import substitute
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.loops.scans import SCANS
@@ -49,7 +49,8 @@ class Dimensions:
             faults += self._join_nest(nest)
             for call in (s for s in statements_in([nest.statement]) if isinstance(s, Call)):
                 faults += self._join_call(call)
-        for tensor in _tensors(program):
+        given = [param.tensor for param in program.params]
+        for tensor in (*given, *allocated(statements_in(program.body))):
             found = [self.of((tensor, axis)) for axis in range(len(tensor.shape))]
             twice = (dimension for dimension in found if found.count(dimension) > 1)
             faults += ((dimension, "it is paired with itself") for dimension in twice)
@@ -77,9 +78,9 @@ class Dimensions:
             self._leader[self.of(a)] = self.of(b)
 
     def _join_nest(self, nest: Site) -> Iterator[tuple[Hashable, str]]:
-        loops = [(s.statement, s) for s in walk(nest) if isinstance(s.statement, Map)]
+        loops = sites_of(Map, nest)
         for access in accesses(nest):
-            around = {loop.var: (loop, s.path) for loop, s in loops if s.encloses(access.site)}
+            around = {s.loop.var: (s.loop, s.path) for s in loops if s.encloses(access.site)}
             for axis, index in enumerate(access.indices or ()):
                 size = self.extent(access.tensor.shape[axis])
                 loop, path = around.get(index, (None, ())) if isinstance(index, Var) else (None, ())
@@ -175,8 +176,3 @@ def for_one_chunk(dimensions: Dimensions, chunks: Mapping[Hashable, Collection[i
     params += map(Param, starts.values())
     integers = tuple(var for var in program.integers if var.name not in dimensions.sizes)
     return Chunked(Program(program.name, tuple(params), body.statements, integers=integers), hints)
-
-
-def _tensors(program: Program) -> Iterator[Tensor]:
-    yield from (param.tensor for param in program.params)
-    yield from (s.tensor for s in statements_in(program.body) if isinstance(s, Alloc))

@@ -12,9 +12,10 @@ from loopfold.adt import Program, Refusal, Refused, Step
 from loopfold.adt.refusal import refusing
 from loopfold.translators import strategies
 from loopfold.translators.rewrites import REWRITES
-from loopfold.translators.rewrites.rewrite import Applied, Rewrite
+from loopfold.translators.rewrites.rewrite import Applied
 from loopfold.translators.rewrites.within import within
 from loopfold.translators.strategies.rules import Rule
+from loopfold.translators.strategies.strategy import Rewrite
 
 VERSION = 1
 _TRAVERSALS = ("top_down", "bottom_up", "once", "innermost")

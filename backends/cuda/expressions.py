@@ -15,7 +15,8 @@ import numpy as np
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Tensor, Var, postorder
 from loopfold.adt.intervals import moderate_parts
 from loopfold.adt.operators import CASTS
-from loopfold.backends.cuda.names import LIBRARY_NAMES, Identifiers
+from loopfold.backends.c_names import math_function
+from loopfold.backends.cuda.names import Identifiers
 from loopfold.translators.lowering.gpu.vector_accesses import offset_of
 from loopfold.translators.lowering.lazy_branches import as_guarded_load
 
@@ -77,9 +78,8 @@ class ExpressionWriter:
             code = self._code(node, [codes[part] for part in parts], fits)
             long = len(code.text) > _LONGEST_PART and node not in roots
             if parts and (long or (uses[node] > 1 and len(code.text) > 12)):
-                definitions.append(
-                    f"const {node.dtype} {(name := f'_{next(self._numbers)}')} = {code.text};"
-                )
+                name = f"_{next(self._numbers)}"
+                definitions.append(f"const {node.dtype} {name} = {code.text};")
                 code = Code(name)
             codes[node] = code
         elements = [self._element(t, [codes[part] for part in self._operands(t)]) for t in targets]
@@ -170,7 +170,7 @@ def operation(call: OpCall, parts: Sequence[Code], *, fits: bool = False) -> Cod
         if op == "negative":
             return Code(f"-{a.at(ATOM)}", UNARY)
     if dtype.kind == "f" and op not in ("maximum", "minimum"):
-        return Code(f"{LIBRARY_NAMES.get(op, op)}{'f' * (dtype is DType.F32)}({listed})")
+        return Code(f"{math_function(op, dtype)}({listed})")
 
     def typed(text: str) -> Code:
         """C++ widens what is narrower than an `int`, and a small literal is one."""

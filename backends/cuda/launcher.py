@@ -10,7 +10,21 @@ from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
-from loopfold.adt import Alloc, Body, Call, Const, Expr, Load, Program, Tensor, Var, fold
+from loopfold.adt import (
+    Alloc,
+    Body,
+    Call,
+    Const,
+    Expr,
+    If,
+    Load,
+    Map,
+    Program,
+    Tensor,
+    Var,
+    While,
+    fold,
+)
 from loopfold.adt.tree import with_children
 from loopfold.backends.cuda.device import CupyDevice, Device
 from loopfold.backends.cuda.generator import Signature
@@ -20,15 +34,7 @@ from loopfold.backends.stored_arrays import as_stored
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.lowering.checks import NO_FAULT
-from loopfold.translators.lowering.gpu.plan import (
-    LARGEST_GRID,
-    HostBranch,
-    HostLoop,
-    HostWhile,
-    Launch,
-    Plan,
-    Step,
-)
+from loopfold.translators.lowering.gpu.plan import LARGEST_GRID, Launch, OnHost, Plan, Step
 from loopfold.translators.lowering.gpu.storage import ALIGNMENT
 from loopfold.translators.lowering.lazy_branches import as_guarded_load, operands
 
@@ -88,19 +94,27 @@ class Launcher:
                     temporaries.append(tensor)
                 case Call(_, inputs, outputs):
                     device.call(step, [arrays[t] for t in inputs], [arrays[t] for t in outputs])
-                case HostLoop(var, start, stop, inner):
-                    for sizes[var] in range(_read(start, run), _read(stop, run)):
-                        self._steps(inner, run)
-                case HostWhile(cond, inner):
-                    while _read(cond, run):
-                        self._steps(inner, run)
-                case HostBranch(cond, then, otherwise):
-                    self._steps(then if _read(cond, run) else otherwise, run)
+                case OnHost():
+                    self._on_host(step, run)
                 case _:
                     assert_never(step)
         # The pool gives freed memory only to later work on the same stream.
         for tensor in temporaries:
             del arrays[tensor]
+
+    def _on_host(self, step: OnHost, run: _Run) -> None:
+        header, bodies, sizes = step.header, step.bodies, run.sizes
+        match header:
+            case Map(var, start, stop):
+                for sizes[var] in range(_read(start, run), _read(stop, run)):
+                    self._steps(bodies[0], run)
+            case While(cond):
+                while _read(cond, run):
+                    self._steps(bodies[0], run)
+            case If(cond):
+                self._steps(bodies[0 if _read(cond, run) else 1], run)
+            case _:
+                assert_never(header)
 
     def _launch(self, launch: Launch, run: _Run) -> None:
         device, arrays, sizes = run

@@ -3,28 +3,13 @@
 import re
 from collections.abc import Hashable
 
-from loopfold.adt import OPERATORS, Tensor, Var
+from loopfold.adt import OPERATORS, DType, Tensor, Var
+from loopfold.backends.c_names import KEYWORDS, math_function
 
-LIBRARY_NAMES = {
-    "absolute": "fabs",
-    "power": "pow",
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-}
-"""CUDA's name for a float operator, where it is not NumPy's."""
-
-_WORDS = """
-    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
-    char32_t class compl concept const const_cast consteval constexpr constinit continue co_await
-    co_return co_yield decltype default delete do double dynamic_cast else enum explicit export
-    extern false float for friend goto if inline int long mutable namespace new noexcept not not_eq
-    nullptr operator or or_eq private protected public register reinterpret_cast requires restrict
-    return short signed sizeof static static_assert static_cast struct switch template this
-    thread_local throw true try typedef typeid typename typeof union unsigned using virtual void
-    volatile wchar_t while xor xor_eq
-    threadIdx blockIdx blockDim gridDim warpSize atomicMin lf exchange linux unix errno NAN
-"""
-_FUNCTIONS = (*OPERATORS, *LIBRARY_NAMES.values())
-_RESERVED = frozenset([*_WORDS.split(), *_FUNCTIONS, *(f"{name}f" for name in _FUNCTIONS)])
+_WORDS = "threadIdx blockIdx blockDim gridDim warpSize atomicMin lf exchange linux unix errno NAN"
+_FUNCTIONS = (math_function(op, dtype) for op in OPERATORS for dtype in (DType.F32, DType.F64))
+_OPERATORS = (op + suffix for op in OPERATORS for suffix in ("", "f"))
+_RESERVED = frozenset([*KEYWORDS.split(), *_WORDS.split(), *_OPERATORS, *_FUNCTIONS])
 _MAY_BE_A_MACRO = re.compile(r"cuda[A-Z]|CU|NV|[A-Z][A-Z0-9_]{3,}$|[^A-Za-z]|$")
 
 

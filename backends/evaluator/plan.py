@@ -26,6 +26,7 @@ from loopfold.adt.nesting import own_expressions, statements_in
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.dependences import (
     is_earlier,
+    is_sliced_by,
     may_conflict,
     shared_by_tensor,
 )
@@ -50,8 +51,8 @@ class Step(NamedTuple):
     """A statement, with the temporaries that it is the first and the last to use."""
 
     action: Store | Call | Branch | Repeat | Sweep
-    opens: Sequence[Tensor] = ()
-    closes: Sequence[Tensor] = ()
+    opens: list[Tensor]
+    closes: list[Tensor]
 
 
 class Branch(NamedTuple):
@@ -83,22 +84,14 @@ class Sweep(NamedTuple):
 def plan(sites: Sequence[Site]) -> Block:
     """The plan for a statement list."""
     declared = dict.fromkeys(s.statement.tensor for s in sites if isinstance(s.statement, Alloc))
-    steps: list[Step] = []
-    first: dict[Tensor, int] = {}
-    last: dict[Tensor, int] = {}
-    for site in sites:
-        if action := _action(site):
-            for tensor in touches(site.statement):
-                if tensor in declared:
-                    first.setdefault(tensor, len(steps))
-                    last[tensor] = len(steps)
-            steps.append(Step(action))
+    acting = [(action, site.statement) for site in sites if (action := _action(site))]
+    uses = [(tensor, place) for place, (_, each) in enumerate(acting) for tensor in touches(each)]
+    first, last = dict(reversed(uses)), dict(uses)
     used = tuple(tensor for tensor in declared if tensor in first)
+    steps = [Step(action, [], []) for action, _ in acting]
     for tensor in used:
-        opener = steps[first[tensor]]
-        steps[first[tensor]] = opener._replace(opens=(*opener.opens, tensor))
-        closer = steps[last[tensor]]
-        steps[last[tensor]] = closer._replace(closes=(*closer.closes, tensor))
+        steps[first[tensor]].opens.append(tensor)
+        steps[last[tensor]].closes.append(tensor)
     breadth = max((breadth_of(step.action) for step in steps), default=1)
     return Block(tuple(steps), used, breadth)
 
@@ -145,11 +138,8 @@ def _reduced(site: Site, var: Var) -> frozenset[Tensor] | None:
         return None  # A Call takes one lane's tensors.
     reduced, swapped = set(), is_earlier(var)
     for tensor, group in shared_by_tensor(site).items():
-        if not any(access.writes for access in group):
+        if is_sliced_by(group, var) or not any(access.writes for access in group):
             continue
-        columns = zip(*(access.indices or () for access in group), strict=True)
-        if any(all(each is var for each in column) for column in columns):
-            continue  # Each iteration keeps to its own slice.
         if may_conflict(group, group, site.frames, swapped, regroup=True):
             return frozenset([tensor]) if _is_ordered_box(site) else None
         if any(access.reduces_by for access in group):

@@ -92,7 +92,7 @@ def _iterate(sweep: Sweep, lanes: Lanes) -> None:
             _iterate(sweep, half)
         return
     if lanes.axes_of(counts):
-        body = Block((Step(Branch(OpCall("less", (var, _STOP)), body)),))
+        body = Block((Step(Branch(OpCall("less", (var, _STOP)), body), [], []),))
     if sweep.reduced is None or count < 2 or len(lanes.box) >= _MOST_AXES:
         for offset in range(count):
             value = start + offset if type(start) is int else _advanced(lanes, offset)

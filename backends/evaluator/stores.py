@@ -15,9 +15,8 @@ from loopfold.backends.evaluator.expressions import evaluate, fail, function_of
 from loopfold.backends.evaluator.lanes import Lanes, Value
 from loopfold.backends.evaluator.memory import Place, locate
 from loopfold.translators.analyses.reductions import Reduction, as_ordered_reduction, as_reduction
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import Indices, free_variables, loads_in
 
-Indices = tuple[Expr, ...]
 # Which of some axes is best cut next.
 Chooser = Callable[[Lanes, Collection[int]], int]
 

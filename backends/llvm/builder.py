@@ -115,10 +115,10 @@ class Function:
         self.at_entry(f"{pointer} = alloca {type_}, align {align}")
         return pointer
 
-    def shared_local(self, type_: str, role: str, align: int) -> str:
-        """A `local` that all who ask for this type and role take turns to use."""
+    def shared_local(self, type_: str, role: str) -> str:
+        """A `local`, on a cache line, that all who ask for this type and role take turns to use."""
         if (type_, role) not in self._shared:
-            self._shared[type_, role] = self.local(type_, role, align)
+            self._shared[type_, role] = self.local(type_, role, align=64)
         return self._shared[type_, role]
 
     def words(self, words: Sequence[str]) -> str:
@@ -170,6 +170,11 @@ class Function:
         self._lines.append(f"{block}:")
         self.block = block
 
+    def end_with(self, instruction: str) -> None:
+        """Add a jump or a return. What is written next is never reached."""
+        self.do(instruction)
+        self.begin(self.name("unreachable"))
+
     @contextmanager
     def when(self, condition: Value, *, rarely: bool = False) -> Iterator[None]:
         """Run what is written inside only if a scalar condition holds."""
@@ -208,12 +213,7 @@ class Function:
     def repeating(self) -> Iterator[Callable[[], None]]:
         """What is written inside starts over wherever it calls the function that this gives."""
         self._go_on_to(top := self.name("while"))
-
-        def again() -> None:
-            self.do(f"br label %{top}")
-            self.begin(self.name("unreachable"))
-
-        yield again
+        yield lambda: self.end_with(f"br label %{top}")
 
     @contextmanager
     def strips(self, start: str, stop: str, most: int) -> Iterator[tuple[str, str, str]]:

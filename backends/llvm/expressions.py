@@ -40,12 +40,10 @@ class Scope(NamedTuple):
         if tensor.strides is not None:
             strides = self.sizes(tensor.strides)
         else:
-            stride: Operand = Linear({}, buffer.lanes.width)
-            backwards = []
+            backwards = [Linear({}, buffer.lanes.width)]
             for size in reversed(shape):
-                backwards.append(_as_size(stride))
-                stride = self.apply("multiply", [stride, size])
-            strides = tuple(reversed(backwards))
+                backwards.append(_as_size(self.apply("multiply", [backwards[-1], size])))
+            strides = tuple(reversed(backwards[:-1]))
         return self._replace(tensors={**self.tensors, tensor: Layout(buffer, shape, strides)})
 
     def evaluate(self, *roots: Expr) -> list[Operand]:
@@ -93,8 +91,9 @@ class Scope(NamedTuple):
                 case OpCall("select") if guarded := as_guarded_load(node):
                     known[node] = self._guarded_load(*guarded, known)
                 case OpCall(op, args):
-                    if plan.arms:
-                        self._costly_arms(node, plan, known)
+                    for position in range(1, len(args)) if plan.arms else ():
+                        if (node, position) in plan.arms:
+                            known[args[position]] = self._arm(node, position, plan, known)
                     known[node] = self.apply(op, [known[arg] for arg in args])
                 case Const(value, dtype):
                     known[node] = constant(value, dtype)
@@ -114,11 +113,6 @@ class Scope(NamedTuple):
             if pairs := load_pairs(self.f, buffer, first, self.lanes):
                 return self.f.shuffle(pairs, range(column.offset, pairs.lanes, 2))
         return accesses.load(self.f, buffer, self.offset(tensor, indices), self.lanes)
-
-    def _costly_arms(self, node: OpCall, plan: Plan, known: dict[Expr, Operand]) -> None:
-        for position in range(1, len(node.args)):
-            if (node, position) in plan.arms:
-                known[node.args[position]] = self._arm(node, position, plan, known)
 
     def _arm(self, node: OpCall, position: int, plan: Plan, known: dict[Expr, Operand]) -> Value:
         """Compute an arm if any lane takes it."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from loopfold.adt import OPERATORS, DType
+from loopfold.backends.c_names import math_function
 from loopfold.backends.llvm.builder import Function, Value, suffix, type_name
 
 # Where `PyUFuncObject`, a part of NumPy's public C interface, points to its loops and their data.
@@ -35,7 +36,7 @@ def call_library(f: Function, op: str, args: Sequence[Value]) -> Value:
     dtype, lanes = args[0].dtype, args[0].lanes
     # The lanes pass through memory, so one small function serves every width. The gaps keep NumPy
     # from taking two operands to overlap, for which it has other code.
-    slots = [f.shared_local(f"[2 x {arg.type}]", f"lanes{n}", 64) for n, arg in enumerate(args)]
+    slots = [f.shared_local(f"[2 x {arg.type}]", f"lanes{n}") for n, arg in enumerate(args)]
     for arg, slot in zip(args, slots, strict=True):
         f.do(f"store {arg}, ptr {slot}, align 64")
     name, arrays = f"{op}.{dtype}.each", [f"ptr %a{n}" for n in range(len(args))]
@@ -72,7 +73,7 @@ def _numpy_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> No
 def _scalar_loop(f: Function, op: str, dtype: DType, arrays: Sequence[str]) -> None:
     scalar = type_name(dtype)
     if dtype.kind == "f":
-        function = op.replace("arc", "a").replace("power", "pow") + "f" * (dtype is DType.F32)
+        function = math_function(op, dtype)
         # `nobuiltin` keeps LLVM from trading one function for another.
         declared = f"declare {scalar} @{function}({', '.join([scalar] * len(arrays))})"
         f.module.declarations[function] = f"{declared} nobuiltin nounwind willreturn memory(none)"

@@ -89,8 +89,7 @@ class Task:
         f = self.f
         with f.when(Value(failed, DType.BOOL), rarely=True):
             f.do(f"store i64 {status}, ptr {self._status}")
-            f.do("br label %leave")
-            f.begin(f.name("unreachable"))
+            f.end_with("br label %leave")
 
     def poll(self, patience: int) -> None:
         """Let signal handlers run, if they have waited this long, and leave if one raises."""

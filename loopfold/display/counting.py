@@ -19,8 +19,8 @@ from loopfold.translators.analyses.sites import (
     Loop,
     is_while,
     loops_of,
+    sites_of,
     top_level,
-    walk,
 )
 from loopfold.translators.analyses.variables import free_variables, loads_in
 
@@ -64,8 +64,7 @@ def costs(program: ProgramOrResult, sizes: Mapping[str, int] | None = None) -> C
                 over_elements = map(Loop, element(len(key[1])), repeat(Const(0)), key[1])
                 runs[key] = _count((*access.frames, *over_elements), values)
             totals[access.writes] += runs[key]
-    allocs = [(s.statement, s.frames) for s in walk(*sites) if isinstance(s.statement, Alloc)]
-    held = sum(_largest(alloc.tensor, frames, values) for alloc, frames in allocs)
+    held = sum(_largest(s.alloc.tensor, s.frames, values) for s in sites_of(Alloc, *sites))
     return Costs(totals[False], totals[True], held)
 
 

@@ -6,14 +6,7 @@ from typing import NamedTuple, assert_never
 from loopfold.adt import Alloc, Barrier, Call, If, Map, Program, Refused, Store, Tensor, Var, While
 from loopfold.backends.sizes import evaluate, values_of
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.sites import (
-    Frames,
-    Loop,
-    Path,
-    Site,
-    inside,
-    top_level,
-)
+from loopfold.translators.analyses.sites import Frames, Loop, Path, Site, inside, top_level
 from loopfold.translators.analyses.variables import loads_in
 
 _MOST_STEPS = 50_000

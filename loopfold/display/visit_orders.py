@@ -22,11 +22,7 @@ from loopfold.display.drawing import (
 from loopfold.display.events import Copy, Element, Visit, events
 from loopfold.display.picture import Picture, column, note, row
 from loopfold.translators.analyses.accesses import Access, accesses
-from loopfold.translators.analyses.sites import (
-    Path,
-    find_store,
-    top_level,
-)
+from loopfold.translators.analyses.sites import Path, find_store, top_level
 
 _DEFAULT_SIZE, _MOST_ELEMENTS = 6, 1024
 _EARLY, _LATE, _TRAIL = (169, 209, 251), (251, 201, 142), "#55606e"

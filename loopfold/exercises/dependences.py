@@ -5,7 +5,7 @@ from typing import Any
 from returns.result import Failure
 
 from loopfold.adt import Map, Program
-from loopfold.exercises.judging import Unsolved, Wrong, nodes, parsed, require, scheduled
+from loopfold.exercises.judging import Unsolved, Wrong, nodes, parsed, require
 from loopfold.translators.analyses.graphs import dependence_graph
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.rewrites import parallel
@@ -66,8 +66,7 @@ def parallel_loops(answers: Any) -> str:
     return "The compiler agrees on every loop."
 
 
-def all_vector(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def all_vector(result: Program) -> str:
     require(
         all(loop.kind == "vector" for loop in nodes(Map, result)),
         f"Not every loop is a vector loop yet.\n{result}",
@@ -75,8 +74,7 @@ def all_vector(program: Program, schedule: Any) -> str:
     return f"No loop carries the dependence now.\n{result}"
 
 
-def tiled_in_time(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def tiled_in_time(result: Program) -> str:
     sides = [trip_count(loop) for loop in nodes(Map, result)]
     is_tiled = any(step.name == "tile" for step in result.history)
     require(is_tiled, f"The loops are not tiled yet: see tile.\n{result}")

@@ -5,12 +5,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from returns.result import Failure
 
-from loopfold.adt import Expr, Load, OpCall, Param, Program, Stmt, Store, Tensor, Var
-from loopfold.adt.dtypes import DType
+from loopfold.adt import DType, Expr, Load, OpCall, Param, Program, Stmt, Store, Tensor, Var
 from loopfold.backends import run
-from loopfold.exercises.judging import Wrong, called, require
+from loopfold.exercises.judging import called, require, succeeded
 
 X, T, D_X, D_T = (Tensor(name, DType.F64, (2,)) for name in ("X", "T", "d_X", "d_T"))  # type: ignore[arg-type]
 _START = {"X": [2.0, 3.0], "T": [5.0, 7.0], "d_X": [10.0, 20.0], "d_T": [100.0, 1000.0]}
@@ -22,9 +20,8 @@ def _adjoints_after(statements: Any, i: int = 0, j: int = 0) -> list[float]:
     params = (Param(X), Param(T), Param(D_X, "inout"), Param(D_T, "inout"))
     arrays = {name: np.array(values) for name, values in _START.items()}
     result = run(Program("f", params, statements, integers=(_I, _J)), {**arrays, "i": i, "j": j})
-    if isinstance(result, Failure):
-        raise Wrong(f"It does not run: {result.failure()}")
-    return [*result.unwrap()["d_X"].tolist(), *result.unwrap()["d_T"].tolist()]
+    outputs = succeeded(result, "It does not run: ")
+    return [*outputs["d_X"].tolist(), *outputs["d_T"].tolist()]
 
 
 def chain_rule(gains: Any) -> str:
@@ -43,10 +40,8 @@ def chain_rule(gains: Any) -> str:
         )
         require(is_pairs, f"For {value}, give a list of pairs of a Load and an expression.")
         adding = [Store(D_X, x.indices, D_X[x.indices] + amount) for x, amount in pairs]
-        got, wanted = (
-            np.subtract(_adjoints_after(adding)[:2], _START["d_X"]),
-            np.multiply(slopes, 100),
-        )
+        got = np.subtract(_adjoints_after(adding)[:2], _START["d_X"])
+        wanted = np.multiply(slopes, 100)
         require(
             np.allclose(got, wanted),
             f"For {value} at X = [2, 3] and g = 100, X gains {got}, not {wanted}. {hint}",

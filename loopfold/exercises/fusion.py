@@ -3,18 +3,16 @@
 from typing import Any
 
 import numpy as np
-from returns.result import Failure
 
 from loopfold.adt import If, Map, OpCall, Program, Store
 from loopfold.display import costs
 from loopfold.exercises.judging import (
-    Wrong,
     called,
     innermost_loops,
     jumping,
     nodes,
     require,
-    scheduled,
+    succeeded,
     temporaries,
     whole_numbers,
 )
@@ -37,8 +35,7 @@ def counted_accesses(loads: Any, stores: Any) -> str:
     return "Fused, it would take 3,000 loads and 1,000 stores: half the traffic."
 
 
-def fused_whole(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def fused_whole(result: Program) -> str:
     left = ", ".join(temporaries(result))
     require(not left, f"There is still {left} to inline: see compute_inline.\n{result}")
     require(len(nodes(Map, result)) == 1, f"There should be just one loop.\n{result}")
@@ -58,16 +55,14 @@ def traceable_limit(function: Any) -> str:
             np.allclose(got, wanted, rtol=3e-7, atol=0),
             f"For {values} it gives {got.tolist()}, and limit gives {wanted.tolist()}.",
         )
-    if isinstance(traced := trace(function, np.ones(8, np.float32)), Failure):
-        raise Wrong(
-            "The answers are right, but tracing is refused. Let no shape depend on the "
-            f"values.\n{traced.failure()}"
-        )
+    succeeded(
+        trace(function, np.ones(8, np.float32)),
+        "The answers are right, but tracing is refused. Let no shape depend on the values.\n",
+    )
     return "It traces, so jit can compile it."
 
 
-def within_budget(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def within_budget(result: Program) -> str:
     is_kept = "T" in temporaries(result)
     require(is_kept, "T has gone, so each row sum is computed three times. Keep it.")
     cost, pixels = costs(result, {"H": 256, "W": 256}), 256 * 256
@@ -78,8 +73,7 @@ def within_budget(program: Program, schedule: Any) -> str:
     return f"{figures}."
 
 
-def clean_inner_loop(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def clean_inner_loop(result: Program) -> str:
     require(
         not temporaries(result),
         f"The temporary remains. Its store and load must share one if before inlining.\n{result}",

@@ -1,13 +1,12 @@
 """Notebook 9: blocks, threads and coalescing. No device is needed."""
 
 import math
-from typing import Any
 
 import numpy as np
 from returns.result import Failure
 
 from loopfold.adt import Map, Program
-from loopfold.exercises.judging import Unsolved, Wrong, jumping, nodes, require, scheduled
+from loopfold.exercises.judging import Unsolved, Wrong, jumping, nodes, require
 from loopfold.testing import run_in_emulator
 from loopfold.translators.analyses.trip_counts import trip_count
 
@@ -26,8 +25,7 @@ def _coalesced_threads(program: Program) -> Map:
     raise Wrong(f"No loop is bound to threadIdx.x yet.\n{program}")
 
 
-def coalesced_grid(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def coalesced_grid(result: Program) -> str:
     across = _coalesced_threads(result)
     loops = nodes(Map, result)
     unbound = ", ".join(loop.var.name for loop in loops if "Idx." not in loop.kind)
@@ -40,8 +38,7 @@ def coalesced_grid(program: Program, schedule: Any) -> str:
     return f"Blocks of {threads:,} threads, and each warp reads along a row.\n{result}"
 
 
-def block_for_each_row(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def block_for_each_row(result: Program) -> str:
     threads, rows = _coalesced_threads(result), nodes(Map, result)[-1]
     require(
         rows.var.name == "i" and rows.kind.startswith("blockIdx"),
@@ -60,8 +57,7 @@ def block_for_each_row(program: Program, schedule: Any) -> str:
     return f"Each thread sums its own elements, and the block combines them once.\n{result}"
 
 
-def turned_in_shared_memory(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def turned_in_shared_memory(result: Program) -> str:
     outcome = run_in_emulator(result, {"A": np.zeros((64, 64), np.float32)})
     if isinstance(outcome, Failure):
         raise Unsolved(f"This cannot be checked here: {outcome.failure()}.")

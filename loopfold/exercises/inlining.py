@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from returns.result import Failure
-
 from loopfold.adt import Body, Load, Program, Stmt, Store, transform
 from loopfold.exercises.judging import (
     Unsolved,
@@ -16,6 +14,7 @@ from loopfold.exercises.judging import (
     parsed,
     require,
     require_same,
+    succeeded,
     temporaries,
 )
 from loopfold.translators.analyses.accesses import writes
@@ -108,8 +107,7 @@ def broken_by_aliasing(program: Program, forwarded: Program) -> str:
         not inputs & writes(program),
         "Writing to an input is the swap's bug again. Leave the inputs alone, and spoil T[i].",
     )
-    if isinstance(verified := verify(program), Failure):
-        raise Wrong(f"The program has to run before it can be miscompiled: {verified.failure()}")
+    succeeded(verify(program), "The program has to run before it can be miscompiled: ")
     try:
         found = difference(program, forwarded)
     except ValueError as error:

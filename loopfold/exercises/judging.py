@@ -4,9 +4,9 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, TypeVar
 
-from returns.result import Failure, Success
+from returns.result import Failure, Result, Success
 
-from loopfold.adt import Alloc, Load, Map, Program, Store, Tree, Var, postorder
+from loopfold.adt import Alloc, Load, Map, Program, Refusal, Store, Tree, Var, postorder
 from loopfold.adt.index import terms
 from loopfold.adt.refusal import accepted
 from loopfold.testing import assert_equivalent
@@ -34,6 +34,13 @@ def require(condition: object, otherwise: str) -> None:
     """Reject the answer unless the condition holds."""
     if not condition:
         raise Wrong(otherwise)
+
+
+def succeeded(result: Result[T, Refusal], otherwise: str, listing: Program | None = None) -> T:
+    """The value of a Result. A refusal rejects the answer, and is quoted after `otherwise`."""
+    if isinstance(result, Failure):
+        raise Wrong(f"{otherwise}{result.failure()}" + (f"\n{listing}" if listing else ""))
+    return result.unwrap()
 
 
 def whole_numbers(*answers: Any) -> None:
@@ -80,6 +87,11 @@ def scheduled(program: Program, schedule: Any) -> Program:
     raise Wrong("That is no schedule. Did you write lf.merge_loops for lf.merge_loops(), say?")
 
 
+def of_schedule(judge: Callable[[Program], str]) -> Checker:
+    """The checker of a program and a schedule, which judges the scheduled program."""
+    return lambda program, schedule: judge(scheduled(program, schedule))
+
+
 def _is_proved(program: Program, result: Program) -> bool:
     """Whether built-in rewrites alone made the result. Other edits leave no mark in a history."""
     steps = result.history[len(program.history) :]
@@ -101,8 +113,7 @@ def difference(before: Program, after: Program, **effort: int) -> str | None:
 
 def require_same(before: Program, after: Program) -> None:
     """Reject a change that is ill-formed or alters a result."""
-    if isinstance(verified := verify(after), Failure):
-        raise Wrong(f"The result is not well-formed: {verified.failure()}\n{after}")
+    succeeded(verify(after), "The result is not well-formed: ", after)
     if found := difference(before, after):
         raise Wrong(f"It changes a result: {found}")
 

@@ -3,21 +3,13 @@
 from typing import Any
 
 from loopfold.adt import Alloc, Const, Load, Map, Program, Store
-from loopfold.exercises.judging import (
-    jumping,
-    nest_around,
-    nodes,
-    require,
-    scheduled,
-    whole_numbers,
-)
+from loopfold.exercises.judging import jumping, nest_around, nodes, require, whole_numbers
 from loopfold.translators.analyses.trip_counts import trip_count
 
 _REGISTERS, _LANES = 16, 8
 
 
-def contiguous_inner_loop(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def contiguous_inner_loop(result: Program) -> str:
     inner = nodes(Map, result)[0]
     element = jumping(inner)
     require(element is None, f"With {inner.var} innermost, {element} jumps a row at each step.")
@@ -52,8 +44,7 @@ def _reuse(height: int, vectors: int) -> float:
     return height * vectors / (height + vectors)
 
 
-def register_tiled(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def register_tiled(result: Program) -> str:
     allocs = {alloc.tensor.name: alloc for alloc in nodes(Alloc, result)}
     require(
         "C_write" in allocs and allocs["C_write"].tensor.shape == (Const(4), Const(24)),

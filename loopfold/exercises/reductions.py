@@ -3,26 +3,23 @@
 from typing import Any
 
 import numpy as np
-from returns.result import Failure
 
 from loopfold.adt import Map, OpCall, Program, Store
 from loopfold.backends import run
 from loopfold.exercises.judging import (
     Unsolved,
-    Wrong,
     innermost_loops,
     jumping,
     nest_around,
     nodes,
     require,
-    scheduled,
+    succeeded,
 )
 
 _GREATEST_FIRST = [[3, 1, 2]]
 
 
-def one_pass_by_rows(program: Program, schedule: Any) -> str:
-    result = scheduled(program, schedule)
+def one_pass_by_rows(result: Program) -> str:
     passes = [loop for loop in innermost_loops(result) if _takes_an_extreme(loop)]
     require(
         len(passes) == 1,
@@ -59,10 +56,8 @@ def online_softmax(program: Program) -> str:
         ([[300, 299], [1, 2], [-4, -6]], "Each row starts afresh, and reads its own elements."),
     ):
         x = np.array(rows, np.float32)
-        result = run(program, {"X": x})
-        if isinstance(result, Failure):
-            raise Wrong(f"It does not run: {result.failure()}")
-        got, terms = result.unwrap()["Y"], np.exp(x - x.max(axis=1, keepdims=True))
+        got = succeeded(run(program, {"X": x}), "It does not run: ")["Y"]
+        terms = np.exp(x - x.max(axis=1, keepdims=True))
         wanted = terms / terms.sum(axis=1, keepdims=True)
         if np.isnan(got).any() and rows == _GREATEST_FIRST:
             hint = "At first top is -inf, so subtract new_top in each exp, and never top."

@@ -4,28 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from returns.result import Failure
 
 from loopfold.adt import DType, Expr, If, Map, Program, Tensor
 from loopfold.adt.refusal import accepted
 from loopfold.backends import build
-from loopfold.exercises.judging import Unsolved, Wrong, called, nodes, require
+from loopfold.exercises.judging import Unsolved, called, nodes, require, succeeded
 from loopfold.translators.analyses.verify import verify
 
 _SIGNAL = np.array([3.0, -1.0, 0.5, 4.0, -2.0, 1.5])
 
 
-def _result(program: Program, x: Any) -> Any:
-    """What a traced function of `x`, `y` and `n` leaves in a `y` of ones."""
-    if isinstance(verified := verify(program), Failure):
-        raise Wrong(f"The trace is not well-formed: {verified.failure()}\n{program}")
-    y = np.ones_like(x)
-    accepted(build(program, "numpy"))(x, y)
-    return y
-
-
 def _require_result(program: Program, x: Any, wanted: Any, hint: str) -> None:
-    got = _result(program, x)
+    """Judge what a traced function of `x`, `y` and `n` leaves in a `y` of ones."""
+    succeeded(verify(program), "The trace is not well-formed: ", program)
+    got = np.ones_like(x)
+    accepted(build(program, "numpy"))(x, got)
     require(
         np.allclose(got, wanted),
         f"For x = {x.tolist()} the trace gives {got.tolist()}, and not {wanted.tolist()}. "

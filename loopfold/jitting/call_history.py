@@ -18,6 +18,8 @@ _FLOAT_VARIANT_COST = 4
 """A kernel for one value of a float counts as several, since floats seldom come round again."""
 _VARIANTS_UNTIL_GENERAL = 3
 _MOST_REMEMBERED = 256
+Detail = Literal["types", "kinds", "shapes", "values"]
+"""How finely calls are told apart. "types" leave out strings, as each call may bring a new one."""
 RESTLESS = Refusal(reason="a value that tracing depends on keeps changing")
 
 
@@ -43,7 +45,8 @@ class History:
         for entry in self.refusals:
             if isinstance(refusal := entry(*call), Refusal):
                 return refusal
-        return RESTLESS if self._compiled.get(_shapes(call), 0) >= self._most_variants else None
+        kernels = self._compiled.get(_key(call, "shapes"), 0)
+        return RESTLESS if kernels >= self._most_variants else None
 
     def likely_refusal(self, call: Arguments) -> Refusal | None:
         """The last cause of a long streak, for a call that is not worth a trace.
@@ -51,14 +54,14 @@ class History:
         Arguments that come a second time are, and so is the 16th call, the 32nd and so on.
         After many kernels, other shapes must come as many times.
         """
-        if (kernels := self._compiled.get(types := _types(call), 0)) >= self._most_variants:
-            self._passed_over = _counted(self._passed_over, shapes := _shapes(call))
+        if (kernels := self._compiled.get(types := _key(call, "types"), 0)) >= self._most_variants:
+            self._passed_over = _counted(self._passed_over, shapes := _key(call, "shapes"))
             if self._passed_over.get(shapes, 0) % kernels:
                 return RESTLESS
         length, refusal = self._streaks.get(types, (0, None))
         if refusal is None or length < self._most_refusals or (length + 1).bit_count() == 1:
             return None
-        self._passed_over = _counted(self._passed_over, values := _outline(call, "values"))
+        self._passed_over = _counted(self._passed_over, values := _key(call, "values"))
         if self._passed_over.get(values) == 2:
             return None
         self.note_refusal(call, refusal)
@@ -66,33 +69,30 @@ class History:
 
     def note_refusal(self, call: Arguments, refusal: Refusal) -> None:
         """Lengthen the streak."""
-        length, _ = self._streaks.get(types := _types(call), (0, None))
+        length, _ = self._streaks.get(types := _key(call, "types"), (0, None))
         self._streaks = _with(self._streaks, types, (length + 1, refusal))
 
     def note_success(self, call: Arguments) -> None:
         """End the streak."""
-        self._streaks.pop(_types(call), None)
+        self._streaks.pop(_key(call, "types"), None)
 
     def seen(self, call: Arguments) -> Seen:
         """The integers and sizes of the calls like this one that were compiled."""
-        return self._seen.get(_kinds(call), {})
+        return self._seen.get(_key(call, "kinds"), {})
 
     def note_kernel(self, call: Arguments, traced: Traced) -> None:
         """Count one more compilation."""
         self.note_success(call)
-        seen = self.seen(call)
-        seen = {
-            **seen,
-            **{k: n if seen.get(k, n) == n else CHANGING for k, n in traced.seen.items()},
-        }
-        self._seen = _with(self._seen, _kinds(call), seen)
+        seen, kinds = self.seen(call), _key(call, "kinds")
+        now = {k: n if seen.get(k, n) == n else CHANGING for k, n in traced.seen.items()}
+        self._seen = _with(self._seen, kinds, {**seen, **now})
         cost = _FLOAT_VARIANT_COST if traced.needs_floats else 1
-        counts = _counted(_counted(self._compiled, _types(call)), _kinds(call))
-        self._compiled = _counted(counts, _shapes(call), cost)
+        counts = _counted(_counted(self._compiled, _key(call, "types")), kinds)
+        self._compiled = _counted(counts, _key(call, "shapes"), cost)
 
     def should_be_general(self, call: Arguments) -> bool:
         """Whether calls like this one have differed often enough to keep more values symbolic."""
-        return self._compiled.get(_kinds(call), 0) >= _VARIANTS_UNTIL_GENERAL
+        return self._compiled.get(_key(call, "kinds"), 0) >= _VARIANTS_UNTIL_GENERAL
 
 
 def _with(table: dict[Hashable, Any], key: Hashable, value: Any) -> dict[Hashable, Any]:
@@ -107,22 +107,11 @@ def _counted(table: dict[Hashable, int], key: Hashable, more: int = 1) -> dict[H
     return _with(table, key, table.get(key, 0) + more)
 
 
-def _types(call: Arguments) -> Hashable:
-    """Without the strings, of which each call may bring a new one."""
-    return "types", _outline(call, "types")
+def _key(call: Arguments, detail: Detail) -> Hashable:
+    return detail, _outline(call, detail)
 
 
-def _kinds(call: Arguments) -> Hashable:
-    return "kinds", _outline(call, "kinds")
-
-
-def _shapes(call: Arguments) -> Hashable:
-    return "shapes", _outline(call, "shapes")
-
-
-def _outline(
-    value: Any, detail: Literal["types", "kinds", "shapes", "values"], depth: int = 4
-) -> Any:
+def _outline(value: Any, detail: Detail, depth: int = 4) -> Any:
     """What calls have in common that are likely to trace alike. No result depends on it."""
     kind = type(value)
     if kind is np.ndarray or is_on_device(value):

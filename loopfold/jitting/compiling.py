@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,15 +53,17 @@ def backend_for(traced: Traced, asked: str | None) -> str:
     return backend
 
 
-def scheduled(
-    program: Program,
-    backend: str,
-    schedule: Rewrite | None,
-    hints: Mapping[str, int],
-    limits: Mapping[str, int],
-    kept: Sequence[Stmt] = (),
-) -> Program:
-    """Schedule a trace, or refuse one that would take too long. `kept` parts have a schedule."""
+class Tuning(NamedTuple):
+    """What the automatic schedule is told besides the program."""
+
+    hints: Mapping[str, int]
+    limits: Mapping[str, int]
+    kept: Sequence[Stmt] = ()
+    """The parts that have a schedule already."""
+
+
+def scheduled(program: Program, backend: str, schedule: Rewrite | None, tuning: Tuning) -> Program:
+    """Schedule a trace, or refuse one that would take too long."""
     _forget_old_programs()
     if schedule is not None:
         try:
@@ -69,7 +72,7 @@ def scheduled(
             raise WillNotRun(refused.refusal) from None
         return chosen
     with faults_as_refusals("scheduling"):
-        return _automatic(program, backend, hints, limits, frozenset(kept))
+        return _automatic(program, backend, tuning)
 
 
 @contextmanager
@@ -84,15 +87,10 @@ def faults_as_refusals(work: str) -> Iterator[None]:
         raise Refused(reason) from error
 
 
-def _automatic(
-    program: Program,
-    backend: str,
-    hints: Mapping[str, int],
-    limits: Mapping[str, int],
-    kept: frozenset[Stmt],
-) -> Program:
+def _automatic(program: Program, backend: str, tuning: Tuning) -> Program:
+    hints, kept = tuning.hints, frozenset(tuning.kept)
     own = {size.name: hints[size.name] for size in sizes_of(program) if size.name in hints}
-    schedule = limited_schedule(backend, own, limits)
+    schedule = limited_schedule(backend, own, tuning.limits)
     in_pieces = partial(schedule_in_pieces, schedule=lambda piece: accepted(schedule(piece)))
     program = schedule_around(program, kept, in_pieces)
     return threads_around(program, kept, Estimates(own)) if kept and backend == "llvm" else program

@@ -24,7 +24,7 @@ from loopfold.adt.refusal import accepted
 from loopfold.backends import Kernel, build, memory
 from loopfold.jitting import chunks_without_jit as without_jit
 from loopfold.jitting.cached_calls import CHANGED, MISS, make_lazy_entry
-from loopfold.jitting.compiling import WillNotRun, scheduled
+from loopfold.jitting.compiling import Tuning, WillNotRun, scheduled
 from loopfold.jitting.explanation import explain
 from loopfold.tracing.containers import leaves, map_leaves
 from loopfold.tracing.error_state import watched_errors
@@ -259,7 +259,7 @@ class ChunkedCall:
 def _scheduled(
     program: Program, backend: str, schedule: Rewrite | None, hints: tuple[tuple[str, int], ...]
 ) -> Program:
-    return scheduled(program, backend, schedule, dict(hints), {})
+    return scheduled(program, backend, schedule, Tuning(dict(hints), {}))
 
 
 @lru_cache(maxsize=32)

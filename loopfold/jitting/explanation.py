@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain, groupby
 
 from loopfold.adt import Alloc, Call, If, Map, Program, Stmt, Tensor, Var, While
-from loopfold.adt.nesting import bodies_of
+from loopfold.adt.nesting import allocated, bodies_of
 from loopfold.backends.sizes import values_of
 from loopfold.jitting.loop_report import loop_report
 from loopfold.translators.analyses.accesses import reads, touches, writes
@@ -55,10 +55,6 @@ def _nests(program: Program) -> list[Stmt]:
     return [statement for statement in program.body if not isinstance(statement, Alloc | Call)]
 
 
-def _temporaries(program: Program) -> list[Tensor]:
-    return [statement.tensor for statement in program.body if isinstance(statement, Alloc)]
-
-
 def _bytes_moved(program: Program, sizes: Mapping[str, int]) -> int:
     """Each statement of the top level passes once over each whole tensor that it touches."""
     values = {Var(name): size for name, size in sizes.items()}
@@ -75,7 +71,7 @@ def _unfused(program: Program) -> Iterable[tuple[Tensor, str]]:
     for statement in program.body:
         for tensor in touches(statement):
             users.setdefault(tensor, []).append(statement)
-    for tensor in _temporaries(program):
+    for tensor in allocated(program.body):
         made = [statement for statement in users.get(tensor, []) if tensor in writes(statement)]
         used = [statement for statement in users.get(tensor, []) if statement not in made]
         called = [s.function for s in (*made, *used) if isinstance(s, Call)]

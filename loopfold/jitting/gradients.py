@@ -11,7 +11,6 @@ from typing import Any
 from loopfold.adt import Refusal, Refused
 from loopfold.jitting.call_history import History
 from loopfold.jitting.jitted import Jitted
-from loopfold.tracing.function_copies import users_code
 from loopfold.tracing.gradients import Derivative, checked_argnums, differentiated, run_on_copies
 from loopfold.tracing.trace_call import Arguments, Traced, Untraceable
 
@@ -40,10 +39,7 @@ class Gradient(Jitted, Derivative):
     def _decline(self, refusal: Refusal, call: Arguments, cause: Refused | None = None) -> Any:
         if isinstance(cause, Untraceable) and cause.raised:
             run_on_copies(self._fn, *call)
-        code = users_code(self._fn)
-        if refusal.line is None and code is not None:
-            refusal = replace(refusal, line=code.co_firstlineno, file=code.co_filename)
-        raise Refused(replace(refusal, step=self._name))
+        raise Refused(replace(self._placed(refusal), step=self._name))
 
     def _history(self) -> History:
         """NumPy's floating-point errors are not looked for, since NumPy could not take over."""

@@ -18,10 +18,7 @@ from loopfold.backends.kernel import with_copies
 from loopfold.backends.running import BACKENDS
 from loopfold.jitting.breaks.plans import Breaks
 from loopfold.jitting.breaks.report import report_on
-from loopfold.jitting.compiling import (
-    WillNotRun,
-    backend_for,
-)
+from loopfold.jitting.compiling import WillNotRun, backend_for
 from loopfold.jitting.dask_arrays import holds_dask_arrays
 from loopfold.jitting.explanation import explain
 from loopfold.jitting.kernels import Kernels, compiling
@@ -77,13 +74,17 @@ class Jitted(Kernels, Transparent):
     def _report(self, refusal: Refusal) -> None:
         if self._warned:
             return
-        code = users_code(self.__wrapped__)
-        if refusal.line is None and code is not None:
-            refusal = replace(refusal, line=code.co_firstlineno, file=code.co_filename)
+        refusal = self._placed(refusal)
         if self._strict:
             raise Refused(replace(refusal, step=f"jit of {self._name}"))
         self._warned = True
         warnings.warn(self._as_plain_numpy(refusal), FallbackWarning, stacklevel=callers_level())
+
+    def _placed(self, refusal: Refusal) -> Refusal:
+        """With the function's first line, if it has none."""
+        if refusal.line is None and (code := users_code(self.__wrapped__)):
+            return replace(refusal, line=code.co_firstlineno, file=code.co_filename)
+        return refusal
 
     @interruptible
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
@@ -97,20 +98,10 @@ class Jitted(Kernels, Transparent):
             with compiling, np.errstate(all="ignore"):
                 traced = self._trace(history, call)
                 backend = backend_for(traced, self._backend)
-                report = explain(
-                    traced.program,
-                    self._plan(traced, backend, history.watched),
-                    backend,
-                    traced.sizes,
-                    traced.loops,
-                )
-            notes: tuple[Any, ...] = (
-                self._shortcut(traced, backend),
-                traced.alarm is not None and _ALARM,
-            )
-            notes += tuple(
-                f"a loop is unrolled: {replace(why, step='')}" for why in traced.unrolled
-            )
+                plan = self._plan(traced, backend, history.watched)
+                report = explain(traced.program, plan, backend, traced.sizes, traced.loops)
+            notes = [self._shortcut(traced, backend), traced.alarm is not None and _ALARM]
+            notes += (f"a loop is unrolled: {replace(why, step='')}" for why in traced.unrolled)
             return "".join(f"{note}\n" for note in notes if note) + report
         except (WillNotRun, WrongDevice):
             raise

@@ -4,29 +4,22 @@ They are kept apart, so that sizes that get the same schedule share one piece of
 What is read was verified when it was made.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 
-from loopfold.adt import Program, Stmt
+from loopfold.adt import Program
 from loopfold.adt.refusal import accepted
 from loopfold.backends import Kernel, build
 from loopfold.backends.calls import check_calls
 from loopfold.backends.disk_cache import remembered
 from loopfold.backends.llvm.compiler import MachineCode, linked, machine_code
 from loopfold.backends.llvm.targets import Target, host
-from loopfold.jitting.compiling import scheduled
+from loopfold.jitting.compiling import Tuning, scheduled
 from loopfold.translators.analyses.verify import verify
 
 
-def cached_schedule(
-    program: Program,
-    backend: str,
-    hints: Mapping[str, int],
-    limits: Mapping[str, int],
-    kept: tuple[Stmt, ...],
-) -> Program:
+def cached_schedule(program: Program, backend: str, tuning: Tuning) -> Program:
     """A trace under the automatic schedule, without its history."""
-    return remembered(_verified_and_scheduled, program, backend, hints, limits, kept)
+    return remembered(_verified_and_scheduled, program, backend, tuning)
 
 
 def cached_kernel(program: Program, backend: str) -> Kernel:
@@ -37,15 +30,8 @@ def cached_kernel(program: Program, backend: str) -> Kernel:
     return linked(program, remembered(_verified_code, bare, target, depends_on=target.machine))
 
 
-def _verified_and_scheduled(
-    program: Program,
-    backend: str,
-    hints: Mapping[str, int],
-    limits: Mapping[str, int],
-    kept: tuple[Stmt, ...],
-) -> Program:
-    program = scheduled(accepted(verify(program)), backend, None, hints, limits, kept)
-    return replace(program, history=())
+def _verified_and_scheduled(program: Program, backend: str, tuning: Tuning) -> Program:
+    return replace(scheduled(accepted(verify(program)), backend, None, tuning), history=())
 
 
 def _verified_code(program: Program, target: Target) -> MachineCode:

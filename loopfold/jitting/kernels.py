@@ -24,6 +24,7 @@ from loopfold.jitting.cached_calls import (
 )
 from loopfold.jitting.call_history import RESTLESS, History
 from loopfold.jitting.compiling import (
+    Tuning,
     WillNotRun,
     backend_for,
     faults_as_refusals,
@@ -163,13 +164,7 @@ class Kernels:
             traced = replace(traced, program=traced.program.with_body([]))
         try:
             if self._schedule is None:
-                program = cached_schedule(
-                    traced.program,
-                    backend,
-                    size_hints(traced),
-                    size_limits(traced),
-                    traced.scheduled,
-                )
+                program = cached_schedule(traced.program, backend, _tuning(traced))
             else:
                 program = self._plan(traced, backend, watched)
             with faults_as_refusals("compilation"):
@@ -189,10 +184,7 @@ class Kernels:
     def _plan(self, traced: Traced, backend: str, watched: frozenset[str]) -> Program:
         accepted(verify(traced.program))  # A loop may be sure to run past the end of an array.
         try:
-            hints, limits = size_hints(traced), size_limits(traced)
-            return scheduled(
-                traced.program, backend, self._schedule, hints, limits, traced.scheduled
-            )
+            return scheduled(traced.program, backend, self._schedule, _tuning(traced))
         except WillNotRun:
             if not watched:
                 raise
@@ -203,3 +195,7 @@ class Kernels:
 
     def _chunked(self, call: Arguments) -> ChunkedCall:
         return ChunkedCall(self.__wrapped__, call, self._backend or "llvm", self._schedule)
+
+
+def _tuning(traced: Traced) -> Tuning:
+    return Tuning(size_hints(traced), size_limits(traced), traced.scheduled)

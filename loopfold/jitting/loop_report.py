@@ -6,7 +6,7 @@ from loopfold.adt import Call, Map, Program, Refused, Stmt, Store, Var
 from loopfold.adt.nesting import statements_in
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Site, is_while, top_level, walk
+from loopfold.translators.analyses.sites import Site, is_while, sites_of, top_level
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.tactics.steps import is_near
 
@@ -15,7 +15,7 @@ _WAYS = {"parallel": "on threads", "vector": "in vectors"} | dict.fromkeys(GPU_A
 
 def loop_report(traced: Program, scheduled: Program, lines: Mapping[Var, int]) -> Iterator[str]:
     """A line for each captured loop, given the line of the source that it stands on."""
-    before, after = _loops(traced), _loops(scheduled)
+    before, after = (sites_of(Map, *top_level(each)) for each in (traced, scheduled))
     names = sorted({site.loop.var.name for site in before}, key=len, reverse=True)
     fusions = (step.args for step in scheduled.history if step.name == "fuse")
     hosts = {str(inner).partition("#")[0]: str(outer).partition("#")[0] for outer, inner in fusions}
@@ -42,10 +42,6 @@ def loop_report(traced: Program, scheduled: Program, lines: Mapping[Var, int]) -
     counted = {site.loop.var for site in before}
     for line in (line for var, line in lines.items() if var not in counted):
         yield f"while loop, line {line}: in order, as each step decides whether there is another"
-
-
-def _loops(program: Program) -> list[Site]:
-    return [site for site in walk(*top_level(program)) if isinstance(site.statement, Map)]
 
 
 def _stored(statement: Stmt) -> set[str]:

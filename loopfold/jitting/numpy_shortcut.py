@@ -49,15 +49,14 @@ class Shortcut(NamedTuple):
 def shortcut_for(traced: Traced) -> Shortcut | None:
     """The way round the kernel, if there is nothing in a trace to fuse."""
     program, estimates = traced.program, Estimates(size_hints(traced))
-    sites = [s for s in walk(*top_level(program)) if isinstance(s.statement, Store | Call)]
-    expanded = [site for site in sites if _will_be_loops(program, site, estimates)]
+    work = _work(program, estimates)
     if traced.loops:
-        gain = sum(_gain(site, site in expanded, traced.loops, estimates) for site in sites)
+        gain = sum(_gain(*each, traced.loops, estimates) for each in work)
         return Shortcut("its loops are mostly library calls", TRUE) if gain < 0 else None
     now = Estimates(traced.sizes)
-    if sum(_gain(site, site in expanded, (), now) for site in sites) < -_CLEAR_LOSS:
+    if sum(_gain(*each, (), now) for each in work) < -_CLEAR_LOSS:
         return Shortcut("it is mostly library calls", TRUE)
-    if expanded or (reason := _reason(program)) is None:
+    if any(is_expanded for _, is_expanded in work) or (reason := _reason(program)) is None:
         return None
     sizes = dict.fromkeys(product(param.tensor.shape) for param in program.params)
     largest = reduce(maximum, sizes or [ZERO])
@@ -67,17 +66,18 @@ def shortcut_for(traced: Traced) -> Shortcut | None:
 def is_worth_a_call(traced: Traced, margin: int) -> bool:
     """Whether a kernel would save more than it costs to enter, at the sizes that were traced."""
     program, estimates = traced.program, Estimates({n: abs(x) for n, x in traced.sizes.items()})
-    sites = [s for s in walk(*top_level(program)) if isinstance(s.statement, Store | Call)]
-    gains = [
-        _gain(site, _will_be_loops(program, site, estimates), traced.loops, estimates)
-        for site in sites
-    ]
+    gains = [_gain(*each, traced.loops, estimates) for each in _work(program, estimates)]
     # Outside a loop, one pass through memory is left when all have been fused.
     gain = sum(gains) - (0 if traced.loops else max(gains, default=0))
-    checks = _A_CHECK * len(traced.readings) + _A_PARAMETER * (
-        len(program.params) + len(traced.sizes)
-    )
-    return gain - margin > _ENTRY + checks + _A_STATEMENT * len(sites)
+    parameters = len(program.params) + len(traced.sizes)
+    checks = _A_CHECK * len(traced.readings) + _A_PARAMETER * parameters
+    return gain - margin > _ENTRY + checks + _A_STATEMENT * len(gains)
+
+
+def _work(program: Program, estimates: Estimates) -> list[tuple[Site, bool]]:
+    """Each store and Call, and whether the schedule will expand it into loops."""
+    sites = (s for s in walk(*top_level(program)) if isinstance(s.statement, Store | Call))
+    return [(site, _will_be_loops(program, site, estimates)) for site in sites]
 
 
 def _will_be_loops(program: Program, site: Site, estimates: Estimates) -> bool:

@@ -1,8 +1,8 @@
 """The sizes that a trace is scheduled for, and the calls that such a schedule suits."""
 
-from loopfold.adt import Alloc, Const, Expr, OpCall, Var
+from loopfold.adt import Const, Expr, OpCall, Var
 from loopfold.adt.index import product
-from loopfold.adt.nesting import statements_in
+from loopfold.adt.nesting import allocated, statements_in
 from loopfold.backends.sizes import value_of
 from loopfold.tracing.trace_call import Traced
 from loopfold.translators.analyses.variables import free_variables
@@ -31,7 +31,7 @@ def size_limits(traced: Traced) -> dict[str, int]:
     """The limits on the lengths that are hinted as they are, past which that would be poor."""
     program, rows = traced.program, _work_a_row(traced)
     tensors = [param.tensor for param in program.params]
-    tensors += [s.tensor for s in statements_in(program.body) if isinstance(s, Alloc)]
+    tensors += allocated(statements_in(program.body))
     lengths = {var.name for t in tensors for size in t.shape for var in free_variables(size)}
     return {
         name: max(_GROWTH * size, _SMALL)

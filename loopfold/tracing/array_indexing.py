@@ -12,7 +12,7 @@ from loopfold.adt import Const, DType, Expr, Refused, cast, index
 from loopfold.adt.index import product
 from loopfold.tracing.basic_indexing import fitted, get_view, is_integer, set_view, sliced
 from loopfold.tracing.elementwise import broadcast, check_fits
-from loopfold.tracing.formulas import op
+from loopfold.tracing.formulas import clamped, op
 from loopfold.tracing.layouts import is_dense, numpy_order
 from loopfold.tracing.masks import get_masked, is_mask, set_masked
 from loopfold.tracing.operations import Scatter
@@ -22,7 +22,7 @@ from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d, traces
 from loopfold.tracing.sizes import ONE, ZERO, Shape
 from loopfold.tracing.symbolic_numbers import pinned, settled, varies
-from loopfold.tracing.views import Indices, Order, Selection, View, flat_index
+from loopfold.tracing.views import Indices, Order, Selection, View
 from loopfold.translators.promotion import apply_ufunc, convert
 
 
@@ -48,7 +48,7 @@ class _Lookup:
                 continue
             given = cast(self.tables[axis].at(at[self.joint]), DType.I64)
             place = op("where", op("less", given, 0), given + size, given)
-            found.append(op("minimum", op("maximum", place, 0), index.subtract(size, 1)))
+            found.append(clamped(place, 0, index.subtract(size, 1)))
         return tuple(found)
 
     def element(self, at: Indices) -> Expr:
@@ -131,7 +131,7 @@ def _first_outside(recording: Recording, table: View, size: Expr) -> View:
     last = index.subtract(product(table.shape), 1)
 
     def place_if_outside(at: Indices) -> Expr:
-        return op("where", _is_outside(table.at(at), size), flat_index(at, table.shape), last)
+        return op("where", _is_outside(table.at(at), size), index.flat(at, table.shape), last)
 
     places = recording.compute(DType.I64, table.shape, [table], place_if_outside)
     first = reduce_ufunc(recording, np.minimum, places, None)
@@ -140,8 +140,7 @@ def _first_outside(recording: Recording, table: View, size: Expr) -> View:
         place: Expr = first.at(at)
         indices = []
         for length in reversed(table.shape):
-            own = op("maximum", place % length, 0)
-            indices.append(op("minimum", own, index.subtract(length, 1)))
+            indices.append(clamped(place % length, 0, index.subtract(length, 1)))
             place //= length
         return cast(table.at(tuple(reversed(indices))), DType.I64)
 

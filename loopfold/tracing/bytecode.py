@@ -2,7 +2,8 @@
 
 import dis
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
 from typing import Any, Literal
@@ -24,7 +25,7 @@ def untraceable(code: CodeType, outer_cells: frozenset[str] | None = None) -> Re
         )
     cells = frozenset(code.co_freevars)
     cells = cells if outer_cells is None else cells & outer_cells
-    for instruction in _instructions(code):
+    for instruction in instructions(code):
         reason = _reason(instruction, cells)
         if reason is not None:
             line = instruction.positions and instruction.positions.lineno
@@ -51,7 +52,7 @@ def _reason(now: dis.Instruction, cells: frozenset[str]) -> str | None:
 def habits(code: CodeType) -> set[Habit]:
     """What the code, or a function defined in it, does that the trace must allow for."""
     found: set[Habit] = set()
-    for before, now in pairwise(_instructions(code)):
+    for before, now in pairwise(instructions(code)):
         unique = before.opname == "LOAD_CONST" and is_unique(before.argval)
         if now.opname == "IS_OP" and (now.is_jump_target or not unique):
             found.add("compares identity")
@@ -99,5 +100,7 @@ def unmasked(text: str) -> str:
     return text.replace(_MASK, "")
 
 
-def _instructions(code: CodeType) -> list[dis.Instruction]:
+@lru_cache(maxsize=256)
+def instructions(code: CodeType) -> Sequence[dis.Instruction]:
+    """Its own, without those of the functions that it defines."""
     return [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]

@@ -11,7 +11,7 @@ from types import CellType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from loopfold.adt import Refused
-from loopfold.tracing.control.places import UNBOUND
+from loopfold.tracing.control.places import UNBOUND, contents_of, items_by_key
 from loopfold.tracing.guards import ABSENT, Distinct, Is, Passes, Reading
 from loopfold.tracing.inputs import path_of
 from loopfold.tracing.recording import Recording
@@ -47,11 +47,6 @@ class _Store:
     owner: Reading
     cell: CellType
     before: Any
-
-
-def items_by_key(container: Any) -> dict[Any, Any]:
-    """The items of a list or a dictionary."""
-    return dict(container if type(container) is dict else enumerate(container))
 
 
 def on_class(kind: type, name: str) -> Any:
@@ -237,11 +232,3 @@ def _shared_alike(
         yield reading
     if len(first) > 1:
         yield Reading("fixed", None, expected=[Distinct(tuple(first.values()))])
-
-
-def contents_of(cell: CellType) -> Any:
-    """What a cell holds, or UNBOUND."""
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return UNBOUND

@@ -197,6 +197,20 @@ def _count_nonzero(
     return recording.laid_out(counts, by_numpy, view)
 
 
+def _skipping_nan(
+    plain: Any, neutral: int, recording: Recording, a: Any, *rest: Any, **options: Any
+) -> Any:
+    view = as_view(recording, a)
+    if view.dtype.kind in "fc":
+        filled = elementwise(recording, lambda x: op("where", op("isnan", x), neutral, x), view)
+        view = recording.laid_out(filled, np.copy, view)
+    return RULES[plain](recording, view, *rest, **options)
+
+
+for _name, _neutral in {"sum": 0, "prod": 1, "cumsum": 0, "cumprod": 1}.items():
+    RULES[getattr(np, f"nan{_name}")] = partial(_skipping_nan, getattr(np, _name), _neutral)
+
+
 def _counted(recording: Recording, view: View, axis: Any, keepdims: bool) -> View:
     """How many elements are not NaN."""
     known = call_ufunc(recording, np.equal, view, view)

@@ -27,19 +27,8 @@ from loopfold.tracing.symbolic_numbers import Number, as_size, pinned
 from loopfold.tracing.views import Order, View
 from loopfold.translators.promotion import convert
 
-MAKES_ARRAYS: frozenset[Any] = frozenset(
-    [
-        np.ndarray,
-        np.empty,
-        np.zeros,
-        np.ones,
-        np.full,
-        np.arange,
-        np.array,
-        np.asarray,
-        np.asanyarray,
-    ]
-)
+CONVERTERS = (np.array, np.asarray, np.asanyarray)
+MAKES_ARRAYS = frozenset([np.ndarray, np.empty, np.zeros, np.ones, np.full, np.arange, *CONVERTERS])
 """These are traced even when no argument is."""
 OF_ANY_SIZE: frozenset[Any] = frozenset([np.eye, np.identity, np.linspace, np.tile, np.repeat])
 """These are traced when an argument is a symbol. On constants they make a table."""

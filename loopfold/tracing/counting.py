@@ -7,7 +7,8 @@ import numpy as np
 from loopfold.adt import DType, Expr, Refused, cast, index
 from loopfold.tracing.constructors import as_shape
 from loopfold.tracing.elementwise import call_ufunc, converted
-from loopfold.tracing.formulas import op
+from loopfold.tracing.formulas import clamped, conjunction, op
+from loopfold.tracing.masks import doubt_if_none
 from loopfold.tracing.operations import Element, Scatter
 from loopfold.tracing.ranges import linspace
 from loopfold.tracing.recording import Recording
@@ -19,21 +20,20 @@ from loopfold.tracing.views import UNKNOWN_LENGTH, Indices, Selection, View
 _MOST_BINS = 2**16
 
 
-def _clamped(place: Expr, count: Expr) -> Expr:
-    return op("minimum", op("maximum", place, 0), index.subtract(count, 1))
-
-
 def _tally(
     recording: Recording, count: Expr, dtype: DType, places: View, term: Element, *reads: View
 ) -> View:
+    """The sum of the terms, as a `dtype`, at each of `count` places."""
     totals: View = RULES[np.zeros](recording, count, dtype.numpy)
 
-    def total(at: Indices) -> Any:
-        return totals.at((_clamped(cast(places.at(at), DType.I64), count),))
+    def total(at: Indices) -> Expr:
+        return totals.at((clamped(cast(places.at(at), DType.I64), 0, index.subtract(count, 1)),))
+
+    def increased(at: Indices) -> Expr:
+        return total(at) + cast(term(at), dtype)
 
     recording.before_write(totals)
-    every = (totals, places, *reads)
-    recording.record(Scatter(totals, every, lambda at: total(at) + term(at), places.shape, total))
+    recording.record(Scatter(totals, (totals, places, *reads), increased, places.shape, total))
     return totals
 
 
@@ -66,9 +66,7 @@ def _bincount(recording: Recording, x: Any, /, weights: Any = None, minlength: A
         raise TypeError("the weights of bincount cannot be complex")
     if not symbols.expect_at_least(length, 1):  # NumPy then gives integers.
         raise Refused("bincount is not traced for no items")
-    return _tally(
-        recording, count, DType.F64, places, lambda at: cast(terms.at(at), DType.F64), terms
-    )
+    return _tally(recording, count, DType.F64, places, terms.at, terms)
 
 
 def bincount_of_selection(
@@ -81,11 +79,8 @@ def bincount_of_selection(
     places, *terms = (RULES[np.where](recording, x.mask, s.view, False) for s in given)
     if not terms:
         count = _bins_for(recording, places, minlength)
-        return _tally(
-            recording, count, DType.I64, places, lambda at: cast(x.mask.at(at), DType.I64), x.mask
-        )
-    some = RULES[np.any](recording, x.mask)
-    recording.doubt((), [some], lambda at: op("logical_not", some.at(at)))  # It gives integers.
+        return _tally(recording, count, DType.I64, places, x.mask.at, x.mask)
+    doubt_if_none(recording, x.mask)  # NumPy then gives integers.
     return _bincount(recording, places, terms[0], minlength)
 
 
@@ -115,40 +110,25 @@ def _histogram(
         size = op("maximum", op("absolute", first.at(())), op("absolute", last.at(())))
         is_wide = op("less", size * scale.at(()), 1 / 16 / float(np.finfo(kind.numpy).eps))
         is_small = op("less", size, 2.0**52 if view.dtype.kind != "f" else 1e30)
-        is_usual = op(
-            "logical_and", op("logical_and", is_wide, is_small), op("greater", width.at(()), 1e-30)
-        )
-        return op("logical_not", is_usual)
+        has_width = op("greater", width.at(()), 1e-30)
+        return op("logical_not", conjunction(is_wide, is_small, has_width))
 
     recording.doubt((), [first, last, width, scale], is_unusual)
 
     def is_inside(at: Indices) -> Expr:
         x = cast(view.at(at), kind)
-        return op(
-            "logical_and", op("greater_equal", x, first.at(())), op("less_equal", x, last.at(()))
-        )
+        return conjunction(op("greater_equal", x, first.at(())), op("less_equal", x, last.at(())))
 
     def place(at: Indices) -> Expr:
         x = cast(view.at(at), kind)
         estimate = op("where", is_inside(at), (x - first.at(())) * scale.at(()), 0)
-        near = _clamped(cast(estimate, DType.I64), count)
-        below, above = (
-            op("less", x, edges.at((near,))),
-            op("greater_equal", x, edges.at((near + 1,))),
-        )
+        near = clamped(cast(estimate, DType.I64), 0, index.subtract(count, 1))
+        below = op("less", x, edges.at((near,)))
+        above = op("greater_equal", x, edges.at((near + 1,)))
         return near - cast(below, DType.I64) + cast(above, DType.I64)
 
     places = recording.compute(DType.I64, view.shape, [view, first, last, scale, edges], place)
-    counts = _tally(
-        recording,
-        count,
-        DType.I64,
-        places,
-        lambda at: cast(is_inside(at), DType.I64),
-        view,
-        first,
-        last,
-    )
+    counts = _tally(recording, count, DType.I64, places, is_inside, view, first, last)
     if density:
         widths = converted(recording, RULES[np.diff](recording, edges), DType.F64)
         shares = call_ufunc(recording, np.divide, counts, widths)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from loopfold.adt import DType, Refused
-from loopfold.tracing import (
+from loopfold.tracing import (  # noqa: F401  Importing these enters their rules.
     complex_arrays,
     composite_functions,
     counting,
@@ -29,16 +29,6 @@ from loopfold.tracing.scans import accumulate_ufunc
 from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
 from loopfold.tracing.views import Selection, View
 from loopfold.translators.promotion import apply_ufunc
-
-# Importing these enters their rules.
-__all__ = [
-    "complex_arrays",
-    "composite_functions",
-    "counting",
-    "library_calls",
-    "reshaping_and_joining",
-    "statistics",
-]
 
 
 def _first_of(fused: Rule | None, called: Rule, /, *args: Any, **options: Any) -> Any:
@@ -166,9 +156,7 @@ def _several(
 def _on_selections(recording: Recording, ufunc: np.ufunc, /, *args: Any, **options: Any) -> Any:
     earlier = len(recording.block.operations)
     result = masks.by_element(partial(_elementwise, ufunc), recording, *args, **options)
-    if ufunc is np.power and any(
-        type(x) is LibraryCall for x in recording.block.operations[earlier:]
-    ):
+    if ufunc is np.power and LibraryCall in map(type, recording.block.operations[earlier:]):
         raise Refused("an integer is raised to a power that may be negative")
     return result
 

@@ -14,7 +14,7 @@ import numpy as np
 from loopfold.adt import DType, Expr, Load, OpCall, Refused, cast, fold
 from loopfold.adt.index import FALSE
 from loopfold.adt.operators import CASTS
-from loopfold.tracing.formulas import op
+from loopfold.tracing.formulas import conjunction, op
 from loopfold.tracing.operations import (
     Assign,
     Block,
@@ -138,12 +138,12 @@ def _hazards(node: OpCall, tiny: bool, scalar: bool) -> Iterator[Expr]:
         if tiny and node.op in _MAY_UNDERFLOW:
             small = op("less_equal", op("absolute", node), np.finfo(node.dtype.numpy).tiny)
             factors = node.args if node.op == "multiply" else [first]
-            yield _all(small, *(op("not_equal", factor, 0) for factor in factors))
+            yield conjunction(small, *(op("not_equal", factor, 0) for factor in factors))
     elif first.dtype.kind == "f" and node.op in CASTS:
         limits = np.iinfo(node.dtype.numpy)
         first = cast(first, DType.F32) if first.dtype is DType.F16 else first
-        fits = _all(op("greater_equal", first, limits.min), op("less", first, limits.max + 1))
-        yield op("logical_not", fits)
+        fits = op("greater_equal", first, limits.min), op("less", first, limits.max + 1)
+        yield op("logical_not", conjunction(*fits))
     elif node.op in ("floor_divide", "remainder", "fmod"):
         yield op("equal", last, 0)
         if node.dtype.kind == "i":
@@ -163,12 +163,8 @@ def _extreme(number: Expr, tiny: bool) -> Expr:
     limits, size = np.finfo(number.dtype.numpy), op("absolute", number)
     highest, lowest = float(limits.max) ** 0.5 / 2**20, float(limits.tiny) ** 0.5 / limits.eps
     large = op("logical_not", op("less", size, highest))
-    small = _all(op("less", size, lowest), op("not_equal", size, 0))
+    small = conjunction(op("less", size, lowest), op("not_equal", size, 0))
     return _any(large, small if tiny else FALSE)
-
-
-def _all(*tests: Expr) -> Expr:
-    return reduce(partial(op, "logical_and"), tests)
 
 
 def _any(*tests: Expr) -> Expr:

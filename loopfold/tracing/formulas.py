@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,16 @@ def op(name: str, *args: Any) -> Expr:
     if tuple(x.dtype for x in call.args) not in OPERATORS[name].signatures:
         raise Refused(f"{name} is not fused for {typed[0].dtype.numpy}")
     return call
+
+
+def clamped(x: Expr, low: Any, high: Any) -> Expr:
+    """The nearest number between two limits."""
+    return op("minimum", op("maximum", x, low), high)
+
+
+def conjunction(*tests: Expr) -> Expr:
+    """Whether all hold."""
+    return reduce(partial(op, "logical_and"), tests)
 
 
 def in_single_precision(formula: Formula) -> Formula:
@@ -93,9 +104,8 @@ def _log_of_sum(exp: str, log_of_two: float) -> Formula:
         is_greater = op("greater", x, y)
         high, low = op("where", is_greater, x, y), op("where", is_greater, y, x)
         gap = low - high
-        gap = op(
-            "where", op("isnan", gap), op("where", op("equal", x, y), 0, gap), gap
-        )  # inf - inf
+        level = op("where", op("equal", x, y), 0, gap)  # inf - inf
+        gap = op("where", op("isnan", gap), level, gap)
         return high + op("log1p", op(exp, gap)) * (log_of_two / math.log(2))
 
     return formula
@@ -137,7 +147,7 @@ def _scaled_by_two(x: Expr, exponent: Expr) -> Expr:
         down = op("where", op("less", left, least), Const(least + limits.nmant + 1), 0)
         step = op("where", op("greater", left, most), most, down)
         x, left = x * _power_of_two(step, x.dtype), left - step
-    return x * _power_of_two(op("minimum", op("maximum", left, least), most), x.dtype)
+    return x * _power_of_two(clamped(left, least, most), x.dtype)
 
 
 def _ldexp(*operands: Any) -> Expr:

@@ -28,10 +28,8 @@ def copy_of(outside: Any, reading: Reading, function: FunctionType) -> FunctionT
     outside.meets_long_long |= any(map(is_long_long, literals(code)))
     cells = []
     closure = outside.note("attribute", "__closure__", reading) if code.co_freevars else None
-    for place, (name, cell) in enumerate(
-        zip(code.co_freevars, function.__closure__ or (), strict=True)
-    ):
-        holder = outside.note("item", place, closure)
+    for place, cell in enumerate(function.__closure__ or ()):
+        holder, name = outside.note("item", place, closure), code.co_freevars[place]
         contents = ABSENT if cell == CellType() else cell.cell_contents
         value = outside.read(holder, "contents", None, contents, name, "captured")
         cells.append(CellType() if value is ABSENT else CellType(value))

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from loopfold.adt import Alloc, Body, Load, Param, Program, Refusal, Refused, Stmt, Store, Tensor
 from loopfold.adt.nesting import statements_in
 from loopfold.tracing.constructors import as_scalar_type
@@ -16,6 +14,7 @@ from loopfold.tracing.cupy_names import is_array
 from loopfold.tracing.messages import users_place
 from loopfold.tracing.operations import Block, Nests, Operation, Translated
 from loopfold.tracing.recording import Recording
+from loopfold.tracing.rules import result_type
 from loopfold.tracing.symbolic_numbers import Number, expression, is_python_number, pinned, varies
 from loopfold.tracing.tracer import Tracer, apply, tracer_for, view_of
 from loopfold.tracing.views import Buffer, View
@@ -116,12 +115,10 @@ class _Gradient:
         recording.on_record = watcher
         recording.move_to(self._outer)
         results = (value, *self._gradients.values())
-        recording.record(
-            Translated(block, tuple(self._copies), results, partial(self._translate, block, value))
-        )
-        gradient = (
-            gradients[chosen[0]] if type(argnums) is int else tuple(map(gradients.get, chosen))
-        )
+        translate = partial(self._translate, block, value)
+        recording.record(Translated(block, tuple(self._copies), results, translate))
+        asked = tuple(gradients[n] for n in chosen)
+        gradient = asked[0] if type(argnums) is int else asked
         result = tracer_for(recording, value)
         if has_value:
             return ((result, aux) if has_aux else result), gradient
@@ -184,9 +181,7 @@ class _Gradient:
             return view_of(value)
         if not all(map(scalar_type, options)):
             return None
-        dtype = np.result_type(
-            *(x.__class__() if is_python_number(x) else x.dtype for x in options)
-        )
+        dtype = result_type(options)
         number = apply(self._recording, as_scalar_type, dtype.type, value)
         return replace(view_of(number), scalar=True)
 
@@ -208,10 +203,8 @@ class _Gradient:
         body = Body(s for s in statements[len(copying) :] if not isinstance(s, Alloc))
         gradients = {_tensor(x): _tensor(g.buffer) for x, g in self._gradients.items()}
         outside = sorted(touches(body) | {*gradients, *gradients.values()}, key=lambda x: x.name)
-        params, facts = (
-            tuple(Param(x, "inout") for x in outside),
-            self._recording.symbols.assumptions(),
-        )
+        params = tuple(Param(x, "inout") for x in outside)
+        facts = self._recording.symbols.assumptions()
         program = Program("gradient", params, body.statements, facts)
         build = _Builder(program, self._recording)
         # Whatever else the function writes to, such as a global, it has a copy of that too.
@@ -256,9 +249,8 @@ def _without_idle_copies(copying: list[Stmt], rest: Body) -> list[Stmt]:
                 if Alloc(own) in copying and not {own, x} & writes(rest):
                     originals[own] = originals.get(x, x)
                     idle |= {Alloc(own), statement}
-    return list(
-        replaced(Body([*(s for s in copying if s not in idle), rest]), originals).statements
-    )
+    kept = Body([*(s for s in copying if s not in idle), rest])
+    return list(replaced(kept, originals).statements)
 
 
 def _tensor(buffer: Buffer) -> Tensor:

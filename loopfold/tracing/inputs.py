@@ -99,6 +99,10 @@ class Inputs:
         self._computed_sizes: dict[Hashable, Expr] = {}
         self._has_changes = False
 
+    def written(self) -> list[Input]:
+        """The arrays that the function has changed so far."""
+        return [each for each in self.found if each.view and each.view.buffer.written]
+
     def _name_of(self, reading: Reading, origin: Origin) -> str:
         if origin == "argument":
             self._recording.reserved.discard(reading.label)
@@ -158,9 +162,8 @@ class Inputs:
             return Number(symbols, self._computed_sizes[key])
         sources = tuple(part for part in parts if isinstance(part, Expr))
         arguments = [symbols.value(x) if isinstance(x, Expr) else x for x in parts]
-        (reading := note("computed", (function, parts))).expected.append(
-            Passes(lambda x: x is ABSENT)
-        )
+        reading = note("computed", (function, parts))
+        reading.expected.append(Passes(lambda x: x is ABSENT))  # It stays if the function raises.
         value = function(*arguments)
         reading.expected.clear()
         is_size = type(value) is int and abs(value) <= LARGEST_SIZE
@@ -225,11 +228,9 @@ class Inputs:
     def _strides(self, shape: Shape, steps: tuple[int, ...], order: Order) -> Shape:
         """In terms of the shape where the array has no gaps, so that they suit other sizes."""
         dense, value = dense_strides(shape, order), self._recording.symbols.value
-        if all(
-            n is ONE or value(d) == step for n, d, step in zip(shape, dense, steps, strict=True)
-        ):
-            return dense
-        return tuple(map(Const, steps))
+        axes = zip(shape, dense, steps, strict=True)
+        has_gaps = any(size is not ONE and value(stride) != step for size, stride, step in axes)
+        return tuple(map(Const, steps)) if has_gaps else dense
 
 
 def path_of(reading: Reading) -> Hashable:

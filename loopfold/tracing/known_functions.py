@@ -6,23 +6,27 @@ import functools
 import itertools
 import math
 import operator
-from types import SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from loopfold.adt import Refused
 from loopfold.adt.library import UFUNC_METHODS, is_pure_ufunc, named_function
 from loopfold.tracing import constructors
+from loopfold.tracing.changes import on_class
 from loopfold.tracing.containers import leaves
+from loopfold.tracing.control.syntax import FLOW
 from loopfold.tracing.gradients import Derivative, differentiated, inner_gradient, trace_gradient
+from loopfold.tracing.guards import ABSENT
 from loopfold.tracing.ranges import INDEXED
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import RULES
 from loopfold.tracing.symbolic_numbers import Number, expression, pinned, varies
-from loopfold.tracing.tracer import Picked, Tracer, apply, call, call_ufunc, refuse
+from loopfold.tracing.tracer import Flags, Picked, Tracer, apply, call, call_ufunc, refuse
 
 _BUILTINS = """abs all any bool complex dict divmod enumerate filter float frozenset
-    int isinstance iter list map max min next pow range reversed round set slice sorted str
+    int iter list map max min next pow range reversed round set slice sorted str
     tuple zip"""
 _OPERATORS = "add sub mul truediv floordiv mod pow neg matmul and_ or_ xor index itemgetter"
 _ITERATORS = "accumulate chain combinations islice pairwise permutations product repeat"
@@ -55,6 +59,8 @@ def stand_in(recording: Recording, value: Any) -> Any:
         return value
     if value is np.iterable:
         return _is_iterable
+    if value is isinstance:
+        return _is_instance
     if value is len:
         return _length
     if value is sum:
@@ -78,7 +84,20 @@ def stand_in(recording: Recording, value: Any) -> Any:
 
 def is_builtin(stand_in: Any) -> bool:
     """Whether a stand-in is one of Python's own functions."""
-    return id(stand_in) in _PURE_IDS or stand_in is summed or stand_in is _length
+    return id(stand_in) in _PURE_IDS or any(stand_in is f for f in (summed, _length, _is_instance))
+
+
+def _hides_its_class(value: Any) -> bool:
+    """Whether a value may be the stand-in for a builtin or a method, which only acts like it."""
+    is_users = type(value) is FunctionType and FLOW in value.__globals__
+    kinds = FunctionType, MethodType, functools.partial, _Indexed, Flags
+    return type(value) in kinds and not is_users
+
+
+def _is_instance(value: Any, kinds: Any, /) -> bool:
+    if _hides_its_class(value):
+        raise Refused("the class of this value is not traced")
+    return isinstance(value, kinds)
 
 
 def _length(x: Any, /) -> Any:
@@ -99,10 +118,17 @@ def summed(items: Any, /, start: Any = 0) -> Any:
 
 
 def _by_name(recording: Recording, function: Any, target: Any, name: str, *default: Any) -> Any:
-    """A stand-in has special attributes that the real thing may lack, such as `__len__`."""
-    if name.startswith("_") and type(target) in (Tracer, Picked, Number, NumPyName):
-        if function is hasattr and type(target) is not NumPyName:
-            return hasattr(target.__class__, name)
+    """`hasattr` or `getattr`. A stand-in has attributes that the real thing lacks, as `__len__`."""
+    if recording.flow.has_choices((target,), {}):
+        again = functools.partial(_by_name, recording, function)
+        return recording.flow.for_each_choice(again, target, name, *default)
+    if getattr(type(target), "is_tracer", False) or type(target) is Number:
+        if on_class(target.__class__, name) is ABSENT:
+            return function(object(), name, *default)
+        if function is hasattr and name.startswith("_"):
+            return True
+    is_private = name.startswith("_") and type(target) in (Tracer, Picked, Number, NumPyName)
+    if is_private or _hides_its_class(target):
         refuse(recording, f"the attribute {name} is not traced")
     return function(target, name, *default)
 

@@ -4,7 +4,7 @@ The layout decides whether a later `ravel` or `reshape` is a view, and so where 
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,14 +22,15 @@ def order_of(strides: Sequence[int]) -> Order:
     return tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis])))
 
 
-def moving_axes(shape: Shape) -> list[int]:
+def moving_axes(shape: Shape, among: Iterable[int] | None = None) -> list[int]:
     """Those that may have more than one element. The strides of the others mean nothing."""
-    return [axis for axis, size in enumerate(shape) if size is not ONE]
+    every = range(len(shape)) if among is None else among
+    return [axis for axis in every if shape[axis] is not ONE]
 
 
 def is_ascending(shape: Shape, order: Order) -> bool:
     """Whether an order is row-major, but for axes of one element."""
-    moving = [axis for axis in order if shape[axis] is not ONE]
+    moving = moving_axes(shape, order)
     return moving == sorted(moving)
 
 

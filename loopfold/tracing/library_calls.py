@@ -58,14 +58,9 @@ def _turned(matrix: View) -> View | None:
 
 def _is_worth_turning(recording: Recording, left: View, right: View) -> bool:
     """`tensordot` reads a transpose where it lies, but its result has to be copied."""
-    is_plain = left.ndim == right.ndim == 2 and left.dtype == right.dtype
+    is_plain = left.ndim == right.ndim == 2 and left.dtype == right.dtype and left.dtype.kind == "f"
     sizes = (*left.shape, *right.shape)
-    if (
-        not is_plain
-        or left.dtype.kind != "f"
-        or recording.is_lazy
-        or recording.symbols.varies(*sizes)
-    ):
+    if not is_plain or recording.is_lazy or recording.symbols.varies(*sizes):
         return False
     rows, depth, _, columns = map(recording.symbols.value, sizes)
     spared = depth * (rows * bool(_turned(left)) + columns * bool(_turned(right)))

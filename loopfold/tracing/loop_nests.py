@@ -22,7 +22,7 @@ from loopfold.adt import (
 )
 from loopfold.adt.index import TRUE, all_of, in_range, product
 from loopfold.adt.nesting import holds_while
-from loopfold.tracing.layouts import order_of
+from loopfold.tracing.layouts import moving_axes, order_of
 from loopfold.tracing.operations import (
     Assign,
     Block,
@@ -35,6 +35,7 @@ from loopfold.tracing.operations import (
     Repeat,
     Scatter,
     Translated,
+    Write,
     operations_in,
 )
 from loopfold.tracing.recording import Recording
@@ -63,7 +64,7 @@ def drop_unneeded(block: Block, live: set[Buffer]) -> None:
 
 
 def _is_needed(operation: Operation, live: set[Buffer]) -> bool:
-    if not isinstance(operation, Assign | Reduce | Scatter):
+    if not isinstance(operation, Write):
         return True
     return (buffer := operation.target.buffer) in live or buffer.is_cell
 
@@ -167,8 +168,7 @@ class Nests:
 
     def _temporary(self, buffer: Buffer) -> Tensor:
         """Row-major in the order of its memory, without the axes of one element."""
-        order = self._stored_order(buffer, buffer.order)
-        moving = tuple(axis for axis in order if buffer.shape[axis] is not ONE)
+        moving = tuple(moving_axes(buffer.shape, self._stored_order(buffer, buffer.order)))
         buffer.axes = tuple(range(len(buffer.shape))) if buffer.called else moving
         shape = tuple(buffer.shape[axis] for axis in buffer.axes)
         buffer.tensor = Tensor(next(self._temporaries), buffer.dtype, shape)
@@ -253,7 +253,7 @@ class Nests:
         return _ordered(store) if store.tensor in sources else store
 
     def _indices(self, shape: Shape, order: Sequence[int]) -> Indices:
-        looped = [axis for axis in order if shape[axis] is not ONE]
+        looped = moving_axes(shape, order)
         while len(self._variables) < len(looped):
             hint = _LOOP_NAMES[len(self._variables) % len(_LOOP_NAMES)]
             self._variables.append(Var(self._recording.name(hint)))

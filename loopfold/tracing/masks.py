@@ -40,8 +40,7 @@ def _aligned(recording: Recording, view: View, parts: Sequence[Any]) -> tuple[Vi
         first = base.ndim - mask.ndim - sum(not is_integer(part) for part in after)
     else:
         first = sum(not is_integer(part) for part in parts[:place])
-    pairs = zip(mask.shape, base.shape[first:], strict=False)
-    if not all(recording.symbols.expect_equal(a, b) for a, b in pairs):
+    if not all(map(recording.symbols.expect_equal, mask.shape, base.shape[first:])):
         raise IndexError("boolean index did not match indexed array")
     return base, mask, first
 
@@ -105,28 +104,27 @@ def total(
 ) -> Any:
     """A reduction over what is selected."""
     axis = options.pop("axis", None) if not rest else pinned(rest[0])
-    if (
-        rest[1:]
-        or options
-        or function not in (*TOTALS, *_EXTREMES)
-        or type(selection) is not Selection
-    ):
+    is_usual = function in (*TOTALS, *_EXTREMES) and not (rest[1:] or options)
+    if not is_usual or type(selection) is not Selection:
         raise Refused(UNKNOWN_LENGTH)
     view, rank = selection.view, selection.mask.ndim
     if axis is not None and (axis.__class__ is not int or axis != 0 or view.ndim > rank + 1):
         raise Refused(UNKNOWN_LENGTH)
-    axes, mask = (
-        None if axis is None else tuple(range(rank)),
-        _spread(recording, selection.mask, view.ndim),
-    )
+    axes = None if axis is None else tuple(range(rank))
+    mask = _spread(recording, selection.mask, view.ndim)
     if function in TOTALS:
         return RULES[function](recording, view, axes, where=mask)
     if view.dtype.kind == "c":
         raise Refused(UNKNOWN_LENGTH)
-    some = RULES[np.any](recording, RULES[np.broadcast_to](recording, mask, view.shape))
-    recording.doubt((), [some], lambda at: op("logical_not", some.at(at)))  # NumPy raises.
+    doubt_if_none(recording, RULES[np.broadcast_to](recording, mask, view.shape))  # NumPy raises.
     worst = OPERATORS[_EXTREMES[function]].identity(view.dtype)  # type: ignore[misc]
     return RULES[function](recording, view, axes, where=mask, initial=worst)
+
+
+def doubt_if_none(recording: Recording, mask: View) -> None:
+    """Leave the call to NumPy if a mask selects nothing."""
+    some = RULES[np.any](recording, mask)
+    recording.doubt((), [some], lambda at: op("logical_not", some.at(at)))
 
 
 def length(recording: Recording, selection: Selection) -> Any:

@@ -13,9 +13,9 @@ from typing import Any, NoReturn, Protocol
 from loopfold.adt import Refused
 from loopfold.tracing import known_functions
 from loopfold.tracing.bytecode import Habit, unmasked
-from loopfold.tracing.changes import Changes, contents_of, on_class
+from loopfold.tracing.changes import Changes, on_class
 from loopfold.tracing.control.either import cases_of, either
-from loopfold.tracing.control.places import UNBOUND, Holder
+from loopfold.tracing.control.places import UNBOUND, Holder, contents_of
 from loopfold.tracing.guards import ABSENT, Equals, Passes, Reading
 from loopfold.tracing.inputs import Origin
 from loopfold.tracing.recording import Recording
@@ -196,11 +196,8 @@ def _bound(stand_in: ObjectStandIn, holder: Any, name: str, found: Any) -> Any:
     if type(found) in (staticmethod, classmethod) or not hasattr(type(found), "__get__"):
         return of_class(holder, name)
     if type(found) is FunctionType or isinstance(found, Transparent):
-        return (
-            of_class(holder, name)
-            if is_class
-            else functools.partial(of_class(holder, name), stand_in)
-        )
+        method = of_class(holder, name)
+        return method if is_class else functools.partial(method, stand_in)
     if type(found) is property and not is_class:
         return of_class(holder, name, "fget")(stand_in)
     if type(found) is functools.cached_property and holder is type(state.target):

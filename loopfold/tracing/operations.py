@@ -46,7 +46,7 @@ class _Step:
 
     @property
     def targets(self) -> tuple[View, ...]:
-        return (self.target,) if hasattr(self, "target") else ()
+        return (self.target,) if hasattr(self, "target") else getattr(self, "results", ())
 
     @property
     def views(self) -> tuple[View, ...]:
@@ -54,25 +54,27 @@ class _Step:
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        return ()
+        return (self.body,) if hasattr(self, "body") else ()
 
 
 @dataclass(frozen=True, slots=True)
-class Assign(_Step):
+class Write(_Step):
+    """What fills one array, element by element."""
+
+    target: View
+    reads: tuple[View, ...]
+    element: Element
+
+
+@dataclass(frozen=True, slots=True)
+class Assign(Write):
     """`target[i] = element(i)` at every index of the target."""
 
-    target: View
-    reads: tuple[View, ...]
-    element: Element
-
 
 @dataclass(frozen=True, slots=True)
-class Reduce(_Step):
+class Reduce(Write):
     """`element(i)` over `shape`, combined by `op` along the `reduced` axes."""
 
-    target: View
-    reads: tuple[View, ...]
-    element: Element
     shape: Shape
     order: Order
     reduced: tuple[int, ...]
@@ -91,34 +93,23 @@ class LibraryCall(_Step):
     function: str
     attrs: tuple[tuple[str, Hashable], ...]
 
-    @property
-    def targets(self) -> tuple[View, ...]:
-        return self.results
-
 
 @dataclass(frozen=True, slots=True)
 class ProgramCall(_Step):
-    """A Program that works in place. What it writes is among its `reads` too."""
+    """A Program that works in place. Its `results` are among its `reads` too."""
 
-    written: tuple[View, ...]
+    results: tuple[View, ...]
     reads: tuple[View, ...]
     statements: Callable[[], list[Stmt]]
     """Asked for only once the buffers have their Tensors."""
     is_scheduled: bool
     may_fail: bool
 
-    @property
-    def targets(self) -> tuple[View, ...]:
-        return self.written
-
 
 @dataclass(frozen=True, slots=True)
-class Scatter(_Step):
+class Scatter(Write):
     """`place(i) = element(i)` over `shape` in row-major order, so that the last write wins."""
 
-    target: View
-    reads: tuple[View, ...]
-    element: Element
     shape: Shape
     place: Element
 
@@ -158,10 +149,6 @@ class Repeat(_Step):
     more: Expr | None
     line: int
 
-    @property
-    def blocks(self) -> tuple[Block, ...]:
-        return (self.body,)
-
 
 @dataclass(frozen=True, slots=True)
 class Translated(_Step):
@@ -171,14 +158,6 @@ class Translated(_Step):
     reads: tuple[View, ...]
     results: tuple[View, ...]
     translate: Callable[[list[Stmt], Nests], list[Stmt]]
-
-    @property
-    def targets(self) -> tuple[View, ...]:
-        return self.results
-
-    @property
-    def blocks(self) -> tuple[Block, ...]:
-        return (self.body,)
 
 
 Operation = (

@@ -24,12 +24,11 @@ from loopfold.adt.dtypes import from_numpy
 from loopfold.backends import Kernel
 from loopfold.tracing import known_functions, uploads
 from loopfold.tracing.array_namespaces import answer, asks_for_a_kind
-from loopfold.tracing.bytecode import (
-    Habit,
-    is_unique,
-)
-from loopfold.tracing.changes import Changes, Copy, items_by_key, on_class
+from loopfold.tracing.bytecode import Habit, is_unique
+from loopfold.tracing.changes import Changes, Copy, on_class
+from loopfold.tracing.constructors import CONVERTERS
 from loopfold.tracing.containers import leaves, map_leaves, rebuilt
+from loopfold.tracing.control.places import items_by_key
 from loopfold.tracing.cupy_names import as_numpy, is_array
 from loopfold.tracing.differentiable_forms import form_of, or_its_form
 from loopfold.tracing.enums_and_named_tuples import LentClasses
@@ -37,12 +36,7 @@ from loopfold.tracing.function_copies import copy_of, traced_super
 from loopfold.tracing.guards import ABSENT, Equals, HasKeys, HasLength, HasType, Is, Passes, Reading
 from loopfold.tracing.identities import Identities
 from loopfold.tracing.inputs import Inputs, Origin, Policy, path_of
-from loopfold.tracing.object_stand_in import (
-    ObjectStandIn,
-    Transparent,
-    is_callable,
-    is_subclass,
-)
+from loopfold.tracing.object_stand_in import ObjectStandIn, Transparent, is_callable, is_subclass
 from loopfold.tracing.operations import LibraryCall, may_fail_in_a_program, operations_in
 from loopfold.tracing.partial_containers import FixedSet, Log
 from loopfold.tracing.plain_data import is_immutable, is_long_long, is_plain_dtype
@@ -53,8 +47,6 @@ from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.tracer import Tracer, apply, refuse
 
 _MOST_READINGS = 5000
-
-
 _PLAIN_DESCRIPTORS = (FunctionType, staticmethod, classmethod, MemberDescriptorType, Transparent)
 _LONG_LIST = 1000
 _IMMUTABLE_TYPE = 1 << 8
@@ -76,10 +68,8 @@ class _Calling:
 class Outside:
     """Makes the stand-ins of one trace, and keeps the list of what was read."""
 
-    def __init__(
-        self, recording: Recording, inputs: Inputs, policy: Policy, rehearse: Callable[..., bool]
-    ) -> None:
-        self.recording, self._inputs, self._policy = recording, inputs, policy
+    def __init__(self, recording: Recording, policy: Policy, rehearse: Callable[..., bool]) -> None:
+        self.recording, self.inputs, self._policy = recording, Inputs(recording, policy), policy
         self._rehearse = rehearse
         """Refuses a call that has effects, and says whether it reads anything that may change."""
         self.changes = Changes(recording)
@@ -134,7 +124,7 @@ class Outside:
 
     def stand_in(self, reading: Reading, value: Any, origin: Origin) -> Any:
         """What the function gets in place of a value."""
-        symbol = self._inputs.integer(reading, value, origin) if type(value) is int else None
+        symbol = self.inputs.integer(reading, value, origin) if type(value) is int else None
         if symbol is not None:
             return symbol
         if value is ABSENT or is_unique(value):
@@ -171,19 +161,17 @@ class Outside:
                 reading.expected.append(Is(value))
                 return ours
         if is_array(value):
-            return self._inputs.array(reading, value, origin)
+            return self.inputs.array(reading, value, origin)
         if kind is np.memmap:
             reading.expected.append(HasType(kind))
             self.mapped[plain := self.note("applied", np.asarray, reading, reading.label)] = reading
-            return self._inputs.array(plain, np.asarray(value), origin)
+            return self.inputs.array(plain, np.asarray(value), origin)
         if issubclass(kind, np.ndarray):
             reading.expected.append(HasType(kind))
-            refuse(
-                self.recording,
-                f"{reading.label} is a {kind.__name__}; pass a plain array in its place",
-            )
+            reason = f"{reading.label} is a {kind.__name__}; pass a plain array in its place"
+            refuse(self.recording, reason)
         if kind in (float, complex) or (is_numpy_number(value) and from_numpy(value.dtype)):
-            return self._inputs.number(reading, value, origin)
+            return self.inputs.number(reading, value, origin)
         if self._classes.lend(value):
             reading.expected.append(Is(value))
             return value
@@ -200,10 +188,10 @@ class Outside:
         if kind in (tuple, list, dict) or (issubclass(kind, tuple) and self._classes.lend(kind)):
             reading.expected.append(HasType(kind))
             return self._shared_container(reading, value, origin)
-        given = (each.value for each in self._inputs.found)
+        given = (each.value for each in self.inputs.found)
         found = known_functions.stand_in(self.recording, namesake := as_numpy(value, given))
-        if namesake is not value and namesake in uploads.CONSTRUCTORS:
-            found = functools.partial(uploads.construct, found, self._inputs, self.read)
+        if namesake is not value and namesake in CONVERTERS:
+            found = functools.partial(uploads.construct, found, self.inputs, self.read)
         by_identity = found is not None or issubclass(kind, type | ModuleType)
         reading.expected.append(Is(value) if by_identity else HasType(kind))
         return ObjectStandIn(self, reading, value, origin) if found is None else found
@@ -263,12 +251,8 @@ class Outside:
             self.whole.add(path_of(reading))
             refuse(self.recording, f"it needs all of {reading.label}")
 
-        log = Log(
-            self.recording,
-            lambda: part("applied", len, len(real), f"len({reading.label})"),
-            item,
-            misuse,
-        )
+        length = functools.partial(part, "applied", len, len(real), f"len({reading.label})")
+        log = Log(self.recording, length, item, misuse)
         self.changes.watch(Copy(reading, real, log.added, {}, parts, is_tail=True))
         return log
 
@@ -307,23 +291,21 @@ class Outside:
         """Refuse if running on stand-ins may have meant something else than on the real values."""
         if self.habits >= {"compares identity", "reads .type"}:
             raise Refused("`is` may compare a dtype's class, which tracing replaces")
-        long_long = any(is_long_long(found.value) for found in self._inputs.found)
-        if long_long and self.habits & {"compares identity", "inspects types"}:
+        tells_types = self.habits & {"compares identity", "inspects types"}
+        if tells_types and any(is_long_long(found.value) for found in self.inputs.found):
             raise Refused("it could tell a longlong from the int64 that tracing takes it for")
-        if self.mapped and self.habits & {"compares identity", "inspects types"}:
+        if tells_types and self.mapped:
             raise Refused("it could tell a memmap from the plain array that tracing takes it for")
-        calls = any(
-            type(operation) is LibraryCall
-            for operation in operations_in(self.recording.root.operations)
-        )
-        calls |= may_fail_in_a_program(self.recording.root.operations)
-        if (calls or self.recording.alarm) and "catches" in self.habits:
+        operations = self.recording.root.operations
+        calls = LibraryCall in map(type, operations_in(operations))
+        may_fail = calls or may_fail_in_a_program(operations) or self.recording.alarm
+        if may_fail and "catches" in self.habits:
             raise Refused("a `try` could catch an error that depends on an array's values")
         for reading, dtype, before in self._dtypes:
             if fingerprint(dtype) != before:
                 raise Refused(f"it changes the dtype {reading.label}")
         for path, each in self.changes.grown().items():
-            if path in self._policy.whole and self._inputs.changes((path, len), len(each.real)):
+            if path in self._policy.whole and self.inputs.changes((path, len), len(each.real)):
                 raise Refused(f"it reads all of {each.reading.label}, which grows on each call")
 
     def attribute(self, owner: Reading, target: Any, name: str, origin: Origin) -> Any:
@@ -410,9 +392,8 @@ class Outside:
         call = _Calling(args, kwargs, fingerprint((args, tuple(kwargs.items()))))
         if (reading, "applied", call) in self._known:
             return self._known[reading, "applied", call][1]
-        written = any(x.view and x.view.buffer.written for x in self._inputs.found)
         reads_state = self._rehearse(function.__wrapped__, args, kwargs)
-        if reads_state and (written or self.changes.first_change()):
+        if reads_state and (self.inputs.written() or self.changes.first_change()):
             refuse(self.recording, f"{reading.label} is cached, and may read what was just changed")
         return self.read(reading, "applied", call, call(function), reading.label, "captured")
 

@@ -23,6 +23,9 @@ _BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
 _DIVISIONS = {"truediv": "divide", "floordiv": "floor_divide", "mod": "remainder"}
 _GROWING = {"add": "add", "sub": "subtract", "mul": "multiply", "pow": "power"}
 _SHIFTS = {"lshift": "left_shift", "rshift": "right_shift"}
+ARITHMETIC = _GROWING | _DIVISIONS | _BITWISE | _SHIFTS
+"""With COMPARISONS, the ufunc for each binary operator, by the name of its method."""
+_UFUNCS = ARITHMETIC | COMPARISONS
 
 
 def literal(value: complex) -> Const:
@@ -128,7 +131,7 @@ def binary(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
         return finite(symbols, a * a if b is Const(2, DType.F64) else op("power", a, b))
     if name in _BITWISE or name in _SHIFTS:
         raise TypeError("unsupported operand type for a bitwise operator: 'float'")
-    return op((COMPARISONS | _DIVISIONS | _GROWING)[name], a, b)
+    return op(_UFUNCS[name], a, b)
 
 
 def _of_complex(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
@@ -138,7 +141,7 @@ def _of_complex(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
     a, b = as_type(a, DType.C128), as_type(b, DType.C128)
     match name, b:
         case "add" | "sub" | "mul" | "eq" | "ne", _:
-            return op((COMPARISONS | _GROWING)[name], a, b)
+            return op(_UFUNCS[name], a, b)
         case "truediv", _:
             symbols.require(truth(b))
             return python_complex.quotient(a, b)
@@ -151,7 +154,7 @@ def _of_complex(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
 
 
 def _of_integers(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
-    result = OpCall((COMPARISONS | _BITWISE | _DIVISIONS | _GROWING | _SHIFTS)[name], (a, b))
+    result = OpCall(_UFUNCS[name], (a, b))
     if (name == "pow" or name in _SHIFTS) and not symbols.expect_at_least(b, 0):
         raise Refused("a shift or a power of integers has a negative count")
     if name == "floordiv" and not symbols.stays_within(result, whole_range(DType.I64)):

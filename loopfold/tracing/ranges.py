@@ -12,10 +12,10 @@ from loopfold.tracing.containers import leaves
 from loopfold.tracing.elementwise import call_ufunc, converted
 from loopfold.tracing.formulas import op
 from loopfold.tracing.recording import Recording, element_type
-from loopfold.tracing.rules import RULES, as_python_integer, as_view, traces
+from loopfold.tracing.rules import RULES, as_python_integer, as_view, result_type, traces
 from loopfold.tracing.sizes import ZERO
 from loopfold.tracing.symbolic_numbers import as_size, is_python_number, number
-from loopfold.tracing.views import View
+from loopfold.tracing.views import Indices, View
 
 _EXACT = Interval(-(2**23), 2**23)
 """Whole numbers that every type of 32 bits holds, with their differences."""
@@ -34,12 +34,11 @@ def _arange(recording: Recording, *args: Any, dtype: Any = None, **options: Any)
         if is_exact and 0 < abs(step) < _EXACT.high:
             span = index.subtract(*(stop, start)[:: np.sign(step)])
             count = index.ceil_divide(recording.count(span), abs(step))
-            return recording.compute(
-                kind,
-                (count,),
-                [],
-                lambda at: cast(index.add(index.multiply(step, *at), start), kind),
-            )
+
+            def element(at: Indices) -> Expr:
+                return cast(index.add(index.multiply(step, *at), start), kind)
+
+            return recording.compute(kind, (count,), [], element)
     if View in map(type, leaves((args, options))):
         raise Refused("the length of this numpy.arange depends on the values of an array")
     return evaluate_now(recording, np.arange, *args, dtype=dtype, **options)
@@ -69,8 +68,7 @@ def linspace(
     ends: list[Any] = [x if is_python_number(x) else as_view(recording, x) for x in (start, stop)]
     arrays = [x for x in ends if type(x) is View]
     (count,) = as_shape(recording, [num])
-    models = (x.__class__() if is_python_number(x) else x.dtype.numpy for x in ends)
-    kind = element_type(np.result_type(*models, 1.0))
+    kind = element_type(result_type([*ends, 1.0]))
     is_plain = not options and not any(x.shape for x in arrays) and kind in (DType.F32, DType.F64)
     if not (is_plain and recording.symbols.expect_at_least(count, 2)):
         if View in map(type, leaves((start, stop))):
@@ -126,16 +124,10 @@ def _joined(table: Any, recording: Recording, key: Any) -> Any:
         raise Refused("numpy.r_ and numpy.c_ are traced only without a string")
     items = [_of_slice(recording, x) if type(x) is slice else x for x in items]
     views = [as_view(recording, x) for x in items]
-    pairs = list(zip(items, views, strict=True))
-    dtype = np.result_type(
-        *(x.__class__() if is_python_number(x) else v.dtype.numpy for x, v in pairs)
-    )
-    parts = [
-        RULES[np.full](recording, 1, x, dtype)
-        if is_python_number(x)
-        else RULES[np.atleast_1d](recording, view)
-        for x, view in pairs
-    ]
+    operands = [x if is_python_number(x) else view for x, view in zip(items, views, strict=True)]
+    dtype = result_type(operands)
+    arrays = (x if type(x) is View else RULES[np.full](recording, 1, x, dtype) for x in operands)
+    parts = [RULES[np.atleast_1d](recording, array) for array in arrays]
     if table is np.c_:
         parts = [part if part.ndim > 1 else along(recording, part, 0, 2) for part in parts]
     return RULES[np.concatenate](recording, parts, -1 if table is np.c_ else 0)

@@ -29,9 +29,8 @@ from loopfold.tracing.views import axis as own_axis
 def transpose(recording: Recording, a: Any, axes: Any = None) -> View:
     """The view with its axes in the given order."""
     view = as_view(recording, a)
-    order = (
-        range(view.ndim)[::-1] if axes is None else normalize_axis_tuple(pinned(axes), view.ndim)
-    )
+    chosen = range(view.ndim)[::-1] if axes is None else pinned(axes)
+    order = normalize_axis_tuple(chosen, view.ndim)
     if len(order) != view.ndim:
         raise ValueError("axes don't match array")
     if view.scalar:
@@ -113,11 +112,8 @@ def _sliding_windows(
     recording: Recording, x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False
 ) -> View:
     view, widths = as_array(recording, x), as_shape(recording, window_shape)
-    along = (
-        range(view.ndim)
-        if axis is None
-        else normalize_axis_tuple(pinned(axis), view.ndim, allow_duplicate=True)
-    )
+    chosen = range(view.ndim) if axis is None else pinned(axis)
+    along = normalize_axis_tuple(chosen, view.ndim, allow_duplicate=True)
     if len(along) != len(widths):
         raise ValueError("window_shape must have a size for each axis")
     shape, indices = list(view.shape), list[Expr](map(own_axis, range(view.ndim)))

@@ -14,15 +14,7 @@ from loopfold.adt.intervals import ANY_SIZE, LARGEST_SIZE
 from loopfold.adt.library import may_raise
 from loopfold.tracing.error_state import Notices
 from loopfold.tracing.layouts import elementwise_order, moving_axes, numpy_order, order_of
-from loopfold.tracing.operations import (
-    Assign,
-    Block,
-    Element,
-    Let,
-    LibraryCall,
-    Operation,
-    Scatter,
-)
+from loopfold.tracing.operations import Assign, Block, Element, Let, LibraryCall, Operation, Scatter
 from loopfold.tracing.sizes import ZERO, Shape, Symbols, Uncapturable, Varying
 from loopfold.tracing.views import Buffer, Indices, Order, View
 from loopfold.translators.analyses.sites import Loop
@@ -196,12 +188,10 @@ class Recording:
         """The present value of an array of one element, as an expression."""
 
         def read() -> Expr:
-            is_own = view.scalar and view.buffer.origin == "local" and not view.buffer.shape
-            if is_own:
+            if view.scalar and view.buffer.origin == "local" and not view.buffer.shape:
                 return self._as_cell(view, "s")
-            return self._as_cell(
-                self.compute(view.dtype, (), [view], lambda _: view.at((ZERO,) * view.ndim)), "s"
-            )
+            copied = self.compute(view.dtype, (), [view], lambda _: view.at((ZERO,) * view.ndim))
+            return self._as_cell(copied, "s")
 
         return self.block.once(view.contents, read)
 

@@ -9,9 +9,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from loopfold.adt import OPERATORS, Const, DType, Expr, Refused, cast
 from loopfold.adt.complex_functions import NUMPY_FUSES
 from loopfold.adt.index import product
-from loopfold.tracing.elementwise import converted, elementwise
+from loopfold.tracing.elementwise import converted
 from loopfold.tracing.formulas import op
-from loopfold.tracing.layouts import elementwise_order
+from loopfold.tracing.layouts import elementwise_order, moving_axes
 from loopfold.tracing.operations import Reduce
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
@@ -87,7 +87,7 @@ def reduce_ufunc(
     kept = [a for a in range(view.ndim) if a not in reduced]
     order = elementwise_order(recording.symbols, view.shape, [view, *masks])
     # Along memory NumPy keeps a total in a register. Across it, it updates the result row by row.
-    by_rows = any(a in kept for a in [a for a in order if view.shape[a] is not ONE][-1:])
+    by_rows = any(a in kept for a in moving_axes(view.shape, order)[-1:])
     rounds_each = result is DType.F16 and by_rows and row.name in ("add", "multiply")
     wide = DType.F32 if result is DType.F16 and not rounds_each else result
     unit_shape = tuple(ONE if a in reduced else size for a, size in enumerate(view.shape))
@@ -128,22 +128,10 @@ def _extreme(
     return reduce_ufunc(recording, ufunc, a, axis, None, *rest, **options)
 
 
-def _skipping_nan(
-    ufunc: np.ufunc, recording: Recording, a: Any, *rest: Any, **options: Any
-) -> View:
-    view, neutral = as_view(recording, a), ufunc.identity
-    if view.dtype.kind in "fc":
-        filled = elementwise(recording, lambda x: op("where", op("isnan", x), neutral, x), view)
-        view = recording.laid_out(filled, np.copy, view)
-    return _total(ufunc, recording, view, *rest, **options)
-
-
 RULES[np.sum], RULES[np.prod] = partial(_total, np.add), partial(_total, np.multiply)
 RULES[np.max] = RULES[np.amax] = partial(_extreme, np.maximum)
 RULES[np.min] = RULES[np.amin] = partial(_extreme, np.minimum)
 RULES[np.any], RULES[np.all] = partial(_extreme, np.logical_or), partial(_extreme, np.logical_and)
-RULES[np.nansum] = partial(_skipping_nan, np.add)
-RULES[np.nanprod] = partial(_skipping_nan, np.multiply)
 
 
 def term_count(view: View, axis: Any) -> Expr:

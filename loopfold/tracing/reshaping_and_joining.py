@@ -133,7 +133,11 @@ def _concatenate(recording: Recording, arrays: Any, /, axis: Any = 0) -> View:
     shape[axis] = index.add(*(view.shape[axis] for view in views))
     dtype = element_type(np.result_type(*(view.dtype.numpy for view in views)))
     order = numpy_order(symbols, tuple(shape), lambda *models: np.concatenate(models, axis), *views)
-    joined = recording.empty(dtype, tuple(shape), order)
+    return _end_to_end(recording, views, axis, recording.empty(dtype, tuple(shape), order))
+
+
+def _end_to_end(recording: Recording, views: list[View], axis: int, joined: View) -> View:
+    """Fill a new array with the views, one after another along an axis."""
     start: Expr = ZERO
     for view in views:
         set_view(recording, joined.slab(axis, start, view.shape[axis]), ..., view)
@@ -172,12 +176,8 @@ def _roll(recording: Recording, a: Any, shift: Any, axis: Any = None) -> View:
     else:
         raise Refused("this roll is not fused")
     pieces = [view.slab(axis, cut, index.subtract(size, cut)), view.slab(axis, 0, cut)]
-    rolled = recording.empty(
-        view.dtype, view.shape, numpy_order(symbols, view.shape, np.empty_like, view)
-    )
-    for start, piece in zip((ZERO, pieces[0].shape[axis]), pieces, strict=True):
-        set_view(recording, rolled.slab(axis, start, piece.shape[axis]), ..., piece)
-    return rolled
+    order = numpy_order(symbols, view.shape, np.empty_like, view)
+    return _end_to_end(recording, pieces, axis, recording.empty(view.dtype, view.shape, order))
 
 
 def _repeated(

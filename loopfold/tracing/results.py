@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typing
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,11 +19,10 @@ from loopfold.tracing.control.growing import Growing, Rows
 from loopfold.tracing.control.places import UNBOUND
 from loopfold.tracing.formulas import op
 from loopfold.tracing.guards import Is, Reading
-from loopfold.tracing.inputs import Input
 from loopfold.tracing.layouts import is_dense, order_of, symbolic_strides
 from loopfold.tracing.object_stand_in import Built, attributes_of
+from loopfold.tracing.outside_values import Outside
 from loopfold.tracing.plain_data import is_constant, is_immutable, is_plain_enum
-from loopfold.tracing.recording import Recording
 from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import ONE, ZERO, Shape, Uncapturable
 from loopfold.tracing.symbolic_numbers import Number, expression, varies
@@ -89,10 +88,8 @@ Returned = Literal | Reading | Expr | Output | Window | Converted | Collection
 class Results:
     """Chooses the buffers that become Out parameters."""
 
-    def __init__(
-        self, recording: Recording, originals: Mapping[int, Sequence[Reading]], style: ResultStyle
-    ) -> None:
-        self._recording, self._originals = recording, originals
+    def __init__(self, outside: Outside, style: ResultStyle) -> None:
+        self._outside, self._recording = outside, outside.recording
         self._lazy, self._standalone = style == "lazy", style == "standalone"
         self._shared: set[Buffer] = set()
         self.outputs: dict[Buffer, int] = {}
@@ -111,27 +108,18 @@ class Results:
                 continue
             view = view_of(leaf) if type(leaf) is Tracer else as_view(self._recording, leaf)
             buffer, whole = view.buffer, view.index_map is None
-            if not (whole and buffer.origin != "local" and buffer.written):
-                free = (
-                    whole
-                    and buffer.origin == "local"
-                    and not (buffer.is_cell or buffer in self.outputs)
-                )
-                self._output(view.buffer if free else self._recording.copy(view).buffer)
+            is_own = whole and buffer.origin == "local"
+            if is_own and not (buffer.is_cell or buffer in self.outputs):
+                self._output(buffer)
+            elif is_own or not (whole and buffer.written):
+                self._output(self._recording.copy(view).buffer)
 
-    def recipe(
-        self,
-        returned: Any,
-        effects: Sequence[Effect],
-        inputs: Sequence[Input],
-        mapped: Mapping[Reading, Reading],
-    ) -> Returned:
+    def recipe(self, returned: Any, effects: Sequence[Effect]) -> Returned:
         """How to build the value, with arrays that share memory wherever NumPy's would."""
         if self._standalone:
             self._separately(returned)
             return Literal(None)
-        self._given = {found.view.buffer: found.reading for found in inputs if found.view}
-        self._mapped = mapped
+        self._given = {x.view.buffer: x.reading for x in self._outside.inputs.found if x.view}
         tracers = [x for x in _parts_of([returned, *effects]) if type(x) is Tracer]
         self._check_told_apart(tracers)
         buffers = [view_of(tracer).buffer for tracer in {id(x): x for x in tracers}.values()]
@@ -170,8 +158,8 @@ class Results:
         return self._done[id(value)]
 
     def _new_recipe(self, value: Any) -> Returned:
-        if id(value) in self._originals:
-            first, *others = self._originals[id(value)]
+        if id(value) in self._outside.originals:
+            first, *others = self._outside.originals[id(value)]
             for other in others:  # Nothing says by which of these ways the function got it.
                 other.expected.append(Is(first))
             return first
@@ -225,10 +213,10 @@ class Results:
                 copied = self._recording.copy(view, order)
             return self._output(copied.buffer, view.scalar)
         base = self._given.get(buffer) or self._output(buffer, view.scalar)
-        if isinstance(base, Reading) and base in self._mapped:
+        if isinstance(base, Reading) and base in self._outside.mapped:
             if not plain:
                 raise Refused(f"it {self._verb} a view of the memmap {base.label}")
-            return self._mapped[base]
+            return self._outside.mapped[base]
         if plain:
             return base
         start, shape = (

@@ -22,19 +22,15 @@ def over_a_temporary(
     recording: Recording, ufunc: np.ufunc, result: View, pair: Sequence[View], counts: Sequence[int]
 ) -> View:
     """An operator's result, given how many references its method saw to each operand."""
-    symbols, moving = recording.symbols, moving_axes(result.shape)
+    symbols, moving = recording.symbols, moving_axes(result.shape, result.buffer.order)
     if len(moving) < 2 or pair[0].ndim != pair[1].ndim or recording.array_class is not np.ndarray:
         return result
-
-    def order(view: View) -> list[int]:
-        return [axis for axis in view.buffer.order if axis in moving]
-
     candidates = [
         pair[side]
         for side in ((0, 1) if ufunc in _EITHER_SIDE else (0,))
         if _can_hold(pair[side], pair[1 - side], result) and _is_temporary(counts[side])
     ]
-    if not candidates or order(candidates[0]) == order(result):
+    if not candidates or moving_axes(result.shape, candidates[0].buffer.order) == moving:
         return result
     if symbols.varies(*pair[0].shape, *pair[1].shape):
         return result

@@ -3,7 +3,7 @@
 A rule takes the Recording and then the function's own arguments, with a View for each array.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from loopfold.adt.intervals import whole_range
 from loopfold.tracing.containers import leaves
 from loopfold.tracing.python_arithmetic import whole
 from loopfold.tracing.recording import Recording
-from loopfold.tracing.symbolic_numbers import Number, expression, pinned, varies
+from loopfold.tracing.symbolic_numbers import Number, expression, is_python_number, pinned, varies
 from loopfold.tracing.views import UNKNOWN_LENGTH, Selection, View
 
 Rule = Callable[..., Any]
@@ -63,6 +63,12 @@ def as_python_integer(recording: Recording, value: Any) -> Any:
     if type(value) is not View or value.shape or value.dtype.kind not in "iu":
         return value
     return Number(recording.symbols, whole(recording.symbols, recording.number_in(value)))
+
+
+def result_type(values: Iterable[Any]) -> np.dtype[Any]:
+    """NumPy's type for arrays and Python's numbers together, whatever their values."""
+    models = (x.__class__() if is_python_number(x) else x.dtype for x in values)
+    return np.result_type(*(x.numpy if type(x) is DType else x for x in models))
 
 
 def require_room(recording: Recording, scalar: View, dtype: DType) -> None:

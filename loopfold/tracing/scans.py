@@ -9,15 +9,13 @@ from numpy.lib.array_utils import normalize_axis_index
 from loopfold.adt import Refused
 from loopfold.adt.index import product
 from loopfold.adt.library import named_function
-from loopfold.tracing.elementwise import elementwise
-from loopfold.tracing.formulas import op
 from loopfold.tracing.layouts import is_ascending, numpy_order
 from loopfold.tracing.rearranging import transpose
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view
-from loopfold.tracing.sizes import ONE
+from loopfold.tracing.sizes import ONE, Shape
 from loopfold.tracing.symbolic_numbers import pinned
-from loopfold.tracing.views import View
+from loopfold.tracing.views import Order, View
 from loopfold.translators.rewrites.loops.scans import SCANS
 
 
@@ -37,31 +35,22 @@ def _scan(name: str, recording: Recording, a: Any, axis: Any = None, dtype: Any 
     typed = {} if dtype is None else {"dtype": element_type(dtype).numpy.name}
     function = partial(named_function(name), axis=pinned(axis), **typed)
     kind = element_type(function(np.zeros((1,) * view.ndim, view.dtype.numpy)).dtype)
-    if axis is None:
-        result = recording.empty(kind, (product(view.shape),))
-        recording.call(name, [view], [result], axis=None, **typed)
+
+    def scanned(operand: View, along: int | None, shape: Shape, order: Order | None = None) -> View:
+        result = recording.empty(kind, shape, order)
+        recording.call(name, [operand], [result], axis=along, **typed)
         return result
+
+    if axis is None:
+        return scanned(view, None, (product(view.shape),))
     axis = normalize_axis_index(pinned(axis), view.ndim)
     order = numpy_order(recording.symbols, view.shape, function, view)
     if is_ascending(view.shape, order):
-        result = recording.empty(kind, view.shape, order)
-        recording.call(name, [view], [result], axis=axis, **typed)
-        return result
+        return scanned(view, axis, view.shape, order)
     # A Call's temporaries are row-major, so it gets the axes in the order of their memory.
     turned = transpose(recording, view, order)
-    result = recording.empty(kind, turned.shape)
-    recording.call(name, [turned], [result], axis=order.index(axis), **typed)
+    result = scanned(turned, order.index(axis), turned.shape)
     return recording.copy(transpose(recording, result, np.argsort(order).tolist()), order)
-
-
-def _skipping_nan(
-    name: str, neutral: int, recording: Recording, a: Any, *rest: Any, **options: Any
-) -> View:
-    view = as_view(recording, a)
-    if view.dtype.kind in "fc":
-        filled = elementwise(recording, lambda x: op("where", op("isnan", x), neutral, x), view)
-        view = recording.laid_out(filled, np.copy, view)
-    return _scan(name, recording, view, *rest, **options)
 
 
 def _cumulative(
@@ -92,6 +81,5 @@ def _cumulative(
 
 for _name, _neutral in ("sum", 0), ("prod", 1):
     RULES[getattr(np, f"cum{_name}")] = partial(_scan, f"cum{_name}")
-    RULES[getattr(np, f"nancum{_name}")] = partial(_skipping_nan, f"cum{_name}", _neutral)
     if _newer := getattr(np, f"cumulative_{_name}", None):
         RULES[_newer] = partial(_cumulative, f"cum{_name}", _neutral)

@@ -13,7 +13,7 @@ from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc, reduced_axes, term_count
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
 from loopfold.tracing.symbolic_numbers import pinned
-from loopfold.tracing.views import Indices, View, axes, flat_index
+from loopfold.tracing.views import Indices, View, axes
 
 _BLOCK, _LONG_SEARCH = 2**11, 2**15
 
@@ -36,7 +36,7 @@ def _place_of(
 
     def candidate(at: Indices) -> Expr:
         x, along = view.at(at), reduced_axes(view, axis)
-        place = flat_index(tuple(at[a] for a in along), tuple(view.shape[a] for a in along))
+        place = index.flat((at[a] for a in along), (view.shape[a] for a in along))
         found = op("equal", x, extreme.at(at))
         if view.dtype.kind == "f":
             found = op("logical_or", found, op("isnan", x))

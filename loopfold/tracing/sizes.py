@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from loopfold.adt.intervals import (
     exact_intervals,
     loop_intervals,
 )
-from loopfold.tracing.formulas import op
+from loopfold.tracing.formulas import conjunction
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.regions import where, within
 from loopfold.translators.analyses.sites import Frames, Loop, loops_of, negation, variables_of
@@ -180,7 +179,7 @@ class Symbols:
     def require(self, claim: Expr) -> None:
         """Go on as if a claim held. If it does not, NumPy will run the call."""
         if not self.holds(claim):
-            self._doubt(reduce(partial(op, "logical_and"), (*self._premises, negation(claim))))
+            self._doubt(conjunction(*self._premises, negation(claim)))
             self.frames += (claim,)
 
     @contextmanager

@@ -13,16 +13,12 @@ import numpy as np
 from loopfold.adt import Const, DType, Expr, OpCall, index
 from loopfold.adt.intervals import LARGEST_SIZE, Interval, Known, interval_of, whole_range
 from loopfold.tracing import python_arithmetic
-from loopfold.tracing.python_arithmetic import COMPARISONS, EXACT, literal
+from loopfold.tracing.python_arithmetic import ARITHMETIC, COMPARISONS, EXACT, literal
 from loopfold.tracing.sizes import Symbols
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.promotion import PYTHON_TYPES, convert
 
-_ON_SIZES: dict[str, Any] = {
-    "add": index.add,
-    "sub": index.subtract,
-    "mul": index.multiply,
-}
+_ON_SIZES: dict[str, Any] = {"add": index.add, "sub": index.subtract, "mul": index.multiply}
 _CLASSES = {dtype: kind for kind, dtype in PYTHON_TYPES.items()}
 
 
@@ -153,7 +149,8 @@ def _symbolic(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> Expr | 
 
 def _stays_exact(symbols: Symbols, result: Expr) -> bool:
     """Whether an integer is small enough for sizes like this call's, which the program assumes."""
-    sizes = free_variables(result)
+    # A set's order goes by addresses, and the key of a cached kernel must not.
+    sizes = sorted(free_variables(result), key=lambda size: size.name)
     for largest in (LARGEST_SIZE >> bits for bits in range(LARGEST_SIZE.bit_length())):
         known: Known = dict.fromkeys(sizes, limits := Interval(-largest, largest))
         if interval_of(result, known).magnitude <= EXACT.high:
@@ -163,10 +160,8 @@ def _stays_exact(symbols: Symbols, result: Expr) -> bool:
 
 def _compared(symbols: Symbols, name: str, operands: tuple[Any, Any]) -> bool | None:
     """A comparison of integers, whose answer the program will assume."""
-    if not all(
-        isinstance(x, int) if type(x) is Number else isinstance(x, int) and abs(x) <= EXACT.high
-        for x in operands
-    ):
+    is_huge = any(type(x) is int and abs(x) > EXACT.high for x in operands)
+    if is_huge or not all(isinstance(x, int) for x in operands):
         return None
     a, b = map(as_size, operands)
     if name in ("eq", "ne"):
@@ -223,8 +218,7 @@ def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: function(*pinned(args))
 
 
-_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor"
-for _name in _BINARY.split():
+for _name in ARITHMETIC:
     setattr(Number, f"__{_name}__", _binary(_name, reflected=False))
     setattr(Number, f"__r{_name}__", _binary(_name, reflected=True))
 for _name in COMPARISONS:

@@ -19,7 +19,7 @@ from loopfold.tracing.cupy_names import is_array
 from loopfold.tracing.error_alarm import watch_for_errors
 from loopfold.tracing.error_state import Notice
 from loopfold.tracing.guards import Equals, Passes, Reading
-from loopfold.tracing.inputs import CHANGING, Inputs, Policy, Seen, path_of
+from loopfold.tracing.inputs import CHANGING, Policy, Seen, path_of
 from loopfold.tracing.interruptions import interruptible
 from loopfold.tracing.layouts import is_ascending
 from loopfold.tracing.loop_nests import Nests, drop_unneeded, largest_nest, read_before_written
@@ -161,10 +161,10 @@ class _Attempt:
         self._name = name if is_usable_name(name) else "traced"
         self._policy, names = policy, parameter_names(function)
         self._recording = recording = Recording(style == "lazy", policy.may_break)
-        recording.reserved, self._inputs = {*names[: len(args)], *kwargs}, Inputs(recording, policy)
+        recording.reserved = {*names[: len(args)], *kwargs}
         recording.flow = self._flow = Flow(recording, policy, captures=style != "lazy")
-        self._outside = outside = Outside(recording, self._inputs, policy, _rehearse)
-        self._results = Results(recording, outside.originals, style)
+        self._outside = outside = Outside(recording, policy, _rehearse)
+        self._inputs, self._results = outside.inputs, Results(outside, style)
         if style == "eager":
             recording.symbols.on_each_call = partial(self._inputs.computed, outside.note)
         note, container = partial(outside.note, "input"), outside.container
@@ -179,9 +179,7 @@ class _Attempt:
                 effects = outside.changes.effects(may_undo="stores" in outside.habits)
                 if effects and style != "eager":
                     raise Refused(f"it changes {outside.changes.first_change()}")
-                self._returned = self._results.recipe(
-                    returned, effects, self._inputs.found, outside.mapped
-                )
+                self._returned = self._results.recipe(returned, effects)
         except Exception as error:
             recording.failure = recording.failure or error
         finally:
@@ -193,56 +191,39 @@ class _Attempt:
         """Let go of the real values. Cycles would keep a file open, or a large array in memory."""
         if self._recording.failure:
             self._recording.failure.__traceback__ = None
-        for part in (
-            self._outside.changes,
-            self._outside,
-            self._inputs,
-            self._flow,
-            self._recording,
-        ):
+        outside = self._outside
+        for part in (outside.changes, outside, self._inputs, self._flow, self._recording):
             vars(part).clear()
 
     def revised_policy(self) -> Policy:
         """The policy to try next, which is the same one if this attempt stands."""
-        symbols, found = self._recording.symbols, self._inputs.found
-        failure = self._recording.failure
+        symbols, failure = self._recording.symbols, self._recording.failure
+        old, inputs, outside = self._policy, self._inputs, self._outside
         for hidden in symbols.hidden if failure and not isinstance(failure, Uncapturable) else ():
             symbols.pin(hidden)
-        pinned = self._policy.pinned | {self._inputs.keys[symbol] for symbol in symbols.pinned}
-        written = [x for x in found if x.view and x.view.buffer.written]
-        twice = any(x.value is y.value and x is not y for x in written for y in found)
-        identities = self._policy.identities or "compares identity" in self._outside.habits
-        merge_arrays = self._policy.merge_arrays or twice
+        written = inputs.written()
+        twice = any(x.value is y.value and x is not y for x in written for y in inputs.found)
+        # What this call changes will be different for the next, which the kernel should suit.
+        changed = map(path_of, filter(_holds_a_number, outside.changes.replaced()))
         policy = replace(
-            self._policy, pinned=pinned, merge_arrays=merge_arrays, identities=identities
+            old,
+            pinned=old.pinned | {inputs.keys[symbol] for symbol in symbols.pinned},
+            merge_arrays=old.merge_arrays or twice,
+            identities=old.identities or "compares identity" in outside.habits,
+            unrolled=old.unrolled | self._flow.short,
+            kept_rolled=old.kept_rolled | self._flow.deep,
+            earlier={**old.earlier, **dict.fromkeys(changed, CHANGING)},
+            logs=old.logs | outside.logs | outside.changes.grown().keys(),
+            whole=old.whole | outside.whole,
         )
-        policy = self._with_state(
-            replace(
-                policy,
-                unrolled=policy.unrolled | self._flow.short,
-                kept_rolled=policy.kept_rolled | self._flow.deep,
-            )
-        )
-        return self._with_less_capture(failure) if failure and policy == self._policy else policy
-
-    def _with_state(self, policy: Policy) -> Policy:
-        """What this call changes will be different for the next, which the kernel should suit."""
-        outside, symbolic = self._outside, self._policy.earlier
-        numbers = (x for x in outside.changes.replaced() if _holds_a_number(x))
-        return replace(
-            policy,
-            earlier={**symbolic, **dict.fromkeys(map(path_of, numbers), CHANGING)},
-            logs=policy.logs | outside.logs | outside.changes.grown().keys(),
-            whole=policy.whole | outside.whole,
-        )
+        return self._with_less_capture(failure) if failure and policy == old else policy
 
     def reads_state(self) -> bool:
         """Whether the function read anything that another could change, having changed nothing."""
         self.outcome(frozenset(), ())
-        found = self._inputs.found
-        if any(x.view and x.view.buffer.written for x in found):
+        if self._inputs.written():
             raise Refused("a cached function writes to an array from outside")
-        return self._outside.reads_state or any(x.view and x.view.shape for x in found)
+        return self._outside.reads_state or any(x.view and x.view.shape for x in self._inputs.found)
 
     def _with_less_capture(self, failure: Exception) -> Policy:
         """The policy under which the loop that is likeliest to blame is treated more simply."""
@@ -290,15 +271,15 @@ class _Attempt:
             watch_for_errors(recording, watched, recording.root)
         alarm = len(outputs) + len(checks) if recording.alarm else None
         checks += [recording.alarm.buffer] if recording.alarm else []
-        params, sources, kept = [], list[Any](), [*outputs, *checks]
-        for found in inputs.found:
-            if found.view and found.view.buffer.written:
-                if _overlaps_itself(found.value):
-                    found.reading.expected.append(Passes(_overlaps_itself))
-                    raise Refused(f"it writes to {found.reading.label}, which overlaps itself")
-                kept.append(found.view.buffer)
-        copyable = read_before_written(recording.root.operations)
-        drop_unneeded(recording.root, read := set(kept))
+        for found in (written := inputs.written()):
+            if _overlaps_itself(found.value):
+                found.reading.expected.append(Passes(_overlaps_itself))
+                raise Refused(f"it writes to {found.reading.label}, which overlaps itself")
+        lent = {loan.base for loan in recording.loans}
+        copyable = [x for x in read_before_written(recording.root.operations) if x[0] not in lent]
+        read = {*outputs, *checks, *(found.view.buffer for found in written if found.view)}
+        drop_unneeded(recording.root, read)
+        params, sources = [], list[Any]()
         for found in inputs.found:
             given = found.view and found.view.buffer
             if given in read or given not in inputs.uploaded:
@@ -330,13 +311,7 @@ class _Attempt:
             {symbol.name: symbols.value(symbol) for symbol in symbols.given()},
             largest_nest(recording.root, symbols),
             any(isinstance(key, str) for key in self._policy.pinned),
-            frozenset(
-                (read.tensor, written.tensor)
-                for read, written in copyable
-                if read.tensor
-                and written.tensor
-                and all(read is not loan.base for loan in recording.loans)
-            ),
+            frozenset((a.tensor, b.tensor) for a, b in copyable if a.tensor and b.tensor),
             tuple(recording.notices.found),
             alarm,
             self._outside.meets_long_long,

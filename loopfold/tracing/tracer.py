@@ -13,19 +13,14 @@ import numpy as np
 
 from loopfold.adt import Refused
 from loopfold.adt.index import product
-from loopfold.tracing import (
-    array_indexing,
-    complex_arrays,
-    dispatch,
-    masks,
-    rearranging,
-    reused_temporaries,
-)
+from loopfold.tracing import array_indexing, complex_arrays, dispatch, masks, rearranging
 from loopfold.tracing.bytecode import unmasked
 from loopfold.tracing.containers import map_leaves, rebuilt
 from loopfold.tracing.differentiable_forms import or_its_form
 from loopfold.tracing.error_state import report_overflowing_literals
+from loopfold.tracing.python_arithmetic import ARITHMETIC, COMPARISONS
 from loopfold.tracing.recording import Recording
+from loopfold.tracing.reused_temporaries import OVERWRITING, over_a_temporary
 from loopfold.tracing.rules import Rule
 from loopfold.tracing.sizes import ONE
 from loopfold.tracing.symbolic_numbers import is_python_number, number
@@ -224,7 +219,7 @@ class Tracer(_ArrayStandIn):
         if name in PROPERTIES:
             return call(self._recording, PROPERTIES[name], self)
         if name == "flags":
-            return _Flags(self._recording, self._view)
+            return Flags(self._recording, self._view)
         if name != unmasked(name) == "__array_namespace__":
             return lambda api_version=None: self._recording.namespace()
         if hasattr(self.__class__, name := unmasked(name)):
@@ -247,7 +242,7 @@ class Tracer(_ArrayStandIn):
         apply(self._recording, array_indexing.set_item, self, key, value)
 
 
-class _Flags:
+class Flags:
     """Whether a new array is writeable, which libraries ask before they assign to it."""
 
     __slots__ = ("_recording", "_view")
@@ -355,30 +350,21 @@ def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
         result = method(self, other)
         if type(result) is not Tracer or type(other) is not Tracer:
             return result
-        rule = reused_temporaries.over_a_temporary
-        return apply(self._recording, rule, ufunc, result, (self, other), counts)
+        return apply(self._recording, over_a_temporary, ufunc, result, (self, other), counts)
 
-    return overwriting if ufunc in reused_temporaries.OVERWRITING and not form else method
+    return overwriting if ufunc in OVERWRITING and not form else method
 
 
 def _escape(use: str) -> Callable[..., Any]:
     return lambda self, *_, **__: refuse(self._recording, f"{use} needs the values of an array")
 
 
-_ARITHMETIC = {
-    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
-    "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul,
-    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
-    "lshift": np.left_shift, "rshift": np.right_shift, "divmod": np.divmod,
-}  # fmt: skip
+_ARITHMETIC = ARITHMETIC | {"matmul": "matmul", "divmod": "divmod"}
+_UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 _OF_PYTHON_COMPLEX: dict[np.ufunc, Any] = {
-    _ARITHMETIC[name]: getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "pow")
+    getattr(np, ARITHMETIC[name]): getattr(operator, name)
+    for name in ("add", "sub", "mul", "truediv", "pow")
 }
-_ONE_FORM = {
-    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
-    "eq": np.equal, "ne": np.not_equal,
-    "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
-}  # fmt: skip
 _ESCAPES = {
     "bool": "a Python branch", "int": "int()", "float": "float()", "complex": "complex()",
     "index": "a Python integer", "round": "round()", "hash": "hash()", "contains": "`in`",
@@ -387,8 +373,8 @@ _ESCAPES = {
 
 for _name, _ufunc in _ARITHMETIC.items():
     for _form in ("", "r", "i"):
-        setattr(_ArrayStandIn, f"__{_form}{_name}__", _operator(_ufunc, _form))
-for _name, _ufunc in _ONE_FORM.items():
-    setattr(_ArrayStandIn, f"__{_name}__", _operator(_ufunc))
+        setattr(_ArrayStandIn, f"__{_form}{_name}__", _operator(getattr(np, _ufunc), _form))
+for _name, _ufunc in (COMPARISONS | _UNARY).items():
+    setattr(_ArrayStandIn, f"__{_name}__", _operator(getattr(np, _ufunc)))
 for _name, _use in _ESCAPES.items():
     setattr(_ArrayStandIn, f"__{_name}__", _escape(_use))

@@ -27,7 +27,7 @@ from loopfold.tracing.elementwise import broadcast
 from loopfold.tracing.layouts import elementwise_order, is_dense, model_of, order_of, view_like
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d
-from loopfold.tracing.symbolic_numbers import Number, pinned
+from loopfold.tracing.symbolic_numbers import Number, is_python_number, pinned
 from loopfold.tracing.views import UNKNOWN_LENGTH, View
 
 CALLED = {named_function(name): name for name in sorted(SHAPED_BY_OPERANDS)}
@@ -254,7 +254,7 @@ def _result_like(recording: Recording, part: Any, base: tuple[View, Any] | None 
 
 def by_element(recording: Recording, ufunc: np.ufunc, /, *inputs: Any, **options: Any) -> Any:
     """A Call to an elementwise ufunc, which serves any sizes."""
-    values = [x if type(x) in _WEAK else as_view(recording, x) for x in inputs]
+    values = [x if is_python_number(x) else as_view(recording, x) for x in inputs]
 
     def result_types(operands: Sequence[Any]) -> list[Any]:
         models = [_sample(x) for x in operands]
@@ -274,9 +274,6 @@ def by_element(recording: Recording, ufunc: np.ufunc, /, *inputs: Any, **options
     results = [recording.empty(element_type(dtype), shape, order) for dtype in dtypes]
     recording.call(name_of(ufunc), operands.views, results, **operands.attrs())
     return tuple(map(scalar_if_0d, results)) if ufunc.nout > 1 else scalar_if_0d(results[0])
-
-
-_WEAK = (bool, int, float, complex, Number)
 
 
 def _sample(value: Any) -> Any:

@@ -10,9 +10,6 @@ from loopfold.tracing.containers import leaves
 from loopfold.tracing.inputs import Inputs
 from loopfold.tracing.tracer import Tracer, refuse, view_of
 
-CONSTRUCTORS = (np.array, np.asarray, np.asanyarray)
-"""Their namesakes in NumPy."""
-
 
 def construct(
     namesake: Any, inputs: Inputs, read: Callable[..., Any], a: Any, /, *args: Any, **options: Any

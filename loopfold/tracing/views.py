@@ -149,14 +149,6 @@ def compose(index_map: Indices, indices: Indices) -> Indices:
     return tuple(index.add(replaced(part, table)) for part in index_map)
 
 
-def flat_index(indices: Indices, shape: Shape) -> Expr:
-    """An element's place in row-major order."""
-    place: Expr = ZERO
-    for own, size in zip(indices, shape, strict=True):
-        place = index.add(index.multiply(place, size), own)
-    return place
-
-
 def dense_strides(shape: Shape, order: Order) -> Shape:
     """The strides of an array with no gaps."""
     return tuple(

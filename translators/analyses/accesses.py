@@ -1,6 +1,6 @@
 """What statements read and write: as sets of tensors, and access by access."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
@@ -16,6 +16,7 @@ from loopfold.adt import (
     Map,
     OpCall,
     Program,
+    Refused,
     Stmt,
     Store,
     Tensor,
@@ -90,6 +91,26 @@ def _footprint(part: Body | Stmt | Expr) -> tuple[frozenset[Tensor], frozenset[T
 def accesses(*sites: Site) -> list[Access]:
     """Every access in these statements, in program order, a statement's reads before its write."""
     return [access for site in sites for access in _within(site, {})]
+
+
+def outside_accesses(*sites: Site) -> list[Access]:
+    """Those to the tensors that are declared outside these statements."""
+    return [access for access in accesses(*sites) if access.home is None]
+
+
+def by_tensor(group: Iterable[Access]) -> dict[Tensor, list[Access]]:
+    """Some accesses, grouped by their tensors."""
+    groups: dict[Tensor, list[Access]] = {}
+    for access in group:
+        groups.setdefault(access.tensor, []).append(access)
+    return groups
+
+
+def require_no_call(group: Iterable[Access]) -> None:
+    """Refuse unless each access is to one element."""
+    for access in group:
+        if access.indices is None:
+            raise Refused(f"a Call uses the whole of {access.tensor.name}")
 
 
 def _within(site: Site, homes: Mapping[Tensor, Site]) -> Iterator[Access]:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import TypeGuard
 
-from loopfold.adt import Const, DType, Expr, OpCall, Program, Var, cast
+from loopfold.adt import Const, DType, Expr, Load, OpCall, Program, Var, cast, postorder
 from loopfold.adt.intervals import USUAL_SIZE, Interval, Known, exact_intervals, loop_intervals
 from loopfold.adt.nesting import own_expressions
 from loopfold.adt.operators import CHECKED
-from loopfold.translators.analyses.sites import top_level, walk
+from loopfold.translators.analyses.polyhedra import conditions_of
+from loopfold.translators.analyses.sites import Frames, is_while, top_level, walk
 from loopfold.translators.analyses.variables import loads_in
 
 OUTGROWN = "a Python int outgrows its type (to have it wrap, cast an operand, as in i64(i))"
@@ -16,6 +17,17 @@ OUTGROWN = "a Python int outgrows its type (to have it wrap, cast an operand, as
 def is_checked(node: object) -> TypeGuard[OpCall]:
     """Whether a node is an operation that fails where it would wrap."""
     return isinstance(node, OpCall) and (node.op in CHECKED or node.op == "checked_range")
+
+
+def is_computed(expression: Expr) -> bool:
+    """Whether it loads or may fail, so that no shape and no assumption could hold it."""
+    return any(isinstance(part, Load) or is_checked(part) for part in postorder(expression))
+
+
+def as_assumptions(frames: Frames) -> tuple[Expr, ...]:
+    """What statements may assume of the frames around them, as a program of their own."""
+    known = conditions_of(tuple(frame for frame in frames if not is_while(frame)))
+    return tuple(fact for fact in known if not is_computed(fact))
 
 
 def value_and_failure(checked: OpCall) -> tuple[Expr, Expr]:

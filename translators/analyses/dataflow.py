@@ -9,7 +9,7 @@ from loopfold.translators.analyses.dependences import comes_before, primed
 from loopfold.translators.analyses.footprints import element, element_at, in_shape, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.regions import Region, union, where, within
-from loopfold.translators.analyses.sites import Frames, Site, inside, variables_of
+from loopfold.translators.analyses.sites import Frames, Loop, Site, inside, variables_of
 from loopfold.translators.analyses.variables import loads_in, substitute
 
 Iteration = Mapping[Var, Expr]
@@ -54,7 +54,7 @@ def in_order(variables: Sequence[Var], a: Iteration, b: Iteration, if_tied: bool
 def runs_before(a: Access, at_a: Iteration, b: Access, at_b: Iteration) -> Expr:
     """The condition that one access, at one iteration, happens before another."""
     common, first, second = common_frames(a.site, b.site), a.site.path, b.site.path
-    depth = len(first) - (len(a.site.frames) - len(common))
+    depth = len(a.site.holder_in(common))
     in_two_arms = first[:depth] == second[:depth] and depth < min(len(first), len(second))
     if_tied = (first, a.writes) < (second, b.writes) and not in_two_arms
     return in_order(variables_of(common), at_a, at_b, if_tied)
@@ -84,7 +84,7 @@ def is_exposed(group: Sequence[Access], outer: Frames) -> bool:
     return any(exposed(access, writes, outer) for access in group if not access.writes)
 
 
-def carries(group: Sequence[Access], frames: Frames) -> bool:
+def _carries(group: Sequence[Access], frames: Frames) -> bool:
     """Whether one tensor's accesses may pass a value on to a later iteration of the last frame."""
     writes = [access for access in group if access.writes]
     *_, var = variables_of(frames)
@@ -94,6 +94,12 @@ def carries(group: Sequence[Access], frames: Frames) -> bool:
         if left and left & union(_written(write, frames[:-1], earlier) for write in writes):
             return True
     return False
+
+
+def first_carrier(group: Sequence[Access], frames: Frames, start: int) -> int | None:
+    """The depth of the first loop, from `start` on, that may pass on a value in one tensor."""
+    loops = (depth for depth in range(start, len(frames)) if isinstance(frames[depth], Loop))
+    return next((depth for depth in loops if _carries(group, frames[: depth + 1])), None)
 
 
 def _plainly_covers(write: Access, read: Access) -> bool:

@@ -12,7 +12,7 @@ from loopfold.adt import Expr, Map, OpCall, Refused, Tensor, Touch, Var, Witness
 from loopfold.adt.index import FALSE, TRUE
 from loopfold.adt.intervals import counts_elements, is_moderate
 from loopfold.adt.memo import memoized
-from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.accesses import Access, by_tensor, outside_accesses
 from loopfold.translators.analyses.footprints import element, is_at
 from loopfold.translators.analyses.polyhedra import conditions_of, is_possible, proves
 from loopfold.translators.analyses.regions import where
@@ -199,28 +199,29 @@ def carried_conflict(site: Site, among: Iterable[Access] | None = None) -> Witne
 
 def shared_accesses(site: Site) -> list[Access]:
     """The accesses in a loop's body to tensors that are not made anew in each iteration."""
-    return [a for a in accesses(site) if a.home is None and a.site.path != site.path]
+    return [a for a in outside_accesses(site) if a.site.path != site.path]
 
 
 @memoized
-def _carried_reductions(loop: Map, frames: Frames) -> tuple[tuple[Tensor, str], ...]:
-    site = Site(loop, (), frames)
-    reduced = []
-    for tensor, group in shared_by_tensor(site).items():
-        if op := only_reduction(group, loop.var):
-            reduced.append((tensor, op))
-        elif not is_sliced_by(group, loop.var) and (witness := carried_conflict(site, group)):
+def _carried_reductions(loop: Map, frames: Frames) -> Mapping[Tensor, str]:
+    reductions, doubtful = reductions_and_doubts(site := Site(loop, (), frames))
+    for group in doubtful:
+        if witness := carried_conflict(site, group):
             claim = "" if loop.kind == "serial" else f", so it cannot be a {loop.kind} loop"
             raise Refused(f"the iterations of {loop.var.name} depend on each other{claim}", witness)
-    return tuple(reduced)
+    return reductions
+
+
+def reductions_and_doubts(site: Site) -> tuple[Mapping[Tensor, str], list[list[Access]]]:
+    """What a loop reduces into, and the accesses to each tensor that it takes isl to clear."""
+    groups, var = shared_by_tensor(site), site.loop.var
+    ops = {tensor: op for tensor, group in groups.items() if (op := only_reduction(group, var))}
+    return ops, [g for tensor, g in groups.items() if not (tensor in ops or is_sliced_by(g, var))]
 
 
 def shared_by_tensor(site: Site) -> Mapping[Tensor, list[Access]]:
     """The accesses to each tensor that a loop's iterations share."""
-    groups: dict[Tensor, list[Access]] = {}
-    for access in shared_accesses(site):
-        groups.setdefault(access.tensor, []).append(access)
-    return groups
+    return by_tensor(shared_accesses(site))
 
 
 def only_reduction(group: list[Access], var: Var) -> str | None:

@@ -9,10 +9,11 @@ from loopfold.translators.analyses.sites import (
     Site,
     find_alloc,
     find_store,
+    onwards,
     siblings,
     sites_along,
+    sites_of,
     top_level,
-    walk,
 )
 
 
@@ -38,8 +39,7 @@ class Lifetime(NamedTuple):
 def temporaries(program: Program) -> list[Lifetime]:
     """Every temporary, in program order."""
     sites = top_level(program)
-    allocs = [(s, s.statement) for s in walk(*sites) if isinstance(s.statement, Alloc)]
-    found = {site.path: Lifetime(alloc.tensor, site, []) for site, alloc in allocs}
+    found = {site.path: Lifetime(site.alloc.tensor, site, []) for site in sites_of(Alloc, *sites)}
     outermost = {life.tensor: path for path, life in found.items() if len(path) == 1}
     for access in accesses(*sites) if found else ():
         if path := access.home.path if access.home else outermost.get(access.tensor):
@@ -57,12 +57,10 @@ def lifetime(program: Program, tensor: Tensor, at: Path = ()) -> Lifetime:
     return Lifetime(tensor, None, _uses(tensor, top_level(program)))
 
 
-def declared_at(program: Program, alloc: Site) -> Lifetime:
+def declared_at(program: Program, site: Site) -> Lifetime:
     """The temporary that an Alloc makes."""
-    assert isinstance(alloc.statement, Alloc)
-    tensor = alloc.statement.tensor
-    scope = [site for site in siblings(program, alloc) if site.path > alloc.path]
-    return Lifetime(tensor, alloc, _uses(tensor, scope))
+    tensor = site.alloc.tensor
+    return Lifetime(tensor, site, _uses(tensor, onwards(program, site)[1:]))
 
 
 def _uses(tensor: Tensor, scope: list[Site]) -> list[Access]:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import islpy as isl
 
-from loopfold.adt import Const, DType, Expr, OpCall, fold, postorder, transform
-from loopfold.adt.index import TRUE, all_of, in_range
+from loopfold.adt import Const, DType, Expr, OpCall, fold, transform
+from loopfold.adt.index import TRUE, all_of, in_range, links_of
 from loopfold.adt.intervals import (
     POLYNOMIAL,
     interval_of,
@@ -220,16 +220,9 @@ def _in_one_piece(bound: Expr) -> Expr:
     """x < minimum(a, b) is x < a and x < b. isl would make two cases, and multiply each loop's."""
     match bound:
         case OpCall("less" | "less_equal" as op, (low, high)) if low.dtype is DType.I64:
-            pairs = product(_candidates("maximum", low), _candidates("minimum", high))
+            pairs = product(links_of(low, "maximum"), links_of(high, "minimum"))
             return all_of(OpCall(op, pair) for pair in pairs)
     return bound
-
-
-def _candidates(op: str, extreme: Expr) -> list[Expr]:
-    def operands(node: Expr) -> tuple[Expr, ...]:
-        return node.args if isinstance(node, OpCall) and node.op == op else ()
-
-    return [node for node in postorder(extreme, below=operands) if not operands(node)]
 
 
 @memoized

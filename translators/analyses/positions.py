@@ -3,7 +3,7 @@
 These are left unchecked in the program, so that the other analyses can read them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from loopfold.adt import (
@@ -20,7 +20,7 @@ from loopfold.adt import (
     fold,
     postorder,
 )
-from loopfold.adt.index import polynomial_operands
+from loopfold.adt.index import operands_of, polynomial_operands
 from loopfold.adt.intervals import POLYNOMIAL, Interval, exact_intervals, loop_intervals
 from loopfold.adt.nesting import own_expressions
 from loopfold.adt.tree import with_children
@@ -74,12 +74,9 @@ def _can_grow(node: Expr) -> bool:
 def _of_sizes(position: Expr) -> Expr:
     """The position with 0 for each part that the sizes do not bound, such as a load."""
 
-    def operands(node: Expr) -> Sequence[Expr]:
-        return node.args if isinstance(node, OpCall) and node.op in _BOUNDED else ()
-
     def rebuilt(node: Expr, args: list[Expr]) -> Expr:
         if args:
             return with_children(node, args)
         return node if isinstance(node, Const | Var) else Const(0)
 
-    return fold(position, rebuilt, below=operands)
+    return fold(position, rebuilt, below=operands_of(*_BOUNDED))

@@ -47,3 +47,8 @@ def as_ordered_reduction(statement: Stmt) -> Reduction | None:
         case Store(tensor, indices, OpCall("ordered", (OpCall(_, (_, _)) as value,))):
             return as_reduction(Store(tensor, indices, value))
     return None
+
+
+def as_any_reduction(statement: Stmt) -> Reduction | None:
+    """The reduction that a statement is, whether or not it keeps its order."""
+    return as_reduction(statement) or as_ordered_reduction(statement)

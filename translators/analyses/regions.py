@@ -31,6 +31,11 @@ class Limits(NamedTuple):
     starts: Sequence[Expr]
     stops: Sequence[Expr]
 
+    def conditions(self, var: Var) -> list[Expr]:
+        """Under which a variable keeps to them."""
+        lower = (OpCall("less_equal", (start, var)) for start in self.starts)
+        return [*lower, *(OpCall("less", (var, stop)) for stop in self.stops)]
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Region:
@@ -176,7 +181,7 @@ class Region:
         if len(each) == 1:
             return each[0]
         either = [index.all_of(conditions) for conditions in each]
-        return (reduce(lambda a, b: OpCall("or", (a, b)), either) if either else index.FALSE,)
+        return (index.chained("or", either) if either else index.FALSE,)
 
     def _joined(self, other: Region, points: Any) -> Region:
         return Region(points, {**self.meanings, **other.meanings}, self.exact and other.exact)

@@ -37,6 +37,11 @@ class Loop(NamedTuple):
     start: Expr
     stop: Expr
 
+    @staticmethod
+    def of(loop: Map) -> "Loop":
+        """What holds inside a Map."""
+        return Loop(loop.var, loop.start, loop.stop)
+
 
 _UNTOLD = Load(Tensor("(trips)", DType.I64))
 
@@ -85,6 +90,18 @@ class Site(NamedTuple):
         return self.statement
 
     @property
+    def call(self) -> Call:
+        """The statement, where it is known to be a Call."""
+        assert isinstance(self.statement, Call)
+        return self.statement
+
+    @property
+    def alloc(self) -> Alloc:
+        """The statement, where it is known to be an Alloc."""
+        assert isinstance(self.statement, Alloc)
+        return self.statement
+
+    @property
     def loops(self) -> tuple[Loop, ...]:
         """The Maps around the statement, outermost first."""
         return loops_of(self.frames)
@@ -92,6 +109,10 @@ class Site(NamedTuple):
     def encloses(self, other: "Site") -> bool:
         """Whether `other` is this statement or lies inside it."""
         return other.path[: len(self.path)] == self.path
+
+    def holder_in(self, outer: Frames) -> Path:
+        """The path of the statement that holds this one and has just these of its frames."""
+        return self.path[: len(self.path) - len(self.frames) + len(outer)]
 
 
 def loops_of(frames: Frames) -> tuple[Loop, ...]:
@@ -115,7 +136,12 @@ def known_facts(program: Program) -> Frames:
     """What holds throughout a program: its assumptions, and that no size is negative."""
     sizes = dict.fromkeys(size for param in program.params for size in param.tensor.shape)
     symbolic = (size for size in sizes if not isinstance(size, Const))
-    return (*(OpCall("greater_equal", (size, Const(0))) for size in symbolic), *program.assumes)
+    return (*map(_is_not_negative, symbolic), *program.assumes)
+
+
+@memoized
+def _is_not_negative(size: Expr) -> Expr:
+    return OpCall("greater_equal", (size, Const(0)))
 
 
 def top_level(program: Program) -> list[Site]:
@@ -168,6 +194,11 @@ def walk(*sites: Site) -> Iterator[Site]:
         stack.extend(reversed(inside(site)))
 
 
+def sites_of(kind: type, *sites: Site) -> list[Site]:
+    """The statements of one kind at these sites and below them, in program order."""
+    return [site for site in walk(*sites) if isinstance(site.statement, kind)]
+
+
 def sites_along(program: Program, path: Path) -> list[Site]:
     """The site that a path leads to, after those around it."""
     sites = [Site(program.body[path[0]], path[:1], known_facts(program))]
@@ -191,6 +222,11 @@ def siblings(program: Program, site: Site) -> list[Site]:
     if len(site.path) == 1:
         return top_level(program)
     return [s for s in inside(site_at(program, site.path[:-1])) if s.frames == site.frames]
+
+
+def onwards(program: Program, site: Site) -> list[Site]:
+    """A site and those after it in its statement list, which for an Alloc is its scope."""
+    return [each for each in siblings(program, site) if each.path >= site.path]
 
 
 def with_inner(statement: Stmt, change: Callable[[int, Stmt], Iterable[Stmt]]) -> Stmt:

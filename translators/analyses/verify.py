@@ -1,7 +1,7 @@
 """The one check that a program is well-formed: scopes, types, bounds and loop kinds."""
 
 import keyword
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import assert_never
 
@@ -35,7 +35,7 @@ from loopfold.translators.analyses.accesses import accesses, touches, writes
 from loopfold.translators.analyses.checked_integers import is_checked
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.index_checks import check_bounds
-from loopfold.translators.analyses.sites import Frames, Site, known_facts, walk
+from loopfold.translators.analyses.sites import Frames, Site, known_facts, sites_of, walk
 from loopfold.translators.analyses.variables import defined_in, free_variables, loads_in, sizes_of
 
 DEEPEST_LOOPS = 64
@@ -102,12 +102,17 @@ def _declare(named: Tensor | Var, scope: dict[str, Tensor | Var]) -> None:
 
 
 def _check_uses(part: Stmt | Expr, scope: Scope) -> None:
-    used: list[Tensor | Var] = [*touches(part), *free_variables(part)]
-    for named in sorted(used, key=lambda each: each.name):
+    for named in _used_by(part):
         if named.name not in scope:
             raise Refused(f"{named.name} is not defined where it is used")
         if scope[named.name] is not named:
             raise Refused(f"{scope[named.name]} is used as if it were {named}")
+
+
+@memoized
+def _used_by(part: Stmt | Expr) -> Sequence[Tensor | Var]:
+    used: list[Tensor | Var] = [*touches(part), *free_variables(part)]
+    return sorted(used, key=lambda each: each.name)
 
 
 def _check_scopes(statements: Iterable[Stmt], outer: Scope) -> None:
@@ -126,8 +131,7 @@ def _check_scopes(statements: Iterable[Stmt], outer: Scope) -> None:
 @memoized
 def _check_inner_scopes(statement: Stmt) -> None:
     """Check the scopes inside a statement, taking as given what it uses from outside."""
-    outside: list[Tensor | Var] = [*touches(statement), *free_variables(statement)]
-    scope = {named.name: named for named in outside}
+    scope = {named.name: named for named in _used_by(statement)}
     if isinstance(statement, Map):
         _declare(statement.var, scope)
     for body in bodies_of(statement):
@@ -178,6 +182,7 @@ def _check_statement(statement: Stmt) -> None:
             assert_never(statement)
 
 
+@memoized
 def _check_layout(tensor: Tensor) -> None:
     if tensor.strides is not None and len(tensor.strides) != len(tensor.shape):
         raise Refused(f"{tensor.name} needs one stride for each of its {len(tensor.shape)} axes")
@@ -191,6 +196,7 @@ def _check_layout(tensor: Tensor) -> None:
         raise Refused(f"{tensor} has a negative size")
 
 
+@memoized
 def _check_unchecked(expression: Expr, role: str) -> None:
     if any(map(is_checked, postorder(expression))):
         raise Refused(f"{role} is a Python int that may outgrow 64 bits")
@@ -229,6 +235,6 @@ def _check_meaning(nest: Stmt, facts: Frames) -> None:
     root = Site(nest, (), facts)
     for access in accesses(root):
         check_bounds(access)
-    for site in walk(root):
-        if isinstance(site.statement, Map) and site.statement.kind not in ("serial", "unrolled"):
+    for site in sites_of(Map, root):
+        if site.loop.kind not in ("serial", "unrolled"):
             carried_reductions(site)

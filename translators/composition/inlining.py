@@ -26,9 +26,10 @@ from loopfold.adt import (
 from loopfold.adt.intervals import USUAL_SIZE, Known, interval_of
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.accesses import accesses, writes
-from loopfold.translators.analyses.checked_integers import is_checked, outgrown_within
+from loopfold.translators.analyses.checked_integers import is_computed, outgrown_within
 from loopfold.translators.analyses.index_checks import unproved_limits
-from loopfold.translators.analyses.sites import top_level
+from loopfold.translators.analyses.nests import nested, over_ranges
+from loopfold.translators.analyses.sites import Loop, top_level
 from loopfold.translators.analyses.variables import (
     defined_in,
     free_variables,
@@ -55,7 +56,8 @@ def inlined(
     sizes = {**sizes, **_checked_sizes(callee, sizes)}
     hints = {part: "start" for x in operands if isinstance(x, Window) for part in _offsets(x)}
     hints |= {value: size.name for size, value in sizes.items()}
-    counted = {part: Var(fresh(hint)) for part, hint in hints.items() if _is_computed(part)}
+    # No shape could hold a computed integer, so it becomes the variable of a loop of one trip.
+    counted = {part: Var(fresh(hint)) for part, hint in hints.items() if is_computed(part)}
     sizes = {size: counted.get(value, value) for size, value in sizes.items()}
 
     # Until the last step a parameter has a name that is not the caller's, nor anyone's.
@@ -86,10 +88,8 @@ def inlined(
         else:
             body = Body([Alloc(copy), Store(copy, (), operand), body])
 
-    statements = list(body.statements)
-    for value, var in counted.items():
-        statements = [Map(var, value, index.add(value, 1), "serial", statements)]
-    return statements
+    lets = [Loop(var, value, index.add(value, 1)) for value, var in reversed(counted.items())]
+    return nested(lets, body.statements)
 
 
 def _checked_sizes(callee: Program, sizes: Mapping[Var, Expr]) -> dict[Var, Expr]:
@@ -110,11 +110,6 @@ def _offsets(window: Window) -> Iterator[Expr]:
 
     parts = postorder(*window.element.indices, below=lambda x: () if is_offset(x) else x.children())
     return filter(is_offset, parts)
-
-
-def _is_computed(integer: Expr) -> bool:
-    """Whether no shape could hold it. It then becomes the variable of a loop of one trip."""
-    return any(isinstance(part, Load) or is_checked(part) for part in postorder(integer))
 
 
 def _is_steady(number: Expr, written: set[Tensor]) -> bool:
@@ -164,10 +159,6 @@ def has_loop_kinds(program: Program) -> bool:
 def _copies(copy: Tensor, window: Window, fresh: Fresh) -> tuple[list[Stmt], list[Stmt]]:
     """The nests that fill a copy from its window, and the window from the copy."""
     at = tuple(Var(fresh("c")) for _ in copy.shape)
-    nests: list[Stmt] = [
-        Store(copy, at, Load(window.tensor, window.place(at))),
-        Store(window.tensor, window.place(at), Load(copy, at)),
-    ]
-    for var, size in reversed(list(zip(at, copy.shape, strict=True))):
-        nests = [Map(var, 0, size, "serial", [nest]) for nest in nests]
-    return nests[:1], nests[1:]
+    loops, place = list(zip(at, copy.shape, strict=True)), window.place(at)
+    fill, drain = Store(copy, at, window.tensor[place]), Store(window.tensor, place, copy[at])
+    return over_ranges(loops, [fill]), over_ranges(loops, [drain])

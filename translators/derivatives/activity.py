@@ -1,7 +1,8 @@
 """Which tensors need an adjoint: those that vary with an input and matter to the result."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 
 from loopfold.adt import (
     OPERATORS,
@@ -40,10 +41,10 @@ def smooth_operands(node: Expr) -> tuple[Expr, ...]:
 
 def active_tensors(body: Sequence[Stmt], of: Tensor, wrt: Iterable[Tensor]) -> set[Tensor]:
     """Those on a way from `wrt` to `of`, or NoDerivative if a way leads where we cannot follow."""
-    leaves = [s for s in statements_in(body) if isinstance(s, Store | Call)]
-    varied = _reached(wrt, _flows(leaves, _smooth_sources))
+    leaves = stores_and_calls(body)
+    varied = _reached(wrt, [(source, target) for target, source in _smooth_flows(leaves)])
     active = varied & upstream(body, [of])
-    needed = _reached([of], [(target, source) for source, target in _flows(leaves, reads)])
+    needed = _reached([of], [pair for s in leaves for pair in product(writes(s), reads(s))])
     for statement in leaves:
         if not active.isdisjoint(writes(statement)):
             _require_real(statement, active)
@@ -54,15 +55,17 @@ def active_tensors(body: Sequence[Stmt], of: Tensor, wrt: Iterable[Tensor]) -> s
 
 def upstream(body: Sequence[Stmt], tensors: Iterable[Tensor]) -> set[Tensor]:
     """Some tensors, and those from which a small change may reach them."""
-    leaves = [s for s in statements_in(body) if isinstance(s, Store | Call)]
-    return _reached(tensors, [(b, a) for a, b in _flows(leaves, _smooth_sources)])
+    return _reached(tensors, _smooth_flows(stores_and_calls(body)))
 
 
-def _flows(
-    leaves: Iterable[Stmt], sources: Callable[[Stmt], Iterable[Tensor]]
-) -> Iterator[tuple[Tensor, Tensor]]:
-    pairs = ((s, target) for s in leaves for target in writes(s))
-    return ((a, b) for s, b in pairs if is_inexact(b) or sources is reads for a in sources(s))
+def stores_and_calls(body: Sequence[Stmt]) -> list[Store | Call]:
+    """The statements that write, at any depth."""
+    return [s for s in statements_in(body) if isinstance(s, Store | Call)]
+
+
+def _smooth_flows(leaves: Iterable[Stmt]) -> list[tuple[Tensor, Tensor]]:
+    """Each tensor of floats that is written, with each from which a small change may reach it."""
+    return [(b, a) for s in leaves for b in writes(s) if is_inexact(b) for a in _smooth_sources(s)]
 
 
 def _smooth_sources(statement: Stmt) -> list[Tensor]:

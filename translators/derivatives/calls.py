@@ -58,9 +58,8 @@ class _Adjoint:
     def called(
         self, function: str, shape: Sequence[Expr], *inputs: Tensor, **attrs: Hashable
     ) -> Tensor:
-        self.statements.append(
-            Call(function, inputs, (result := self.new(shape),), (*attrs.items(),))
-        )
+        result = self.new(shape)
+        self.statements.append(Call(function, inputs, (result,), (*attrs.items(),)))
         return result
 
     def transposed(self, x: Tensor) -> Tensor:
@@ -194,21 +193,13 @@ def _moved(to: _Adjoint, x: Tensor) -> None:
 
     for y, source, blank in zip(call.outputs, *traces, strict=True):
         if y in to.adjoints:
-            to.statements.append(
-                to.build.over(y.shape, partial(scatter, to.adjoints[y], source, blank))
-            )
-    to.gain(x, x.shape, lambda at: flat[_flat(x.shape, at)])
-
-
-def _flat(shape: Sequence[Expr], at: Indices) -> Expr:
-    place: Expr = Const(0)
-    for size, i in zip(shape, at, strict=True):
-        place = index.add(index.multiply(place, size), i)
-    return place
+            scattered = partial(scatter, to.adjoints[y], source, blank)
+            to.statements.append(to.build.over(y.shape, scattered))
+    to.gain(x, x.shape, lambda at: flat[index.flat(at, x.shape)])
 
 
 def _numbered(shape: Sequence[Expr], scale: int, at: Indices) -> Expr:
-    return cast(index.multiply(index.add(_flat(shape, at), 1), scale), DType.F64)
+    return cast(index.multiply(index.add(index.flat(at, shape), 1), scale), DType.F64)
 
 
 _RULES: Mapping[str, Callable[..., None]] = {
@@ -288,10 +279,8 @@ def spelled_out(call: Call, frames: Frames, build: Builder) -> list[Stmt]:
         return [Store(y, (), Const(0, y.dtype)), diagonal]
     name = call.function if ":" in call.function else f"numpy.{call.function}"
     if call.function not in AS_LOOPS or call.function.startswith("linalg."):
-        raise NoDerivative(
-            call,
-            f"{name} has no derivative{' with options' * bool(attrs and call.function in _RULES)}",
-        )
+        options = " with options" if attrs and call.function in _RULES else ""
+        raise NoDerivative(call, f"{name} has no derivative{options}")
     try:
         return AS_LOOPS[call.function](call, frames, build)
     except Refused as refused:

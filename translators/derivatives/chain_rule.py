@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection
 from functools import reduce
 from typing import Any, NamedTuple
 
-from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Tensor, cast, fold
-from loopfold.adt.index import FALSE, TRUE, all_of
+from loopfold.adt import OPERATORS, Const, Expr, If, Load, OpCall, Stmt, Tensor, cast, fold
+from loopfold.adt.index import FALSE, TRUE, all_of, chained, operands_of
 from loopfold.translators.analyses.sites import negation
 from loopfold.translators.derivatives.activity import varying
+from loopfold.translators.derivatives.nests import Indices, add_to
 
 
 class Gain(NamedTuple):
@@ -21,6 +22,11 @@ class Gain(NamedTuple):
         """The amount, as an expression that is safe wherever a context holds."""
         zero = Const(0, self.amount.dtype)
         return self.amount if self.when is context else m.select(self.when, self.amount, zero)
+
+    def added_to(self, adjoint: Tensor, at: Indices) -> Stmt:
+        """The statement that adds it to an element of an adjoint."""
+        addition = add_to(adjoint, at, self.amount)
+        return addition if self.when is TRUE else If(self.when, [addition])
 
 
 def pulled_back(
@@ -52,31 +58,20 @@ def _evaluated(node: OpCall, place: int, when: Expr) -> Expr:
 
 def _sum(gains: list[Gain]) -> Gain:
     conditions = dict.fromkeys(gain.when for gain in gains)
-    when = TRUE if TRUE in conditions else reduce(getattr(m, "or"), conditions)
+    when = TRUE if TRUE in conditions else chained("or", conditions)
     return Gain(when, reduce(m.add, (gain.or_zero(when) for gain in gains)))
 
 
 def nothing_from_zero(g: Expr, amount: Expr) -> Expr:
     """An amount that is in proportion to `g`, but 0 in place of the NaN that 0 * inf gives."""
+    scaling = operands_of("where", "negative", "multiply", "divide")
 
     def is_safe(node: Expr, operands: list[bool]) -> bool:
-        match node:
-            case OpCall("where") if node is not g:
-                return all(operands[1:])
-            case OpCall("negative" | "multiply" | "divide") if node is not g:
-                return all(operands)
+        if operands and isinstance(node, OpCall):
+            return all(operands[1:] if node.op == "where" else operands)
         return node is g or (isinstance(node, Const) and abs(node.value) < float("inf"))
 
-    def below(node: Expr) -> tuple[Expr, ...]:
-        is_open = isinstance(node, OpCall) and node.op in (
-            "where",
-            "negative",
-            "multiply",
-            "divide",
-        )
-        return node.children() if is_open and node is not g else ()
-
-    if fold(amount, is_safe, below=below):
+    if fold(amount, is_safe, below=lambda node: () if node is g else scaling(node)):
         return amount
     # To test `g == 0` alone would lose the second derivative there.
     return m.where(m.isnan(amount), m.where(m.equal(g, 0), 0, amount), amount)

@@ -12,7 +12,6 @@ from loopfold.adt import (
     Const,
     DType,
     Expr,
-    If,
     Map,
     OpCall,
     Stmt,
@@ -20,24 +19,24 @@ from loopfold.adt import (
     Tensor,
     While,
     cast,
-    index,
 )
 from loopfold.adt.nesting import over_bodies
 from loopfold.adt.tree import transform
 from loopfold.translators.analyses.accesses import writes
-from loopfold.translators.analyses.reductions import Reduction, as_ordered_reduction, as_reduction
+from loopfold.translators.analyses.nests import nest
+from loopfold.translators.analyses.reductions import Reduction, as_any_reduction
 from loopfold.translators.analyses.sites import Frames, Loop, framed_bodies
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.derivatives import memory
 from loopfold.translators.derivatives.chain_rule import m, pulled_back
-from loopfold.translators.derivatives.nests import Builder, Indices, add_to, nest, perfect_nest
+from loopfold.translators.derivatives.nests import Builder, Indices, add_to, perfect_nest
 
 Element = Callable[[Indices, Indices], Expr]
 _LOSES = {"maximum": m.less, "minimum": m.greater}
 
 
 def _as_extreme(statement: Stmt) -> Reduction | None:
-    found = as_reduction(statement) or as_ordered_reduction(statement)
+    found = as_any_reduction(statement)
     return found if found and found.op in _LOSES else None
 
 
@@ -77,9 +76,8 @@ def shared_among_ties(
         *(Alloc(share), each(share, lambda own, at: cast(adjoint[at] / ties[own], best.dtype))),
     ]
     g = if_tied(extreme.term, at, share[own])
-    for load, (when, amount) in pulled_back(extreme.term, extreme.term, g, adjoints, True).items():
-        gain = add_to(adjoints[load.tensor], load.indices, amount)
-        backward.append(nest(loops, gain if when is index.TRUE else If(when, [gain])))
+    for load, gain in pulled_back(extreme.term, extreme.term, g, adjoints, True).items():
+        backward.append(nest(loops, gain.added_to(adjoints[load.tensor], load.indices)))
     backward.append(slab.guarded(build.over(slab.shape, to_first)))
     return [Alloc(first), each(first, lambda _, at: best[at]), loop], backward
 

@@ -11,7 +11,7 @@ from loopfold.adt import Alloc, Body, Const, Expr, Map, Stmt, Store, Tensor, Var
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import reads, touches, writes
 from loopfold.translators.analyses.dependences import is_earlier, may_conflict, shared_by_tensor
-from loopfold.translators.analyses.reductions import as_reduction
+from loopfold.translators.analyses.nests import nest
 from loopfold.translators.analyses.sites import Frames, Loop, Site
 from loopfold.translators.analyses.variables import (
     free_variables,
@@ -20,7 +20,7 @@ from loopfold.translators.analyses.variables import (
     respell,
 )
 from loopfold.translators.derivatives.chain_rule import Gain, m
-from loopfold.translators.derivatives.nests import Builder, add_to, nest, perfect_nest
+from loopfold.translators.derivatives.nests import Builder, add_to, added_term, perfect_nest
 
 
 def backwards(loop: Map, body: list[Stmt], frames: Frames) -> list[Stmt]:
@@ -48,11 +48,6 @@ def gathered(body: Iterable[Stmt], adjoints: Collection[Tensor], build: Builder)
     return list(_collected(map(turned, body), adjoints, build))
 
 
-def _term_of(store: Stmt) -> Expr | None:
-    reduction = as_reduction(store)
-    return reduction.term if reduction and reduction.op == "add" else None
-
-
 def _is_box(loops: Sequence[Loop]) -> bool:
     ends, own = [end for loop in loops for end in loop[1:]], {loop.var for loop in loops}
     return not any(loads_in(end) or own & free_variables(end) for end in ends)
@@ -60,7 +55,8 @@ def _is_box(loops: Sequence[Loop]) -> bool:
 
 def _by_element(loops: list[Loop], store: Store, build: Builder) -> Stmt | None:
     """`for i: D[i + c] += e(i)` as `for p: D[p] += e(p - c)`, with any other loops inside."""
-    if (term := _term_of(store)) is None or not _is_box(loops) or any(map(loads_in, store.indices)):
+    term = added_term(store)
+    if term is None or not _is_box(loops) or any(map(loads_in, store.indices)):
         return None
     left = {loop.var: loop for loop in loops}
     outer, guards, values = list[Loop](), list[Expr](), dict[Var, Expr]()
@@ -160,5 +156,5 @@ def _whole_term(statement: Stmt, build: Builder) -> Expr | None:
         guards += [c for c, gap in zip(index.in_range(p, start, stop), margins, strict=True) if gap]
     if _zeroes(statement):
         return None if guards else store.value
-    term = _term_of(store)
+    term = added_term(store)
     return term and Gain(index.all_of(guards), replaced_and_tidied(term, values)).or_zero()

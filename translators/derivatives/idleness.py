@@ -8,10 +8,10 @@ from collections.abc import Container, Iterable, Sequence
 
 from loopfold.adt import Call, Const, Expr, OpCall, Stmt, Store, Tensor, postorder
 from loopfold.adt.nesting import statements_in
-from loopfold.translators.analyses.accesses import Access, accesses, writes
-from loopfold.translators.analyses.reductions import as_reduction
+from loopfold.translators.analyses.accesses import Access, accesses, by_tensor, writes
 from loopfold.translators.analyses.sites import Loop, Site
 from loopfold.translators.derivatives.activity import upstream
+from loopfold.translators.derivatives.nests import added_term
 
 DROP_A_NAN = "where select fmax fmin copysign"
 DROP_AN_OPERAND = f"{DROP_A_NAN} maximum minimum sign floor ceil trunc rint floor_divide"
@@ -22,10 +22,9 @@ def idle_tensors(
     body: Sequence[Stmt], of: Tensor, active: Container[Tensor], dropping: str
 ) -> set[Tensor]:
     """Those that may at some time hold a value that is dropped, overwritten or never read."""
-    groups: dict[Tensor, list[Access]] = {}
-    for use in accesses(*(Site(s, (place,), ()) for place, s in enumerate(body))):
-        if use.tensor in active and any(x in active for x in writes(use.site.statement)):
-            groups.setdefault(use.tensor, []).append(use)
+    uses = accesses(*(Site(s, (place,), ()) for place, s in enumerate(body)))
+    feeding = (use for use in uses if any(x in active for x in writes(use.site.statement)))
+    groups = by_tensor(use for use in feeding if use.tensor in active)
     doubtful = [x for x, group in groups.items() if not _is_all_used(group, x is of)]
     choosing = _made_by(body, dropping.split())
     return upstream(body, [*doubtful, *(x for x in choosing if x in active)])
@@ -42,16 +41,11 @@ def _made_by(body: Iterable[Stmt], ops: Container[str]) -> list[Tensor]:
 def _is_all_used(group: list[Access], is_result: bool) -> bool:
     """Whether a tensor's elements are each set once, or summed, and later all read."""
     stores = [use for use in group if use.writes]
-    setting = [use for use in stores if not _adds(use)]
+    setting = [use for use in stores if added_term(use.site.statement) is None]
     if setting[1:] or (setting and not (setting[0] is stores[0] and _is_whole(setting[0]))):
         return False
     later = (use for use in group if not stores or use.site.path > stores[-1].site.path)
     return is_result or any(map(_is_whole, later))
-
-
-def _adds(use: Access) -> bool:
-    reduction = as_reduction(use.site.statement)
-    return reduction is not None and reduction.op == "add"
 
 
 def _is_whole(use: Access) -> bool:

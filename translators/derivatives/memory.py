@@ -4,12 +4,27 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Body, DType, Expr, If, Load, Map, Stmt, Store, Tensor, Var, index
+from loopfold.adt import (
+    Alloc,
+    Body,
+    Const,
+    DType,
+    Expr,
+    If,
+    Load,
+    Map,
+    Stmt,
+    Store,
+    Tensor,
+    Var,
+    index,
+)
 from loopfold.adt import cast as cast_to
-from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
+from loopfold.translators.analyses.accesses import Access, outside_accesses, reads, writes
 from loopfold.translators.analyses.dataflow import exposed
 from loopfold.translators.analyses.dependences import is_earlier, may_conflict, primed
 from loopfold.translators.analyses.index_checks import unproved_limits
+from loopfold.translators.analyses.nests import over_ranges
 from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import defined_in, free_variables, loads_in
@@ -22,8 +37,7 @@ FEW_STEPS = 32
 
 def uses(statements: Iterable[Stmt], frames: Frames) -> list[Access]:
     """The accesses of a statement list to tensors from outside it."""
-    block = Site(If(index.TRUE, statements), (0,), frames)
-    return [access for access in accesses(block) if access.home is None]
+    return outside_accesses(Site(If(index.TRUE, statements), (0,), frames))
 
 
 def _inputs(group: Sequence[Access], among: frozenset[Tensor], frames: Frames) -> Iterator[Access]:
@@ -33,10 +47,12 @@ def _inputs(group: Sequence[Access], among: frozenset[Tensor], frames: Frames) -
             yield read
 
 
-def spoiled(wanted: Iterable[Access], by: Sequence[Stmt], frames: Frames) -> set[Tensor]:
-    """The tensors in which some statements may overwrite what is wanted."""
+def spoiled(
+    wanted: Iterable[Access], by: Sequence[Stmt], frames: Frames, when: Expr = index.TRUE
+) -> set[Tensor]:
+    """The tensors in which some statements may overwrite what is wanted, at some iterations."""
     stores = [access for access in uses(by, frames) if access.writes]
-    return {read.tensor for read in wanted if may_conflict([read], stores, frames)}
+    return {read.tensor for read in wanted if may_conflict([read], stores, frames, when)}
 
 
 def spoiled_inputs(block: Sequence[Stmt], by: Stmt, frames: Frames) -> set[Tensor]:
@@ -46,21 +62,16 @@ def spoiled_inputs(block: Sequence[Stmt], by: Stmt, frames: Frames) -> set[Tenso
 
 def state_of(step: Sequence[Stmt], loop: Map, frames: Frames) -> set[Tensor]:
     """The tensors that must be put back before a block can see what an iteration saw."""
-    inner = (*frames, Loop(loop.var, loop.start, loop.stop))
+    inner = (*frames, Loop.of(loop))
     wanted = _inputs(uses(step, inner), writes(loop), inner)
-    return _spoiled_when(m.less_equal(loop.var, primed(loop.var)), wanted, loop, frames)
+    return spoiled(wanted, [loop], frames, m.less_equal(loop.var, primed(loop.var)))
 
 
 def outlives_loop(step: Sequence[Stmt], loop: Map, frames: Frames) -> bool:
     """Whether all that a block reads is, after the loop, as it was after the block's iteration."""
-    inner = (*frames, Loop(loop.var, loop.start, loop.stop))
+    inner = (*frames, Loop.of(loop))
     wanted = (access for access in uses(step, inner) if not access.writes)
-    return not _spoiled_when(is_earlier(loop.var), wanted, loop, frames)
-
-
-def _spoiled_when(when: Expr, wanted: Iterable[Access], loop: Map, frames: Frames) -> set[Tensor]:
-    stores = [access for access in uses([loop], frames) if access.writes]
-    return {read.tensor for read in wanted if may_conflict([read], stores, frames, when)}
+    return not spoiled(wanted, [loop], frames, is_earlier(loop.var))
 
 
 class Slab(NamedTuple):
@@ -137,23 +148,17 @@ class Copies(NamedTuple):
 
 def copies(slabs: Iterable[Slab], build: Builder, *tape: Loop) -> Copies:
     """One copy of each slab, or one for each iteration of a loop."""
-    found = Copies([], [], [])
     length = [index.maximum(index.subtract(loop.stop, loop.start), 0) for loop in tape]
     step = tuple(index.subtract(loop.var, loop.start) for loop in tape)
+    found = Copies([], [], [])
     for slab in slabs:
-        original = slab.tensor
+        original, at = slab.tensor, build.axes(len(slab.shape))
         kept = build.tensor(f"{original.name}_kept", original.dtype, (*length, *slab.shape))
+        here, there = Load(original, slab.place(at)), Load(kept, (*step, *at))
         found.allocs.append(Alloc(kept))
-        for statements, is_saving in ((found.save, True), (found.restore, False)):
-
-            def move(
-                at: Indices, slab: Slab = slab, kept: Tensor = kept, out: bool = is_saving
-            ) -> Stmt:
-                here, there = Load(slab.tensor, slab.place(at)), Load(kept, (*step, *at))
-                source, target = (here, there) if out else (there, here)
-                return Store(target.tensor, target.indices, source)
-
-            statements.append(slab.guarded(build.over(slab.shape, move)))
+        for statements, source, target in ((found.save, here, there), (found.restore, there, here)):
+            move = Store(target.tensor, target.indices, source)
+            statements += map(slab.guarded, over_ranges(zip(at, slab.shape, strict=True), [move]))
     return found
 
 
@@ -185,6 +190,5 @@ def segments(loop: Map, var: Var) -> tuple[Loop, Loop]:
     else:
         length = index.add(cast_to(m.sqrt(cast_to(steps, DType.F64)), DType.I64), 1)
     first = index.add(loop.start, index.maximum(index.multiply(var, length), 0))
-    return Loop(var, index.add(0), length), Loop(
-        loop.var, first, index.minimum(index.add(first, length), loop.stop)
-    )
+    stop = index.minimum(index.add(first, length), loop.stop)
+    return Loop(var, Const(0), length), Loop(loop.var, first, stop)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from loopfold.adt import Alloc, Const, DType, Expr, Map, Param, Program, Stmt, Store, Tensor, Var
+from loopfold.adt import Alloc, Const, Expr, Map, Param, Program, Stmt, Store, Tensor, Var
+from loopfold.translators.analyses.nests import over_ranges
+from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Loop
 from loopfold.translators.rewrites import remove_dead
 from loopfold.translators.rewrites.editing.scopes import Names
@@ -17,12 +19,12 @@ class Builder(Names):
         super().__init__(program)
         self._axes: dict[tuple[str, int], Var] = {}
 
-    def tensor(self, hint: str, dtype: DType, shape: Iterable[Expr] = ()) -> Tensor:
-        """A tensor with a name of its own."""
-        return Tensor(self.fresh(hint), dtype, tuple(shape))
+    def like(self, tensor: Tensor, hint: str) -> Tensor:
+        """A new tensor of another's type and shape."""
+        return self.tensor(hint, tensor.dtype, tensor.shape)
 
     def renamed(self, tensor: Tensor) -> Tensor:
-        return self.tensor(tensor.name, tensor.dtype, tensor.shape)
+        return self.like(tensor, tensor.name)
 
     def axis(self, stem: str, place: int) -> Var:
         """A loop variable that many nests share."""
@@ -30,10 +32,14 @@ class Builder(Names):
             self._axes[stem, place] = self.var(f"{stem}{place}")
         return self._axes[stem, place]
 
+    def axes(self, rank: int) -> tuple[Var, ...]:
+        """One for each axis of a tensor."""
+        return tuple(self.axis("a", place) for place in range(rank))
+
     def over(self, shape: Sequence[Expr], statement: Callable[[Indices], Stmt]) -> Stmt:
         """A statement for each element of a shape."""
-        loops = [Loop(self.axis("a", n), Const(0), size) for n, size in enumerate(shape)]
-        return nest(loops, statement(tuple(loop.var for loop in loops)))
+        at = self.axes(len(shape))
+        return over_ranges(zip(at, shape, strict=True), [statement(at)])[0]
 
     def fill(self, tensor: Tensor, element: Callable[[Indices], Expr]) -> Stmt:
         """A store to each element of a tensor."""
@@ -48,18 +54,11 @@ class Builder(Names):
         return [Alloc(tensor), self.fill(tensor, lambda _: Const(0, tensor.dtype))]
 
 
-def nest(loops: Sequence[Loop], statement: Stmt) -> Stmt:
-    """A statement inside loops, the first outermost."""
-    for var, start, stop in reversed(loops):
-        statement = Map(var, start, stop, "serial", [statement])
-    return statement
-
-
 def perfect_nest(statement: Stmt) -> tuple[list[Loop], Stmt]:
     """The loops that each hold one statement, and what the innermost holds."""
     loops = []
     while isinstance(statement, Map) and len(statement.body) == 1:
-        loops.append(Loop(statement.var, statement.start, statement.stop))
+        loops.append(Loop.of(statement))
         statement = statement.body[0]
     return loops, statement
 
@@ -67,6 +66,12 @@ def perfect_nest(statement: Stmt) -> tuple[list[Loop], Stmt]:
 def add_to(tensor: Tensor, at: Indices, amount: Expr) -> Store:
     """`tensor[at] += amount`."""
     return Store(tensor, at, tensor[at] + amount)
+
+
+def added_term(statement: Stmt) -> Expr | None:
+    """The amount, if a statement is such an addition."""
+    reduction = as_reduction(statement)
+    return reduction.term if reduction and reduction.op == "add" else None
 
 
 def needed(statements: Iterable[Stmt], live: Iterable[Tensor]) -> list[Stmt]:

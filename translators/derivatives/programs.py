@@ -8,7 +8,6 @@ from loopfold.adt import (
     Alloc,
     Barrier,
     Body,
-    Call,
     Const,
     Map,
     Param,
@@ -18,13 +17,13 @@ from loopfold.adt import (
     Store,
     Tensor,
 )
-from loopfold.adt.nesting import statements_in, with_bodies
+from loopfold.adt.nesting import with_bodies
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.sites import known_facts
 from loopfold.translators.analyses.variables import replaced
 from loopfold.translators.analyses.verify import verify
-from loopfold.translators.derivatives.activity import NoDerivative, active_tensors
+from loopfold.translators.derivatives.activity import NoDerivative, active_tensors, stores_and_calls
 from loopfold.translators.derivatives.extremes import with_plain_extremes
 from loopfold.translators.derivatives.gathers import gathered
 from loopfold.translators.derivatives.nests import Builder, needed
@@ -65,7 +64,7 @@ def differentiate(program: Program, of: str, wrt: Sequence[str]) -> Program:
             raise Refused(f"{of} must be one number, and it is {result}")
         names, build = [wrt] if isinstance(wrt, str) else wrt, Builder(program)
         inputs = dict.fromkeys(_parameter(program, name, "out", "an output") for name in names)
-        gradients = {x: build.tensor(f"{x.name}_grad", x.dtype, x.shape) for x in inputs}
+        gradients = {x: build.like(x, f"{x.name}_grad") for x in inputs}
         outputs = (Param(gradient, "out") for gradient in gradients.values())
         wider = replace(program, params=(*program.params, *outputs), history=())
         return accepted(verify(with_gradients(wider, result, gradients, build)))
@@ -92,8 +91,7 @@ def _line_of(statement: Stmt, program: Program) -> int | None:
         return re.split(r" \S?= ", text.splitlines()[-1].strip())[0]
 
     own, lines = start(str(statement)), enumerate(str(program).splitlines(), 1)
-    leaves = (s for s in statements_in(program.body) if isinstance(s, Store | Call))
-    alike = (s for s in leaves if start(str(s)) == own)
+    alike = (s for s in stores_and_calls(program.body) if start(str(s)) == own)
     pairs = zip(alike, (n for n, line in lines if line and start(line) == own), strict=False)
     return next((number for each, number in pairs if each is statement), None)
 
@@ -107,9 +105,7 @@ def with_gradients(
     plain = inline_translate.change(program.with_body(_unscheduled(program.body, build)))
     body, facts = list(plain.body), known_facts(program)
     active = sorted(active_tensors(body, of, gradients), key=lambda tensor: tensor.name)
-    adjoints = {
-        x: gradients.get(x) or build.tensor(f"d_{x.name}", x.dtype, x.shape) for x in active
-    }
+    adjoints = {x: gradients.get(x) or build.like(x, f"d_{x.name}") for x in active}
     body = with_plain_extremes(body, adjoints, build, facts)
     reverse = Reverse(body, of, adjoints, build)
     outputs = [param.tensor for param in program.params if param.mode != "in"]
@@ -122,7 +118,7 @@ def with_gradients(
         start.append(Store(adjoints[of], (), Const(1, of.dtype)))
     # The backward sweep puts old values back, which it must not do to the outputs.
     for x in (x for x in outputs if x in writes(Body(backward)) - {*adjoints.values()}):
-        own = build.tensor(f"{x.name}_own", x.dtype, x.shape)
+        own = build.like(x, f"{x.name}_own")
         start += build.copy(own, x)
         backward = list(replaced(Body(backward), {x: own}).statements)
     both = needed([*forward, *start, *backward], outputs)

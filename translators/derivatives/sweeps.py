@@ -26,9 +26,10 @@ from loopfold.adt import (
     While,
     index,
 )
-from loopfold.adt.nesting import bodies_of, statements_in
+from loopfold.adt.nesting import allocated, bodies_of, statements_in
 from loopfold.translators.analyses.accesses import Access, reads, writes
-from loopfold.translators.analyses.sites import Frames, Loop, negation
+from loopfold.translators.analyses.nests import nested
+from loopfold.translators.analyses.sites import Frames, Loop, framed_bodies
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.derivatives import memory
@@ -38,7 +39,7 @@ from loopfold.translators.derivatives.chain_rule import pulled_back
 from loopfold.translators.derivatives.extremes import extreme_of, shared_among_ties
 from loopfold.translators.derivatives.gathers import backwards
 from loopfold.translators.derivatives.idleness import DROP_A_NAN, DROP_AN_OPERAND, idle_tensors
-from loopfold.translators.derivatives.nests import Builder, add_to, needed
+from loopfold.translators.derivatives.nests import Builder, needed
 
 
 class Sweeps(NamedTuple):
@@ -66,9 +67,8 @@ class Reverse:
         match statement:
             case Store():
                 return self._store(statement, frames)
-            case If(cond, then, otherwise):
-                arms = (then, cond), (otherwise, negation(cond))
-                both = (self.replay(arm, (*frames, fact)) for arm, fact in arms)
+            case If(cond):
+                both = (self.replay(arm, (*frames, fact)) for arm, fact in framed_bodies(statement))
                 return self._from_before(statement, [If(cond, *both)], frames)
             case Map():
                 return self._map(statement, frames)
@@ -93,10 +93,7 @@ class Reverse:
         gains = pulled_back(store.value, y, g, self.adjoints, tensor in self._idle)
         left = gains.pop(own).or_zero() if own in gains else Const(0, tensor.dtype)
         clear: list[Stmt] = [] if left is g else [Store(adjoint, at, left)]
-        handed: list[Stmt] = []
-        for load, (when, amount) in gains.items():
-            gain = add_to(self.adjoints[load.tensor], load.indices, amount)
-            handed.append(gain if when is index.TRUE else If(when, [gain]))
+        handed = [gain.added_to(self.adjoints[x.tensor], x.indices) for x, gain in gains.items()]
         backward = [*first, *clear, *handed] if may_alias else [*handed, *clear]
         return Sweeps([store], backward) if is_final else self._from_before(store, backward, frames)
 
@@ -125,7 +122,7 @@ class Reverse:
             for use in memory.uses(undo, frames):
                 if not (use.writes or use.tensor in self.adjoints.values()):
                     awaited.setdefault(use.tensor, []).append(use)
-        for local in (s.tensor for s in listed if isinstance(s, Alloc)):
+        for local in allocated(listed):
             if local in self.adjoints:
                 whole.backward[:0] = self._build.zeros(self.adjoints[local])
         return whole
@@ -148,7 +145,7 @@ class Reverse:
         """A loop is undone last iteration first."""
         if extreme := extreme_of(loop):
             return Sweeps(*shared_among_ties(loop, extreme, self.adjoints, self._build, frames))
-        inner = (*frames, Loop(loop.var, loop.start, loop.stop))
+        inner = (*frames, Loop.of(loop))
         if trip_count(loop) == 1:
             return self._from_before(loop, [loop.with_body(self.replay(loop.body, inner))], frames)
         if loads_in(loop.start) or loads_in(loop.stop):
@@ -165,7 +162,7 @@ class Reverse:
 
     def _with_tape(self, loop: Map, step: list[Stmt], state: set[Tensor], frames: Frames) -> Sweeps:
         """Each iteration keeps the state that it overwrites, and is later replayed from that."""
-        inner = (*frames, tape := Loop(loop.var, loop.start, loop.stop))
+        inner = (*frames, tape := Loop.of(loop))
         slabs = memory.slabs_of(loop.body, state, inner)
         kept = memory.copies(slabs, self._build, tape)
         # The replay overwrites a slab once more, and the iteration before may not put it back.
@@ -184,7 +181,7 @@ class Reverse:
         """
         advance = bodies_of(*needed([loop], state))[0]
         carried = state | memory.state_of(advance, loop, frames)
-        steps = Loop(loop.var, loop.start, loop.stop)
+        steps = Loop.of(loop)
         slabs = memory.slabs_of(loop.body, carried, (*frames, steps))
         walking = [slab for slab in slabs if memory.walks(slab, loop.var)]
         rows = memory.copies(walking, self._build, steps)
@@ -205,12 +202,8 @@ class Reverse:
             if loads_in(end):
                 lets.append(Loop(self._build.var(f"{loop.var.name}_end"), end, index.add(end, 1)))
             ends.append(lets[-1].var if loads_in(end) else end)
-        block = self.replay(
-            [Map(loop.var, ends[0], ends[1], "serial", loop.body)], (*frames, *lets)
-        )
-        for let in reversed(lets):
-            block = [Map(*let, "serial", block)]
-        return self._from_before(loop, block, frames)
+        named = Map(loop.var, ends[0], ends[1], "serial", loop.body)
+        return self._from_before(loop, nested(lets, self.replay([named], (*frames, *lets))), frames)
 
     def _while(self, loop: While, frames: Frames) -> Sweeps:
         """Once its trips are counted, a While is a Map."""
@@ -227,10 +220,7 @@ class Reverse:
                 backward = without_idle_nans(backward, self.adjoints[y], frames, self._build)
             return Sweeps([call], backward)
         body = spelled_out(call, frames, self._build)
-        for local in (s.tensor for s in statements_in(body) if isinstance(s, Alloc)):
-            if is_inexact(local):
-                self._idle.add(local)
-                self.adjoints[local] = self._build.tensor(
-                    f"d_{local.name}", local.dtype, local.shape
-                )
+        for local in filter(is_inexact, allocated(statements_in(body))):
+            self._idle.add(local)
+            self.adjoints[local] = self._build.like(local, f"d_{local.name}")
         return self._from_before(call, self.replay(body, frames), frames)

@@ -3,20 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from loopfold.adt import (
-    Alloc,
-    Const,
-    Expr,
-    If,
-    Load,
-    Map,
-    OpCall,
-    Stmt,
-    Store,
-    Tensor,
-    Var,
-    transform,
-)
+from loopfold.adt import Alloc, Const, Expr, If, Load, Map, OpCall, Stmt, Store, Tensor, Var
 from loopfold.adt.index import add, maximum, subtract
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.accesses import Access
@@ -24,12 +11,10 @@ from loopfold.translators.analyses.dependences import only_reduction, shared_by_
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Loop, Site
 from loopfold.translators.analyses.trip_counts import trip_count
-from loopfold.translators.analyses.variables import free_variables, loads_in
+from loopfold.translators.analyses.variables import Indices, free_variables, loads_in, replaced
 from loopfold.translators.rewrites.context import rewritten
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
-
-Indices = tuple[Expr, ...]
 
 
 class Window(NamedTuple):
@@ -112,7 +97,7 @@ def private_copies(
     copies = {}
     for window in dict.fromkeys(windows):
         name, shape = window.tensor.name, (*window.shape, *map(Const, lanes))
-        tensor = Tensor(names.fresh(f"{name}_{suffix}"), window.tensor.dtype, shape)
+        tensor = names.tensor(f"{name}_{suffix}", window.tensor.dtype, shape)
         copies[window] = Copy(window, tensor, tuple(names.var(f"{name}_i") for _ in window.shape))
     return copies
 
@@ -185,5 +170,5 @@ def reduce_into(store: Store, targets: Mapping[Store, Load]) -> Store | None:
     """A term may be folded into another element, which is merged later"""
     if (target := targets.get(store)) is None:
         return None
-    value = transform(store.value, {Load(store.tensor, store.indices): target}.get)
+    value = replaced(store.value, {Load(store.tensor, store.indices): target})
     return Store(target.tensor, target.indices, value)

@@ -7,7 +7,7 @@ the number of the first check that fails is reduced into one more output.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
@@ -31,7 +31,7 @@ from loopfold.adt import (
     While,
     postorder,
 )
-from loopfold.adt.index import all_of
+from loopfold.adt.index import all_of, chained
 from loopfold.adt.library import may_raise
 from loopfold.adt.nesting import (
     holds_while,
@@ -109,7 +109,7 @@ def _with_own_report(loop: Stmt, report: Tensor, names: Names) -> Stmt:
             return list(body)
         if len(body) == 1 and (_is_unordered(body[0]) or isinstance(body[0], If)):
             return [_with_own_report(body[0], report, names)]
-        own = Tensor(names.fresh(report.name), report.dtype)
+        own = names.tensor(report.name, report.dtype)
         inner = _stopping(replace_tensor(Body(body), report, own).statements, own, names)
         return [Alloc(own), Store(own, (), NO_FAULT), *inner, _recorded(report, own[()])]
 
@@ -127,7 +127,7 @@ class _Checker:
 
     @cached_property
     def report(self) -> Tensor:
-        return Tensor(self.names.fresh("fault"), NO_FAULT.dtype)
+        return self.names.tensor("fault", NO_FAULT.dtype)
 
     def block(self, statements: Iterable[Stmt], frames: Frames) -> list[Stmt]:
         return [part for statement in statements for part in self._statement(statement, frames)]
@@ -225,7 +225,7 @@ def _codes_of_operands(
 
 def _first(codes: Iterable[Expr]) -> Expr:
     possible = [code for code in dict.fromkeys(codes) if code is not NO_FAULT]
-    return reduce(lambda a, b: OpCall("minimum", (a, b)), possible) if possible else NO_FAULT
+    return chained("minimum", possible) if possible else NO_FAULT
 
 
 def _may_be_negative_power(node: Expr) -> bool:

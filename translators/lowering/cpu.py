@@ -17,7 +17,6 @@ from loopfold.translators.lowering.roundings import later_rounded
 from loopfold.translators.lowering.scratch import place_scratch, sink_allocs, widen_temporaries
 from loopfold.translators.lowering.vectors import Registers, fix_vector_widths
 
-_STACK_BYTES = 64 * 1024
 # Each expansion is some thirty instructions. Past this many, compiling them takes many seconds.
 _MOST_EXPANSIONS = 500
 
@@ -42,7 +41,7 @@ def lower_for_cpu(program: Program, machine: Machine) -> Checked:
     program = chunk_parallel_reductions(program, machine.chunks)
     program = fix_vector_widths(program, machine.registers)
     program = program.with_body(settle_unrolling(list(program.body)))
-    program = place_scratch(sink_allocs(widen_temporaries(program)), _STACK_BYTES)
+    program = place_scratch(sink_allocs(widen_temporaries(program)))
     program = expand_arithmetic(program)
     # The polynomials rest on fma, and NumPy's functions are quicker than an emulated one.
     if machine.has_fma:

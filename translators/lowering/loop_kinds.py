@@ -4,7 +4,7 @@ from math import prod
 
 from loopfold.adt import Alloc, Barrier, Call, Const, Map, Program, Stmt, Tensor
 from loopfold.adt.index import terms
-from loopfold.adt.nesting import own_expressions, statements_in
+from loopfold.adt.nesting import allocated, own_expressions, statements_in
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
 from loopfold.translators.lowering.nests import elements_used
@@ -56,7 +56,7 @@ def _calls(loop: Map) -> bool:
 def _in_step(loop: Map) -> bool:
     """Whether all lanes would take the same trips and allocate the same shapes."""
     inner = list(statements_in(loop.body))
-    per_lane = {statement.tensor for statement in inner if isinstance(statement, Alloc)}
+    per_lane = set(allocated(inner))
     if _calls(loop) or any(isinstance(s, Map) and s.kind in ("vector", "parallel") for s in inner):
         return False
     return not any(
@@ -69,7 +69,7 @@ def _in_step(loop: Map) -> bool:
 
 def settle_unrolling(statements: list[Stmt]) -> list[Stmt]:
     """Unroll what is asked for and not huge, very short loops, and loops over registers."""
-    allocs = (s.tensor for s in statements_in(statements) if isinstance(s, Alloc))
+    allocs = allocated(statements_in(statements))
     small = {t for t in allocs if 0 < (constant_bytes(t) or 0) <= REGISTER_BYTES}
 
     def indexes_small_temporary(loop: Map) -> bool:

@@ -1,32 +1,21 @@
 """Choosing the memory that holds each temporary."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from loopfold.adt import (
-    Alloc,
-    Call,
-    Const,
-    Expr,
-    Load,
-    Map,
-    Program,
-    Stmt,
-    Store,
-    Tensor,
-    Tree,
-    transform,
-)
+from loopfold.adt import Alloc, Call, Const, Expr, Load, Map, Program, Stmt, Store, Tensor
 from loopfold.adt.intervals import ANY_SIZE, interval_of, loop_intervals
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.sites import Loop, top_level, walk
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.loop_kinds import constant_bytes
+from loopfold.translators.rewrites.context import rewritten
+from loopfold.translators.strategies import bottom_up, rule
 
 LINE_BYTES = 64
 _FEW_SETS = 8
-_SMALL_BYTES, _MOST_FIXED_BYTES = 64, 8192
+_SMALL_BYTES, _MOST_FIXED_BYTES, _STACK_BYTES = 64, 8192, 64 * 1024
 
 
 def widen_temporaries(program: Program) -> Program:
@@ -44,12 +33,11 @@ def widen_temporaries(program: Program) -> Program:
         if shape != tensor.shape and not others
     }
 
-    def widen(node: Tree) -> Tree | None:
-        if isinstance(node, Load | Store | Alloc) and node.tensor in wider:
-            return replace(node, tensor=wider[node.tensor])
-        return None
+    @rule
+    def widen(node: Load | Store | Alloc) -> Load | Store | Alloc | None:
+        return replace(node, tensor=wider[node.tensor]) if node.tensor in wider else None
 
-    return transform(program, widen) if wider else program
+    return rewritten(bottom_up(widen), program) if wider else program
 
 
 def _fixed(tensor: Tensor, loops: Sequence[Loop]) -> Tensor:
@@ -98,18 +86,15 @@ def last_uses(program: Program) -> Mapping[Tensor, int]:
     }
 
 
-def place_scratch(program: Program, stack_bytes: int) -> Program:
-    """Put temporaries of constant size on the stack while `stack_bytes` last, others on the heap.
+def place_scratch(program: Program) -> Program:
+    """Put temporaries of constant size on the stack while there is room, others on the heap.
 
     A temporary inside a vector loop counts once for each lane. A request for the stack that does
     not fit is not honoured.
     """
-    left = stack_bytes
+    left = _STACK_BYTES
 
-    def place(statements: Iterable[Stmt], copies: int) -> list[Stmt]:
-        return [place_in(statement, copies) for statement in statements]
-
-    def place_in(statement: Stmt, copies: int) -> Stmt:
+    def place(statement: Stmt, copies: int) -> Stmt:
         nonlocal left
         match statement:
             case Alloc(tensor, scope):
@@ -124,6 +109,6 @@ def place_scratch(program: Program, stack_bytes: int) -> Program:
                 return Alloc(tensor, "stack")
             case Map(kind="vector" | "unrolled"):
                 copies *= trip_count(statement) or 1
-        return with_bodies(statement, lambda body: place(body, copies))
+        return with_bodies(statement, lambda body: [place(each, copies) for each in body])
 
-    return program.with_body(place(program.body, 1))
+    return program.with_body([place(statement, 1) for statement in program.body])

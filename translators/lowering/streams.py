@@ -10,7 +10,7 @@ from itertools import chain
 from math import gcd
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Const, Expr, Load, Map, OpCall, Program, Stmt, Store, Tensor
+from loopfold.adt import Const, Expr, Load, Map, OpCall, Program, Stmt, Store, Tensor
 from loopfold.adt.index import (
     FALSE,
     ONE,
@@ -22,7 +22,7 @@ from loopfold.adt.index import (
     remainder,
     terms,
 )
-from loopfold.adt.nesting import bodies_of
+from loopfold.adt.nesting import allocated, bodies_of
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.trip_counts import most_trips, trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in, substitute
@@ -57,7 +57,7 @@ def plan_streams(program: Program) -> Streams:
         if writers[tensor] == 1 and tensor not in read and is_worth_streaming(tensor) is not FALSE
     )
     outer = [p.tensor for p in program.params]
-    outer += [s.tensor for s in program.body if isinstance(s, Alloc)]
+    outer += allocated(program.body)
     large = {tensor for tensor in outer if _may_reach(tensor, _CACHED_BYTES)}
     ahead: dict[Map, dict[Load, None]] = {}
     for nest in program.body:

@@ -42,6 +42,7 @@ from loopfold.adt.index import (
     subtract,
     terms,
 )
+from loopfold.adt.nesting import allocated
 from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
@@ -142,7 +143,7 @@ def _merged_or_redone(copies: list[Copy], loop: Map, lanes: Map, names: Names) -
     updated = (reads(loop) & writes(loop)) - {copy.window.tensor for copy in copies}
     if not columns or updated:
         return merges
-    size = Tensor(names.fresh("size"), min(copy.tensor.dtype for copy in columns))
+    size = names.tensor("size", min(copy.tensor.dtype for copy in columns))
     measured: list[Stmt] = [Alloc(size), Store(size, (), Const(0, size.dtype))]
     for copy in columns:
         share = cast(OpCall("absolute", (copy.tensor[*copy.at, lanes.var],)), size.dtype)
@@ -155,7 +156,7 @@ def _merged(copy: Copy, lanes: Map, names: Names) -> list[Stmt]:
     window, own, at = copy
     if window.certain:
         return copy.each_position([lanes.with_body([window.merge(at, own[*at, lanes.var])])])
-    return copy.merged(lanes, Tensor(names.fresh(f"{window.tensor.name}_total"), own.dtype))
+    return copy.merged(lanes, names.tensor(f"{window.tensor.name}_total", own.dtype))
 
 
 def _last_steps(step: Callable[[Expr, int], Map], first: Expr, left: int, narrow: int) -> list[Map]:
@@ -187,7 +188,7 @@ def _widths(loop: Map, registers: Registers) -> tuple[int, int]:
 
 def _carried(loop: Map) -> int:
     """How many numbers a lane carries through an inner loop. They should stay in registers."""
-    own = {s.tensor for s in loop.body if isinstance(s, Alloc)}
+    own = set(allocated(loop.body))
     inner = (writes(s) & own for s in loop.body if isinstance(s, Map) and s.kind == "serial")
     counts = (sum((constant_bytes(t) or 0) // t.dtype.itemsize for t in each) for each in inner)
     return max(counts, default=0)

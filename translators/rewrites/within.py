@@ -8,17 +8,15 @@ from returns.result import Result
 from loopfold.adt import Body, Param, Program, Refusal, Refused, Stmt
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.accesses import touches
-from loopfold.translators.analyses.polyhedra import conditions_of
+from loopfold.translators.analyses.checked_integers import as_assumptions
 from loopfold.translators.analyses.sites import (
     Loop,
     Site,
     enclosing_loops,
     find_loop,
-    is_while,
     known_facts,
     splice,
 )
-from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.rewrites.context import LoopContext
 from loopfold.translators.strategies.families import context_of, verified
@@ -105,16 +103,15 @@ def _excerpt(program: Program, site: Site) -> _Excerpt:
     loop, outside = site.loop, context_of(program)
     assert isinstance(outside, LoopContext)
     around = site.frames[len(known_facts(program)) :]
-    frames = (*outside.frames, *around, Loop(loop.var, loop.start, loop.stop))
+    frames = (*outside.frames, *around, Loop.of(loop))
     nest = (*outside.nest, *(each.loop for each in enclosing_loops(program, site)), loop)
     own = {param.tensor for param in program.params}
     outer = [Param(t, "inout") for t in sorted(touches(loop) - own, key=lambda t: t.name)]
-    known = conditions_of(tuple(frame for frame in frames if not is_while(frame)))
     return _Excerpt(
         program.name,
         (*program.params, *outer),
         loop.body,
-        tuple(fact for fact in known if not loads_in(fact)),
+        as_assumptions(frames),
         LoopContext(frames, nest),
         getattr(program, "is_loose", False),
         integers=tuple(dict.fromkeys([*program.integers, *(each.var for each in nest)])),

@@ -53,6 +53,9 @@ def checked(step: Step, change: Change, tree: Any, check: Change = verified) -> 
         return Failure(replace(refused.refusal, step=str(step)))
 
 
+_verified = refusing(verified)
+
+
 def guarded(strategy: Strategy) -> Strategy:
     """A strategy whose results can be trusted, as those of a plain function cannot."""
 
@@ -61,7 +64,7 @@ def guarded(strategy: Strategy) -> Strategy:
         if not isinstance(result, Result):
             name = getattr(strategy, "__name__", strategy)
             raise TypeError(f"{name} must return a Result, not {type(result).__name__}")
-        return result.lash(_as_refusal).bind(refusing(verified))
+        return result.lash(_as_refusal).bind(_verified)
 
     return strategy if isinstance(strategy, Rewrite) else checking
 

@@ -1,12 +1,12 @@
 """Walking memory in the order in which it is laid out, at plain strides."""
 
 from itertools import takewhile
-from math import inf, prod
+from math import inf
 
 from loopfold.adt import Const, Load, Map, OpCall, Program, Store, Tensor, postorder
 from loopfold.adt.index import remainder
 from loopfold.translators.analyses.accesses import writes
-from loopfold.translators.analyses.reductions import as_ordered_reduction, as_reduction
+from loopfold.translators.analyses.reductions import as_any_reduction
 from loopfold.translators.analyses.sites import Site, enclosing_loops
 from loopfold.translators.analyses.variables import defined_in, loads_in
 from loopfold.translators.rewrites import reorder, simplify, split
@@ -25,7 +25,7 @@ def align_iteration_spaces(program: Program, site: Site, estimates: Estimates) -
 
     A sum down the columns then runs along the rows, as the nests that feed it do.
     """
-    reduction = as_reduction(site.statement) or as_ordered_reduction(site.statement)
+    reduction = as_any_reduction(site.statement)
     if reduction is None or not loads_in(reduction.term):
         return None
     largest = max(
@@ -56,7 +56,7 @@ def _reads_long_runs(loops: list[Site], wanted: list[Site], estimates: Estimates
     """Whether the inner loops are right and long, so that the outer may stay for threads."""
     pairs = zip(reversed(loops), reversed(wanted), strict=True)
     in_place = takewhile(lambda pair: pair[0] == pair[1], pairs)
-    run = prod(estimates.extent(loop) for loop, _ in in_place)
+    run = estimates.extent(*(loop for loop, _ in in_place))
     return run >= LONG_RUN and estimates.extent(loops[0]) >= ENOUGH_TASKS
 
 

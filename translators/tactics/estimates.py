@@ -1,6 +1,6 @@
 """Guesses at how long loops are and what they cost. They guide choices, never legality."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import prod
 
@@ -38,10 +38,9 @@ class Estimates:
         """An index's value halfway through the loops around it."""
         return typical_value(index, loops_of(frames), self.sizes, self.unknown)
 
-    def extent(self, site: Site) -> int:
-        """How many times a loop goes round."""
-        loop = site.loop
-        return _trips(self, (*site.loops, Loop(loop.var, loop.start, loop.stop)))
+    def extent(self, *loops: Site) -> int:
+        """How many times a loop goes round, or a nest of several."""
+        return prod(_trips(self, (*site.loops, Loop.of(site.loop))) for site in loops)
 
     def runs(self, site: Site) -> int:
         """How many times a statement runs in all."""
@@ -57,9 +56,13 @@ class Estimates:
         """The cost of running a statement once, with all that is inside it."""
         return _work(self, site.statement, site.loops)
 
+    def elements(self, shape: Iterable[Expr], frames: Frames = ()) -> int:
+        """The number of elements of a shape, which may depend on the loops among the frames."""
+        return prod(self.value(size, frames) for size in shape)
+
     def nbytes(self, tensor: Tensor, frames: Frames = ()) -> int:
-        """The size of a tensor, whose shape may depend on the loops among the frames."""
-        return tensor.dtype.itemsize * prod(self.value(size, frames) for size in tensor.shape)
+        """The size of a tensor."""
+        return tensor.dtype.itemsize * self.elements(tensor.shape, frames)
 
     def stride(self, access: Access | Load, site: Site) -> int:
         """How many elements an access moves from one iteration of a loop to the next."""

@@ -43,14 +43,13 @@ def inline_by_cost(estimates: Estimates) -> Strategy:
 
 
 @at_each(Alloc)
-def _inline_if_cheaper(program: Program, alloc: Site, estimates: Estimates) -> Strategy | None:
-    assert isinstance(alloc.statement, Alloc)
-    if not (tensor := alloc.statement.tensor).shape and tensor.dtype.kind == "f":
+def _inline_if_cheaper(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
+    if not (tensor := site.alloc.tensor).shape and tensor.dtype.kind == "f":
         return None  # It is in a register. Only the copy of a count can hide a reduction.
-    life = declared_at(program, alloc)
+    life = declared_at(program, site)
     if not is_cheaper_inlined(life, estimates) or _would_lose_vectors(program, life):
         return None
-    return None if _would_slow_a_product(life, estimates) else step(compute_inline, alloc)
+    return None if _would_slow_a_product(life, estimates) else step(compute_inline, site)
 
 
 def _would_slow_a_product(life: Lifetime, estimates: Estimates) -> bool:

@@ -2,8 +2,8 @@
 
 from loopfold.adt import Call, Const, Map, Program
 from loopfold.adt.nesting import statements_in
-from loopfold.translators.analyses.accesses import accesses
-from loopfold.translators.analyses.sites import Site, enclosing_loops, inside, walk
+from loopfold.translators.analyses.accesses import outside_accesses
+from loopfold.translators.analyses.sites import Site, enclosing_loops, inside, sites_of
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.streams import LONGEST_SHUFFLED_STRIDE
 from loopfold.translators.rewrites import fuse, parallel, split, unroll, vectorize
@@ -53,15 +53,13 @@ def use_threads(program: Program, site: Site, estimates: Estimates) -> Strategy 
         return seq(step(split, site, length), threads)
     if estimates.extent(site) >= ENOUGH_TASKS:
         return threads
-    below = (s for s in walk(site) if isinstance(s.statement, Map))
-    more = (s for s in below if _tasks(s, estimates) > estimates.extent(site))
+    more = (s for s in sites_of(Map, site) if _tasks(s, estimates) > estimates.extent(site))
     is_shared_inside = any(_is_worth_threads(s, estimates) and is_free(s) for s in more)
     alone = [] if is_shared_inside else [threads]
     match inside(site):
-        case [Site(Map(_, Const(), Const())) as inner] if is_free(inner) and not _suits_vectors(
-            inner
-        ):
-            return choice(seq(step(fuse, site, inner), threads), *alone)
+        case [Site(Map(_, Const(), Const())) as inner] if is_free(inner):
+            if not _suits_vectors(inner):
+                return choice(seq(step(fuse, site, inner), threads), *alone)
     return choice(*alone)
 
 
@@ -80,7 +78,7 @@ def use_vectors(program: Program, site: Site, estimates: Estimates) -> Strategy 
 
 def _is_scattered(site: Site, estimates: Estimates) -> bool:
     """Whether taking most operands lane by lane would cost more than the arithmetic saves."""
-    strides = [estimates.stride(a, site) for a in accesses(site) if a.home is None]
+    strides = [estimates.stride(a, site) for a in outside_accesses(site)]
     gathers = sum(stride > LONGEST_SHUFFLED_STRIDE for stride in strides)
     work = estimates.work(site) // estimates.extent(site)
     return gathers > 1 and 2 * gathers >= sum(map(bool, strides)) and GATHER * gathers > work

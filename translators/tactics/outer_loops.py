@@ -2,9 +2,9 @@
 
 from loopfold.adt import Alloc, Call, If, Map, Program, Store, While
 from loopfold.adt.nesting import own_expressions, statements_in
-from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.accesses import Access, accesses, outside_accesses
 from loopfold.translators.analyses.dependences import shared_by_tensor
-from loopfold.translators.analyses.sites import Site, enclosing_loops, inside, walk
+from loopfold.translators.analyses.sites import Site, enclosing_loops, inside, sites_of
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.work import cost
 from loopfold.translators.rewrites import merge_loops, reorder, shrink_buffers, split, vectorize
@@ -17,8 +17,10 @@ from loopfold.translators.tactics.steps import (
     and_if_changed,
     at_each,
     inner_loops,
+    innermost_loops,
     is_free,
     is_near,
+    power_of_two_within,
     reduced,
     step,
 )
@@ -50,14 +52,14 @@ def _around_steps(program: Program, steps: Site, estimates: Estimates) -> Strate
             return None
     if total < WORTH_THREADS or not _keep_to_themselves(elements, steps) or is_free(steps):
         return None
-    written = [a for a in accesses(elements) if a.writes and a.home is None]
-    innermost = [loop for loop in _loops_in(elements) if not any(inner_loops(loop))]
+    written = [a for a in outside_accesses(elements) if a.writes]
+    innermost = innermost_loops(elements)
     strided = any(estimates.stride(a, loop) > 1 for a in written for loop in innermost)
     each = max(estimates.runs(a.site) for a in written) // estimates.runs(inside(elements)[0])
     strip = (STRIDED_STRIP if strided else STRIP) // max(each, 1)
     if estimates.extent(elements) < 2 * max(strip, 1):
         return None
-    cut = [step(split, elements, 1 << (strip.bit_length() - 1))] if strip > 1 else []
+    cut = [step(split, elements, power_of_two_within(strip))] if strip > 1 else []
     return seq(*cut, step(reorder, elements, steps))
 
 
@@ -72,12 +74,8 @@ def _keep_to_themselves(elements: Site, steps: Site) -> bool:
     both = {own, step_var}
     changing = [g for g in shared_by_tensor(steps).values() if any(a.writes for a in g)]
     steady = not any(step_var in free_variables(e) for e in own_expressions(elements.loop))
-    reaches_out = any(a.writes and a.home is None for a in accesses(elements))
+    reaches_out = any(a.writes for a in outside_accesses(elements))
     return steady and reaches_out and all(map(is_sliced, changing))
-
-
-def _loops_in(site: Site) -> list[Site]:
-    return [each for each in walk(site) if isinstance(each.statement, Map)]
 
 
 @at_each(Map)
@@ -103,11 +101,11 @@ def vectorize_outer_loops(program: Program, site: Site, estimates: Estimates) ->
         return estimates.runs(store) * (work / LANES + gathers)
 
     across = along = 0.0
-    for loop in (loop for loop in _loops_in(site) if not any(inner_loops(loop))):
+    for loop in innermost_loops(site):
         # A short loop is unrolled, which leaves the lanes to the one around it.
         around = enclosing_loops(program, loop)[-1]
         lanes = around if is_short(loop) and around != site and is_free(around) else loop
-        stores = [store for store in uses if _is_store_in(store, loop)]
+        stores = sites_of(Store, loop)
         across += sum(time_of(store, site) for store in stores)
         along += sum(time_of(store, lanes if is_free(lanes) else None) for store in stores)
         along += FOLD * estimates.runs(lanes) if reduced(lanes) else 0
@@ -115,10 +113,6 @@ def vectorize_outer_loops(program: Program, site: Site, estimates: Estimates) ->
         return None
     with_tables = vectorize_with_tables(program, site, estimates)
     return choice(with_tables, step(vectorize, site)) if with_tables else step(vectorize, site)
-
-
-def _is_store_in(site: Site, loop: Site) -> bool:
-    return isinstance(site.statement, Store) and loop.encloses(site)
 
 
 def _goes_in_step(site: Site, estimates: Estimates) -> bool:

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from loopfold.adt import Alloc, Body, Call, Map, Param, Program, Refused, Step, Stmt, Tensor
 from loopfold.adt.library import may_raise
-from loopfold.adt.nesting import statements_in
+from loopfold.adt.nesting import allocated, statements_in
 from loopfold.adt.printer import names_in
 from loopfold.translators.analyses.accesses import touches, writes
 from loopfold.translators.analyses.variables import fresh_name, replace_tensor
@@ -31,20 +31,19 @@ def schedule_in_pieces(program: Program, schedule: Callable[[Program], Program])
     work = _length(list(program.body))
     if len(pieces) <= 1 and work <= _MOST_WORK:
         return schedule(program)
-    temporaries = [statement.tensor for statement in program.body if isinstance(statement, Alloc)]
     users = Counter(tensor for piece in pieces for tensor in touches(Body(piece)))
-    places = {tensor: place for place, tensor in enumerate(temporaries)}
-    taken, allocated = set(names_in(program)), set[Tensor]()
+    places = {tensor: place for place, tensor in enumerate(allocated(program.body))}
+    taken, declared = set(names_in(program)), set[Tensor]()
     body, history = list[Stmt](), list[Step]()
     for piece in pieces:
         if work + _WORK_A_STEP * len(history) > _MOST_WORK:
             raise Refused("it is too long to compile; a loop is compiled once for all its steps")
         used = sorted(touches(Body(piece)) & places.keys(), key=places.__getitem__)
         shared = [tensor for tensor in used if users[tensor] > 1]
-        body += [Alloc(tensor) for tensor in shared if tensor not in allocated]
-        allocated.update(shared)
+        body += [Alloc(tensor) for tensor in shared if tensor not in declared]
+        declared.update(shared)
         alone = replace(program, params=(*program.params, *(Param(t, "inout") for t in shared)))
-        alone = alone.with_body([*(Alloc(t) for t in used if t not in allocated), *piece])
+        alone = alone.with_body([*(Alloc(t) for t in used if t not in declared), *piece])
         scheduled = kept_apart(schedule(alone), names_in(alone), taken)
         body += scheduled.body
         history += scheduled.history

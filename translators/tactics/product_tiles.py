@@ -13,12 +13,12 @@ Lowering gives the vector loop as many registers as the machine can spare, so th
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from math import inf, prod
+from math import inf
 from typing import NamedTuple
 
 from loopfold.adt import Load, OpCall, Program, Store
 from loopfold.translators.analyses.accesses import writes
-from loopfold.translators.analyses.sites import Site, enclosing_loops, top_level, walk
+from loopfold.translators.analyses.sites import Site, enclosing_loops, sites_of, top_level
 from loopfold.translators.analyses.trip_counts import most_trips, trip_count
 from loopfold.translators.analyses.variables import free_variables, fresh_name, loads_in
 from loopfold.translators.lowering.scratch import LINE_BYTES
@@ -87,7 +87,7 @@ def tile_products(program: Program, site: Site, estimates: Estimates) -> Strateg
     nest = nest_of(program, site)
     if not nest or is_near(("vector", "parallel", "unrolled"), program, nest.columns):
         return None
-    depth, columns = prod(map(estimates.extent, nest.terms)), estimates.extent(nest.columns)
+    depth, columns = estimates.extent(*nest.terms), estimates.extent(nest.columns)
     if depth * columns < SMALLEST_FACTOR or columns < FEWEST_COLUMNS:
         return None
     if nest.right.tensor in writes(nest.rows.statement) or not is_free(nest.rows):
@@ -102,7 +102,7 @@ def _is_better_along_terms(nest: Nest, estimates: Estimates) -> bool:
     terms, moving = nest.terms[-1], free_variables(nest.right)
     others = (s for s in (*nest.outer, nest.rows, *nest.between) if s.loop.var not in moving)
     is_along = all(estimates.stride(factor, terms) == 1 for factor in (nest.left, nest.right))
-    uses = prod(map(estimates.extent, others))
+    uses = estimates.extent(*others)
     return is_along and estimates.extent(terms) >= LONG_ROW and uses < FEWEST_USES
 
 
@@ -116,12 +116,8 @@ def _steps(start: Nest, number: int, depth: int, estimates: Estimates) -> Iterat
 
         return take
 
-    def on_loops(rewrite: Callable[..., Strategy], *places: int) -> Strategy:
-        def take(program: Program) -> Outcome:
-            loops = enclosing_loops(program, _products(program)[number])
-            return step(rewrite, *(loops[place] for place in places))(program)
-
-        return take
+    def loop_at(place: int) -> Callable[[Program], Site]:
+        return lambda program: enclosing_loops(program, _products(program)[number])[place]
 
     rows, columns = estimates.extent(start.rows), estimates.extent(start.columns)
     size, terms, is_deep = start.right.dtype.itemsize, len(start.terms), depth > 2 * STRETCH
@@ -154,9 +150,9 @@ def _steps(start: Nest, number: int, depth: int, estimates: Estimates) -> Iterat
         yield attempt(partial(_packed, start.left, number, around, -terms - 1))
         if is_flat:
             yield attempt(partial(_packed, start.right, number, around, -terms - 2))
-    yield on_loops(reorder, *range(-terms, 0), -terms - 1)
-    yield on_loops(vectorize, -terms - 2)
-    yield attempt(on_loops(partition, -terms - 3))
+    yield step(reorder, *map(loop_at, range(-terms, 0)), loop_at(-terms - 1))
+    yield step(vectorize, loop_at(-terms - 2))
+    yield attempt(step(partition, loop_at(-terms - 3)))
 
 
 def _few(rows: int | None) -> int:
@@ -188,19 +184,20 @@ def _packed(factor: Load, number: int, scope: int | None, along: int, program: P
 
 def _cut_from_other_products(nest: Nest) -> Strategy:
     """The registers have room for the sums of one."""
-    earlier = [s for s in _stores(nest.columns) if s.path < nest.store.path and is_product(s.store)]
+    stores = sites_of(Store, nest.columns)
+    earlier = [s for s in stores if s.path < nest.store.path and is_product(s.store)]
     return step(fission, nest.columns, earlier[-1]) if earlier else seq()
 
 
 def _cut_after(nest: Nest) -> Strategy:
-    last = _stores(nest.terms[0])[-1]
-    return seq() if last == _stores(nest.rows)[-1] else step(fission, nest.rows, last)
+    last = sites_of(Store, nest.terms[0])[-1]
+    return seq() if last == sites_of(Store, nest.rows)[-1] else step(fission, nest.rows, last)
 
 
 def _cut_before(is_deep: bool, nest: Nest) -> Strategy:
     """A deep product adds to its result once a stretch, so that has to be cleared first."""
     first = nest.terms[0] if is_deep else nest.columns
-    earlier = [store for store in _stores(nest.rows) if store.path < first.path]
+    earlier = [store for store in sites_of(Store, nest.rows) if store.path < first.path]
     return step(fission, nest.rows, earlier[-1]) if earlier else seq()
 
 
@@ -209,9 +206,5 @@ def _with_own_sums(nest: Nest) -> Strategy:
     return seq(*(step(cache_write, name, nest.columns) for name in names))
 
 
-def _stores(*sites: Site) -> list[Site]:
-    return [site for site in walk(*sites) if isinstance(site.statement, Store)]
-
-
 def _products(program: Program) -> list[Site]:
-    return [site for site in _stores(*top_level(program)) if is_product(site.store)]
+    return [site for site in sites_of(Store, *top_level(program)) if is_product(site.store)]

@@ -73,9 +73,8 @@ def expand_products(program: Program, site: Site, estimates: Estimates) -> Strat
 
 def as_loops(program: Program, site: Site, estimates: Estimates) -> Strategy:
     """A product as loops, which read its operands where they were copied from."""
-    call = site.statement
-    assert isinstance(call, Call)
-    copies = (_spare_copy(program, site, each, estimates) for each in dict.fromkeys(call.inputs))
+    inputs = dict.fromkeys(site.call.inputs)
+    copies = (_spare_copy(program, site, each, estimates) for each in inputs)
     return seq(step(expand_call, site), *(attempt(compute_inline(c)) for c in copies if c))
 
 
@@ -106,7 +105,7 @@ def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bo
     left_by_rows, right_by_rows = (_is_summed_by_rows(program, site, side) for side in (0, 1))
     if right_by_rows and batch == 1 and rows * estimates.runs(site) < WORTH_TURNING:
         return False  # As in `x @ w.T` for a few rows: most of the time would go on turning `w`.
-    last = prod(estimates.value(size, site.frames) for size in call.outputs[0].shape[-1:])
+    last = estimates.elements(call.outputs[0].shape[-1:], site.frames)
     if last < min(columns, SHORT_LOOP):
         return False  # BLAS takes several axes as one, where a tile would have only the last.
     is_cached = depth * columns * dtype.itemsize <= CACHED_FACTOR
@@ -118,8 +117,7 @@ def is_better_as_loops(program: Program, site: Site, estimates: Estimates) -> bo
 
 def _is_summed_by_rows(program: Program, site: Site, side: int) -> bool:
     """Whether a product sums along the rows of one factor, or of what that is a copy of."""
-    assert isinstance(site.statement, Call)
-    factors, kept = contraction_of(site.statement)
+    factors, kept = contraction_of(site.call)
     tensor, labels = factors[side]
     match [write.site.statement for write in lifetime(program, tensor, site.path).writes]:
         case [Store(_, (*_, last), Load(_, (*_, source)))] if last not in terms(source):
@@ -129,8 +127,7 @@ def _is_summed_by_rows(program: Program, site: Site, side: int) -> bool:
 
 def extents_of(site: Site, estimates: Estimates) -> Extents:
     """Those of a call with two factors."""
-    assert isinstance(site.statement, Call)
-    (a, b), kept = contraction_of(site.statement)
+    (a, b), kept = contraction_of(site.call)
     sizes: dict[Label, int] = {}
     for tensor, labels in (a, b):
         for label, size in zip(labels, tensor.shape, strict=True):
@@ -147,16 +144,15 @@ def _computes(statement: Stmt) -> bool:
     )
 
 
-def _spare_copy(program: Program, call: Site, operand: Tensor, estimates: Estimates) -> str | None:
+def _spare_copy(program: Program, site: Site, operand: Tensor, estimates: Estimates) -> str | None:
     """The name of an operand that is a copy, unless it gathers what the product reads often."""
-    assert isinstance(call.statement, Call)
-    life = lifetime(program, operand, call.path)
+    life = lifetime(program, operand, site.path)
     match life.alloc, [write.site for write in life.writes]:
         case Site() as alloc, [Site(Store(_, (_, *_), Load() as source)) as copy]:
             is_read_once = False
-            if call.statement.function == "matmul":
-                _, rows, _, columns = extents_of(call, estimates)
-                is_read_once = (columns if operand is call.statement.inputs[0] else rows) == 1
+            if site.call.function == "matmul":
+                _, rows, _, columns = extents_of(site, estimates)
+                is_read_once = (columns if operand is site.call.inputs[0] else rows) == 1
             loops = enclosing_loops(program, copy)
             if is_read_once or not loops or estimates.stride(source, loops[-1]) <= 1:
                 return name_of(program, alloc)
@@ -181,10 +177,9 @@ def read_rows_together(program: Program, site: Site, estimates: Estimates) -> St
         is_steady = not any(loop.var in free_variables(e) for e in own_expressions(each.loop))
         if not (has_terms and is_steady) or any(inner_loops(each)) or each not in inside(site):
             return None
-        rows = (
-            a for a in accesses(each) if estimates.stride(a, each) == 1 < estimates.stride(a, site)
-        )
-        if not any(estimates.nbytes(t) >= LARGE_MATRIX for t in {a.tensor for a in rows} - own):
+        along = (a for a in accesses(each) if estimates.stride(a, each) == 1)
+        matrices = {a.tensor for a in along if estimates.stride(a, site) > 1} - own
+        if not any(estimates.nbytes(matrix) >= LARGE_MATRIX for matrix in matrices):
             return None
 
     block = BLOCK if all(estimates.extent(each) <= SHORT_ROW for each in passes) else ROWS

@@ -2,10 +2,16 @@
 
 from loopfold.adt import Call, Map, Program, Store, Tensor
 from loopfold.adt.nesting import own_expressions
-from loopfold.translators.analyses.accesses import accesses, reads, writes
+from loopfold.translators.analyses.accesses import (
+    accesses,
+    by_tensor,
+    outside_accesses,
+    reads,
+    writes,
+)
 from loopfold.translators.analyses.lifetimes import lifetime
-from loopfold.translators.analyses.reductions import as_ordered_reduction, as_reduction
-from loopfold.translators.analyses.sites import Site, siblings, site_at, walk
+from loopfold.translators.analyses.reductions import as_any_reduction
+from loopfold.translators.analyses.sites import Site, site_at, sites_of
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.work import cost
 from loopfold.translators.rewrites import (
@@ -28,6 +34,7 @@ from loopfold.translators.tactics.steps import (
     at_each,
     inner_loops,
     is_free,
+    loops_from,
     reduced,
     step,
 )
@@ -71,9 +78,9 @@ def _join_neighbours(program: Program, scan: Site, estimates: Estimates) -> Stra
         life = lifetime(program, operand, scan.path)
         if is_cheaper_inlined(life, estimates) and (is_wide or is_cheap(life.writes[0].site)):
             options.append(step(compute_inline, life.alloc))
-    for later in (site for site in siblings(program, scan) if site.path > scan.path):
+    for later in loops_from(program, scan.path)[1:]:
         results = reads(later.statement) & writes(scan.statement)
-        if not (results and isinstance(later.statement, Map) and later.loop.stop is scan.loop.stop):
+        if not (results and later.loop.stop is scan.loop.stop):
             continue
         if (is_wide or (is_long and is_cheap(later))) and not reduced(later):
             options.append(step(merge_loops, scan, later))
@@ -82,21 +89,18 @@ def _join_neighbours(program: Program, scan: Site, estimates: Estimates) -> Stra
 
 def is_cheap(site: Site) -> bool:
     """Whether a scan could do these stores while it waits."""
-    return cost(*(s.store.value for s in walk(site) if isinstance(s.statement, Store))) <= IDLE
+    return cost(*(each.store.value for each in sites_of(Store, site))) <= IDLE
 
 
 def running_values(site: Site) -> set[Tensor]:
     """What a loop accumulates into, and looks at as it goes."""
-    found, uses = set[Tensor](), [use for use in accesses(site) if use.home is None]
-    for use in (use for use in uses if use.writes):
-        store = use.site.statement
-        stays = all(site.loop.var not in free_variables(index) for index in use.indices or ())
-        if stays and (as_reduction(store) or as_ordered_reduction(store)):
-            others = [
-                other for other in uses if other.tensor is use.tensor and other.site != use.site
-            ]
-            if others and not any(other.writes for other in others):
-                found.add(use.tensor)
+    found = set[Tensor]()
+    for tensor, uses in by_tensor(outside_accesses(site)).items():
+        match [use for use in uses if use.writes]:
+            case [write] if any(use.site != write.site for use in uses):
+                moves = any(site.loop.var in free_variables(at) for at in write.indices or ())
+                if not moves and as_any_reduction(write.site.statement):
+                    found.add(tensor)
     return found
 
 

@@ -12,9 +12,8 @@ from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.variables import sizes_of
 from loopfold.translators.analyses.verify import verify
 from loopfold.translators.rewrites import fuse_ifs, hoist_ifs, remove_dead, shrink_buffers
-from loopfold.translators.rewrites.rewrite import Rewrite
 from loopfold.translators.strategies import seq
-from loopfold.translators.strategies.strategy import Strategy
+from loopfold.translators.strategies.strategy import Rewrite, Strategy
 from loopfold.translators.tactics.alignment import align_iteration_spaces, split_reshaped_loops
 from loopfold.translators.tactics.edges import peel_edges
 from loopfold.translators.tactics.estimates import Estimates
@@ -76,12 +75,7 @@ def clear_guards(_: Estimates) -> Strategy:
 
 
 _MERGING = (align_iteration_spaces, fuse_neighbours)
-_INLINING = (
-    choose_values,
-    inline_by_cost,
-    choose_values,
-    share_reduction_passes,
-)
+_INLINING = (choose_values, inline_by_cost, choose_values, share_reduction_passes)
 _TACTICS: Mapping[str, tuple[Tactic, ...]] = {
     "llvm": (
         drop_unused,

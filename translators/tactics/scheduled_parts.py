@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
 from itertools import groupby
 
-from loopfold.adt import Alloc, Body, Call, Load, Map, Param, Program, Step, Stmt, Tensor, postorder
-from loopfold.adt.nesting import over_bodies, statements_in
+from loopfold.adt import Alloc, Body, Call, Map, Param, Program, Step, Stmt, Tensor
+from loopfold.adt.nesting import allocated, over_bodies, statements_in
 from loopfold.adt.printer import names_in
 from loopfold.adt.vector import Vector
 from loopfold.translators.analyses.accesses import touches
-from loopfold.translators.analyses.checked_integers import is_checked
-from loopfold.translators.analyses.polyhedra import conditions_of
-from loopfold.translators.analyses.sites import Frames, Site, framed_bodies, is_while, loops_of
+from loopfold.translators.analyses.checked_integers import as_assumptions
+from loopfold.translators.analyses.sites import Frames, Site, framed_bodies, loops_of
 from loopfold.translators.rewrites import parallel
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
@@ -77,22 +76,17 @@ def _holds(statement: Stmt, kept: Set[Stmt]) -> bool:
 
 
 def _mentioned(run: Sequence[Stmt]) -> Set[Tensor]:
-    return {s.tensor for s in run if isinstance(s, Alloc)}.union(*map(touches, run))
+    return set(allocated(run)).union(*map(touches, run))
 
 
 def _as_a_program(whole: Program, run: Sequence[Stmt], frames: Frames) -> Program:
     """What is declared around a run becomes its parameters, and what is known there is assumed."""
     params = {p.tensor: p if p.mode == "in" else Param(p.tensor, "inout") for p in whole.params}
     outer = sorted(touches(Body(run)) - params.keys(), key=lambda tensor: tensor.name)
-    facts = (
-        fact
-        for fact in conditions_of(tuple(x for x in frames if not is_while(x)))
-        if not any(isinstance(part, Load) or is_checked(part) for part in postorder(fact))
-    )
     return Program(
         whole.name,
         (*params.values(), *(Param(tensor, "inout") for tensor in outer)),
         Vector(run),
-        (*whole.assumes, *facts),
+        (*whole.assumes, *as_assumptions(frames)),
         integers=(*whole.integers, *(loop.var for loop in loops_of(frames))),
     )

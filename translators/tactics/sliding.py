@@ -1,21 +1,23 @@
 """Running the stages of a stencil a row at a time, each in a ring of the rows still needed."""
 
+from functools import partial
+
 from loopfold.adt import Map, Program, Store, Tensor
 from loopfold.translators.analyses.accesses import accesses
-from loopfold.translators.analyses.sites import Site, site_at, walk
+from loopfold.translators.analyses.sites import Site, walk
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites import slide, split
 from loopfold.translators.strategies import seq
-from loopfold.translators.strategies.strategy import Outcome, Strategy
+from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import CACHE_BYTES
 from loopfold.translators.tactics.kinds import ENOUGH_TASKS, is_short
 from loopfold.translators.tactics.steps import (
     at_each,
     from_the_end,
-    inner_loops,
     is_outermost_free,
     is_product,
+    loop_below,
     reduced,
     step,
 )
@@ -41,8 +43,8 @@ def slide_stencils(program: Program, site: Site, estimates: Estimates) -> Strate
         return None
     if (rows := min(estimates.extent(site) // ENOUGH_TASKS, TALLEST_STRIP)) < FEWEST_ROWS:
         return None
-    nest = from_the_end(program, site)
-    return seq(step(split, site, rows), *(_down_the_strips(tensor, nest) for tensor in chain))
+    strip = partial(loop_below, from_the_end(program, site), 1)
+    return seq(step(split, site, rows), *(step(slide, tensor.name, strip) for tensor in chain))
 
 
 def _is_stencil(nest: Site, chain: list[Tensor]) -> bool:
@@ -56,10 +58,3 @@ def _is_stencil(nest: Site, chain: list[Tensor]) -> bool:
     rows = {(a.tensor, a.indices[0]) for a in accesses(nest) if a.indices and a.tensor in chain}
     in_turn = any(len(free_variables(row)) > 1 for _, row in rows)
     return (in_turn or len(rows) > len({tensor for tensor, _ in rows})) and not reduced(nest)
-
-
-def _down_the_strips(tensor: Tensor, nest: Site) -> Strategy:
-    def place(program: Program) -> Outcome:
-        return step(slide, tensor.name, next(inner_loops(site_at(program, nest.path))))(program)
-
-    return place

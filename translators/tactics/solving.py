@@ -1,17 +1,16 @@
 """Solving small systems in the kernel, where each call of the library would cost far more."""
 
 from functools import partial
-from math import prod
 
 from loopfold.adt import Call, Program
 from loopfold.adt.index import constant
-from loopfold.translators.analyses.sites import Site, site_at, top_level, walk
+from loopfold.translators.analyses.sites import Site, top_level, walk
 from loopfold.translators.rewrites import expand_call, vectorize
 from loopfold.translators.rewrites.loops.solving import SOLVERS
 from loopfold.translators.strategies import attempt, seq
 from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import inner_loops, step
+from loopfold.translators.tactics.steps import loop_below, loops_from, step
 
 LARGEST_SYSTEM, MOST_COLUMNS = 12, 16
 MANY_SYSTEMS = 8
@@ -29,21 +28,15 @@ def is_small_system(site: Site, estimates: Estimates) -> bool:
 
 
 def _is_batch(site: Site, estimates: Estimates) -> bool:
-    assert isinstance(site.statement, Call)
-    leading = site.statement.inputs[0].shape[:-2]
-    return prod(estimates.value(size, site.frames) for size in leading) >= MANY_SYSTEMS
+    return estimates.elements(site.call.inputs[0].shape[:-2], site.frames) >= MANY_SYSTEMS
 
 
 def expand_solvers(estimates: Estimates) -> Strategy:
     """Write each small `inv` and `solve` as loops, and give each matrix of a batch a lane."""
 
     def in_lanes(site: Site, program: Program) -> Outcome:
-        assert isinstance(site.statement, Call)
-        # The loops come after the Alloc and the store of the flag for a doubtful matrix.
-        loop = site_at(program, (*site.path[:-1], site.path[-1] + 2))
-        for _ in site.statement.inputs[0].shape[3:]:
-            loop = next(inner_loops(loop))
-        return step(vectorize, loop)(program)
+        batch, depth = loops_from(program, site.path)[0], len(site.call.inputs[0].shape[3:])
+        return step(vectorize, loop_below(batch, depth, program))(program)
 
     def expand(site: Site) -> Strategy:
         lanes = [attempt(partial(in_lanes, site))] if _is_batch(site, estimates) else []

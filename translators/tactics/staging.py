@@ -1,7 +1,6 @@
 """Keeping a copy of what is written and read again, so that large outputs are only ever written."""
 
 from functools import partial
-from math import prod
 
 from loopfold.adt import Program, Tensor
 from loopfold.translators.analyses.accesses import reads
@@ -29,7 +28,7 @@ def stage_outputs(estimates: Estimates) -> Strategy:
         uses = lifetime(program, tensor).uses
         around = [enclosing_loops(program, use.site) for use in uses]
         shared = [loop for loop in around[0] if all(loop in loops for loops in around)]
-        piece = estimates.nbytes(tensor) // prod(map(estimates.extent, shared))
+        piece = estimates.nbytes(tensor) // estimates.extent(*shared)
         if piece > CACHE_BYTES // 8 or any(use.reduces_by for use in uses):
             return NO_MATCH
         if not all(map(is_free, shared)):

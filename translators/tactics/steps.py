@@ -13,10 +13,8 @@ from loopfold.adt.nesting import bodies_of, statements_in
 from loopfold.adt.refusal import refusing
 from loopfold.translators.analyses.dependences import (
     is_earlier,
-    is_sliced_by,
     may_conflict,
-    only_reduction,
-    shared_by_tensor,
+    reductions_and_doubts,
     stays_put,
 )
 from loopfold.translators.analyses.sites import (
@@ -26,10 +24,11 @@ from loopfold.translators.analyses.sites import (
     enclosing_loops,
     inside,
     name_of,
+    onwards,
     site_at,
     sites_along,
+    sites_of,
     top_level,
-    walk,
 )
 from loopfold.translators.strategies import repeat
 from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
@@ -47,11 +46,13 @@ MOST_PAIRS = 2_000  # Of one tensor's accesses, to show that a loop is free. Eac
 def step(rewrite: Callable[..., Strategy], *args: Any) -> Strategy:
     """A rewrite that stays out of the history if it changes nothing.
 
-    A site among the arguments stands for the name of whatever is at its path by then.
+    A site among the arguments stands for the name of whatever is at its path by then, and a
+    function for that of the site which it then finds in the program.
     """
 
     def take(program: Program) -> Outcome:
-        named = (_name_at(program, x.path) if isinstance(x, Site) else x for x in args)
+        found = (x(program) if callable(x) else x for x in args)
+        named = (_name_at(program, x.path) if isinstance(x, Site) else x for x in found)
         return rewrite(*named)(program).map(lambda new: program if new == program else new)
 
     return take
@@ -65,6 +66,19 @@ def from_the_end(program: Program, site: Site) -> Site:
     """A site whose path holds good while earlier statements come and go, in any list around it."""
     lengths = [len(program.body), *(len(inside(s)) for s in sites_along(program, site.path)[:-1])]
     return site._replace(path=tuple(a - b for a, b in zip(site.path, lengths, strict=True)))
+
+
+def loops_from(program: Program, path: Path) -> list[Site]:
+    """The loops of a statement list from some place on, such as those that a step put there."""
+    return [s for s in onwards(program, site_at(program, path)) if isinstance(s.statement, Map)]
+
+
+def loop_below(nest: Site, depth: int, program: Program) -> Site:
+    """The first loop that lies so deep in whatever is now at a site's path."""
+    loop = site_at(program, nest.path)
+    for _ in range(depth):
+        loop = next(inner_loops(loop))
+    return loop
 
 
 def at_each(kind: type, *, outermost_first: bool = False) -> Callable[[Choice], Tactic]:
@@ -115,10 +129,16 @@ def inner_loops(site: Site) -> Iterator[Site]:
             yield from inner_loops(inner)
 
 
+def innermost_loops(site: Site) -> list[Site]:
+    """The loops at a site or inside it that hold no other."""
+    return [loop for loop in sites_of(Map, site) if not any(inner_loops(loop))]
+
+
 def is_near(kinds: Container[str], program: Program, site: Site) -> bool:
     """Whether a loop of one of these kinds lies at a site, around it or inside it."""
-    related = (*enclosing_loops(program, site), *walk(site))
-    return any(isinstance(s.statement, Map) and s.statement.kind in kinds for s in related)
+    return any(
+        s.loop.kind in kinds for s in (*enclosing_loops(program, site), *sites_of(Map, site))
+    )
 
 
 def is_free(site: Site) -> bool:
@@ -133,9 +153,7 @@ def reduced(site: Site) -> Mapping[Tensor, str]:
 
 @memoized
 def _reduced(loop: Map, frames: Frames) -> Mapping[Tensor, str] | None:
-    groups = shared_by_tensor(Site(loop, (), frames)).values()
-    ops = {g[0].tensor: op for g in groups if (op := only_reduction(g, loop.var))}
-    others = [g for g in groups if g[0].tensor not in ops and not is_sliced_by(g, loop.var)]
+    ops, others = reductions_and_doubts(Site(loop, (), frames))
     if any(a.writes and stays_put(a.indices or (), loop.var) for group in others for a in group):
         return None  # The mark of most time loops, and seen without isl.
     clash = partial(may_conflict, shared=frames, swapped=is_earlier(loop.var), patience=MOST_PAIRS)
@@ -158,3 +176,8 @@ def is_outermost_free(program: Program, site: Site) -> bool:
 def and_if_changed(first: Strategy, then: Strategy) -> Strategy:
     """One strategy, and another that has something to do only where that one had."""
     return lambda old: first(old).bind(lambda new: Success(new) if new == old else then(new))
+
+
+def power_of_two_within(limit: int) -> int:
+    """The greatest one that is no larger, or else 1."""
+    return 1 << max(limit.bit_length() - 1, 0)

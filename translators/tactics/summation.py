@@ -4,14 +4,20 @@ from loopfold.adt import DType, Program, Store
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Site, enclosing_loops, walk
+from loopfold.translators.analyses.sites import Site, enclosing_loops, sites_of
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites import merge_loops, rfactor, shrink_buffers, split
 from loopfold.translators.strategies import seq
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import at_each, inner_loops, is_product, step
+from loopfold.translators.tactics.steps import (
+    at_each,
+    inner_loops,
+    is_product,
+    power_of_two_within,
+    step,
+)
 
 SCALAR_BLOCK = 64
 LANES = 8  # A vector loop keeps at least this many partial sums, each with a block of its own.
@@ -64,7 +70,7 @@ def _summing_loops(program: Program, site: Site) -> list[Site]:
     """The loops across which one element goes on accumulating, innermost first."""
     store, loops = site.store, []
     for loop in reversed(enclosing_loops(program, site)):
-        stores = (s.statement for s in walk(loop) if isinstance(s.statement, Store))
+        stores = (each.store for each in sites_of(Store, loop))
         restarts = any(s.tensor is store.tensor and not as_reduction(s) for s in stores)
         if restarts or store.tensor not in writes(loop.statement):
             break
@@ -75,5 +81,5 @@ def _summing_loops(program: Program, site: Site) -> list[Site]:
 
 def with_partial_sums(loop: Site, length: int | None) -> Strategy:
     """Let each stretch of about `length` iterations, or else each one, have a sum of its own."""
-    cut = [step(split, loop, 1 << (length.bit_length() - 1))] if length else []
+    cut = [step(split, loop, power_of_two_within(length))] if length else []
     return seq(*cut, step(rfactor, loop), step(merge_loops), step(shrink_buffers))

@@ -1,5 +1,7 @@
 """Working a tile at a time, so that what is used twice is still in the cache."""
 
+from functools import partial
+
 from loopfold.adt import Alloc, Map, Program, Tensor
 from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
 from loopfold.translators.analyses.lifetimes import declared_at, find_tensor
@@ -20,6 +22,8 @@ from loopfold.translators.tactics.steps import (
     is_free,
     is_near,
     is_outermost_free,
+    loop_below,
+    power_of_two_within,
     reduced,
     step,
 )
@@ -41,31 +45,27 @@ def tile_stencils(program: Program, site: Site, estimates: Estimates) -> Strateg
     if not chain or not is_outermost_free(program, site):
         return None
     row_bytes = sum(estimates.nbytes(t, site.frames) for t in chain) // estimates.extent(site)
-    rows = _power_of_two_within(min(CACHE_BYTES // max(row_bytes, 1), MOST_ROWS))
+    rows = power_of_two_within(min(CACHE_BYTES // max(row_bytes, 1), MOST_ROWS))
     inner, nest = list(inner_loops(site)), from_the_end(program, site)
     if rows >= FEWEST_ROWS or len(inner) != 1:
         return seq(step(split, site, max(rows, FEWEST_ROWS)), _compute_in_tiles(chain, nest, 0))
     columns = estimates.extent(inner[0]) * CACHE_BYTES // (row_bytes * FEWEST_ROWS)
-    width = max(_power_of_two_within(columns), FEWEST_ROWS)
+    width = max(power_of_two_within(columns), FEWEST_ROWS)
     return seq(step(tile, site, inner[0], FEWEST_ROWS, width), _compute_in_tiles(chain, nest, 1))
 
 
 def _compute_in_tiles(chain: list[Tensor], nest: Site, depth: int) -> Strategy:
     """Move the first tensor to a loop of the nest, and then as many of the next as will go."""
-
-    def place(program: Program) -> Outcome:
-        loop = site_at(program, nest.path)
-        for _ in range(depth):
-            loop = next(inner_loops(loop))
-        return step(compute_at, chain[0].name, loop)(program)
-
-    return seq(place, attempt(_compute_in_tiles(chain[1:], nest, depth))) if chain else seq()
+    if not chain:
+        return seq()
+    first = step(compute_at, chain[0].name, partial(loop_below, nest, depth))
+    return seq(first, attempt(_compute_in_tiles(chain[1:], nest, depth)))
 
 
 def private_producers(program: Program, nest: Site, estimates: Estimates) -> list[Tensor]:
     """The large temporaries that feed this nest and no other, consumers first."""
     statements = siblings(program, nest)
-    allocated = (s.statement.tensor for s in statements if isinstance(s.statement, Alloc))
+    allocated = (s.alloc.tensor for s in statements if isinstance(s.statement, Alloc))
     temporaries = {t for t in allocated if estimates.nbytes(t, nest.frames) > CACHE_BYTES // 2}
     if nest.loop.kind != "serial" or temporaries.isdisjoint(reads(nest.statement)):
         return []
@@ -75,13 +75,11 @@ def private_producers(program: Program, nest: Site, estimates: Estimates) -> lis
         if len(made) != 1 or not made <= temporaries or len(chain) == LONGEST_CHAIN:
             continue
         (tensor,) = made
-        if tensor not in _reads_of(group):
+        readers = [s for s in statements if s != site and tensor in reads(s.statement)]
+        if not readers or any(reader not in group for reader in readers):
             continue
-        others = [s for s in statements if s not in group and s != site]
         uses = [a for a in accesses(site, *group) if a.tensor is tensor]
-        if all(_goes_row_by_row(a, len(nest.loops)) for a in uses) and tensor not in _reads_of(
-            others
-        ):
+        if all(_goes_row_by_row(a, len(nest.loops)) for a in uses):
             group.append(site)
             chain.append(tensor)
     return chain
@@ -92,15 +90,6 @@ def _goes_row_by_row(use: Access, depth: int) -> bool:
     if not use.indices or len(use.site.loops) <= depth:
         return False
     return use.site.loops[depth].var in free_variables(use.indices[0])
-
-
-def _reads_of(sites: list[Site]) -> set[Tensor]:
-    """What any of some statements read."""
-    return {tensor for site in sites for tensor in reads(site.statement)}
-
-
-def _power_of_two_within(limit: int) -> int:
-    return 1 << max(limit.bit_length() - 1, 0)
 
 
 @at_each(Map)
@@ -118,11 +107,8 @@ def tile_transposes(program: Program, site: Site, estimates: Estimates) -> Strat
         and estimates.stride(a, row) > TRANSPOSE_TILE
         for a in accesses(site)
     )
-    return (
-        step(tile, site, row, TRANSPOSE_TILE, TRANSPOSE_TILE)
-        if crosswise and is_free(site)
-        else None
-    )
+    tiled = step(tile, site, row, TRANSPOSE_TILE, TRANSPOSE_TILE)
+    return tiled if crosswise and is_free(site) else None
 
 
 @at_each(Map)

@@ -19,16 +19,15 @@ UNSAVED_STEPS = 64  # An argument is brought up to date this often, so that Ctrl
 
 
 @at_each(Alloc)
-def alternate_buffers(program: Program, alloc: Site, estimates: Estimates) -> Strategy | None:
+def alternate_buffers(program: Program, site: Site, estimates: Estimates) -> Strategy | None:
     """Use two buffers in turn, where a temporary is only there as its operand gets overwritten."""
-    assert isinstance(alloc.statement, Alloc)
-    if len(alloc.path) == 1 or not (tensor := alloc.statement.tensor).shape:
+    if len(site.path) == 1 or not (tensor := site.alloc.tensor).shape:
         return None
-    steps = site_at(program, alloc.path[:-1])
-    if estimates.runs(alloc) < MANY_STEPS * estimates.runs(steps):
+    steps = site_at(program, site.path[:-1])
+    if estimates.runs(site) < MANY_STEPS * estimates.runs(steps):
         return None
-    life = declared_at(program, alloc)
-    store = _spoiler(steps, alloc, life.writes[0].site, estimates) if life.writes else None
+    life = declared_at(program, site)
+    store = _spoiler(steps, site, life.writes[0].site, estimates) if life.writes else None
     if store is None:
         return None
     taking_turns: Strategy = double_buffer(name_of(program, store))

@@ -32,7 +32,7 @@ def surely_runs(start: Expr, stop: Expr, assumes: Sequence[Expr]) -> bool:
     """Whether one assumption, or none, plainly gives the loop a first trip."""
     spare = index.subtract(stop, index.add(start, 1))
     at_least_zero: list[Expr] = [Const(0)]
-    for fact in postorder(*assumes, below=_conjuncts):
+    for fact in postorder(*assumes, below=index.operands_of("and")):
         match fact:
             case OpCall("greater_equal", (a, b)) | OpCall("less_equal", (b, a)):
                 at_least_zero += [index.subtract(a, b)] if a.dtype == "i64" else []
@@ -40,7 +40,3 @@ def surely_runs(start: Expr, stop: Expr, assumes: Sequence[Expr]) -> bool:
                 at_least_zero += [index.subtract(a, index.add(b, 1))] if a.dtype == "i64" else []
     gaps = (index.constant(index.subtract(spare, known)) for known in at_least_zero)
     return any(gap is not None and gap >= 0 for gap in gaps)
-
-
-def _conjuncts(fact: Expr) -> tuple[Expr, ...]:
-    return fact.args if isinstance(fact, OpCall) and fact.op == "and" else ()

@@ -20,6 +20,7 @@ from loopfold.translators.promotion import Weak
 _ANY = whole_range(DType.I64)
 _NEGATABLE = Interval(-_ANY.high, _ANY.high)
 EXACT_AS_FLOAT = Interval(-(2**53), 2**53)
+_POLYNOMIAL_OPERANDS = index.operands_of(*POLYNOMIAL, *(f"checked_{op}" for op in POLYNOMIAL))
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,14 +92,10 @@ def trip_count(start: Expr, stop: Expr, step: int, known: Known) -> Expr:
 def as_position(position: Expr) -> Expr:
     """An index or a loop's end, whose polynomial is checked once a call unless it reads a local."""
 
-    def below(node: Expr) -> Sequence[Expr]:
-        polynomial = isinstance(node, OpCall) and CHECKED.get(node.op, node.op) in POLYNOMIAL
-        return node.children() if polynomial else ()
-
     def plain(node: Expr, operands: list[Expr]) -> Expr:
         return _plain(with_children(node, operands)) if operands else node
 
-    return position if loads_in(position) else fold(position, plain, below=below)
+    return position if loads_in(position) else fold(position, plain, below=_POLYNOMIAL_OPERANDS)
 
 
 def unchecked(size: Expr) -> Expr:

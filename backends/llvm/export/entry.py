@@ -59,8 +59,7 @@ def entry_source(program: Program, faults: Sequence[Fault], target: Target) -> s
     for status, conditions in checks.items():
         for condition in conditions:
             with f.when(scope.compute(expand_arithmetic(OpCall("logical_not", (condition,))))):
-                f.do(f"ret i32 {status:d}")
-                f.begin(f.name("unreachable"))
+                f.end_with(f"ret i32 {status:d}")
 
     words, watch = [f"i64 {size}" for size in sizes.values()], f"ptr {f.local('[3 x i64]')}"
     f.call("void", "loopfold_begin", watch)

@@ -4,21 +4,13 @@ import ctypes
 import re
 from collections.abc import Iterable
 
-_KEYWORDS = """
-    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
-    co_return co_yield compl concept const const_cast consteval constexpr constinit continue
-    decltype default delete do double dynamic_cast else enum explicit export extern false float for
-    friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or
-    or_eq private protected public register reinterpret_cast requires restrict return short signed
-    sizeof static static_assert static_cast struct switch template this thread_local throw true try
-    typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile while
-    xor xor_eq
-"""
+from loopfold.backends.c_names import KEYWORDS
+
 _MACROS = """
     I complex imaginary noreturn errno stdin stdout stderr assert offsetof linux unix main std
-    atexit pthread_atfork isnormal fpclassify signbit isfinite
+    atexit pthread_atfork isnormal fpclassify signbit isfinite typeof_unqual
 """
-_TAKEN = frozenset((_KEYWORDS + _MACROS).split())
+_TAKEN = frozenset((KEYWORDS + _MACROS).split())
 _MAY_BE_DEFINED = re.compile(r"[A-Z][A-Z0-9_]{2,}|\w+_t|B0")
 """How the system's headers spell their other macros, and their types."""
 

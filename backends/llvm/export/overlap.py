@@ -4,11 +4,11 @@ They err on the safe side, and accept the slices of one array that do not meet a
 """
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
 
 from loopfold.adt import Const, Expr, OpCall, Param, Var, index
+from loopfold.adt.index import chained
 
 
 class _Axis(NamedTuple):
@@ -92,4 +92,4 @@ def _if(condition: Expr, number: Expr) -> Expr:
 
 
 def _any(*conditions: Expr) -> Expr:
-    return reduce(lambda a, b: OpCall("or", (a, b)), conditions)
+    return chained("or", conditions)

@@ -122,13 +122,9 @@ class Outliner:
     def _parts(self, statement: ast.stmt) -> Iterator[ast.stmt]:
         """The value of a `return` can end a stretch, and so can a test that may hold a break."""
         field = {ast.Return: "value", ast.If: "test"}.get(type(statement), "")
-        value = getattr(statement, field, None)
+        value: Any = getattr(statement, field, None)
         is_computed = value and not isinstance(value, ast.Name | ast.Constant)
-        if (
-            value
-            and is_computed
-            and (exits(statement) or isinstance(value, ast.Compare | ast.Call))
-        ):
+        if is_computed and (exits(statement) or isinstance(value, ast.Compare | ast.Call)):
             yield put(statement, value, name := self._fresh())
             setattr(statement := copy.copy(statement), field, get(name))
         yield statement

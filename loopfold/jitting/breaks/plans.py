@@ -49,11 +49,9 @@ class Breaks:
         if type(function) is not FunctionType:
             is_python = type(getattr(type(function), "__call__", None)) is FunctionType  # noqa: B004
             method = is_python and on_class(type(function), "__call__")  # It may be static.
-            return (
-                self.stepwise(MethodType(method, function))
-                if type(method) is FunctionType
-                else None
-            )
+            if type(method) is not FunctionType:
+                return None
+            return self.stepwise(MethodType(method, function))
         code = function.__code__
         if code not in self._plans and len(self._plans) < _MOST_PLANS:
             self._plans[code] = self._plan(function)
@@ -119,10 +117,8 @@ class Plan:
 
     def start(self, variables: FunctionType) -> "Steps":
         """Begin a call, given a lambda that mentions all its variables."""
-        return Steps(
-            self,
-            dict(zip(variables.__code__.co_freevars, variables.__closure__ or (), strict=True)),
-        )
+        names, cells = variables.__code__.co_freevars, variables.__closure__ or ()
+        return Steps(self, dict(zip(names, cells, strict=True)))
 
     def callee(self, function: Any) -> Any:
         """What a statement that runs in Python calls."""

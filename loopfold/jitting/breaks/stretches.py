@@ -64,11 +64,8 @@ class Stretch(Kernels):
                     node.args = [get("__class__"), get(owner.__code__.co_varnames[0])]
         super().__init__(function_like(owner, definition, ()), backend, None, may_guess=True)
         self._keeps_order = False
-        self.lines = (
-            owner.__code__.co_filename,
-            statements[0].lineno,
-            statements[-1].end_lineno or 0,
-        )
+        first, last = statements[0].lineno, statements[-1].end_lineno or 0
+        self.lines = owner.__code__.co_filename, first, last
         self.has_work = False
         """Whether it was traced, and does anything to an array."""
 

@@ -23,22 +23,11 @@ HERE = Path(__file__).parent
 LARGEST_GRID, LARGEST_BLOCK = (2**31 - 1, 65535, 65535), (1024, 1024, 64)
 MOST_THREADS, SHARED_BYTES, ARGUMENT_BYTES = 1024, 48 * 1024, 4096
 ALLOCATION_ALIGNMENT = 512
-KERNEL_FLAGS = [
-    *(
-        "-std=c++17",
-        "-O0",
-        "-ffp-contract=off",
-        "-w",
-        "-fno-exceptions",
-        "-fsanitize=thread",
-        "-nostdlib",
-    ),
+KERNEL_FLAGS = (
+    "-std=c++17 -O0 -ffp-contract=off -w -fno-exceptions -fsanitize=thread -nostdlib "
     # An integer operation that C++ leaves undefined stops the process.
-    *(
-        "-fsanitize=signed-integer-overflow,shift-exponent,bounds",
-        "-fsanitize-undefined-trap-on-error",
-    ),
-]
+    "-fsanitize=signed-integer-overflow,shift-exponent,bounds -fsanitize-undefined-trap-on-error"
+)
 _numbers = count()
 
 
@@ -97,7 +86,8 @@ class Module:
         self._bounds = {name: int(threads) for threads, name, _ in found}
         self._parameters = {name: re.findall(r"(\w+),", f"{listed},") for _, name, listed in found}
         entries = "".join(f"\nEMULATED_ENTRY({name})" for name in self._bounds)
-        flags = [*KERNEL_FLAGS, *(f"-D{macro}" for macro in macros), "-include", f"{HERE}/device.h"]
+        defined = (f"-D{macro}" for macro in macros)
+        flags = [*KERNEL_FLAGS.split(), *defined, "-include", f"{HERE}/device.h"]
         inputs = ["-x", "c++", "-", "-x", "none", _runtime_path(), "-lm"]
         self._library = ctypes.CDLL(_shared_library([*flags, *inputs], source + entries))
 

@@ -67,16 +67,18 @@ def _rounded(how: str, recording: Recording, x: Any, /) -> Any:
     )
 
 
+def _having(method: str, x: Any) -> Any:
+    """Arrays, and some of NumPy's scalars, lack the method that Python would call."""
+    if not hasattr(x.__class__, method):
+        raise TypeError(f"type {x.__class__.__name__} doesn't define {method} method")
+    return x
+
+
 def _round(recording: Recording, x: Any, digits: Any = None, /) -> Any:
+    _having("__round__", x)
     if digits is None:
         return _rounded("rint", recording, x)
-    return x.round(digits) if type(x) is Tracer and view_of(x).scalar else round(x, digits)
-
-
-def _truncated(recording: Recording, x: Any, /) -> Any:
-    if not hasattr(x.__class__, "__trunc__"):  # As most of NumPy's scalars have not.
-        raise TypeError(f"type {x.__class__.__name__} doesn't define __trunc__ method")
-    return _rounded("int", recording, x)
+    return x.round(digits) if type(x) is Tracer else round(x, digits)
 
 
 def _log(recording: Recording, x: Any, *base: Any) -> Any:
@@ -145,7 +147,7 @@ ON_NUMBERS: dict[Any, Callable[..., Any]] = {
     },
     cmath.phase: partial(_of_complex, lambda z: op("arctan2", op("imag", z), op("real", z))),
     builtins.complex: _complex,
-    math.trunc: _truncated,
+    math.trunc: lambda recording, x, /: _rounded("int", recording, _having("__trunc__", x)),
     math.log: _log,
     math.radians: partial(_of_floats, lambda x: x * (math.pi / 180), False),
     math.degrees: partial(_of_floats, lambda x: x * (180 / math.pi), False),
@@ -163,4 +165,3 @@ ON_SEVERAL: dict[Any, Callable[..., Any]] = {
     builtins.sum: _sum,
 }
 """These are used for any arguments."""
-NAMES = frozenset(function.__name__ for function in (*ON_NUMBERS, *ON_SEVERAL)) | {"math"}

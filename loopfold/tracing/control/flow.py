@@ -69,7 +69,7 @@ class Flow(Branches):
         # Desugared code has literals of its own, which `is` could tell from the function's.
         may_differ = self._captures and not self._policy.identities
         code = desugared(function) if may_differ else function.__code__
-        self._instructions |= instructions_in(code)
+        self._instructions.update(each.opname for each in instructions_in(code))
         return code
 
     def reaches(self, place: int) -> None:

@@ -18,7 +18,7 @@ from loopfold.tracing.rules import as_view
 from loopfold.tracing.sizes import Uncapturable
 from loopfold.tracing.symbolic_numbers import as_size, is_python_number, number
 from loopfold.tracing.tracer import Tracer, apply, call, tracer_for, view_of
-from loopfold.tracing.views import View, flat_index
+from loopfold.tracing.views import View
 
 Added = list[tuple[View, Any]]
 """The items of one step, each as an array and with its form."""
@@ -122,7 +122,7 @@ class Appending:
         """What keeps the items of one path, after some steps were `taken`."""
         if self._rows and self._is_regular:
             for place, (item, _) in enumerate(added):
-                step = flat_index(tuple(map(as_size, taken)), tuple(self._counts))
+                step = index.flat(map(as_size, taken), self._counts)
                 at = index.add(index.multiply(step, len(added)), place)
                 row = sliced(
                     self._recording, view_of(self._rows.array), number(self._recording.symbols, at)

@@ -183,7 +183,7 @@ class CapturedLoop:
             paths.append(_Path(block, values, added))
             recording.move_to(body)
         recording.move_to(self._junction.home)
-        for place in self._needed.keys() - self._arrivals[0].keys():
+        for place in [place for place in self._needed if place not in self._arrivals[0]]:
             self._admit_first(place)
         return paths
 

@@ -40,7 +40,7 @@ class Shared(Holder):
 
     def append(self, holder: Any) -> None:
         """Add a cell, a list or a dictionary."""
-        self.first.append((holder, _contents(holder)))
+        self.first.append((holder, items_by_key(holder)))
 
     def held(self) -> Iterator[Any]:
         return (holder for holder, _ in self.first)
@@ -59,7 +59,7 @@ class Place:
 
     def get(self) -> Any:
         """What is there now."""
-        return _contents(self.holder)[self.key]
+        return items_by_key(self.holder)[self.key]
 
     def set(self, value: Any) -> None:
         """Put a value there."""
@@ -78,12 +78,18 @@ def variables(function: Any) -> list[Place]:
     return [Place(id(cell), None, cell, name) for cell, name in zip(cells, names, strict=True)]
 
 
-def _contents(holder: Any) -> dict[Any, Any]:
+def contents_of(cell: CellType) -> Any:
+    """What a cell holds, or UNBOUND."""
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND
+
+
+def items_by_key(holder: Any) -> dict[Any, Any]:
+    """The items of a list or a dictionary, or the contents of a cell under None."""
     if type(holder) is CellType:
-        try:
-            return {None: holder.cell_contents}
-        except ValueError:
-            return {None: UNBOUND}
+        return {None: contents_of(holder)}
     return dict(holder if type(holder) is dict else enumerate(holder))
 
 
@@ -91,7 +97,7 @@ def inner_values(value: Any) -> Iterable[Any] | None:
     """What can be reached through a value. None for one that hides nothing of the trace's."""
     kind = type(value)
     if kind in (CellType, list, dict, set, frozenset, tuple) or is_named_tuple(kind):
-        return _contents(value).values()
+        return items_by_key(value).values()
     if kind is FunctionType and FLOW in value.__globals__:
         return *(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__, vars(value)
     if kind is slice:
@@ -125,14 +131,14 @@ class Snapshot:
             waiting += inner
             self._shared = value if type(value) is Shared else self._shared
             if type(value) in (CellType, list, dict, set):
-                self._before.append((value, _contents(value)))
+                self._before.append((value, items_by_key(value)))
         self._count = len(self._shared.first)
 
     def undo(self, names: Iterable[Place] = ()) -> dict[Place, Any]:
         """Put all back as it was, and give what had been put in its place."""
         changes, named = {}, {place: place for place in names}
         for holder, before in (*self._before, *self._shared.first[self._count :]):
-            now = _contents(holder)
+            now = items_by_key(holder)
             changed = [key for key in before if now.get(key, self) is not before[key]]
             if fingerprint(tuple(now)) != fingerprint(tuple(before)) or (
                 changed and type(holder) is set

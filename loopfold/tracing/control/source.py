@@ -11,36 +11,51 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, starmap
 from types import CodeType, FunctionType
 from typing import Any
 
-from loopfold.tracing.control.builtins import NAMES
+import numpy as np
+
+from loopfold.tracing import bytecode
 from loopfold.tracing.control.desugaring import Desugarer
 from loopfold.tracing.control.syntax import define
 
 DESUGARED, _ITSELF = "<desugared>", "<itself>"
 """The attribute of a function that has no source and brings its own desugared code."""
-_DECIDING = ("POP_JUMP", "JUMP_IF", "FOR_ITER", "IS_OP", "UNARY_NOT", "JUMP_BACKWARD")
+_DECIDING = ("POP_JUMP", "JUMP_IF", "JUMP_BACKWARD", "FOR_ITER", "UNARY_NOT", "IS_OP", "CONTAINS")
+_PLAIN_KEYS = ("LOAD_CONST", "LOAD_SMALL_INT", "BUILD_")
 
 
-def decides(code: CodeType) -> bool:
-    """Whether the code, or a function defined in it, asks Python for a value."""
-    return any(not NAMES.isdisjoint(each.co_names) for each in _codes_in(code)) or any(
-        name.startswith(_DECIDING) for name in instructions_in(code)
-    )
+def _decides(function: FunctionType) -> bool:
+    """Whether it, or a function defined in it, may ask Python for a value."""
+    instructions = instructions_in(function.__code__)
+    loads = (each for each in instructions if each.opname == "LOAD_GLOBAL")
+    of_numpy = {_start(each) for each in loads if function.__globals__.get(each.argval) is np}
+
+    def asks(before: dis.Instruction, now: dis.Instruction) -> bool:
+        if now.opname == "BINARY_SUBSCR" or now.argrepr == "[]":  # It may pick from a tuple.
+            return not before.opname.startswith(_PLAIN_KEYS)
+        if now.opname.startswith("CALL"):  # Any name may stand for `float` or `math.sin`.
+            return _start(now) not in of_numpy
+        return now.opname.startswith(_DECIDING)
+
+    return any(starmap(asks, pairwise(instructions)))
 
 
-@lru_cache(maxsize=256)
-def instructions_in(code: CodeType) -> frozenset[str]:
-    """The names of those in the code, and in the functions that it defines."""
-    return frozenset(i.opname for each in _codes_in(code) for i in dis.get_instructions(each))
+def _start(instruction: dis.Instruction) -> object:
+    return (place := instruction.positions) and (place.lineno, place.col_offset)
+
+
+def instructions_in(code: CodeType) -> Sequence[dis.Instruction]:
+    """Those of the code, and of the functions that it defines."""
+    return [i for each in _codes_in(code) for i in bytecode.instructions(each)]
 
 
 def desugared(function: FunctionType) -> CodeType:
     """The code to trace."""
     code = function.__code__
-    if DESUGARED in vars(function) or not decides(code):
+    if DESUGARED in vars(function) or not _decides(function):
         return vars(function).get(DESUGARED, code)  # type: ignore[no-any-return]
     return _desugared(code, code.co_filename, _text_of(code, function.__globals__))
 

@@ -561,3 +561,21 @@ def arrays_appended_at_every_index(a):
     for i, j in np.ndindex(a.shape):
         rows.append(a[i] * j)
     return np.array(rows)
+
+
+def _weight(place):
+    return (1.0, 2.0, 4.0, 8.0)[place % 4]
+
+
+def _is_marked(place):
+    return place in (1, 5, 7)
+
+
+def _through(function, value):
+    return np.abs(function(value))
+
+
+@called(*VECTORS)
+def helpers_with_no_branch_of_their_own(x):
+    for i in range(len(x)):
+        x[i] = x[i] * _weight(i) + _is_marked(i) + _through(math.floor, x[i])

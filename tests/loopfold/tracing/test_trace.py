@@ -1,5 +1,8 @@
 """The programs that `trace` gives."""
 
+import functools
+import operator
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -79,3 +82,29 @@ def test_slices_are_right_at_every_size_that_the_program_assumes(first, second, 
     assert size in assumed
     for x in (np.arange(float(n)) for n in assumed):
         np.testing.assert_array_equal(run_as_python(program, {"x": x})["out"], x[first][second] + 1)
+
+
+def test_limits_on_sizes_come_in_the_order_of_their_names():
+    """An order that went by addresses would hide a kernel on disk from the next process."""
+
+    def function(*arrays):
+        return arrays[0][: sum_of_rows(arrays) * 2**20] + 1
+
+    def sum_of_rows(arrays):
+        return functools.reduce(operator.add, (x.shape[0] for x in arrays))
+
+    program = lf.trace(function, *(np.ones(5000 + n) for n in range(6))).unwrap()
+    limited = [fact.args[0].name for fact in program.assumes if fact.op == "less_equal"]
+    assert len(limited) == 6
+    assert limited == sorted(limited)
+
+
+def test_carried_items_come_in_the_same_order_in_every_trace():
+    def function(x):
+        state = [[float(n)] for n in range(8)]
+        for value in x:
+            for n, item in enumerate(state):
+                item[0] = item[0] * n + value
+        return sum(item[0] for item in state)
+
+    assert len({lf.trace(function, np.ones(100)).unwrap() for _ in range(4)}) == 1

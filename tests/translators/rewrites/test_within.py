@@ -65,3 +65,9 @@ def test_the_size_of_an_outer_temporary_may_be_negative():
             A[i] = 7 if N >= 12 else 1
     """)
     rewritten(program, lf.within("i", lf.simplify()))
+
+
+def test_a_guard_on_integers_that_may_outgrow_their_type_is_no_assumption():
+    text = "for i in range(N):\n if i * i * i > 5:\n  for j in range(N): A[j] = {}\n"
+    after = rewritten(nest(text.format("A[j] * 1 + 2")), lf.within("j", lf.simplify()))
+    assert after == nest(text.format("A[j] + 2"))

@@ -1,64 +1,62 @@
-"""The pass that puts each elementary function's definition in its place."""
+"""The pass that puts each operator's definition in its place, and the elementary functions'."""
 
 from collections.abc import Callable, Container, Mapping
 
-from loopfold.adt import postorder
-from loopfold.adt.expressions import Const, Expr, OpCall
+from loopfold.adt import OPERATORS, DType, Expr, OpCall, postorder
+from loopfold.adt.memo import memoized
 from loopfold.adt.tree import T
-from loopfold.translators.lowering.elementary.exponential import (
-    cosh,
-    erf,
-    erfc,
-    exp,
-    exp2,
-    expm1,
-    sinh,
-    tanh,
-)
-from loopfold.translators.lowering.elementary.inverse_trigonometric import (
-    arccos,
-    arcsin,
-    arctan,
-    arctan2,
-)
-from loopfold.translators.lowering.elementary.logarithm import (
-    arccosh,
-    arcsinh,
-    arctanh,
-    log,
-    log1p,
-    log2,
-    log10,
+from loopfold.translators.lowering.elementary import (
+    exponential,
+    inverse_trigonometric,
+    logarithm,
+    power,
+    roots,
+    trigonometric,
 )
 from loopfold.translators.lowering.elementary.notation import Term
-from loopfold.translators.lowering.elementary.power import constant_power, power
-from loopfold.translators.lowering.elementary.roots import cbrt, hypot
-from loopfold.translators.lowering.elementary.trigonometric import cos, sin, tan
 from loopfold.translators.rewrites.context import rewritten
-from loopfold.translators.strategies import bottom_up, choice, rule
-from loopfold.translators.strategies.rules import Rule
+from loopfold.translators.strategies import bottom_up, rule
 
-_FUNCTIONS: tuple[Callable[..., Term], ...] = (
-    *(exp, exp2, expm1, log, log2, log10, log1p, power, hypot, cbrt, erf, erfc),
-    *(sin, cos, tan, arcsin, arccos, arctan, arctan2),
-    *(sinh, cosh, tanh, arcsinh, arccosh, arctanh),
-)
-_DEFINITIONS: Mapping[str, Callable[..., Term]] = {f.__name__: f for f in _FUNCTIONS}
+Definitions = Mapping[str, Mapping[str, Callable[..., Term | None]]]
+"""By the kind of the operands, "f", "i" or "u", and then by operator. None leaves the operator."""
 
-EXPANDED = frozenset(_DEFINITIONS)
+# In these modules, a function with an operator's name is its definition.
+_ELEMENTARY = {
+    name: function
+    for module in (exponential, inverse_trigonometric, logarithm, power, roots, trigonometric)
+    for name, function in vars(module).items()
+    if name in OPERATORS and function.__module__ == module.__name__
+}
+
+EXPANDED = frozenset(_ELEMENTARY)
 """The operators that `expand_elementary` replaces, where their operands are floats."""
 
 
-def expanded(node: T, *rules: Rule) -> T:
-    """Apply rules for operators from the leaves up. Mostly none matches, which is quick to see."""
+def expanded(node: T, definitions: Definitions, but_for: Container[Expr] = ()) -> T:
+    """Apply definitions from the leaves up. Mostly none matches, which is quick to see."""
     calls = (part for part in postorder(node) if isinstance(part, OpCall))
-    if any(each.function(call, *each.args) for call in calls for each in rules):
-        return rewritten(bottom_up(choice(*rules)), node)
+    if any(expand.function(call, definitions, but_for) for call in calls):
+        return rewritten(bottom_up(expand(definitions, but_for)), node)
     return node
 
 
+@rule
+def expand(call: OpCall, definitions: Definitions, but_for: Container[Expr]) -> Expr | None:
+    """f(x) = its definition"""
+    dtype = call.args[0].dtype
+    definition = definitions.get(dtype.kind, {}).get(call.op)
+    if definition is None or dtype is DType.F16 or call in but_for:
+        return None
+    return _applied(definition, *call.args)
+
+
+@memoized
+def _applied(definition: Callable[..., Term | None], *args: Expr) -> Expr | None:
+    return defined.expr if (defined := definition(*map(Term, args))) else None
+
+
 def expand_elementary(node: T, but_for: Container[Expr] = ()) -> T:
-    """Replace the elementary functions in any tree by arithmetic that vectorises.
+    """Replace the elementary functions in any tree by arithmetic that vectorises, within 4 ulp.
 
     A sin, cos or tan stays in the rare arm of a lazy `select`, for huge angles. Run the pass once:
     a second run would expand that arm again.
@@ -68,26 +66,9 @@ def expand_elementary(node: T, but_for: Container[Expr] = ()) -> T:
     >>> print(expand_elementary(OpCall("power", (x, Const(3, "f32")))))
     x[()] * x[()] * x[()]
     """
-    return expanded(node, expand_function(but_for))
+    return expanded(node, {"f": _ELEMENTARY}, but_for)
 
 
 def expand_constant_powers(node: T, but_for: Container[Expr]) -> T:
     """Replace the powers that are a few multiplications or a root, and so need no `fma`."""
-    return expanded(node, expand_constant_power(but_for))
-
-
-@rule
-def expand_function(node: OpCall, but_for: Container[Expr]) -> Expr | None:
-    """f(x) = its definition, within 4 ulp"""
-    if node.op in EXPANDED and node.dtype in ("f32", "f64") and node not in but_for:
-        return _DEFINITIONS[node.op](*map(Term, node.args)).expr
-    return None
-
-
-@rule
-def expand_constant_power(node: OpCall, but_for: Container[Expr]) -> Expr | None:
-    """x ** 2 = x * x, x ** 0.5 = sqrt(x), and so on"""
-    match node:
-        case OpCall("power", (x, Const(float(y)))) if node not in but_for:
-            return cheap.expr if (cheap := constant_power(Term(x), y)) else None
-    return None
+    return expanded(node, {"f": {"power": power.constant_power}}, but_for)

@@ -5,6 +5,7 @@ one. So the logarithm is carried as a pair of floats, with some ten bits more th
 """
 
 import math
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from loopfold.adt.expressions import Const
@@ -22,6 +23,20 @@ from loopfold.translators.lowering.elementary.notation import (
     where,
 )
 
+_CHEAP_POWERS: Mapping[float, Callable[[Term], Term]] = {
+    0: lambda x: x.constant(1),
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: (x * x) * (x * x),
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / x / x,
+    -3: lambda x: 1 / x / x / x,
+    0.5: sqrt,  # As NumPy has it for a scalar exponent, though `pow` differs at -inf.
+    -0.5: lambda x: 1 / _pow_root(x),
+    1.5: lambda x: abs(x) * _pow_root(x),
+}
+
 
 class _Pair(NamedTuple):
     """The number high + low, where low is about as small as high's rounding error."""
@@ -32,7 +47,7 @@ class _Pair(NamedTuple):
 
 def power(x: Term, y: Term) -> Term:
     """|x|^y, then the sign and the special cases of C's `pow`."""
-    if isinstance(y.expr, Const) and (cheap := constant_power(x, y.expr.value)):
+    if cheap := constant_power(x, y):
         return cheap
     logarithm = _long_log(abs(x))
     exponent = _times(_Pair(with_log_limits(abs(x), logarithm.high), logarithm.low), y)
@@ -42,32 +57,10 @@ def power(x: Term, y: Term) -> Term:
     return where(no_real_root, math.nan, where(odd, copysign(size, x), size))
 
 
-def constant_power(x: Term, y: float) -> Term | None:
+def constant_power(x: Term, y: Term) -> Term | None:
     """The powers that take at most three roundings, none of which overflows too early."""
-    match y:
-        case 0:
-            return x.constant(1)
-        case 1:
-            return x
-        case 2:
-            return x * x
-        case 3:
-            return x * x * x
-        case 4:
-            return (x * x) * (x * x)
-        case -1:
-            return 1 / x
-        case -2:
-            return 1 / x / x
-        case -3:
-            return 1 / x / x / x
-        case 0.5:
-            return sqrt(x)  # As NumPy has it for a scalar exponent, though `pow` differs at -inf.
-        case -0.5:
-            return 1 / _pow_root(x)
-        case 1.5:
-            return abs(x) * _pow_root(x)
-    return None
+    formula = _CHEAP_POWERS.get(y.expr.value) if isinstance(y.expr, Const) else None
+    return formula(x) if formula else None
 
 
 def _pow_root(x: Term) -> Term:

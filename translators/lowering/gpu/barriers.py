@@ -1,7 +1,6 @@
 """Making a team wait wherever one thread touches memory that another has touched."""
 
 from collections.abc import Container, Iterable, Sequence
-from functools import reduce
 from typing import NamedTuple, assert_never
 
 from pyrsistent import pmap, pset
@@ -23,7 +22,7 @@ from loopfold.adt import (
     Var,
     While,
 )
-from loopfold.adt.index import TRUE, all_of
+from loopfold.adt.index import TRUE, all_of, chained
 from loopfold.adt.nesting import holds_while, over_bodies, with_bodies
 from loopfold.translators.analyses.accesses import Access, reads, writes
 from loopfold.translators.analyses.dependences import is_earlier, may_conflict, primed
@@ -178,4 +177,4 @@ def _differ(first: _Touches, second: _Touches, team: Team) -> Expr:
         if a is None or b is None:
             return TRUE
         ways.append(OpCall("not_equal", (a, primed(b) if isinstance(b, Var) else b)))
-    return reduce(lambda a, b: OpCall("or", (a, b)), ways)
+    return chained("or", ways)

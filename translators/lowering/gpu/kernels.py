@@ -6,40 +6,18 @@ host. Neighbouring statements with neither share a kernel of one block.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import assert_never
 
-from loopfold.adt import (
-    Alloc,
-    Barrier,
-    Body,
-    Call,
-    Const,
-    If,
-    Map,
-    Program,
-    Stmt,
-    Store,
-    Tensor,
-    While,
-)
+from loopfold.adt import Alloc, Barrier, Body, Call, Const, If, Map, Program, Stmt, Tensor, While
 from loopfold.adt.index import subtract
 from loopfold.adt.nesting import statements_in
-from loopfold.translators.analyses.sites import Frames, Loop, known_facts, negation, trips_of
+from loopfold.translators.analyses.sites import Frames, Loop, framed_bodies, known_facts
 from loopfold.translators.analyses.variables import defined_in, loads_in
 from loopfold.translators.lowering.arithmetic import expand_arithmetic
 from loopfold.translators.lowering.checks import insert_checks
 from loopfold.translators.lowering.elementary import expand_constant_powers
 from loopfold.translators.lowering.gpu.barriers import place_barriers
 from loopfold.translators.lowering.gpu.grids import grid_loops, in_two_stages, nested
-from loopfold.translators.lowering.gpu.plan import (
-    HostBranch,
-    HostLoop,
-    HostWhile,
-    Launch,
-    Plan,
-    Step,
-    as_statements,
-)
+from loopfold.translators.lowering.gpu.plan import Launch, OnHost, Plan, Step, as_statements
 from loopfold.translators.lowering.gpu.storage import place_temporaries
 from loopfold.translators.lowering.gpu.thread_groups import (
     BLOCK_AXES,
@@ -61,8 +39,8 @@ def lower_for_gpu(program: Program) -> Plan:
     program, faults = insert_checks(program)
     program = in_machine_types(program, has_half=False)
     program = expand_constant_powers(program, later_rounded(program))
-    splitter = _Splitter(program, program.params[-1].tensor if faults else None)
-    steps = tuple(splitter.steps(program.body, known_facts(program)))
+    report = program.params[-1].tensor if faults else None
+    steps = tuple(_Splitter(program, report).steps(program.body, known_facts(program)))
     return Plan(program.with_body(as_statements(steps)), steps, faults)
 
 
@@ -93,21 +71,12 @@ class _Splitter:
         yield from self._one_block(waiting, frames)
 
     def _on_host(self, statement: Stmt, frames: Frames) -> Step:
-        match statement:
-            case Map(var, start, stop, _, body):
-                inner = self.steps(body, (*frames, Loop(var, start, stop)))
-                return HostLoop(var, start, stop, tuple(inner))
-            case If(cond, then, otherwise):
-                taken = self.steps(then, (*frames, cond))
-                other = self.steps(otherwise, (*frames, negation(cond)))
-                return HostBranch(cond, tuple(taken), tuple(other))
-            case While(cond, body):
-                return HostWhile(cond, tuple(self.steps(body, (*frames, trips_of(statement)))))
-            case Call():
-                return statement
-            case Store() | Alloc() | Barrier():
-                raise AssertionError(f"a {type(statement).__name__} needs no host")
-        assert_never(statement)
+        if isinstance(statement, Call):
+            return statement
+        assert isinstance(statement, Map | While | If), f"{statement} needs no host"
+        header = statement.with_body((), "serial") if isinstance(statement, Map) else statement
+        bodies = (self.steps(body, (*frames, frame)) for body, frame in framed_bodies(statement))
+        return OnHost(header, tuple(map(tuple, bodies)))
 
     def _one_block(self, statements: Sequence[Stmt], frames: Frames) -> Iterator[Step]:
         if launch := self._launch([], statements, frames) if statements else None:
@@ -137,7 +106,7 @@ class _Splitter:
 
     def _lowered(self, loops: Sequence[Map], body: Sequence[Stmt], frames: Frames) -> Launch:
         names, report = self._names, self._report
-        grid, block = [Loop(loop.var, loop.start, loop.stop) for loop in loops], block_for(body)
+        grid, block = [Loop.of(loop) for loop in loops], block_for(body)
         body, totals = fit_threads(body, block, names, report)
         body, registers = place_temporaries(body, grid, block, totals, names)
         body = place_barriers(body, frames, grid, block, registers, report)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
-from loopfold.adt import Alloc, Call, Expr, If, Map, Program, Stmt, Tensor, Var, While
+from loopfold.adt import Alloc, Call, Expr, If, Map, Program, Stmt, Tensor, While
+from loopfold.adt.nesting import over_bodies
 from loopfold.translators.lowering.checks import Fault
 
 Triple = tuple[int, int, int]
@@ -42,31 +44,14 @@ class Launch:
     registers: Registers
 
 
-class HostLoop(NamedTuple):
-    """A loop that launches kernels."""
+class OnHost(NamedTuple):
+    """A loop or a branch around kernels, with the steps of each of its statement lists."""
 
-    var: Var
-    start: Expr
-    stop: Expr
-    steps: tuple[Step, ...]
+    header: Map | While | If
+    bodies: tuple[tuple[Step, ...], ...]
 
 
-class HostWhile(NamedTuple):
-    """A While that launches kernels."""
-
-    cond: Expr
-    steps: tuple[Step, ...]
-
-
-class HostBranch(NamedTuple):
-    """A choice between kernels."""
-
-    cond: Expr
-    then: tuple[Step, ...]
-    otherwise: tuple[Step, ...]
-
-
-Step = Launch | HostLoop | HostWhile | HostBranch | Alloc | Call
+Step = Launch | OnHost | Alloc | Call
 
 
 class Plan(NamedTuple):
@@ -89,10 +74,8 @@ def launches(steps: Iterable[Step]) -> Iterator[Launch]:
         match step:
             case Launch():
                 yield step
-            case HostLoop() | HostWhile():
-                yield from launches(step.steps)
-            case HostBranch():
-                yield from launches((*step.then, *step.otherwise))
+            case OnHost(_, bodies):
+                yield from launches(chain(*bodies))
 
 
 def as_statements(steps: Iterable[Step]) -> Iterator[Stmt]:
@@ -101,11 +84,7 @@ def as_statements(steps: Iterable[Step]) -> Iterator[Stmt]:
         match step:
             case Launch():
                 yield from step.body
-            case HostLoop(var, start, stop, inner):
-                yield Map(var, start, stop, "serial", as_statements(inner))
-            case HostWhile(cond, inner):
-                yield While(cond, as_statements(inner))
-            case HostBranch(cond, then, otherwise):
-                yield If(cond, as_statements(then), as_statements(otherwise))
+            case OnHost(header, bodies):
+                yield over_bodies(header, map(as_statements, bodies))
             case _:
                 yield step

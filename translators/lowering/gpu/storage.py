@@ -16,7 +16,7 @@ from loopfold.adt.intervals import interval_of, loop_intervals, whole_range
 from loopfold.adt.nesting import with_bodies
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.sites import Loop, Site, walk
-from loopfold.translators.analyses.variables import replace_tensor
+from loopfold.translators.analyses.variables import Indices, replace_tensor
 from loopfold.translators.lowering.gpu.extents import ends_of
 from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, Registers, Triple
 from loopfold.translators.lowering.gpu.thread_groups import (
@@ -36,7 +36,6 @@ EXCHANGE_BYTES = 8
 """The shared memory that an exchange needs for each thread."""
 _LARGEST_REPLICATED, _LARGEST_PRIVATE, _PRIVATE_BYTES = 32, 1024, 16 * 1024
 
-Indices = tuple[Expr, ...]
 Use = tuple[Piece, Access]
 
 
@@ -113,7 +112,7 @@ def place_temporaries(
             fits = shared_bytes + padded <= SHARED_BYTES and temporary.alloc.scope != "heap"
             scope = "shared" if fits else "heap"
             shared_bytes += padded * fits
-            moved[tensor] = Tensor(names.fresh(f"{tensor.name}_{scope}"), whole.dtype, whole.shape)
+            moved[tensor] = names.tensor(f"{tensor.name}_{scope}", whole.dtype, whole.shape)
             hoisted.append(Alloc(moved[tensor], scope))
 
     @rule
@@ -144,7 +143,7 @@ def _named_apart(statements: Iterable[Stmt], seen: set[str], names: Names) -> li
         if isinstance(first := rest[0], Alloc):
             old = first.tensor
             if old.name in seen:
-                new = Tensor(names.fresh(old.name), old.dtype, old.shape)
+                new = names.tensor(old.name, old.dtype, old.shape)
                 rest = list(replace_tensor(Body(rest), old, new).statements)
             seen.add(old.name)
         done.append(with_bodies(rest.pop(0), lambda body: _named_apart(body, seen, names)))

@@ -102,7 +102,7 @@ def fit_threads(
         clears: list[Stmt] = []
         merges: list[Stmt] = []
         for window, copy in copies.items():
-            totals.append(Tensor(names.fresh(f"{window.tensor.name}_total"), copy.tensor.dtype))
+            totals.append(names.tensor(f"{window.tensor.name}_total", copy.tensor.dtype))
             window = window._replace(certain=window in sure and not window.shape)
             clears += copy.each_position([copy.cleared(thread)])
             merges += copy._replace(window=window).merged(each, totals[-1])

@@ -13,6 +13,7 @@ Afterwards every vector loop is such a copy, and its offset is a multiple of its
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from loopfold.adt import (
     Alloc,
@@ -29,6 +30,7 @@ from loopfold.adt import (
     Var,
     index,
 )
+from loopfold.adt.expressions import as_expr
 from loopfold.adt.nesting import statements_in
 from loopfold.adt.tree import postorder
 from loopfold.translators.analyses.accesses import writes
@@ -48,12 +50,8 @@ _WIDTHS = (2, 4, 8, 16)
 
 def offset_of(tensor: Tensor, indices: Sequence[Expr]) -> Expr:
     """An element's distance from the first. Leading axes without an index are left out."""
-    strides = list(tensor.strides or ())
-    if tensor.strides is None:
-        stride: Expr = Const(1)
-        for size in reversed(tensor.shape):
-            strides.insert(0, stride)
-            stride = index.multiply(stride, size)
+    *dense, _ = accumulate(reversed(tensor.shape), index.multiply, initial=as_expr(1))
+    strides = tensor.strides or dense[::-1]
     pairs = zip(indices, strides[len(strides) - len(indices) :], strict=True)
     return collected(index.add(*(index.multiply(at, stride) for at, stride in pairs)))
 
@@ -81,7 +79,7 @@ def _widened(loop: Map, in_registers: Container[Tensor], names: Names) -> list[S
     match loop.body:
         case [If(cond, then, [])] if not loads_in(cond):
             inner = _widened(loop.with_body(then), in_registers, names)
-            lanes = (Loop(loop.var, loop.start, loop.stop),)
+            lanes = (Loop.of(loop),)
             last = substitute(cond, {loop.var: index.subtract(loop.stop, 1)})
             is_staged = len(inner) > 1 or not isinstance(inner[0], Map)
             if not (is_staged and proves((*lanes, last), cond)):

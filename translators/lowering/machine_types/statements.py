@@ -32,7 +32,7 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.expression_printer import always_evaluated
-from loopfold.adt.nesting import statements_in, with_bodies, with_own_expressions
+from loopfold.adt.nesting import allocated, statements_in, with_bodies, with_own_expressions
 from loopfold.adt.tree import with_children
 from loopfold.translators.analyses.accesses import reads
 from loopfold.translators.analyses.dependences import stays_put
@@ -51,7 +51,7 @@ def in_machine_types(program: Program, *, has_half: bool) -> Program:
     An f16 is left only between an f32 and its bits, and there only if the processor `has_half`.
     """
     tensors = [param.tensor for param in program.params]
-    tensors += [s.tensor for s in statements_in(program.body) if isinstance(s, Alloc)]
+    tensors += allocated(statements_in(program.body))
     values = (node for node in postorder(program) if isinstance(node, OpCall | Const))
     if not any(is_emulated(each.dtype) for each in (*tensors, *values)):
         return program
@@ -73,13 +73,9 @@ class _Lowering:
         self._names, self._has_half = Names(program), has_half
         statements = list(statements_in(program.body))
         called = {t for s in statements if isinstance(s, Call) for t in (*s.inputs, *s.outputs)}
-        temporaries = dict.fromkeys(s.tensor for s in statements if isinstance(s, Alloc))
         self._planes = {
-            t: [
-                Tensor(self._names.fresh(f"{t.name}_{part}"), t.dtype.real, t.shape)
-                for part in ("real", "imag")
-            ]
-            for t in temporaries
+            t: [self._names.tensor(t.name + p, t.dtype.real, t.shape) for p in ("_real", "_imag")]
+            for t in dict.fromkeys(allocated(statements))
             if t.dtype.kind == "c" and t not in called
         }
 
@@ -124,7 +120,7 @@ class _Lowering:
         for node in postorder(*indices, *values):
             kept[node] = with_children(node, [kept[child] for child in node.children()])
             if node in named:
-                part = Tensor(self._names.fresh("part"), node.dtype)
+                part = self._names.tensor("part", node.dtype)
                 yield from (Alloc(part), Store(part, (), kept[node]))
                 kept[node] = part[()]
         targets = self._stored(Load(store.tensor, tuple(kept[i] for i in indices)))

@@ -9,16 +9,16 @@ import numpy as np
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Var, index
 from loopfold.adt.index import FALSE, TRUE
+from loopfold.adt.intervals import POLYNOMIAL
 from loopfold.adt.operators import CASTS
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import Frames, negation
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.context import LoopContext
-from loopfold.translators.rewrites.editing.loop_bounds import at_most, limits_of
+from loopfold.translators.rewrites.editing.loop_bounds import at_most, limits_of_value
 from loopfold.translators.strategies import rule
 
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
-_SUMS = ("add", "subtract", "negative", "multiply")
 _EXACT = frozenset(
     [
         *(name for name, row in OPERATORS.items() if row.symbol or row.identity),
@@ -129,7 +129,7 @@ def take_branch(node: OpCall) -> Expr | None:
 @rule
 def collect_terms(node: OpCall) -> Expr | None:
     """(i + 1) + (i - 1) = 2 * i, and n * (i // n) + i % n = i"""
-    if node.op not in _SUMS or node.dtype is not DType.I64 or not is_index(node):
+    if node.op not in POLYNOMIAL or node.dtype is not DType.I64 or not is_index(node):
         return None
     return collected(node)
 
@@ -183,12 +183,10 @@ def divide_by_constant(node: OpCall, context: LoopContext) -> Expr | None:
 
 
 def _with_known_quotients(total: Expr, n: int, frames: Frames) -> Expr:
-    value, conditions = Var("[value]"), tuple(conditions_of(frames))
     for part, factor in index.terms(total).items():
         if isinstance(part, OpCall) and part.op == "floor_divide" and part.args[1] is Const(n):
-            others = frozenset().union(*map(free_variables, (part, *conditions)))
-            hidden = tuple(sorted(others, key=lambda var: var.name))
-            starts, stops = limits_of(value, (*conditions, OpCall("equal", (value, part))), hidden)
+            hidden = frozenset().union(*map(free_variables, (part, *conditions_of(frames))))
+            starts, stops = limits_of_value(part, frames, hidden)
             for start in starts:
                 if isinstance(start, Const) and index.add(start, 1) in stops:
                     total = index.add(total, factor * (start - part))

@@ -19,7 +19,7 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.library import may_raise
-from loopfold.adt.nesting import bodies_of, over_bodies, statements_in
+from loopfold.adt.nesting import allocated, bodies_of, over_bodies, statements_in
 from loopfold.translators.analyses.accesses import reads, touches, writes
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.rewrites.cleanup.simplification import branches
@@ -60,7 +60,7 @@ def remove_dead(program: Program) -> Program:
 def _pruned(statements: Iterable[Stmt], live: set[Tensor]) -> list[Stmt]:
     """The live statements. `live` holds the tensors needed after them."""
     listed = list(statements)
-    live = live - {statement.tensor for statement in listed if isinstance(statement, Alloc)}
+    live = live - set(allocated(listed))
     kept: list[Stmt] = []
     overwritten: dict[Tensor, set[tuple[Expr, ...]]] = {}
     for statement in reversed(listed):

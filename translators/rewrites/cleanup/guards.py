@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
-from loopfold.adt import Alloc, Expr, If, Map, OpCall, Program, Stmt, Tensor, index, postorder
-from loopfold.adt.nesting import bodies_of, over_bodies
+from loopfold.adt import Alloc, Expr, If, Map, OpCall, Program, Stmt, Tensor, index
+from loopfold.adt.nesting import allocated, bodies_of, over_bodies
 from loopfold.translators.analyses.accesses import accesses, reads, writes
 from loopfold.translators.analyses.dependences import may_conflict
+from loopfold.translators.analyses.nests import nest, nested
 from loopfold.translators.analyses.polyhedra import proves
-from loopfold.translators.analyses.sites import Frames, Loop, Site, negation
+from loopfold.translators.analyses.sites import Frames, Loop, Site, framed_bodies
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.cleanup.algebra import is_index
@@ -122,12 +123,7 @@ def hoist_ifs(program: Program) -> Program:
 
 def conjuncts(condition: Expr) -> list[Expr]:
     """The parts of a condition that must all hold, in the order that they are tested."""
-
-    def below(node: Expr) -> tuple[Expr, ...]:
-        is_and = isinstance(node, OpCall) and node.op in ("and", "logical_and", "bitwise_and")
-        return node.children() if is_and else ()
-
-    return [node for node in postorder(condition, below=below) if not below(node)]
+    return index.links_of(condition, "and", "logical_and", "bitwise_and")
 
 
 @rule
@@ -142,16 +138,15 @@ def hoist_guards(loop: Map, safe: Set[Tensor], context: LoopContext) -> Stmt:
 def _unguarded(loop: Map, frames: Frames, safe: Set[Tensor]) -> Stmt:
     """A loop, with the guards that hold all of its body moved as far as they go."""
     match loop.body:
-        case [*allocs, If(cond, then, otherwise) as guard] if does_nothing(allocs):
+        case [*allocs, If(cond, _, otherwise) as guard] if does_nothing(allocs):
             if not otherwise:
                 return _without_conjuncts(loop, allocs, guard, frames, safe)
             if (needs := _exit_guards(cond, loop, frames, safe, is_first=True)) is not None:
-                known = (*frames, *needs)
-                a = _unguarded(loop.with_body([*allocs, *then]), (*known, cond), safe)
-                b = _unguarded(
-                    loop.with_body([*allocs, *otherwise]), (*known, negation(cond)), safe
+                arms = (
+                    [_unguarded(loop.with_body([*allocs, *body]), (*frames, *needs, fact), safe)]
+                    for body, fact in framed_bodies(guard)
                 )
-                return If(needs[0], [If(cond, [a], [b])]) if needs else If(cond, [a], [b])
+                return nest(needs, If(cond, *arms))
     return loop
 
 
@@ -179,10 +174,8 @@ def _without_conjuncts(
             kept.append(cond if staying == parts else index.all_of(staying))
     if kept == levels:
         return loop
-    for cond in reversed(kept):
-        body = [If(cond, body)]
     # With its guards gone, the body may begin with others.
-    result = _unguarded(loop.with_body([*allocs, *body]), (*frames, *outside), safe)
+    result = _unguarded(loop.with_body([*allocs, *nested(kept, body)]), (*frames, *outside), safe)
     return If(index.all_of(outside), [result]) if outside else result
 
 
@@ -190,8 +183,7 @@ def _exit_guards(
     cond: Expr, loop: Map, frames: Frames, safe: Set[Tensor], *, is_first: bool
 ) -> list[Expr] | None:
     """What must hold for a condition to be tested before a loop, or None if it cannot be."""
-    local = {statement.tensor for statement in loop.body if isinstance(statement, Alloc)}
-    if loop.var in free_variables(cond) or reads(cond) & (writes(loop) | local):
+    if loop.var in free_variables(cond) or reads(cond) & {*writes(loop), *allocated(loop.body)}:
         return None
     if can_evaluate(cond, frames, safe):
         return []
@@ -207,10 +199,9 @@ def _narrowed(loop: Map, cond: Expr, frames: Frames) -> Map | None:
     var = loop.var
     if var not in free_variables(cond) or not is_index(cond) or not can_evaluate(cond, frames):
         return None
-    starts, stops = limits_of(var, (cond,))
-    lower = (OpCall("less_equal", (start, var)) for start in starts)
-    limits = index.all_of([*lower, *(OpCall("less", (var, stop)) for stop in stops)])
-    within = (*frames, Loop(var, loop.start, loop.stop))
+    starts, stops = found = limits_of(var, (cond,))
+    limits = index.all_of(found.conditions(var))
+    within = (*frames, Loop.of(loop))
     if not (proves((*within, limits), cond) and proves((*within, cond), limits)):
         return None
     start, stop = largest([loop.start, *starts], frames), smallest([loop.stop, *stops], frames)

@@ -132,7 +132,7 @@ class _Slicer(NamedTuple):
         needed = union(iterations_of(inner, self.parts.values()) for inner in body)
         if not needed & context:
             return []
-        starts, stops = needed.bounds(var, context)
+        starts, stops = bounds = needed.bounds(var, context)
         limits = index.in_range(var, loop.start, loop.stop)
         pairs = product(starts, stops)
         only = next((start for start, stop in pairs if index.subtract(stop, start) is ONE), None)
@@ -141,7 +141,7 @@ class _Slicer(NamedTuple):
             guards = where(*limits).given(context).conditions()
             code = self.each(body, context & where(*limits))
             return _respelled(self._opened(_guarded(guards, code)), var, only)
-        inner = context & _between(var, starts, stops)
+        inner = context & where(*bounds.conditions(var))
         if not starts or not inner <= where(limits[0]):
             starts = [*starts, loop.start]
         if not stops or not inner <= where(limits[1]):
@@ -159,16 +159,9 @@ class _Slicer(NamedTuple):
         return [_Guarded(piece.guards, s) for piece, s in zip(code, statements, strict=True)]
 
 
-def _between(var: Var, starts: Sequence[Expr], stops: Sequence[Expr]) -> Region:
-    return where(
-        *(OpCall("less_equal", (start, var)) for start in starts),
-        *(OpCall("less", (var, stop)) for stop in stops),
-    )
-
-
 def _extreme(op: str, bounds: Sequence[Expr]) -> Expr:
     constants_first = sorted(dict.fromkeys(bounds), key=lambda b: not isinstance(b, Const))
-    return reduce(lambda a, b: OpCall(op, (a, b)), constants_first)
+    return index.chained(op, constants_first)
 
 
 def _respelled(code: list[_Guarded], var: Var, value: Expr) -> list[_Guarded]:

@@ -1,8 +1,7 @@
 """New bounds for loops."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Set
 from dataclasses import replace
-from functools import reduce
 
 from loopfold.adt import Const, Expr, Map, OpCall, Refused, Var, index
 from loopfold.adt.intervals import MODERATE, interval_of, is_moderate, loop_intervals
@@ -26,13 +25,18 @@ def limits_of(var: Var, conditions: tuple[Expr, ...], hidden: tuple[Var, ...] = 
         return Limits((), ())
 
 
+def limits_of_value(value: Expr, frames: Frames, hidden: Iterable[Var]) -> Limits:
+    """The same for an expression, wherever the frames hold."""
+    var = Var("[value]")
+    conditions = (*conditions_of(frames), OpCall("equal", (var, value)))
+    return limits_of(var, conditions, tuple(sorted(hidden, key=lambda each: each.name)))
+
+
 def upper_limit(value: Expr, frames: Frames, hidden: Set[Var]) -> Expr | None:
     """What a value never exceeds where the frames hold, without the `hidden` variables in it."""
     if free_variables(value).isdisjoint(hidden):
         return value
-    var = Var("[value]")
-    conditions = (*conditions_of(frames), OpCall("equal", (var, value)))
-    stops = limits_of(var, conditions, tuple(hidden)).stops
+    stops = limits_of_value(value, frames, hidden).stops
     stop = min(stops, key=lambda stop: not isinstance(stop, Const), default=None)
     return stop and index.subtract(stop, 1)
 
@@ -44,15 +48,15 @@ def at_most(a: Expr, b: Expr, frames: Frames) -> bool:
 
 def smallest(candidates: Iterable[Expr], frames: Frames) -> Expr:
     """The minimum, without the candidates that can never be it."""
-    return _extreme("minimum", list(candidates), frames)
+    return _extreme("minimum", candidates, frames)
 
 
 def largest(candidates: Iterable[Expr], frames: Frames) -> Expr:
     """The maximum, without the candidates that can never be it."""
-    return _extreme("maximum", list(candidates), frames)
+    return _extreme("maximum", candidates, frames)
 
 
-def _extreme(op: str, candidates: Sequence[Expr], frames: Frames) -> Expr:
+def _extreme(op: str, candidates: Iterable[Expr], frames: Frames) -> Expr:
     def beats(a: Expr, b: Expr) -> bool:
         return at_most(a, b, frames) if op == "minimum" else at_most(b, a, frames)
 
@@ -60,7 +64,7 @@ def _extreme(op: str, candidates: Sequence[Expr], frames: Frames) -> Expr:
     for candidate in candidates:
         if not any(beats(other, candidate) for other in kept):
             kept = [*(other for other in kept if not beats(candidate, other)), candidate]
-    return reduce(lambda a, b: OpCall(op, (a, b)), kept)
+    return index.chained(op, kept)
 
 
 def is_far_from_wrapping(bound: Expr, frames: Frames) -> bool:

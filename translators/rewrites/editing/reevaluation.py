@@ -33,10 +33,8 @@ def describe(statement: Stmt) -> str:
     match statement:
         case Map(var):
             return f"loop {var.name}"
-        case If(cond):
-            return f"`if {str(cond).splitlines()[-1]}`"
-        case While(cond):
-            return f"`while {str(cond).splitlines()[-1]}`"
+        case If(cond) | While(cond):
+            return f"`{type(statement).__name__.lower()} {str(cond).splitlines()[-1]}`"
     return f"`{str(statement).splitlines()[-1]}`"
 
 

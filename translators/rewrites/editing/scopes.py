@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from loopfold.adt import Alloc, Expr, Map, Program, Stmt, Tensor, Var
+from loopfold.adt import Alloc, DType, Expr, Map, Program, Stmt, Tensor, Var
 from loopfold.translators.analyses.accesses import touches
 from loopfold.translators.analyses.sites import Site
 from loopfold.translators.analyses.variables import defined_in, fresh_name, respell, sizes_of
@@ -43,6 +43,10 @@ class Names:
     def var(self, hint: str) -> Var:
         """A new loop variable."""
         return Var(self.fresh(hint))
+
+    def tensor(self, hint: str, dtype: DType, shape: Iterable[Expr] = ()) -> Tensor:
+        """A tensor with a name of its own."""
+        return Tensor(self.fresh(hint), dtype, tuple(shape))
 
     def renamed(self, tensor: Tensor) -> Tensor:
         """The tensor under a name that nothing else has."""

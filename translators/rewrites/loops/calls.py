@@ -49,9 +49,7 @@ def expand_call(program: Program, tensor: str) -> Program:
     type for the function, and shapes that do not provably fit.
     """
     site = find_call(program, tensor)
-    call = site.statement
-    assert isinstance(call, Call)
-    if call.function not in AS_LOOPS:
+    if (call := site.call).function not in AS_LOOPS:
         known = ", ".join(AS_LOOPS)
         raise Refused(f"this is a call of {call.function}; only these can be loops: {known}")
     return splice(program, site.path, AS_LOOPS[call.function](call, site.frames, Names(program)))

@@ -214,6 +214,6 @@ def _widened(
 def _room(loop: Map, site: Site) -> Expr:
     """At least a loop's extent, and if possible the same throughout the loops around it."""
     extent, outer = length_of(loop), variables_of(site.frames)
-    frames = (*site.frames, Loop(loop.var, loop.start, loop.stop))
+    frames = (*site.frames, Loop.of(loop))
     most = upper_limit(extent, frames, hidden={*outer, loop.var})
     return most if most and at_most(extent, most, frames) else extent

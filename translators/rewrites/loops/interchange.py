@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 from itertools import pairwise
 
 from loopfold.adt import If, Map, Program, Refused, Stmt, Tensor, Var, index
-from loopfold.translators.analyses.accesses import accesses
+from loopfold.translators.analyses.accesses import outside_accesses
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.sites import (
@@ -100,7 +100,7 @@ def _require_same_results(chain: Sequence[Site], old: Sequence[Var], new: Sequen
     innermost = chain[-1]
     for site in chain:
         require_steady(site.statement, [innermost.statement])
-    shared = [access for access in accesses(innermost) if access.home is None]
+    shared = outside_accesses(innermost)
     was_before = comes_before(old, [primed(var) for var in old])
     is_after = comes_before([primed(var) for var in new], new)
     swapped = index.all_of([was_before, is_after])
@@ -111,7 +111,7 @@ def _require_same_results(chain: Sequence[Site], old: Sequence[Var], new: Sequen
 def _rebuilt(chain: Sequence[Site], order: Sequence[Var], safe: Set[Tensor]) -> Stmt:
     """A perfect nest of loops and guards, with the loops in another order."""
     outside, innermost = chain[0].frames, chain[-1].loop
-    old = (*chain[-1].frames[len(outside) :], Loop(innermost.var, innermost.start, innermost.stop))
+    old = (*chain[-1].frames[len(outside) :], Loop.of(innermost))
     loops = {frame.var: frame for frame in old if isinstance(frame, Loop)}
     entangled = _entangled(list(loops.values()), order)
     waiting, frames = list(old), outside

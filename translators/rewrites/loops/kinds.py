@@ -9,8 +9,8 @@ from loopfold.translators.analyses.sites import (
     enclosing_loops,
     find_loop,
     inside,
+    sites_of,
     splice,
-    walk,
 )
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.rewrites.rewrite import primitive
@@ -128,15 +128,14 @@ def bind(program: Program, loop: str, axis: str) -> Program:
         raise Refused(f"there is no axis {axis!r}; choose from {', '.join(GPU_AXES)}")
     site = find_loop(program, loop)
     around = enclosing_loops(program, site)
-    for other in (*around, *walk(*inside(site))):
-        if isinstance(other.statement, Map):
-            name, kind = other.statement.var.name, other.statement.kind
-            outer, inner = (kind, axis) if other in around else (axis, kind)
-            if kind == axis:
-                raise Refused(f"loop {name} is in the same nest and is already bound to {axis}")
-            if outer.startswith("threadIdx") and inner.startswith("blockIdx"):
-                raise Refused(
-                    f"loop {name} is bound to {kind}, and a block loop cannot lie inside a "
-                    "thread loop; reorder them first"
-                )
+    for other in (*around, *sites_of(Map, *inside(site))):
+        name, kind = other.loop.var.name, other.loop.kind
+        outer, inner = (kind, axis) if other in around else (axis, kind)
+        if kind == axis:
+            raise Refused(f"loop {name} is in the same nest and is already bound to {axis}")
+        if outer.startswith("threadIdx") and inner.startswith("blockIdx"):
+            raise Refused(
+                f"loop {name} is bound to {kind}, and a block loop cannot lie inside a "
+                "thread loop; reorder them first"
+            )
     return _with_kind(program, site, axis)

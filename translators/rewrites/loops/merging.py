@@ -3,7 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from loopfold.adt import Const, Expr, If, Map, OpCall, Program, Refused, Stmt, index
-from loopfold.translators.analyses.accesses import accesses, reads, touches, writes
+from loopfold.translators.analyses.accesses import (
+    accesses,
+    outside_accesses,
+    reads,
+    touches,
+    writes,
+)
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
 from loopfold.translators.analyses.sites import (
     Frames,
@@ -11,7 +17,7 @@ from loopfold.translators.analyses.sites import (
     Site,
     find_loop,
     known_facts,
-    siblings,
+    onwards,
     splice,
 )
 from loopfold.translators.rewrites.editing.loop_bounds import (
@@ -68,16 +74,16 @@ def merge_loops(program: Program, first: str | None = None, second: str | None =
     a, b = sorted((find_loop(program, first), find_loop(program, second)), key=lambda s: s.path)
     if a.path == b.path:
         raise Refused(f"loop {first} is named twice")
-    listed = siblings(program, a)
+    listed = onwards(program, a)
     if b not in listed:
         raise Refused(f"loops {first} and {second} are not in the same statement list")
-    start, stop = listed.index(a), listed.index(b) + 1
+    stop = listed.index(b) + 1
     # An Alloc between the loops moves up, into sight of the names that the first one defines.
-    statements = names.apart([(site.statement for site in listed[start:])])
-    renamed = zip(listed[start:stop], statements, strict=False)
+    statements = names.apart([(site.statement for site in listed)])
+    renamed = zip(listed[:stop], statements, strict=False)
     a, *between, b = (site._replace(statement=statement) for site, statement in renamed)
     before, after = _out_of_the_way(a, between, b)
-    merged = [*before, _merged(a, b, names), *after, *statements[stop - start :]]
+    merged = [*before, _merged(a, b, names), *after, *statements[stop:]]
     return splice(program, a.path, merged, len(statements))
 
 
@@ -121,7 +127,7 @@ def _joined(first: Site, second: Site, names: Names, *, aligned: bool) -> Map:
         for loop in (a, b):
             require_steady(loop, [*a.body, *b.body])
     overtakes = comes_before([index.subtract(primed(b.var), shift)], [a.var])
-    earlier, later = ([x for x in accesses(s) if x.home is None] for s in (first, second))
+    earlier, later = outside_accesses(first), outside_accesses(second)
     if witness := exact_conflict(earlier, later, frames, overtakes):
         raise Refused(f"loop {b.var.name} depends on a later iteration of {a.var.name}", witness)
     bodies = list(a.body), names.body_over(b, a.var, index.add(a.var, shift))

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from loopfold.adt import Alloc, Map, OpCall, Refused, Stmt, Tensor
 from loopfold.adt.nesting import bodies_of, over_bodies
-from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
+from loopfold.translators.analyses.accesses import Access, outside_accesses, reads, writes
 from loopfold.translators.analyses.dependences import carried_reductions, may_conflict, primed
 from loopfold.translators.analyses.sites import Frames, Site, framed_bodies
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
@@ -48,10 +48,9 @@ class _Slot:
     def uses(self) -> dict[tuple[Tensor, bool], dict[Hashable, Access]]:
         """One of each different access, by tensor and by whether it writes."""
         uses: dict[tuple[Tensor, bool], dict[Hashable, Access]] = {}
-        for access in accesses(Site(self.loop, (), self.frames)):
-            if access.home is None:
-                alike = uses.setdefault((access.tensor, access.writes), {})
-                alike.setdefault((access.indices, access.frames), access)
+        for access in outside_accesses(Site(self.loop, (), self.frames)):
+            alike = uses.setdefault((access.tensor, access.writes), {})
+            alike.setdefault((access.indices, access.frames), access)
         return uses
 
     @cached_property

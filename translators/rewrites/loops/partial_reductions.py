@@ -77,7 +77,7 @@ def rfactor(program: Program, loop: str) -> Program:
     for tensor, uses in reduced.items():
         reduction, box = as_reduction(uses[0].site.statement), box_around(tensor, uses, site.frames)
         assert reduction and count
-        partials = Tensor(names.fresh(f"{tensor.name}_rf"), tensor.dtype, (count, *box.shape))
+        partials = names.tensor(f"{tensor.name}_rf", tensor.dtype, (count, *box.shape))
         buffers[tensor] = buffer = Buffer(partials, box, (index.subtract(old.var, first),))
         start = partial(buffer.store, value=reduction.identity)
         starts += sweep(names, f"{partials.name}_init", box, start)
@@ -118,7 +118,7 @@ def _span(site: Site) -> Span:
     old = site.loop
     count = length_of(old)
     if not free_variables(count).isdisjoint(variables_of(site.frames)):
-        iterations = within((*site.frames, Loop(old.var, old.start, old.stop)))
+        iterations = within((*site.frames, Loop.of(old)))
         if iterations and (window := iterations.window(old.var, within(site.frames))):
             return Span(window[0], Const(window[1]))
     return Span(old.start, count_of(site))

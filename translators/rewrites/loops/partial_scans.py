@@ -14,15 +14,23 @@ from loopfold.adt import (
     Store,
     Tensor,
     index,
-    transform,
 )
 from loopfold.adt.nesting import holds_while, statements_in, with_bodies
-from loopfold.translators.analyses.accesses import Access, reads, writes
+from loopfold.translators.analyses.accesses import reads, writes
 from loopfold.translators.analyses.dependences import shared_by_tensor
 from loopfold.translators.analyses.index_checks import unproved_limits
-from loopfold.translators.analyses.reductions import Reduction, as_ordered_reduction, as_reduction
+from loopfold.translators.analyses.reductions import (
+    Reduction,
+    as_any_reduction,
+    as_ordered_reduction,
+)
 from loopfold.translators.analyses.sites import Site, find_loop, splice
-from loopfold.translators.analyses.variables import defined_in, free_variables, loads_in
+from loopfold.translators.analyses.variables import (
+    defined_in,
+    free_variables,
+    loads_in,
+    replace_tensor,
+)
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.loops.shapes import count_of
@@ -72,28 +80,23 @@ def split_scan(program: Program, loop: str) -> Program:
         raise Refused(f"the length of loop {loop}, or of one inside it, is read from memory")
     tensor, running, count = update.tensor, Load(update.tensor, update.indices), count_of(site)
     part, before, own = (
-        Tensor(names.fresh(f"{tensor.name}_{name}"), tensor.dtype, shape)
+        names.tensor(f"{tensor.name}_{name}", tensor.dtype, shape)
         for name, shape in (("part", (count,)), ("before", (count,)), ("own", ()))
     )
     at = (index.subtract(old.var, old.start),)
-    terms = _redirected(_sliced(old, tensor, loop), running, part[at])
+    terms = replace_tensor(Body(_sliced(old, tensor, loop)), tensor, part, lambda _: at)
+    rest = replace_tensor(Body(old.body), tensor, own, lambda _: ())
     carried = OpCall(reduction.op, _in_order_of(update, running, part[at]))
     if as_ordered_reduction(update):
         carried = OpCall("ordered", (carried,))
     statements: list[Stmt] = [
         Alloc(part),
         Alloc(before),
-        old.with_body([Store(part, at, reduction.identity), *terms]),
+        old.with_body([Store(part, at, reduction.identity), *terms.statements]),
         old.with_body([Store(before, at, running), Store(tensor, update.indices, carried)]),
-        old.with_body(
-            [Alloc(own), Store(own, (), before[at]), *_redirected(old.body, running, own[()])]
-        ),
+        old.with_body([Alloc(own), Store(own, (), before[at]), *rest.statements]),
     ]
     return splice(program, site.path, statements)
-
-
-def _reduction(use: Access) -> Reduction | None:
-    return as_reduction(use.site.statement) or as_ordered_reduction(use.site.statement)
 
 
 def _running_update(site: Site, name: str) -> tuple[Store, Reduction]:
@@ -101,10 +104,11 @@ def _running_update(site: Site, name: str) -> tuple[Store, Reduction]:
     for tensor, uses in shared_by_tensor(site).items():
         match [use for use in uses if use.writes], {use.indices for use in uses}.pop():
             case [write], tuple() as at if all(use.indices == at for use in uses):
-                reduction, is_read = _reduction(write), any(u.site != write.site for u in uses)
+                reduction = as_any_reduction(write.site.statement)
             case _:
                 continue
         moves = any(loads_in(i) or free_variables(i) & {*defined_in(site.loop)} for i in at)
+        is_read = any(use.site != write.site for use in uses)
         if not (reduction and is_read) or moves or unproved_limits(at, tensor.shape, site.frames):
             continue
         is_extreme = reduction.op in ("maximum", "minimum") and tensor.dtype.kind == "f"
@@ -148,12 +152,3 @@ def _inputs(statements: Iterable[Stmt], running: Tensor) -> set[Tensor]:
         bare = with_bodies(each, lambda _: ())
         found |= reads(bare) - (writes(bare) & {running})
     return found
-
-
-def _redirected(statements: Iterable[Stmt], old: Load, new: Load) -> list[Stmt]:
-    def moved(node: object) -> Stmt | Load | None:
-        if isinstance(node, Store) and node.tensor is old.tensor:
-            return Store(new.tensor, new.indices, node.value)
-        return new if node is old else None
-
-    return list(transform(Body(statements), moved).statements)

@@ -17,14 +17,15 @@ from loopfold.adt import (
     Refused,
     Stmt,
     Store,
-    Tensor,
     cast,
     index,
 )
-from loopfold.translators.analyses.polyhedra import proves
+from loopfold.adt.index import ONE
+from loopfold.translators.analyses.nests import over_ranges
 from loopfold.translators.analyses.sites import Frames
+from loopfold.translators.rewrites.editing.loop_bounds import at_most
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.shapes import nested
+from loopfold.translators.rewrites.loops.shapes import are_equal
 from loopfold.translators.rewrites.loops.subscripts import (
     CONTRACTIONS,
     Label,
@@ -49,12 +50,12 @@ def _contraction(call: Call, frames: Frames, names: Names) -> list[Stmt]:
         steps = [_step(pair, factors, labels) for pair in combinations(range(len(factors)), 2)]
         pair, factors, kept = min(steps, key=lambda step: _cost(step[0], step[2], extents))
         shape = tuple(extents[label] for label in kept)
-        part = Operand(Tensor(names.fresh(f"{tensor.name}_part"), dtype, shape), kept)
+        part = Operand(names.tensor(f"{tensor.name}_part", dtype, shape), kept)
         statements += [Alloc(part.tensor), *_nest(part, pair, extents, frames, names)]
         factors.append(part)
     is_outer = call.function == "outer"  # It alone does not add its products to zero.
     if dtype is not tensor.dtype:
-        wide = Operand(Tensor(names.fresh(f"{tensor.name}_wide"), dtype, tensor.shape), labels)
+        wide = Operand(names.tensor(f"{tensor.name}_wide", dtype, tensor.shape), labels)
         statements += [Alloc(wide.tensor), *_nest(wide, factors, extents, frames, names, is_outer)]
         factors, is_outer = [wide], False
     return [*statements, *_nest(result, factors, extents, frames, names, is_outer)]
@@ -68,13 +69,13 @@ def _extents(
         for axis, (label, size) in enumerate(zip(labels, tensor.shape, strict=True)):
             stretches = (may_broadcast and labels.count(label) == 1) or isinstance(label, int)
             known = extents.setdefault(label, size)
-            if _are_equal(known, size, frames) or (stretches and _is_one(size, frames)):
+            if are_equal(known, size, frames) or (stretches and are_equal(size, ONE, frames)):
                 continue
-            if not (stretches and _is_one(known, frames)):
+            if not (stretches and are_equal(known, ONE, frames)):
                 raise Refused(f"axis {axis} of {tensor} is not provably {known} long")
             extents[label] = size
     for axis, (label, size) in enumerate(zip(result.labels, result.tensor.shape, strict=True)):
-        if not _are_equal(extents[label], size, frames):
+        if not are_equal(extents[label], size, frames):
             raise Refused(f"axis {axis} of {result.tensor} is not provably {extents[label]} long")
         extents[label] = size
     return extents
@@ -117,10 +118,10 @@ def _nest(
     var |= {label: names.var(f"{c.name}_k") for label in summed}
 
     def place(label: Label, size: Expr) -> Expr:
-        return var[label] if _are_equal(size, extents[label], frames) else Const(0)  # Broadcast.
+        return var[label] if are_equal(size, extents[label], frames) else Const(0)  # Broadcast.
 
     def loops(over: Iterable[Label], body: list[Stmt]) -> list[Stmt]:
-        return nested([(var[label], extents[label]) for label in over], body)
+        return over_ranges([(var[label], extents[label]) for label in over], body)
 
     x, *y = (cast(t[*map(place, own, t.shape)], c.dtype) for t, own in factors)
     at = tuple(var[label] for label in labels)
@@ -156,7 +157,7 @@ def _convolution(call: Call, frames: Frames, names: Names) -> list[Stmt]:
     (c,) = call.outputs
     if {len(each.shape) for each in (a, v, c)} != {1} or c.dtype in ("f16", "c64", "c128"):
         raise Refused(f"a {call.function} is written as loops for real vectors, and not of f16")
-    holds = partial(_is_at_most, frames)
+    holds = partial(at_most, frames=frames)
     is_swapped = not holds(v.shape[0], a.shape[0])
     long, short = (v, a) if is_swapped else (a, v)
     (n,), (m,) = long.shape, short.shape
@@ -172,7 +173,7 @@ def _convolution(call: Call, frames: Frames, names: Names) -> list[Stmt]:
         "same": (middle, n),
         "valid": (rest, index.subtract(n, rest)),
     }.get(mode, (None, None))
-    if first is None or length is None or not _are_equal(length, c.shape[0], frames):
+    if first is None or length is None or not are_equal(length, c.shape[0], frames):
         raise Refused(f"{c} does not provably have the length of a {mode!r} {call.function}")
     i, k = names.var(f"{c.name}_0"), names.var(f"{c.name}_k")
     along, back = index.subtract(index.add(i, first, k), rest), index.subtract(rest, k)
@@ -183,18 +184,6 @@ def _convolution(call: Call, frames: Frames, names: Names) -> list[Stmt]:
         step = If(index.all_of(index.in_range(along, 0, n)), [step])
     body: list[Stmt] = [Store(c, (i,), Const(0, c.dtype)), Map(k, 0, m, "serial", [step])]
     return [Map(i, 0, c.shape[0], "serial", body)]
-
-
-def _are_equal(a: Expr, b: Expr, frames: Frames) -> bool:
-    return a is b or proves(frames, OpCall("equal", (a, b)))
-
-
-def _is_one(size: Expr, frames: Frames) -> bool:
-    return _are_equal(size, Const(1), frames)
-
-
-def _is_at_most(frames: Frames, a: Expr, b: Expr) -> bool:
-    return proves(frames, OpCall("less_equal", (a, b)))
 
 
 def _plus(a: Expr, b: Expr) -> Expr:

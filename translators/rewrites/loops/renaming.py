@@ -8,6 +8,7 @@ from loopfold.translators.analyses.sites import (
     find_alloc,
     find_loop,
     names_a_loop,
+    onwards,
     siblings,
     sites_along,
     splice,
@@ -51,9 +52,8 @@ def rename(program: Program, old: str, new: str) -> Program:
             site = find_alloc(program, old)
         except Refused as refused:
             raise Refused(f"no loop is called {old!r}, and {refused}") from None
-        assert isinstance(site.statement, Alloc)
-        scope = [s.statement for s in siblings(program, site) if s.path >= site.path]
-        table = {site.statement.tensor: replace(site.statement.tensor, name=new)}
+        scope = [each.statement for each in onwards(program, site)]
+        table = {site.alloc.tensor: replace(site.alloc.tensor, name=new)}
     earlier = (
         neighbour.statement
         for holder in sites_along(program, site.path)

@@ -1,28 +1,13 @@
 """Writing a running sum, product or extreme out as loops."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from loopfold.adt import (
-    OPERATORS,
-    Alloc,
-    Call,
-    Const,
-    Expr,
-    OpCall,
-    Refused,
-    Stmt,
-    Store,
-    Tensor,
-    Var,
-    cast,
-    index,
-)
+from loopfold.adt import OPERATORS, Alloc, Call, Const, OpCall, Refused, Stmt, Store, cast, index
 from loopfold.adt.library import named_function
+from loopfold.translators.analyses.nests import over_ranges
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.shapes import nested, require_shape
+from loopfold.translators.rewrites.loops.shapes import require_shape
 
 SCANS = {
     "cumsum": "add",
@@ -40,15 +25,15 @@ def scan_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
     loops = [(names.var(f"{c.name}_{place}"), size) for place, size in enumerate(a.shape)]
     first, last = (0, len(loops)) if axis is None else (axis, axis + 1)
     at, later = tuple(var for var, _ in loops), tuple(var for var, _ in loops[last:])
-    running = Tensor(names.fresh(f"{c.name}_running"), c.dtype, a.shape[last:])
+    running = names.tensor(f"{c.name}_running", c.dtype, a.shape[last:])
     total = OpCall(op, (running[later], cast(a[at], c.dtype)))
     step: list[Stmt] = [
         Store(running, later, OpCall("ordered", (total,)) if c.dtype.kind == "f" else total),
-        Store(c, (_flat(loops),) if axis is None else at, running[later]),
+        Store(c, (index.flat(at, a.shape),) if axis is None else at, running[later]),
     ]
     assert identity
-    start = nested(loops[last:], [Store(running, later, Const(identity(c.dtype), c.dtype))])
-    return nested(loops[:first], [Alloc(running), *start, *nested(loops[first:], step)])
+    start = over_ranges(loops[last:], [Store(running, later, Const(identity(c.dtype), c.dtype))])
+    return over_ranges(loops[:first], [Alloc(running), *start, *over_ranges(loops[first:], step)])
 
 
 def _scanned_axis(call: Call) -> int | None:
@@ -71,10 +56,3 @@ def _scanned_axis(call: Call) -> int | None:
     if not (axis is None or isinstance(axis, int)):
         raise Refused(f"the axis must be one integer, not {axis!r}")
     return None if axis is None or not a.shape else axis % len(a.shape)
-
-
-def _flat(loops: Sequence[tuple[Var, Expr]]) -> Expr:
-    place: Expr = Const(0)
-    for var, size in loops:
-        place = index.add(index.multiply(place, size), var)
-    return place

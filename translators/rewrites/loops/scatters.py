@@ -5,13 +5,11 @@ from itertools import dropwhile
 
 from loopfold.adt import (
     Alloc,
-    Body,
     Call,
     Const,
     DType,
     Expr,
     If,
-    Load,
     Map,
     OpCall,
     Program,
@@ -20,16 +18,21 @@ from loopfold.adt import (
     Store,
     Tensor,
     index,
-    transform,
 )
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.accesses import reads
+from loopfold.translators.analyses.nests import over_ranges
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Loop, Site, find_loop, inside, loops_of, splice
-from loopfold.translators.analyses.variables import free_variables, loads_in, respell
+from loopfold.translators.analyses.variables import (
+    free_variables,
+    loads_in,
+    replace_tensor,
+    respell,
+)
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.shapes import count_of, nested
+from loopfold.translators.rewrites.loops.shapes import count_of
 from loopfold.translators.rewrites.rewrite import primitive
 
 
@@ -82,15 +85,12 @@ def invert_scatter(program: Program, loop: str) -> Program:
     shape, count = tuple(store.tensor.shape[axis] for axis in axes), count_of(site)
 
     def table(name: str, *sizes: Expr) -> Tensor:
-        return Tensor(names.fresh(f"{store.tensor.name}_{name}"), DType.I64, sizes)
+        return names.tensor(f"{store.tensor.name}_{name}", DType.I64, sizes)
 
     places, first, last = (table(name, *shape) for name in ("places", "first", "last"))
     keys, order, ranked = (table(name, count) for name in ("keys", "order", "sorted"))
     at = tuple(names.var(f"{store.tensor.name}_{axis}") for axis in axes)
     to, rank = tuple(names.var(f"{places.name}_{axis}") for axis in axes), names.var(f"{loop}_rank")
-    number: Expr = Const(0)
-    for var, size in zip(to, shape, strict=True):
-        number = index.add(index.multiply(number, size), var)
 
     # Looking a place up checks its indices, as the store did. A store that is skipped has none.
     own = (index.subtract(old.var, old.start),)
@@ -102,18 +102,22 @@ def invert_scatter(program: Program, loop: str) -> Program:
     start = index.maximum(first[at], 0)
     if _overwrites(site, chain, axes):
         start = index.maximum(start, index.subtract(last[at], 1))
-    body = _at_element(chain[0].statement, store.tensor, dict(zip(axes, at, strict=True)))
-    body = respell(body, {old.var: index.add(old.start, nth)})
+
+    def at_element(indices: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        return tuple(at[axes.index(n)] if n in axes else own for n, own in enumerate(indices))
+
+    gather = replace_tensor(chain[0].statement, store.tensor, store.tensor, at_element)
+    body = respell([gather], {old.var: index.add(old.start, nth)})
     visit = [If(index.all_of(index.in_range(rank, 0, count)), body)]
     statements = [
         *map(Alloc, (places, keys, order, ranked, first, last)),
-        *nested(list(zip(to, shape, strict=True)), [Store(places, to, number)]),
+        *over_ranges(zip(to, shape, strict=True), [Store(places, to, index.flat(to, shape))]),
         old.with_body(keyed, "serial"),
         Call("argsort", (keys,), (order,), (("kind", "stable"),)),
-        *nested([(rank, count)], [Store(ranked, (rank,), keys[nth])]),
+        *over_ranges([(rank, count)], [Store(ranked, (rank,), keys[nth])]),
         Call("searchsorted", (ranked, places), (first,), (("side", "left"),)),
         Call("searchsorted", (ranked, places), (last,), (("side", "right"),)),
-        *nested(list(zip(at, shape, strict=True)), [Map(rank, start, last[at], "serial", visit)]),
+        *over_ranges(zip(at, shape, strict=True), [Map(rank, start, last[at], "serial", visit)]),
     ]
     return splice(program, site.path, statements)
 
@@ -163,19 +167,8 @@ def _picked_axes(loop: Site, last: Site, name: str) -> list[int]:
 
 def _overwrites(loop: Site, chain: Sequence[Site], axes: Sequence[int]) -> bool:
     """Whether every iteration that picks a place stores the same elements, and reads none."""
-    *headers, store = (site.statement for site in chain)
-    assert isinstance(store, Store)
+    headers, store = [site.statement for site in chain[:-1]], chain[-1].store
     parts = [at for axis, at in enumerate(store.indices) if axis not in axes]
     parts += [each for header in headers for each in own_expressions(header)]
     is_blind = store.tensor not in reads(chain[0].statement)
     return is_blind and not any(loop.loop.var in free_variables(each) for each in parts)
-
-
-def _at_element(statement: Stmt, tensor: Tensor, at: dict[int, Expr]) -> list[Stmt]:
-    def moved(node: Stmt | Expr) -> Stmt | Expr | None:
-        if not isinstance(node, Load | Store) or node.tensor is not tensor:
-            return None
-        indices = tuple(at.get(axis, old) for axis, old in enumerate(node.indices))
-        return tensor[indices] if isinstance(node, Load) else Store(tensor, indices, node.value)
-
-    return list(transform(Body([statement]), moved).statements)

@@ -1,24 +1,22 @@
-"""The shapes of a call's operands, and the loops that cover them."""
+"""What is provable of the shapes of a call's operands and of new tensors."""
 
 from collections.abc import Sequence
 
-from loopfold.adt import Const, Expr, Map, OpCall, Refused, Stmt, Tensor, Var, index
+from loopfold.adt import Const, Expr, OpCall, Refused, Tensor, index
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames, Site
 from loopfold.translators.analyses.trip_counts import length_of
+from loopfold.translators.rewrites.editing.loop_bounds import at_most
 
 
-def nested(loops: Sequence[tuple[Var, Expr]], body: list[Stmt]) -> list[Stmt]:
-    """Statements inside loops from zero, each given as its variable and its extent."""
-    for var, size in reversed(loops):
-        body = [Map(var, 0, size, "serial", body)]
-    return body
+def are_equal(a: Expr, b: Expr, frames: Frames) -> bool:
+    """Whether two sizes are the same wherever the frames hold."""
+    return a is b or proves(frames, OpCall("equal", (a, b)))
 
 
 def require_shape(tensor: Tensor, shape: Sequence[Expr], frames: Frames) -> None:
     """Refuse a tensor that may have any other shape."""
-    pairs = zip(tensor.shape, shape, strict=False)
-    fits = all(a is b or proves(frames, OpCall("equal", (a, b))) for a, b in pairs)
+    fits = all(are_equal(a, b, frames) for a, b in zip(tensor.shape, shape, strict=False))
     if not fits or len(tensor.shape) != len(shape):
         raise Refused(f"{tensor} does not provably have the shape [{', '.join(map(str, shape))}]")
 
@@ -26,5 +24,4 @@ def require_shape(tensor: Tensor, shape: Sequence[Expr], frames: Frames) -> None
 def count_of(site: Site) -> Expr:
     """A loop's number of iterations, as a size: it is never negative."""
     count = length_of(site.loop)
-    is_count = proves(site.frames, OpCall("less_equal", (Const(0), count)))
-    return count if is_count else index.maximum(count, 0)
+    return count if at_most(Const(0), count, site.frames) else index.maximum(count, 0)

@@ -17,9 +17,10 @@ from loopfold.adt import (
     cast,
     index,
 )
+from loopfold.translators.analyses.nests import over_ranges
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.rewrites.editing.scopes import Names
-from loopfold.translators.rewrites.loops.shapes import nested, require_shape
+from loopfold.translators.rewrites.loops.shapes import require_shape
 
 SOLVERS = {"linalg.inv": 1, "linalg.solve": 2}
 """How many operands each function takes."""
@@ -57,9 +58,9 @@ def solver_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
     for back, size in enumerate(reversed(leading), 3):
         if not any(size in t.shape[-back : 1 - back] for t in call.inputs):
             raise Refused(f"no operand provably has the leading axes of {c}")
-    left = Tensor(names.fresh(f"{c.name}_left"), DType.F64, (n, n))
-    right = Tensor(names.fresh(f"{c.name}_right"), DType.F64, (n, width))
-    doubt = Tensor(names.fresh(f"{c.name}_doubt"), DType.BOOL)
+    left = names.tensor(f"{c.name}_left", DType.F64, (n, n))
+    right = names.tensor(f"{c.name}_right", DType.F64, (n, width))
+    doubt = names.tensor(f"{c.name}_doubt", DType.BOOL)
     wanted = element(given[0], core) if given else cast(OpCall("equal", (row, column)), DType.F64)
     place = (*(var for var, _ in batch), *(row, column)[: len(core)])
     solution = right[row, column]
@@ -70,13 +71,13 @@ def solver_as_loops(call: Call, frames: Frames, names: Names) -> list[Stmt]:
     one_system: list[Stmt] = [
         Alloc(left),
         Alloc(right),
-        *nested([(row, n), (column, n)], [Store(left, (row, column), element(a, (n, n)))]),
-        *nested([(row, n), (column, width)], [Store(right, (row, column), wanted)]),
+        *over_ranges([(row, n), (column, n)], [Store(left, (row, column), element(a, (n, n)))]),
+        *over_ranges([(row, n), (column, width)], [Store(right, (row, column), wanted)]),
         *_solved(left, right, doubt, (names.var(f"{c.name}_k"), row, column), names),
-        *nested([(row, n), (column, width)], hand_over),
+        *over_ranges([(row, n), (column, width)], hand_over),
     ]
     start: list[Stmt] = [Alloc(doubt), Store(doubt, (), index.FALSE)]
-    return [*start, *nested(batch, one_system), If(doubt[()], [call])]
+    return [*start, *over_ranges(batch, one_system), If(doubt[()], [call])]
 
 
 def _require_plain(call: Call) -> None:
@@ -99,8 +100,8 @@ def _solved(
     """Overwrite `right` with the solution of `left @ x = right`."""
     (k, row, column), (n, width) = variables, right.shape
     stem = left.name.removesuffix("_left")
-    scale = Tensor(names.fresh(f"{stem}_scale"), DType.F64, (n,))
-    held, volume = (Tensor(names.fresh(f"{stem}_{x}"), DType.F64) for x in ("held", "volume"))
+    scale = names.tensor(f"{stem}_scale", DType.F64, (n,))
+    held, volume = (names.tensor(f"{stem}_{x}", DType.F64) for x in ("held", "volume"))
 
     def below(first: Expr, *body: Stmt) -> Stmt:
         return Map(row, index.add(first, 1), n, "serial", body)
@@ -116,7 +117,7 @@ def _solved(
         return Store(t, (target, column), _ordered(t[target, column] - factor * t[source, column]))
 
     largest = OpCall("maximum", (scale[k], _size(left[row, k])))
-    measure = [Store(scale, (k,), _ZERO), *nested([(row, n)], [Store(scale, (k,), largest)])]
+    measure = [Store(scale, (k,), _ZERO), *over_ranges([(row, n)], [Store(scale, (k,), largest)])]
     is_larger = OpCall("greater", (_size(left[row, k]), _size(left[k, k])))
     is_moderate = OpCall("logical_and", (_above(scale[k], _SMALLEST), _above(_LARGEST, scale[k])))
     share = OpCall("where", (is_moderate, _size(left[k, k]) / scale[k], _ZERO))

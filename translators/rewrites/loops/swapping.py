@@ -10,7 +10,7 @@ from loopfold.translators.analyses.sites import (
     find_loop,
     find_store,
     names_a_loop,
-    siblings,
+    onwards,
     site_at,
     splice,
 )
@@ -45,15 +45,14 @@ def swap(program: Program, a: str, b: str) -> Program:
     neighbours, and a tensor that several statements of the list write.
     """
     groups = _named(program, a), _named(program, b)
-    sites = [*groups[0], *groups[1]]
-    depth = len(sites[0].path) - (len(sites[0].frames) - len(common_frames(*sites)))
+    common = common_frames(*groups[0], *groups[1])
     for name, group in zip((a, b), groups, strict=True):
-        if len({site.path[:depth] for site in group}) > 1:
+        if len({site.holder_in(common) for site in group}) > 1:
             raise Refused(f"several statements write {name}; name a loop, or a store as {name}#0")
-    first, second = (site_at(program, p) for p in sorted(g[0].path[:depth] for g in groups))
+    first, second = (site_at(program, p) for p in sorted(g[0].holder_in(common) for g in groups))
     if first.path == second.path:
         raise Refused(f"{a} and {b} are parts of one statement, {describe(first.statement)}")
-    rest = [site for site in siblings(program, first) if site.path >= first.path]
+    rest = onwards(program, first)
     place = rest.index(second)
     for site in rest[1:place]:
         if not isinstance(site.statement, Alloc):

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from loopfold.adt import (
     Const,
-    Expr,
     If,
     Map,
     OpCall,
@@ -18,6 +17,7 @@ from loopfold.adt import (
     index,
 )
 from loopfold.adt.intervals import is_moderate
+from loopfold.translators.analyses.nests import nested
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import (
     Loop,
@@ -27,9 +27,9 @@ from loopfold.translators.analyses.sites import (
     loops_of,
     site_at,
     sites_along,
+    sites_of,
     splice,
     variables_of,
-    walk,
 )
 from loopfold.translators.analyses.trip_counts import length_of, trip_count
 from loopfold.translators.analyses.variables import free_variables, respell, substitute
@@ -75,43 +75,27 @@ def split(program: Program, loop: str, factor: int) -> Program:
     return _split(program, find_loop(program, loop), factor)
 
 
-def _split(program: Program, site: Site, factor: int) -> Program:
-    loop, factor = site.loop, _checked(factor)
-    require_steady(loop, loop.body)
-    chunks = index.ceil_divide(length_of(loop), factor)
-    outer = Loop(new_variable(f"{loop.var.name}_o", program, site), Const(0), chunks)
-    inner = Loop(new_variable(f"{loop.var.name}_i", program, site), Const(0), Const(factor))
-    done = index.add(index.multiply(factor, outer.var), inner.var)
-    value = index.add(done, loop.start)
-    body = respell(loop.body, {loop.var: value})
-    # Past the end of the range, a value near the end of i64 would wrap and be less again.
-    sides = (value, loop.stop) if is_moderate(loop.start) else (done, length_of(loop))
-    in_range, extent = OpCall("less", sides), trip_count(loop)
-    is_whole = extent is not None and extent % factor == 0
-    if not is_whole and (extent is not None or not proves((*site.frames, outer, inner), in_range)):
-        body = [If(in_range, body)]
-    return _in_two(program, site, outer, inner, body)
-
-
-def _split_on_grid(program: Program, site: Site, factor: int) -> Program:
-    """`i = factor * i_o + i_i`, so that the chunks stay where they are when the start moves."""
-    loop, factor = site.loop, _checked(factor)
-    chunks = index.floor_divide(loop.start, factor), index.ceil_divide(loop.stop, factor)
-    outer = Loop(new_variable(f"{loop.var.name}_o", program, site), *chunks)
-    inner = Loop(new_variable(f"{loop.var.name}_i", program, site), Const(0), Const(factor))
-    value = index.add(index.multiply(factor, outer.var), inner.var)
-    guard = index.all_of(index.in_range(value, loop.start, loop.stop))
-    return _in_two(program, site, outer, inner, [If(guard, respell(loop.body, {loop.var: value}))])
-
-
-def _checked(factor: int) -> int:
+def _split(program: Program, site: Site, factor: int, *, on_grid: bool = False) -> Program:
+    """On a grid `i = factor * i_o + i_i`, so that the chunks stay put when the start moves."""
+    loop = site.loop
     if not 1 <= factor <= LARGEST_FACTOR:
         raise Refused(f"a factor must lie between 1 and {LARGEST_FACTOR}, not {factor}")
-    return factor
+    require_steady(loop, loop.body)
+    first, last = (loop.start, loop.stop) if on_grid else (Const(0), length_of(loop))
+    chunks = index.floor_divide(first, factor), index.ceil_divide(last, factor)
+    outer = Loop(new_variable(f"{loop.var.name}_o", program, site), *chunks)
+    inner = Loop(new_variable(f"{loop.var.name}_i", program, site), Const(0), Const(factor))
+    done = index.add(index.multiply(factor, outer.var), inner.var)
+    value = done if on_grid else index.add(done, loop.start)
+    body = respell(loop.body, {loop.var: value})
 
-
-def _in_two(program: Program, site: Site, outer: Loop, inner: Loop, body: list[Stmt]) -> Program:
-    loop = site.loop
+    if on_grid:
+        body = [If(index.all_of(index.in_range(value, first, last)), body)]
+    elif (extent := trip_count(loop)) is None or extent % factor:
+        # Past the end of the range, a value near the end of i64 would wrap and be less again.
+        in_range = OpCall("less", (value, loop.stop) if is_moderate(loop.start) else (done, last))
+        if extent is not None or not proves((*site.frames, outer, inner), in_range):
+            body = [If(in_range, body)]
     kinds = ("serial", loop.kind) if loop.kind in ("vector", "unrolled") else (loop.kind, "serial")
     return splice(program, site.path, [Map(*outer, kinds[0], [Map(*inner, kinds[1], body)])])
 
@@ -154,16 +138,13 @@ def fuse(program: Program, outer: str, inner: str) -> Program:
         extent = index.subtract(b.stop, b.start)
         raise Refused(f"the extent of {inner} must be known outside loop {outer}, and is {extent}")
     else:
-        count = index.multiply(
-            *(largest([n, Const(0)], site.frames) for n in (length_of(a), steps))
-        )
+        rows, columns = (largest([n, Const(0)], site.frames) for n in (length_of(a), steps))
+        count = index.multiply(rows, columns)
     divisor = Const(1) if steps is Const(0) else steps
     row, column = index.tidy(var // divisor), index.tidy(var % divisor)
-    body: list[Stmt] = respell(b.body, {b.var: index.add(column, b.start)})
-    for guard in reversed(inner_site.frames[len(site.frames) + 1 :]):
-        assert isinstance(guard, Expr)
-        body = [If(guard, body)]
-    body = respell(body, {a.var: index.add(row, a.start)})
+    body = respell(b.body, {b.var: index.add(column, b.start)})
+    guards = inner_site.frames[len(site.frames) + 1 :]
+    body = respell(nested(guards, body), {a.var: index.add(row, a.start)})
     fused = Map(var, 0, count, joint_kind(a, b), body)
     return splice(program, site.path, [unrolled_if_fixed(fused)])
 
@@ -204,26 +185,25 @@ def tile(program: Program, outer: str, inner: str, height: int, width: int) -> P
     site, inner_site = nested_loops(program, outer, inner)
     ends = inner_site.loop.start, inner_site.loop.stop
     try:
-        return _tiled(_split(program, inner_site, width), site, inner_site, height, on_grid=False)
+        return _tiled(program, site, inner_site, height, width, on_grid=False)
     except Refused:
         moves = free_variables(ends[0]) & {*variables_of(inner_site.frames[len(site.frames) :])}
         if not moves or not all(is_far_from_wrapping(end, inner_site.frames) for end in ends):
             raise
-    return _tiled(
-        _split_on_grid(program, inner_site, width), site, inner_site, height, on_grid=True
-    )
+    return _tiled(program, site, inner_site, height, width, on_grid=True)
 
 
 def _tiled(
-    program: Program, site: Site, inner_site: Site, height: int, *, on_grid: bool
+    program: Program, site: Site, inner_site: Site, height: int, width: int, *, on_grid: bool
 ) -> Program:
-    """The rest of `tile`, once the inner loop is split. The sites are from before that."""
-    place = _below(site, Map).index(inner_site)
+    """The three steps of `tile`. The sites stay those of the loops before they were split."""
+    place = sites_of(Map, site).index(inner_site)
 
     def halves(program: Program) -> list[Site]:
-        loops = _below(site_at(program, site.path), Map)
+        loops = sites_of(Map, site_at(program, site.path))
         return [loops[n] for n in (0, 1, place + 1, place + 2)]
 
+    program = _split(program, inner_site, width, on_grid=on_grid)
     program = _split(program, site_at(program, site.path), height)
     if on_grid:
         program = _widened(program, *halves(program)[1:3])
@@ -233,7 +213,7 @@ def _tiled(
     except Refused as refused:
         if (witness := refused.refusal.witness) is None:
             raise
-        stores = zip(_below(i_o, Store), _below(site, Store), strict=True)
+        stores = zip(sites_of(Store, i_o), sites_of(Store, site), strict=True)
         original = {new.statement: old.statement for new, old in stores}
         witness = _unsplit(witness, site.loop, i_o.loop, i_i.loop, original)
         whole = replace(inner_site.loop, start=Const(0)) if on_grid else inner_site.loop
@@ -246,10 +226,6 @@ def _widened(program: Program, rows: Site, chunks: Site) -> Program:
     loops = loops_of(inside(chunks)[0].frames[len(rows.frames) :])
     _, start, stop = solved_range(chunks.loop.var, loops, variables_of(loops[:-1]), rows.frames)
     return splice(program, chunks.path, [replace(chunks.loop, start=start, stop=stop)])
-
-
-def _below(nest: Site, kind: type) -> list[Site]:
-    return [site for site in walk(nest) if isinstance(site.statement, kind)]
 
 
 def _unsplit(

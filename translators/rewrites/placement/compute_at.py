@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from loopfold.adt import Program, Refused
+from loopfold.adt import Program, Refused, Tensor
 from loopfold.translators.analyses.accesses import Access
-from loopfold.translators.analyses.dataflow import around, carries, is_exposed, primes
+from loopfold.translators.analyses.dataflow import around, first_carrier, is_exposed, primes
 from loopfold.translators.analyses.dependences import comes_before
 from loopfold.translators.analyses.footprints import element, element_at, enclosure, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, temporaries
 from loopfold.translators.analyses.regions import Region, where, within
-from loopfold.translators.analyses.sites import Frames, Loop, Site, find_loop, inside, variables_of
-from loopfold.translators.rewrites.editing.edits import edited, removal
+from loopfold.translators.analyses.sites import Frames, Path, Site, find_loop, inside, variables_of
+from loopfold.translators.rewrites.editing.edits import Edit, edited, removal
 from loopfold.translators.rewrites.editing.iteration_subsets import Part, iterations_of
 from loopfold.translators.rewrites.placement.move_legality import require_order_kept
 from loopfold.translators.rewrites.placement.moving_stores import (
@@ -64,8 +64,7 @@ def compute_at(program: Program, tensor: str, loop: str) -> Program:
         )
 
     required = required_in(spot.site.frames, move, readers)
-    parts = move.parts(move.writing(required))
-    require_self_contained(move, life, required, parts)
+    parts = self_contained(move, life, required)
     outlives = life.alloc is None or bool(elsewhere) or is_carried(move, life)
     if outlives:
         _require_all_computed(move, life, required, loop)
@@ -74,8 +73,13 @@ def compute_at(program: Program, tensor: str, loop: str) -> Program:
     if life.alloc is None or outlives:
         return carried_out([(move, parts)], life.alloc)
     arrival = spot.insertion([life.alloc.statement, *move.code(parts)])
-    placed = edited(program, [*move.departures(), (life.alloc.path, removal), arrival])
-    return shrunk(placed, [each for each in temporaries(placed) if each.tensor is life.tensor])
+    return with_new_home(move, life.alloc, life.tensor, arrival)
+
+
+def with_new_home(move: Move, alloc: Site, tensor: Tensor, *edits: tuple[Path, Edit]) -> Program:
+    """Drop the stores and their Alloc, make edits that declare a tensor anew, and shrink it."""
+    placed = edited(move.program, [*move.departures(), (alloc.path, removal), *edits])
+    return shrunk(placed, [life for life in temporaries(placed) if life.tensor is tensor])
 
 
 def reads_in_and_outside(
@@ -98,10 +102,9 @@ def required_in(frames: Frames, move: Move, readers: Sequence[Access]) -> Region
     return read.as_chosen().for_any_size([*element(rank), *loops])
 
 
-def require_self_contained(
-    move: Move, life: Lifetime, required: Region, parts: Sequence[Part]
-) -> None:
-    """Refuse if the elements of one visit are made from elements that it does not compute."""
+def self_contained(move: Move, life: Lifetime, required: Region) -> list[Part]:
+    """What computes some elements in a visit. Refuses if that needs others of the same tensor."""
+    parts = move.writing(required)
     for read in (access for access in move.moved if access.tensor is life.tensor):
         if not any(
             w.site.path == read.site.path and w.indices == read.indices for w in life.writes
@@ -110,14 +113,13 @@ def require_self_contained(
             if not needed & element_at(read.indices) <= required:
                 name = life.tensor.name
                 raise Refused(f"{name} is made of other elements of {name}, which would be missing")
+    return parts
 
 
 def is_carried(move: Move, life: Lifetime) -> bool:
     """Whether a loop around both the stores and the readers passes on values in a temporary."""
     assert life.alloc
-    depths = range(len(life.alloc.frames), len(move.outer))
-    loops = [depth for depth in depths if isinstance(move.outer[depth], Loop)]
-    return any(carries(life.uses, move.outer[: depth + 1]) for depth in loops)
+    return first_carrier(life.uses, move.outer, len(life.alloc.frames)) is not None
 
 
 def _require_all_computed(move: Move, life: Lifetime, required: Region, loop: str) -> None:

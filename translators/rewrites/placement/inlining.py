@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 from loopfold.adt import Expr, Load, OpCall, Program, Refused, Stmt, Var, index
 from loopfold.adt.nesting import with_own_expressions
-from loopfold.translators.analyses.accesses import Access, accesses, reads, writes
+from loopfold.translators.analyses.accesses import (
+    Access,
+    accesses,
+    outside_accesses,
+    reads,
+    require_no_call,
+    writes,
+)
 from loopfold.translators.analyses.dataflow import Iteration, common_frames, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
 from loopfold.translators.analyses.footprints import element, is_at
@@ -81,8 +88,7 @@ def inlined(program: Program, life: Lifetime) -> Program:
     name = life.tensor.name
     if life.alloc is None:
         raise Refused(f"{name} is a parameter, and only a temporary can be inlined")
-    if any(use.indices is None for use in life.uses):
-        raise Refused(f"a Call uses the whole of {name}")
+    require_no_call(life.uses)
     stores = {write.site.path for write in life.writes}
     if any(read.site.path in stores for read in life.reads):
         raise Refused(f"{name} is computed from itself, as a reduction is")
@@ -239,25 +245,24 @@ def _require_unchanged(
     The `missed` sources are known not to have run.
     """
     steady = _steady_frames(write, at, read)
-    depth = len(write.site.path) - (len(write.frames) - len(steady))
-    nest = site_at(program, write.site.path[:depth])
+    nest = site_at(program, write.site.holder_in(steady))
     scope = siblings(program, nest)
     if steady == common_frames(write.site, read.site):
         scope = [s for s in scope if nest.path <= s.path <= read.site.path]
-    guards = sites_along(program, write.site.path)[depth - 1 : -1]
+    guards = sites_along(program, write.site.path)[len(nest.path) - 1 : -1]
     tested = [a for s in guards if header_reads(s.statement) for a in accesses(s) if a.site == s]
     operands = [a for a in (*tested, *accesses(write.site)) if not a.writes]
     needed = {life.tensor, *(operand.tensor for operand in operands)}
     if local := [tensor.name for tensor in needed if tensor in defined_in(nest.statement)]:
         raise Refused(f"{life.tensor.name} is made of {min(local)}, which the load cannot see")
-    writers = accesses(*(site for site in scope if writes(site.statement) & needed))
+    writers = outside_accesses(*(site for site in scope if writes(site.statement) & needed))
     # A store that could hit the element only at the iteration that it missed has left it alone.
     idle = [
         s.write.site
         for s in missed
         if _is_one_to_one(s.write, min(steady, _steady_frames(s.write, s.at, read), key=len))
     ]
-    for other in (a for a in writers if a.writes and a.home is None and a.site not in idle):
+    for other in (a for a in writers if a.writes and a.site not in idle):
         for held in (write, *operands):
             if other.tensor is held.tensor and not (
                 other == held and _is_one_to_one(write, steady)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from loopfold.adt import Refused, Store, Tensor, Witness
 from loopfold.adt.index import FALSE, all_of
-from loopfold.translators.analyses.accesses import Access, accesses, touches
+from loopfold.translators.analyses.accesses import Access, outside_accesses, touches
 from loopfold.translators.analyses.dataflow import common_frames, in_order, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict, primed
 from loopfold.translators.analyses.sites import Frames, variables_of
@@ -48,10 +48,11 @@ def require_order_kept(
     ]
     leaving = {site.path for move, _ in moves for site in move.stores}
     tensors = {each.access.tensor for each in moved}
+    users = (site for site in first.stretch if touches(site.statement) & tensors)
     others = [
         _Timed(access, None)
-        for access in accesses(*(s for s in first.stretch if touches(s.statement) & tensors))
-        if access.home is None and access.tensor in tensors and access.site.path not in leaving
+        for access in outside_accesses(*users)
+        if access.tensor in tensors and access.site.path not in leaving
     ]
     for a, b in chain(product(moved, moved + others), product(others, moved)):
         if a.access.tensor is not b.access.tensor or not (a.access.writes or b.access.writes):

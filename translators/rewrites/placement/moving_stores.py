@@ -21,7 +21,7 @@ from loopfold.translators.analyses.sites import (
     Path,
     Site,
     is_while,
-    siblings,
+    onwards,
     site_at,
     variables_of,
     walk,
@@ -61,10 +61,9 @@ class Spot(NamedTuple):
 
 def holders(program: Program, sites: Sequence[Site]) -> list[Site]:
     """In the innermost list that holds all the sites, from the first one's holder to the last's."""
-    first, last = min(site.path for site in sites), max(site.path for site in sites)
-    depth = len(common_frames(*sites)) - len(sites[0].frames) + len(sites[0].path)
-    neighbours = siblings(program, site_at(program, first[:depth]))
-    stretch = [site for site in neighbours if first[:depth] <= site.path <= last]
+    first, last = min(sites, key=lambda site: site.path), max(site.path for site in sites)
+    start = site_at(program, first.holder_in(common_frames(*sites)))
+    stretch = [site for site in onwards(program, start) if site.path <= last]
     if len(stretch) == 1:
         raise Refused("the stores and the loop lie in different branches of an If")
     return stretch
@@ -138,12 +137,11 @@ class Move:
         """The variables of the loops that a statement takes along."""
         return variables_of(site.frames[len(self.outer) :])
 
-    def writing(self, elements: Region) -> list[Region]:
-        """For each store, the iterations at which it writes one of some elements."""
-        return [
-            (elements & self.element_of(site)).without(element(len(site.store.indices)))
-            for site in self.stores
-        ]
+    def writing(self, elements: Region) -> list[Part]:
+        """The `parts` for the iterations at which each store writes one of some elements."""
+        coordinates = element(len(self.stores[0].store.indices))
+        at = [(elements & self.element_of(site)).without(coordinates) for site in self.stores]
+        return self.parts(at)
 
     def element_of(self, site: Site) -> Region:
         """The element that a store writes at each iteration."""

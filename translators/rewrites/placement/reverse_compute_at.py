@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from loopfold.adt import Load, Program, Refused, Var
-from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.accesses import Access, accesses, outside_accesses
 from loopfold.translators.analyses.dataflow import around, common_frames
 from loopfold.translators.analyses.footprints import element, element_at, touched
 from loopfold.translators.analyses.lifetimes import Lifetime, find_tensor, lifetime
@@ -74,7 +74,7 @@ def reverse_compute_at(program: Program, tensor: str, loop: str) -> Program:
     stretch = holders(program, [target, *stores])
     moved = Move(program, stretch, stores, Spot(target, after=True)).moved
     operands = {access.tensor for access in moved if not access.home}
-    makers = [a for a in accesses(target) if a.writes and not a.home and a.tensor in operands]
+    makers = [a for a in outside_accesses(target) if a.writes and a.tensor in operands]
     if not makers:
         raise Refused(f"loop {loop} writes nothing that {life.tensor.name} is made of")
     spot = Spot(around(inside(target), makers)[-1], after=True)
@@ -123,9 +123,8 @@ def reverse_compute_inline(program: Program, tensor: str) -> Program:
     if len(producer.reads) > 1:
         first, second = (Load(read.tensor, read.indices or ()) for read in producer.reads[:2])
         raise Refused(f"{source} is read more than once, as {first} and {second}")
-    move = Move(
-        program, holders(program, [*made_by, *stores]), stores, Spot(made_by[0], after=True)
-    )
+    stretch = holders(program, [*made_by, *stores])
+    move = Move(program, stretch, stores, Spot(made_by[0], after=True))
     placed = _following(move, life, producer.writes, f"the store to {source}")
     # The store is where it was among its equals, though its path may have changed.
     before, after = (
@@ -157,7 +156,7 @@ def _element_by_element(move: Move, life: Lifetime, feeds: Region, place: str) -
     due = _last_visits(move, feeds, coordinates, touched(stores, move.outer))
     if due is None:
         raise Refused(f"{place} does not provably run for every element of {life.tensor.name}")
-    return move, move.parts(move.writing(due))
+    return move, move.writing(due)
 
 
 def _term_by_term(
@@ -176,14 +175,13 @@ def _term_by_term(
         return []
     loop = enclosing_loops(move.program, move.spot.site)[len(loops_of(move.outer)) + depth]
     inside_loop = replace(move, stores=updates)
-    terms = [
+    found = (
         _last_visits(move, feeds[s.path], move.own_loops(s), within(s.frames)) for s in updates
-    ]
-    if None in terms:
+    )
+    if len(terms := [due for due in found if due is not None]) < len(updates):
         return []
-    plans: list[Plan] = [
-        (inside_loop, inside_loop.parts([due for due in terms if due is not None]))
-    ]
+
+    plans: list[Plan] = [(inside_loop, inside_loop.parts(terms))]
     for after in (False, True):
         others = [
             s for s in move.stores if s not in updates and (s.path > updates[0].path) == after

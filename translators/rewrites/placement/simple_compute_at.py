@@ -1,11 +1,13 @@
 """Running a tensor's stores in step with another nest."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from loopfold.adt import Expr, If, OpCall, Program, Refused, index
+from loopfold.adt import If, OpCall, Program, Refused, index
 from loopfold.translators.analyses.lifetimes import find_tensor
 from loopfold.translators.analyses.regions import Region, where, within
 from loopfold.translators.analyses.sites import (
+    Loop,
     Site,
     enclosing_loops,
     find_loop,
@@ -90,9 +92,7 @@ def _deepest(move: Move) -> Move:
 
 def _in_step(move: Move, store: Site) -> Region:
     """The visit to the spot that each iteration of a store goes to."""
-    for own, other in zip(
-        store.loops[len(loops_of(move.outer)) :], loops_of(move.visits), strict=False
-    ):
+    for own, other in _pairs(move, store):
         extents = [index.subtract(loop.stop, loop.start) for loop in (own, other)]
         if not move.context & _paired(move, store) <= where(OpCall("equal", tuple(extents))):
             names = own.var.name, other.var.name.removesuffix("@")
@@ -102,13 +102,14 @@ def _in_step(move: Move, store: Site) -> Region:
     return _paired(move, store)
 
 
+def _pairs(move: Move, store: Site) -> Iterable[tuple[Loop, Loop]]:
+    """Each of a store's own loops, with the one that stands in for it."""
+    return zip(store.loops[len(loops_of(move.outer)) :], loops_of(move.visits), strict=False)
+
+
 def _paired(move: Move, store: Site) -> Region:
-    own = store.loops[len(loops_of(move.outer)) :]
-    steps: list[Expr] = [
-        OpCall("equal", (index.subtract(a.var, a.start), index.subtract(b.var, b.start)))
-        for a, b in zip(own, loops_of(move.visits), strict=False)
-    ]
-    return where(*steps)
+    trips = ([index.subtract(x.var, x.start) for x in pair] for pair in _pairs(move, store))
+    return where(*(OpCall("equal", tuple(pair)) for pair in trips))
 
 
 def _always_visited(move: Move, store: Site) -> bool:

@@ -10,7 +10,7 @@ from loopfold.translators.analyses.bounding_boxes import box_around
 from loopfold.translators.analyses.dataflow import around
 from loopfold.translators.analyses.dependences import carried_conflict
 from loopfold.translators.analyses.footprints import element
-from loopfold.translators.analyses.lifetimes import Lifetime, declared_at, find_tensor, temporaries
+from loopfold.translators.analyses.lifetimes import Lifetime, declared_at, find_tensor
 from loopfold.translators.analyses.regions import Region, where, within
 from loopfold.translators.analyses.sites import Site, find_loop, inside, site_at, splice
 from loopfold.translators.analyses.variables import (
@@ -19,7 +19,6 @@ from loopfold.translators.analyses.variables import (
     replace_tensor,
     substitute,
 )
-from loopfold.translators.rewrites.editing.edits import edited, removal
 from loopfold.translators.rewrites.editing.loop_bounds import (
     at_most,
     is_far_from_wrapping,
@@ -29,13 +28,13 @@ from loopfold.translators.rewrites.editing.loop_bounds import (
 from loopfold.translators.rewrites.placement.compute_at import (
     is_carried,
     reads_in_and_outside,
-    require_self_contained,
     required_in,
+    self_contained,
+    with_new_home,
 )
 from loopfold.translators.rewrites.placement.move_legality import require_order_kept
 from loopfold.translators.rewrites.placement.moving_stores import Move, Spot, holders, stores_of
 from loopfold.translators.rewrites.rewrite import primitive
-from loopfold.translators.rewrites.storage.shrinking import shrunk
 
 _LEADS_TRIED = 16
 
@@ -156,10 +155,10 @@ def _started_early(program: Program, target: Site, lead: Expr) -> Program:
 
 def _slid(move: Move, life: Lifetime, target: Site, window: _Window, fresh: Region) -> Program:
     """The program with the `fresh` elements computed in each iteration, and stored in a ring."""
-    assert life.alloc and isinstance(life.alloc.statement, Alloc)
-    old, scope, axis = life.tensor, life.alloc.statement.scope, window.axis
-    parts = move.parts(move.writing(fresh))
-    require_self_contained(move, life, fresh, parts)
+    home = life.alloc
+    assert home
+    old, scope, axis = life.tensor, home.alloc.scope, window.axis
+    parts = self_contained(move, life, fresh)
     require_order_kept([(move, parts)], settled=old)
     rows = largest([window.rows, Const(0)], target.frames)
     ring = Tensor(old.name, old.dtype, (*old.shape[:axis], rows, *old.shape[axis + 1 :]))
@@ -174,6 +173,5 @@ def _slid(move: Move, life: Lifetime, target: Site, window: _Window, fresh: Regi
             raise Refused(reason, carried_conflict(target._replace(statement=loop)))
         return [Alloc(ring, scope), loop]
 
-    edits = [*move.departures(), (life.alloc.path, removal), (target.path, with_ring)]
-    placed = edited(move.program, [*edits, move.spot.insertion(move.code(parts))])
-    return shrunk(placed, [each for each in temporaries(placed) if each.tensor is ring])
+    arrival = move.spot.insertion(move.code(parts))
+    return with_new_home(move, home, ring, (target.path, with_ring), arrival)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from loopfold.adt import Expr, Load, Map, Stmt, Store, Tensor, index, transform
+from loopfold.adt import Expr, Load, Stmt, Store, Tensor, index, transform
 from loopfold.adt.nesting import bodies_of, with_own_expressions
 from loopfold.translators.analyses.bounding_boxes import Box
 from loopfold.translators.analyses.footprints import element, element_at
+from loopfold.translators.analyses.nests import over_ranges
 from loopfold.translators.analyses.regions import Region, stand_ins, within
 from loopfold.translators.analyses.sites import Frames, Site, walk
 from loopfold.translators.analyses.variables import replaced
@@ -69,9 +70,7 @@ def sweep(
         index.add(span.start, loops[axis][0]) if axis in loops else span.start
         for axis, span in enumerate(box.spans)
     )
-    nest: Stmt = store(indices)
-    for var, extent in reversed(loops.values()):
-        nest = Map(var, 0, extent, "serial", [nest])
+    (nest,) = over_ranges(loops.values(), [store(indices)])
     if only is None:
         return [nest]
     region, frames = only

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from loopfold.adt import Alloc, Expr, Load, Program, Refused, Stmt, Store, Tensor
-from loopfold.translators.analyses.accesses import Access
+from loopfold.translators.analyses.accesses import Access, require_no_call
 from loopfold.translators.analyses.bounding_boxes import box_around
 from loopfold.translators.analyses.dataflow import around, exposed, is_exposed, primes, runs_before
 from loopfold.translators.analyses.dependences import find_conflict
@@ -121,8 +121,7 @@ def cache_write(program: Program, tensor: str, loop: str | None = None) -> Progr
         wider = _scope(program, life, loop, [*life.writes, *later], "stores to")
         served = [use for use in wider.uses if use.writes or use not in scope.uses]
         scope = scope if is_exposed(served, scope.frames) else wider
-    if any(use.indices is None for use in scope.uses):
-        raise Refused(f"a Call uses the whole of {life.tensor.name}")
+    require_no_call(scope.uses)
     frames, writes = scope.frames, [use for use in scope.uses if use.writes]
     cache = _Cache(program, life.tensor, "write", scope.uses, frames)
     written = [touched([write], frames) for write in writes]

@@ -20,11 +20,13 @@ from loopfold.adt import (
     transform,
 )
 from loopfold.adt.index import add, all_of, remainder, subtract
-from loopfold.translators.analyses.accesses import Access, accesses, touches
+from loopfold.translators.analyses.accesses import Access, accesses, require_no_call, touches
 from loopfold.translators.analyses.dataflow import exposed
 from loopfold.translators.analyses.lifetimes import lifetime
+from loopfold.translators.analyses.nests import nested
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import (
+    Loop,
     Site,
     find_store,
     inside,
@@ -86,16 +88,13 @@ def double_buffer(program: Program, store: str) -> Program:
     tensor, names = site.store.tensor, Names(program)
     steps, nest, box = _around(program, site)
     _require_movable(program, site, steps, nest)
-    turns = Tensor(names.fresh(f"{tensor.name}_turns"), tensor.dtype, (Const(2), *tensor.shape))
+    turns = names.tensor(f"{tensor.name}_turns", tensor.dtype, (Const(2), *tensor.shape))
     whole = [(Const(0), size) for size in tensor.shape]
     spare = None if _outside(box, whole) else _spare(program, site, steps, nest)
 
     def copy(part: Box, to: Callable[[Indices], Store]) -> Stmt:
         at = tuple(names.var(f"{tensor.name}_{axis}") for axis in range(len(part)))
-        statement: Stmt = to(at)
-        for var, (start, stop) in reversed(list(zip(at, part, strict=True))):
-            statement = Map(var, start, stop, "serial", [statement])
-        return statement
+        return nested([Loop(var, *ends) for var, ends in zip(at, part, strict=True)], [to(at)])[0]
 
     def stepped(done: Expr) -> list[Stmt]:
         old, new = remainder(done, 2), remainder(add(done, 1), 2)
@@ -126,7 +125,7 @@ def double_buffer(program: Program, store: str) -> Program:
         return splice(program, steps.path, [*first, looped, copied_back(trips)])
     # A loop of one trip gives the count a name, by which the analyses can tell the copies apart.
     assert isinstance(loop, While)
-    count, done = Tensor(names.fresh("trips"), DType.I64), names.var("done")
+    count, done = names.tensor("trips", DType.I64), names.var("done")
     named = Map(done, count[()], count[()] + 1, "serial", ())
     looped_on = While(loop.cond, [named.with_body(stepped(done)), Store(count, (), count[()] + 1)])
     counted: list[Stmt] = [Alloc(count), Store(count, (), Const(0)), looped_on]
@@ -139,9 +138,7 @@ def _around(program: Program, site: Site) -> tuple[Site, Site, Box]:
     around = sites_along(program, site.path)[-len(indices) - 2 : -1]
     match around:
         case [Site(Map(kind="serial") | While()), _, *_] if len(around) == len(indices) + 1:
-            loops = {
-                s.statement.var: s.statement for s in around[1:] if isinstance(s.statement, Map)
-            }
+            loops = {s.loop.var: s.loop for s in around[1:] if isinstance(s.statement, Map)}
         case _:
             raise Refused(f"the store to {tensor.name} is in no nest inside a loop of steps")
     box, left = [], dict(loops)
@@ -169,8 +166,7 @@ def _require_movable(program: Program, site: Site, steps: Site, nest: Site) -> N
     if tensor in read or (read and isinstance(steps.statement, Map)):
         raise Refused(f"the number of steps is read from {min(each.name for each in read)}")
     for use in (access for access in accesses(steps) if access.tensor is tensor):
-        if use.indices is None:
-            raise Refused(f"a Call uses the whole of {name}")
+        require_no_call([use])
         if nest.encloses(use.site) and (use.site, use.indices) != (site, site.store.indices):
             raise Refused(f"the nest uses other elements of {name} than the one that it writes")
     if tensor not in initialised(program) and not _is_filled(program, tensor, steps):
@@ -190,14 +186,11 @@ def _spare(program: Program, site: Site, steps: Site, nest: Site) -> Alloc | Non
     source, stores = copied_from(site.statement), [s for s in walk(nest) if not inside(s)]
     if source is None or source.shape != site.store.tensor.shape or stores != [site]:
         return None
-    alloc, uses = lifetime(program, source, site.path)[1:]
-    if alloc not in inside(steps) or any(
-        u.indices is None or u.site.path > site.path for u in uses
-    ):
+    _, home, uses = lifetime(program, source, site.path)
+    if not home or home not in inside(steps) or defined_in(steps.statement).count(source) > 1:
         return None
-    assert alloc and isinstance(alloc.statement, Alloc)
-    is_only_one = defined_in(steps.statement).count(source) == 1
-    return alloc.statement if is_only_one else None
+    is_last = all(use.indices is not None and use.site.path <= site.path for use in uses)
+    return home.alloc if is_last else None
 
 
 def _is_filled(program: Program, tensor: Tensor, before: Site) -> bool:

@@ -1,8 +1,9 @@
 """Changing how a temporary lies in memory."""
 
 from loopfold.adt import Body, Expr, Program, Refused, Tensor
+from loopfold.translators.analyses.accesses import require_no_call
 from loopfold.translators.analyses.lifetimes import declared_at
-from loopfold.translators.analyses.sites import find_alloc, siblings, splice
+from loopfold.translators.analyses.sites import find_alloc, onwards, splice
 from loopfold.translators.analyses.variables import replace_tensor
 from loopfold.translators.rewrites.rewrite import primitive
 
@@ -38,13 +39,12 @@ def permute_axes(program: Program, tensor: str, *axes: int) -> Program:
     old, _, uses = declared_at(program, alloc)
     if sorted(axes) != list(range(len(old.shape))):
         raise Refused(f"name each of the {len(old.shape)} axes of {old.name} once, counting from 0")
-    if any(use.indices is None for use in uses):
-        raise Refused(f"a Call uses the whole of {old.name}")
+    require_no_call(uses)
 
     def permuted(per_axis: tuple[Expr, ...]) -> tuple[Expr, ...]:
         return tuple(per_axis[axis] for axis in axes)
 
     new = Tensor(old.name, old.dtype, permuted(old.shape))
-    scope = [site for site in siblings(program, alloc) if site.path >= alloc.path]
+    scope = onwards(program, alloc)
     body = replace_tensor(Body(site.statement for site in scope), old, new, permuted)
     return splice(program, alloc.path, body.statements, len(scope))

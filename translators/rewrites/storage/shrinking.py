@@ -5,9 +5,9 @@ from functools import partial
 
 from loopfold.adt import Alloc, Program, Stmt, Tensor
 from loopfold.translators.analyses.bounding_boxes import box_around
-from loopfold.translators.analyses.dataflow import carries, common_frames, is_exposed
+from loopfold.translators.analyses.dataflow import common_frames, first_carrier, is_exposed
 from loopfold.translators.analyses.lifetimes import Lifetime, temporaries
-from loopfold.translators.analyses.sites import Frames, Loop, Path
+from loopfold.translators.analyses.sites import Frames, Path
 from loopfold.translators.rewrites.editing.edits import edited
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.rewrites.storage.buffers import Buffer, redirected
@@ -57,11 +57,11 @@ def shrunk(program: Program, lives: Iterable[Lifetime]) -> Program:
     gone: set[Path] = set()
     for life in lives:
         old, site = life.tensor, life.alloc
-        assert site and isinstance(site.statement, Alloc)
+        assert site
         if not life.uses:
             gone.add(site.path)
             continue
-        scope = site.statement.scope
+        scope = site.alloc.scope
         frames = site.frames if scope == "shared" else _least_scope(life, site.frames)
         box = box_around(old, life.uses, frames)
         if box.shape == old.shape or any(use.indices is None for use in life.uses):
@@ -70,9 +70,9 @@ def shrunk(program: Program, lives: Iterable[Lifetime]) -> Program:
             new = Tensor(old.name, old.dtype, box.shape)
             for use in life.uses:
                 users.setdefault(use.site.path, {})[old] = Buffer(new, box)
-        deeper = len(frames) - len(site.frames)
-        if deeper or new is not old:
-            place = life.uses[0].site.path[: len(site.path) + deeper] if deeper else site.path
+        is_deeper = len(frames) > len(site.frames)
+        if is_deeper or new is not old:
+            place = life.uses[0].site.holder_in(frames) if is_deeper else site.path
             arrivals.setdefault(place, []).append(Alloc(new, scope))
             gone.add(site.path)
     edits = (
@@ -91,7 +91,5 @@ def _changed(
 def _least_scope(life: Lifetime, home: Frames) -> Frames:
     frames = common_frames(*(use.site for use in life.uses))
     if len(frames) > len(home) and is_exposed(life.uses, frames):
-        for depth in range(len(home), len(frames)):
-            if isinstance(frames[depth], Loop) and carries(life.uses, frames[: depth + 1]):
-                return frames[:depth]
+        return frames[: first_carrier(life.uses, frames, len(home))]
     return frames

@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 from functools import partial
-from math import gcd, prod
+from math import gcd
 
-from loopfold.adt import Map, Program, Refused
+from loopfold.adt import Map, Program, Refused, Store
 from loopfold.adt.index import terms
 from loopfold.adt.refusal import refusing
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Site, enclosing_loops, inside, walk
+from loopfold.translators.analyses.sites import Site, enclosing_loops, inside, sites_of
+from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.lowering.gpu.plan import MOST_THREADS, WARP
 from loopfold.translators.lowering.gpu.vector_accesses import offset_of
@@ -21,19 +22,11 @@ from loopfold.translators.tactics.gpu.nests import (
     ITEMS,
     Nest,
     chain_from,
-    fixed_extent,
     memory_accesses,
     outer_grid,
-    power_of_two,
     spreadable,
-    stores_in,
 )
-from loopfold.translators.tactics.steps import (
-    at_each,
-    inner_loops,
-    is_near,
-    step,
-)
+from loopfold.translators.tactics.steps import at_each, inner_loops, innermost_loops, is_near, step
 
 ACCESS_BYTES = 16
 ENOUGH_BLOCKS = 512  # A few for each multiprocessor of a large device.
@@ -47,7 +40,7 @@ def bind_nests(program: Program, site: Site, estimates: Estimates) -> Strategy |
     if is_near(GPU_AXES, program, site):
         return None
     chain = spreadable(site)
-    if not chain or all(fixed_extent(loop) in (0, 1) for loop in chain):
+    if not chain or all(trip_count(loop.loop) in (0, 1) for loop in chain):
         return None
     if not any(inner_loops(chain[-1])):
         reducing = [bool(carried_reductions(loop)) for loop in chain]
@@ -60,8 +53,8 @@ def bind_nests(program: Program, site: Site, estimates: Estimates) -> Strategy |
         chain = chain[: reducing.index(True)]
     if cut := _cut_from_column_sums(chain[0]):
         return cut
-    count = prod(map(estimates.extent, chain))
-    rows = [loop for loop in walk(chain[-1]) if _is_row(loop, chain, estimates)]
+    count = estimates.extent(*chain)
+    rows = [loop for loop in innermost_loops(chain[-1]) if _is_row(loop, chain, estimates)]
     lengths = (estimates.runs(row) * estimates.extent(row) // count for row in rows)
     if count < FEW_ROWS and max(lengths, default=0) >= LONG_ROW:
         return None  # The host goes through the rows, and each fills the device.
@@ -70,7 +63,7 @@ def bind_nests(program: Program, site: Site, estimates: Estimates) -> Strategy |
 
 def _cut_from_column_sums(site: Site) -> Strategy | None:
     """Rows that each add to a long vector would spend their time on exchanging it."""
-    stores = stores_in(site)
+    stores = sites_of(Store, site)
     for place, each in enumerate(stores):
         inner = {loop.var for loop in each.loops[len(site.loops) + 1 :]}
         moves = any(free_variables(at) & inner for at in each.store.indices)
@@ -81,12 +74,12 @@ def _cut_from_column_sums(site: Site) -> Strategy | None:
 
 def _is_row(site: Site, chain: list[Site], estimates: Estimates) -> bool:
     """Whether an innermost loop runs along memory that an iteration of the chain has to itself."""
-    if not isinstance(site.statement, Map) or site in chain or any(inner_loops(site)):
+    if site in chain:
         return False
     direct = len(site.loops) == len(chain[-1].loops) + 1
     if estimates.extent(site) < (SHORTEST_ROW if direct else WARP + 1) or not spreadable(site):
         return False
-    if prod(map(estimates.extent, chain)) < ENOUGH_BLOCKS * WARP // 4:
+    if estimates.extent(*chain) < ENOUGH_BLOCKS * WARP // 4:
         return estimates.extent(site) >= WARP  # A thread for each would leave the device idle.
     return any(
         estimates.stride(a, site) == 1 and any(estimates.stride(a, c) > 1 for c in chain)
@@ -112,6 +105,11 @@ def _lanes(site: Site, estimates: Estimates, row: int | None) -> int:
     return gcd(lanes, *steps)
 
 
+def _power_of_two(wanted: int, least: int, most: int) -> int:
+    """The first one that is as large as wanted, kept within limits."""
+    return min(most, max(least, 1 << max(wanted - 1, 0).bit_length()))
+
+
 @refusing
 def _elements(chain: list[Site], estimates: Estimates, program: Program) -> Program:
     """Neighbouring threads take neighbouring iterations, and several each where they reduce."""
@@ -122,17 +120,16 @@ def _elements(chain: list[Site], estimates: Estimates, program: Program) -> Prog
     count += apart
     last = nest.site(count - 1)
     is_flat = len(chain) > count == 1 and _is_dense(chain, estimates)
-    row = None if is_flat else 0 if len(chain) == 1 else fixed_extent(chain[-1]) or 1
+    row = None if is_flat else 0 if len(chain) == 1 else trip_count(chain[-1].loop) or 1
     lanes = _lanes(chain[-1], estimates, row)
     accesses_needed = -(-estimates.extent(last) // lanes)
-    threads = min(BLOCK, max(WARP, power_of_two(accesses_needed)))
+    threads = _power_of_two(accesses_needed, WARP, BLOCK)
     if is_nested:  # Each thread has much to do, so spread them over more blocks.
-        threads = min(
-            threads, BLOCK // 2, max(2 * WARP, power_of_two(accesses_needed // ENOUGH_BLOCKS))
-        )
+        share = accesses_needed // ENOUGH_BLOCKS
+        threads = _power_of_two(share, 2 * WARP, min(threads, BLOCK // 2))
     turns = max(1, ITEMS // lanes) if reduces and not is_nested and accesses_needed > threads else 1
     nest, (turn, thread, lane) = nest.cut(count - 1, turns, threads, lanes)
-    one_block = fixed_extent(nest.site(count - 1)) == 1 and count == 1
+    one_block = nest.trips(count - 1) == 1 and count == 1
     return nest.arranged(
         *outer_grid(count - 1),
         (count - 1, "serial" if one_block else "blockIdx.x"),
@@ -146,7 +143,7 @@ def _is_dense(chain: list[Site], estimates: Estimates) -> bool:
     """Whether every access goes through memory just as the innermost two loops count."""
     outer, inner = chain[-2:]
     return all(
-        estimates.stride(a, inner) == 1 and estimates.stride(a, outer) == fixed_extent(inner)
+        estimates.stride(a, inner) == 1 and estimates.stride(a, outer) == trip_count(inner.loop)
         for a in memory_accesses(inner)
     )
 
@@ -156,18 +153,19 @@ def _rows(chain: list[Site], estimates: Estimates, program: Program) -> Program:
     """A warp for each short row, and a block for each long one."""
     nest, count = Nest.of(program, chain[0], estimates).fused(0, len(chain))
     team = nest.site(count - 1)
-    rows = [s for s in walk(team) if isinstance(s.statement, Map) and not any(inner_loops(s))]
+    rows = innermost_loops(team)
     length = max(map(estimates.extent, rows))
     longest = [row for row in rows if estimates.extent(row) == length]
-    lanes = min(_lanes(row, estimates, fixed_extent(row) or 1) for row in longest)
+    lanes = min(_lanes(row, estimates, trip_count(row.loop) or 1) for row in longest)
+    accesses_a_row = -(-length // lanes)
     elements = length * max(map(estimates.runs, longest)) // estimates.runs(inside(team)[0])
     if elements <= LONGEST_WARP_ROW:
-        threads = min(WARP, power_of_two(-(-length // lanes)))
+        threads = _power_of_two(accesses_a_row, 1, WARP)
         nest, (row,) = nest.cut(count - 1, BLOCK // 2 // threads)
     else:
-        threads, row = min(MOST_THREADS, max(BLOCK // 2, power_of_two(elements // ITEMS))), None
+        threads, row = _power_of_two(elements // ITEMS, BLOCK // 2, MOST_THREADS), None
         if not all(_is_one_sum(enclosing_loops(nest.program, r)[-1]) for r in longest):
-            threads = min(threads, max(WARP, power_of_two(-(-length // lanes))))
+            threads = _power_of_two(accesses_a_row, WARP, threads)
     nest = nest.arranged(*outer_grid(count - 1), (count - 1, "blockIdx.x"), (row, "threadIdx.y"))
     return _across_threads(nest.program, nest.site(row or count - 1), threads, lanes)
 
@@ -194,8 +192,9 @@ def _across_threads(program: Program, team: Site, threads: int, lanes: int) -> P
             nest, count = Nest(program, site.path), len(chain)
             if _is_one_sum(site) and chain == chain_from(site):
                 nest, count = nest.fused(0, count)
-            even = (fixed_extent(chain[-1]) or 1) % lanes == 0 and not any(inner_loops(chain[-1]))
-            nest, (thread, lane) = nest.cut(count - 1, threads, lanes if even else 1)
+            is_even = (trip_count(chain[-1].loop) or 1) % lanes == 0
+            has_lanes = is_even and not any(inner_loops(chain[-1]))
+            nest, (thread, lane) = nest.cut(count - 1, threads, lanes if has_lanes else 1)
             first, turn, last = (thread, "threadIdx.x"), (count - 1, "unrolled"), (lane, "vector")
             outer = [(depth, "serial") for depth in range(count - 1)]
             # With the threads outermost they exchange totals once, and reductions go innermost.
@@ -210,7 +209,7 @@ def _across_threads(program: Program, team: Site, threads: int, lanes: int) -> P
 @refusing
 def _columns(chain: list[Site], reducing: int, estimates: Estimates, program: Program) -> Program:
     """Reduce down the columns: threadIdx.x goes along a row, and the rest share the rows."""
-    lanes = _lanes(chain[-1], estimates, fixed_extent(chain[-1]) or 1)
+    lanes = _lanes(chain[-1], estimates, trip_count(chain[-1].loop) or 1)
     nest, across = Nest.of(program, chain[0], estimates).fused(reducing, len(chain) - reducing)
     nest, down = nest.fused(0, reducing)
     row, column = down - 1, down + across - 1
@@ -218,18 +217,16 @@ def _columns(chain: list[Site], reducing: int, estimates: Estimates, program: Pr
     width = -(-estimates.extent(nest.site(column)) // lanes)
     others = [(depth, "serial") for depth in range(column) if depth != row]
     if height <= ITEMS or width >= ENOUGH_BLOCKS * BLOCK // 2:
-        nest, (x, lane) = nest.cut(column, min(BLOCK, max(WARP, power_of_two(width))), lanes)
+        nest, (x, lane) = nest.cut(column, _power_of_two(width, WARP, BLOCK), lanes)
         inner = [*others, (row, "serial"), (lane, "vector")]
         return nest.arranged((column, "blockIdx.x"), (x, "threadIdx.x"), *inner).program
-    threads = min(WARP, max(2, power_of_two(width)))
+    threads = _power_of_two(width, 2, WARP)
     nest, (x, lane) = nest.cut(column, threads, lanes)
     # Rows are cut last, which puts two more loops above the columns'.
     strips = -(-width // threads)
-    turns = max(
-        ITEMS, min(4 * ITEMS, power_of_two(height * strips * threads // BLOCK // ENOUGH_BLOCKS))
-    )
+    turns = _power_of_two(height * strips * threads // BLOCK // ENOUGH_BLOCKS, ITEMS, 4 * ITEMS)
     nest, (turn, y) = nest.cut(row, turns, BLOCK // threads)
-    one_block = fixed_extent(nest.site(row)) == 1
+    one_block = nest.trips(row) == 1
     return nest.arranged(
         (column + 2, "blockIdx.x"),
         (row, "serial" if one_block else "blockIdx.y"),

@@ -2,23 +2,22 @@
 
 from functools import partial
 from itertools import takewhile
-from math import prod
 
-from loopfold.adt import Call, Map, Program, Refused
+from loopfold.adt import Call, Map, Program, Refused, Store
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.lifetimes import lifetime
-from loopfold.translators.analyses.sites import Site, enclosing_loops, find_store, name_of, site_at
+from loopfold.translators.analyses.sites import Site, enclosing_loops, find_store, name_of, sites_of
 from loopfold.translators.rewrites import compute_inline, expand_call, fission, reorder, split_scan
 from loopfold.translators.rewrites.loops.products import PRODUCTS
 from loopfold.translators.rewrites.loops.subscripts import CONTRACTIONS, contraction_of
 from loopfold.translators.strategies import attempt, seq
-from loopfold.translators.strategies.strategy import Strategy
+from loopfold.translators.strategies.strategy import NO_MATCH, Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
 from loopfold.translators.tactics.fusion import is_cheaper_inlined
-from loopfold.translators.tactics.gpu.nests import ENOUGH_THREADS, Nest, chain_from, stores_in
+from loopfold.translators.tactics.gpu.nests import ENOUGH_THREADS, Nest, chain_from
 from loopfold.translators.tactics.products import SMALL_FACTOR, as_loops, extents_of
 from loopfold.translators.tactics.scans import is_cheap, is_scan, running_values
-from loopfold.translators.tactics.steps import at_each, is_free, step
+from loopfold.translators.tactics.steps import at_each, is_free, loops_from, step
 
 SMALL_PRODUCT = 2**12  # Multiplications that are quicker than a launch, or a tile of cuBLAS's.
 LONG_SCAN, STRETCH = 1024, 15  # Stretches of odd length start in different banks.
@@ -31,9 +30,7 @@ def expand_thin_products(program: Program, site: Site, estimates: Estimates) -> 
 
 
 def _is_thin(site: Site, estimates: Estimates) -> bool:
-    call = site.statement
-    assert isinstance(call, Call)
-    if call.function not in CONTRACTIONS:
+    if (call := site.call).function not in CONTRACTIONS:
         return call.function in PRODUCTS  # A convolution.
     if len(contraction_of(call)[0]) != 2:
         return all(estimates.nbytes(each, site.frames) <= SMALL_PRODUCT for each in call.inputs)
@@ -47,19 +44,17 @@ def expand_each_scan(program: Program, site: Site, estimates: Estimates) -> Stra
     """Write a scan as loops that compute a cheap operand too. Other work keeps its own threads."""
     if not is_scan(site):
         return None
-    call = site.statement
-    assert isinstance(call, Call)
-    operand, result = call.inputs[0], call.outputs[0]
-    is_exact = call.function == "cumsum" and result.dtype.kind in "iu"
+    operand, result = site.call.inputs[0], site.call.outputs[0]
+    is_exact = site.call.function == "cumsum" and result.dtype.kind in "iu"
     if is_exact and len(operand.shape) > len(result.shape):
         return None  # CuPy's own, since stretches across rows of any length cannot be proved apart.
 
-    def inlined(program: Program) -> Strategy:
+    def inlined(program: Program) -> Outcome:
         life = lifetime(program, operand, site.path)
         pays = is_cheaper_inlined(life, estimates) and is_cheap(life.writes[0].site)
-        return attempt(step(compute_inline, life.alloc)) if pays else seq()
+        return step(compute_inline, life.alloc)(program) if pays else NO_MATCH
 
-    return seq(step(expand_call, site), lambda program: inlined(program)(program))
+    return seq(step(expand_call, site), attempt(inlined))
 
 
 @at_each(Map, outermost_first=True)
@@ -71,8 +66,7 @@ def split_long_scans(program: Program, site: Site, estimates: Estimates) -> Stra
     across = list(takewhile(is_free, reversed(chain)))[::-1]
     along = chain[: len(chain) - len(across)]
     beside = [*filter(is_free, enclosing_loops(program, site)), *across]
-    length, places = (prod(map(estimates.extent, loops)) for loops in (along, beside))
-    if length < LONG_SCAN or places >= ENOUGH_THREADS:
+    if estimates.extent(*along) < LONG_SCAN or estimates.extent(*beside) >= ENOUGH_THREADS:
         return None
     return partial(_in_stretches, site, len(along), len(across))
 
@@ -82,15 +76,14 @@ def _in_stretches(site: Site, along: int, across: int, program: Program) -> Prog
     nest, count = Nest(program, site.path).fused(0, along)
     if count > 1:
         raise Refused("the loops of the scan do not fuse")
-    nest = nest.arranged(*((depth, "serial") for depth in (*range(1, across + 1), 0)))
+    nest = nest.ordered(*range(1, across + 1), 0)
     nest, _ = nest.cut(across, STRETCH)
-    program, (*parent, place) = nest.program, nest.site(across).path
-    places: list[int] = []
-    while not is_free(scan := site_at(program, (*parent, place))):  # Once for each running value.
+    program, path, done = nest.program, nest.site(across).path, 0
+    while not is_free(scan := loops_from(program, path)[done]):  # Once for each running value.
         program = accepted(step(split_scan, scan)(program))
-        places, place = [*places, place + 2, place + 3], place + 4  # It starts with two Allocs.
-    passes = [site_at(program, (*parent, each)) for each in (*places, place)]
-    ends = [name_of(program, stores_in(each)[-1]) for each in passes]
+        done += 2  # Of its three loops, only the last has the other running values.
+    passes = loops_from(program, path)[: done + 1]
+    ends = [name_of(program, sites_of(Store, each)[-1]) for each in passes]
     program = _in_own_nests(program, passes[0], ends)
     for end in ends[::2] if across else ():  # Neighbouring threads take neighbouring places.
         loops = enclosing_loops(program, find_store(program, end))[len(site.loops) :]
@@ -106,10 +99,10 @@ def _in_own_nests(program: Program, first: Site, ends: list[str]) -> Program:
     around = list(takewhile(is_free, reversed(enclosing_loops(program, first))))
     if not around:
         return program
-    earlier = [name_of(program, s) for s in stores_in(around[-1]) if s.path < first.path]
+    earlier = [name_of(program, s) for s in sites_of(Store, around[-1]) if s.path < first.path]
     for end in (*earlier[-1:], *ends):
         store = find_store(program, end)
         loop = enclosing_loops(program, store)[len(around[-1].loops)]
-        if stores_in(loop)[-1] != store:
+        if sites_of(Store, loop)[-1] != store:
             program = accepted(step(fission, loop, store)(program))
     return program

@@ -5,32 +5,24 @@ from contextlib import suppress
 from math import prod
 from typing import NamedTuple
 
-from loopfold.adt import Call, If, Map, Program, Refused, Store
+from loopfold.adt import Call, If, Map, Program, Refused
 from loopfold.adt.refusal import accepted
 from loopfold.adt.statements import GPU_AXES
-from loopfold.translators.analyses.accesses import Access, accesses
+from loopfold.translators.analyses.accesses import Access, outside_accesses
 from loopfold.translators.analyses.dependences import carried_reductions
-from loopfold.translators.analyses.sites import Path, Site, inside, site_at, walk
+from loopfold.translators.analyses.sites import Path, Site, inside, site_at
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.lowering.gpu.thread_groups import BLOCK_AXES, THREAD_AXES, has_loop_on
 from loopfold.translators.rewrites import bind, fuse, reorder, split, unroll, vectorize
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.steps import (
-    is_free,
-    step,
-)
+from loopfold.translators.tactics.steps import is_free, step
 
 BLOCK = 256
 ITEMS = 16  # The elements of a row or of a sum that one thread takes.
 ENOUGH_THREADS = 2048  # To hide most of the wait for memory.
 MOST_UNROLLED = 16
 SMALL_STEP = 2**19  # In additions: what one block does in about the time of a launch.
-
-
-def fixed_extent(site: Site) -> int | None:
-    """How often a loop runs, where that never varies."""
-    return trip_count(site.loop)
 
 
 def chain_from(site: Site) -> list[Site]:
@@ -52,14 +44,9 @@ def spreadable(site: Site) -> list[Site]:
     return found
 
 
-def stores_in(site: Site) -> list[Site]:
-    """The stores at a site or inside it, in order."""
-    return [each for each in walk(site) if isinstance(each.statement, Store)]
-
-
 def memory_accesses(site: Site) -> list[Access]:
     """The accesses to arrays from outside a statement."""
-    return [a for a in accesses(site) if a.indices and a.home is None]
+    return [a for a in outside_accesses(site) if a.indices]
 
 
 class Nest(NamedTuple):
@@ -78,6 +65,9 @@ class Nest(NamedTuple):
 
     def site(self, depth: int) -> Site:
         return chain_from(site_at(self.program, self.path))[depth]
+
+    def trips(self, depth: int) -> int | None:
+        return trip_count(self.site(depth).loop)
 
     def step(self, rewrite: Callable[..., Strategy], depths: list[int], *more: object) -> "Nest":
         taken = step(rewrite, *map(self.site, depths), *more)
@@ -101,17 +91,21 @@ class Nest(NamedTuple):
             depths.append(depth if factor > 1 else None)
         return nest, depths
 
+    def ordered(self, *depths: int) -> "Nest":
+        """Put loops in this order."""
+        return self if [*depths] == sorted(depths) else self.step(reorder, [*depths])
+
     def arranged(self, *loops: tuple[int | None, str]) -> "Nest":
         """Put loops in this order, each with its kind."""
         wanted = [(depth, kind) for depth, kind in loops if depth is not None]
         depths = [depth for depth, _ in wanted]
-        nest = self if depths == sorted(depths) else self.step(reorder, depths)
+        nest = self.ordered(*depths)
         for depth, (_, kind) in zip(sorted(depths), wanted, strict=True):
             if kind in THREAD_AXES or (kind in GPU_AXES and self.has_grid):
                 nest = nest.step(bind, [depth], kind)
             elif kind == "vector":
                 nest = nest.step(vectorize, [depth])
-            elif kind == "unrolled" and 0 < (fixed_extent(nest.site(depth)) or 0) <= MOST_UNROLLED:
+            elif kind == "unrolled" and 0 < (nest.trips(depth) or 0) <= MOST_UNROLLED:
                 nest = nest.step(unroll, [depth])
         return nest
 
@@ -123,11 +117,6 @@ def _has_small_steps(site: Site, estimates: Estimates) -> bool:
         return estimates.work(site) <= SMALL_STEP
     is_call = isinstance(site.statement, Call)
     return not is_call and all(_has_small_steps(each, estimates) for each in inside(site))
-
-
-def power_of_two(at_least: int) -> int:
-    """The least one that is so large."""
-    return 1 << max(at_least - 1, 0).bit_length()
 
 
 def outer_grid(count: int) -> list[tuple[int, str]]:

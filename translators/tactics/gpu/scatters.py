@@ -1,27 +1,26 @@
 """Freeing the loops of a scatter, with no atomic operation, so that every run has the same bits."""
 
 from functools import partial
-from itertools import takewhile
-from math import prod
+from itertools import compress, takewhile
 
-from loopfold.adt import Alloc, Expr, Program, Store
+from loopfold.adt import Expr, Program, Store
+from loopfold.adt.nesting import allocated, statements_in
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import (
-    Site,
-    enclosing_loops,
-    find_store,
-    name_of,
-    site_at,
-    walk,
-)
+from loopfold.translators.analyses.sites import Site, enclosing_loops, find_store, name_of, sites_of
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.rewrites import fission, fuse, invert_scatter, reorder, rfactor, split
 from loopfold.translators.strategies import choice
 from loopfold.translators.strategies.strategy import Strategy
 from loopfold.translators.tactics.estimates import Estimates
-from loopfold.translators.tactics.gpu.nests import ENOUGH_THREADS, stores_in
-from loopfold.translators.tactics.steps import at_each, is_free, step
+from loopfold.translators.tactics.gpu.nests import ENOUGH_THREADS
+from loopfold.translators.tactics.steps import (
+    at_each,
+    is_free,
+    loops_from,
+    power_of_two_within,
+    step,
+)
 
 LONG_SCATTER = 512  # One thread takes about as long for these as a sort's launches do.
 ELEMENTS_AN_ITEM = 4096  # The device searches for so many in the time of one thread's update.
@@ -48,24 +47,19 @@ def spread_scatters(program: Program, site: Site, estimates: Estimates) -> Strat
 
 def _moves(at: Expr, loop: Site) -> bool:
     """Whether an index uses a loop's variable, or a number that each iteration works out."""
-    own = {s.statement.tensor for s in walk(loop) if isinstance(s.statement, Alloc)}
+    own = set(allocated(statements_in(loop.loop.body)))
     numbers = (load.tensor for load in loads_in(at) if not load.indices)
     return loop.loop.var in free_variables(at) or not own.isdisjoint(numbers)
 
 
 def _pays(loops: list[Site], picks: list[bool], site: Site, estimates: Estimates) -> bool:
-    pairs = list(zip(loops, picks, strict=True))
-    if not all(pick or is_free(loop) for loop, pick in pairs):
+    if not all(pick or is_free(loop) for loop, pick in zip(loops, picks, strict=True)):
         return False
-    items = prod(estimates.extent(loop) for loop, pick in pairs if pick)
+    items = estimates.extent(*compress(loops, picks))
     free = list(takewhile(is_free, loops))  # If they pick nothing, one sort serves them all.
-    threads = prod(map(estimates.extent, free)) if any(picks[: len(free)]) else 1
-    is_dense = items * ELEMENTS_AN_ITEM >= _elements(site, estimates)
+    threads = estimates.extent(*free) if any(picks[: len(free)]) else 1
+    is_dense = items * ELEMENTS_AN_ITEM >= estimates.elements(site.store.tensor.shape, site.frames)
     return items >= LONG_SCATTER and threads < ENOUGH_THREADS and is_dense
-
-
-def _elements(site: Site, estimates: Estimates) -> int:
-    return prod(estimates.value(size, site.frames) for size in site.store.tensor.shape)
 
 
 class _Scatter:
@@ -86,10 +80,10 @@ class _Scatter:
 
     def isolate(self, count: int) -> None:
         """Cut it out of these loops."""
-        if stores_in(self.loops(count)[0])[-1] != self.site:
+        if sites_of(Store, self.loops(count)[0])[-1] != self.site:
             self.take(step(fission, self.loops(count)[0], self.site))
         # A guard that reads an earlier store can be cut only once that store has left.
-        while earlier := stores_in(loop := self.loops(count)[0])[:-1]:
+        while earlier := sites_of(Store, loop := self.loops(count)[0])[:-1]:
             self.take(choice(*(step(fission, loop, store) for store in reversed(earlier))))
 
 
@@ -102,14 +96,14 @@ def _spread(name: str, picks: list[bool], estimates: Estimates, program: Program
     for _ in range(count - others - 1):
         scatter.take(step(fuse, *scatter.loops(others + 2)[:2]))
     site, items = scatter.site, scatter.loops(others + 1)[0]
-    copies = min(ELEMENTS_OF_COPIES, estimates.extent(items)) // max(_elements(site, estimates), 1)
+    elements = estimates.elements(site.store.tensor.shape, site.frames)
+    copies = min(ELEMENTS_OF_COPIES, estimates.extent(items)) // max(elements, 1)
     if as_reduction(site.store) and not others and copies >= ENOUGH_THREADS:
-        scatter.take(step(split, items, 1 << (copies.bit_length() - 1)))
+        scatter.take(step(split, items, power_of_two_within(copies)))
         scatter.take(step(reorder, *reversed(scatter.loops(2))))
-        *outer, place = (threads := scatter.loops(2)[0]).path
-        scatter.take(step(rfactor, threads))
-        threads = site_at(scatter.program, (*outer, place + 1))  # It follows the copies' Alloc.
-        scatter.take(step(fission, threads, stores_in(threads)[0]))
+        scatter.take(step(rfactor, threads := scatter.loops(2)[0]))
+        threads = loops_from(scatter.program, threads.path)[0]
+        scatter.take(step(fission, threads, sites_of(Store, threads)[0]))
         return scatter.program
     scatter.take(step(invert_scatter, items))
     # The elements go in the order of memory, and each one's iterations innermost.

@@ -4,23 +4,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 
-from loopfold.adt import Alloc, Load, Map, Program, Refused, Store
+from loopfold.adt import Load, Map, Program, Refused, Store
+from loopfold.adt.nesting import allocated
 from loopfold.adt.refusal import accepted, refusing
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.accesses import Access
 from loopfold.translators.analyses.dependences import carried_reductions
 from loopfold.translators.analyses.sites import Path, Site, enclosing_loops, inside, site_at
-from loopfold.translators.analyses.trip_counts import most_trips
+from loopfold.translators.analyses.trip_counts import most_trips, trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in
 from loopfold.translators.lowering.gpu.plan import SHARED_BYTES, WARP
 from loopfold.translators.lowering.gpu.thread_groups import THREAD_AXES, has_loop_on
-from loopfold.translators.rewrites import (
-    cache_read,
-    cache_write,
-    compute_at,
-    reorder,
-    split,
-)
+from loopfold.translators.rewrites import cache_read, cache_write, compute_at, reorder, split
 from loopfold.translators.strategies import choice, seq
 from loopfold.translators.strategies.strategy import Outcome, Strategy
 from loopfold.translators.tactics.estimates import Estimates
@@ -28,7 +23,6 @@ from loopfold.translators.tactics.gpu.nests import (
     BLOCK,
     Nest,
     chain_from,
-    fixed_extent,
     memory_accesses,
     outer_grid,
     spreadable,
@@ -74,12 +68,11 @@ def stage_transposes(program: Program, site: Site, estimates: Estimates) -> Stra
     chain = [] if is_near(GPU_AXES, program, site) else spreadable(site)
     if len(chain) < 2 or any(inner_loops(chain[-1])) or any(map(carried_reductions, chain)):
         return None
-    uses = [a for a in memory_accesses(chain[-1]) if not any(map(loads_in, a.indices or ()))]
-    for depth, down in reversed(list(enumerate(chain[:-1]))):
-        turned = [
-            a for a in uses if estimates.stride(a, down) == 1 < estimates.stride(a, chain[-1])
-        ]
-        sides = [estimates.extent(loop) for loop in (down, chain[-1])]
+    *outer, last = chain
+    uses = [a for a in memory_accesses(last) if not any(map(loads_in, a.indices or ()))]
+    for depth, down in reversed(list(enumerate(outer))):
+        turned = [a for a in uses if estimates.stride(a, down) == 1 < estimates.stride(a, last)]
+        sides = [estimates.extent(loop) for loop in (down, last)]
         if turned and min(sides) >= NARROWEST_TRANSPOSE and prod(sides) >= WARP * WARP:
             return partial(_turned, chain, depth, _caches(turned), estimates)
     return None
@@ -98,9 +91,7 @@ def _turned(
 ) -> Program:
     *others, last = (depth for depth in range(len(chain)) if depth != down)
     nest = Nest.of(program, chain[0], estimates)
-    nest, count = nest.arranged(*((d, "serial") for d in (*others, down, last))).fused(
-        0, len(others)
-    )
+    nest, count = nest.ordered(*others, down, last).fused(0, len(others))
     return accepted(_in_tiles(nest, count, (WARP, WARP), caches, estimates, program))
 
 
@@ -117,10 +108,7 @@ def _in_tiles(
     rank, depths = len(shape), range(first, first + 2 * len(shape))
     for depth in reversed(range(rank)):
         nest, _ = nest.cut(first + depth, shape[depth])
-    nest, last = (
-        nest.arranged(*((d, "serial") for d in (*depths[::2], *depths[1::2]))),
-        first + rank - 1,
-    )
+    nest, last = nest.ordered(*depths[::2], *depths[1::2]), first + rank - 1
     for placing in placings:
         nest = nest.step(placing, [last])
     block = nest.site(last)
@@ -137,7 +125,7 @@ def _in_tiles(
 
 
 def _staged_bytes(scope: Site, estimates: Estimates) -> int:
-    staged = (each.tensor for each in scope.loop.body if isinstance(each, Alloc))
+    staged = allocated(scope.loop.body)
     return sum(estimates.nbytes(tensor, inside(scope)[0].frames) for tensor in staged)
 
 
@@ -147,7 +135,7 @@ def _along_memory(nest: Nest, estimates: Estimates) -> Nest:
     match chain[-1].loop.body, [a for a in memory_accesses(chain[-1]) if a.tensor.strides]:
         case [Store(value=Load())], [original]:
             order = sorted(range(len(chain)), key=lambda d: -estimates.stride(original, chain[d]))
-            return nest.arranged(*((depth, "serial") for depth in order))
+            return nest.ordered(*order)
     return nest
 
 
@@ -178,9 +166,8 @@ def stage_rows(program: Program, site: Site, estimates: Estimates) -> Strategy |
     (along,), width = loops, LINE_BYTES // max(use.tensor.dtype.itemsize for use in uses)
 
     def by_lines(program: Program) -> Outcome:
-        *_, lines = (
-            s for s in inner_loops(site_at(program, around[-1].path)) if s.loop.kind == "serial"
-        )
+        block = site_at(program, around[-1].path)
+        *_, lines = (s for s in inner_loops(block) if s.loop.kind == "serial")
         return _copied(lines.path, _caches(uses), site, estimates, program)
 
     return choice(whole, seq(step(split, along, width), step(reorder, along, site), by_lines))
@@ -203,7 +190,8 @@ def _copied(
     for copy in reversed(list(inner_loops(site_at(program, path)))):
         if copy.loop.kind == "serial":
             nest = _flattened(_along_memory(Nest(program, copy.path), estimates))
-            nest, (x,) = nest.cut(len(chain_from(nest.site(0))) - 1, fixed_extent(threads) or WARP)
+            last = len(chain_from(nest.site(0))) - 1
+            nest, (x,) = nest.cut(last, trip_count(threads.loop) or WARP)
             program = nest.arranged((x, "threadIdx.x")).program
     return program
 
@@ -212,8 +200,8 @@ def _flattened(nest: Nest) -> Nest:
     """Fuse a copy's loops. A last one that may be short is first given its full length."""
     *outer, last = chain_from(nest.site(0))
     count = len(outer)
-    if not count or fixed_extent(last) is not None or not (width := most_trips(last.loop)):
+    if not count or trip_count(last.loop) is not None or not (width := most_trips(last.loop)):
         return nest.fused(0, count + 1)[0]
     nest, _ = nest.cut(count, width)
-    nest = nest.arranged(*((depth, "serial") for depth in (count, *range(count))))
+    nest = nest.ordered(count, *range(count))
     return nest.fused(1, count + 1)[0]
