@@ -1,6 +1,7 @@
 """What statements read and write: as sets of tensors, and access by access."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
@@ -28,7 +29,7 @@ from loopfold.adt.index import all_of
 from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import Frames, Site, inside, negation, retest
+from loopfold.translators.analyses.sites import RECENT_SITES, Frames, Site, inside, negation, retest
 from loopfold.translators.analyses.variables import loads_in
 
 Part = Program | Body | Stmt | Expr
@@ -90,7 +91,12 @@ def _footprint(part: Body | Stmt | Expr) -> tuple[frozenset[Tensor], frozenset[T
 
 def accesses(*sites: Site) -> list[Access]:
     """Every access in these statements, in program order, a statement's reads before its write."""
-    return [access for site in sites for access in _within(site, {})]
+    return [access for site in sites for access in _at(site)]
+
+
+@lru_cache(maxsize=RECENT_SITES)
+def _at(site: Site) -> tuple[Access, ...]:
+    return tuple(_within(site, {}))
 
 
 def outside_accesses(*sites: Site) -> list[Access]:

@@ -64,8 +64,8 @@ def as_set(
     the set also says that `x % n` lies in `range(n)`, for any positive `n`, and that an
     index made from a narrow type, or by `x & 255`, keeps to its range.
     """
-    parameters: dict[str, Expr] = {}
-    unknowns: dict[str, Expr] = {}
+    parameters: dict[Expr, str] = {}
+    unknowns: dict[tuple[int, Expr], str] = {}
     facts: list[str] = []
 
     def translate(number: int, whole: Expr, node: Expr, parts: list[_Term]) -> _Term:
@@ -75,9 +75,9 @@ def as_set(
         if term and length <= _LONGEST_TERM and (not adds_up or node in moderate_counts(whole)):
             return _Term(term.code, term.constant, length)
         if loads_in(node):  # Memory may change between two conditions, so each has its own unknown.
-            unknowns[name := f"c{number}_{isl_name(node)}"] = node
+            name = unknowns.setdefault((number, node), f"u{len(unknowns)}")
         else:
-            parameters[name := isl_name(node)] = node
+            name = parameters.setdefault(node, f"p{len(parameters)}")
         if limits_unknowns and isinstance(node, OpCall) and node.op == "remainder":
             facts.append(f"({parts[1].code} <= 0 or 0 <= {name} < {parts[1].code})")
         if limits_unknowns and isinstance(node, OpCall) and node.dtype is DType.I64:
@@ -91,8 +91,17 @@ def as_set(
     ]
     body = " and ".join(constraints + facts) or "true"
     if unknowns:
-        body = f"exists ({', '.join(unknowns)} : {body})"
-    return isl.Set(f"[{', '.join(parameters)}] -> {{ [] : {body} }}"), parameters, not unknowns
+        body = f"exists ({', '.join(unknowns.values())} : {body})"
+    points = _parsed(f"[{', '.join(parameters.values())}] -> {{ [] : {body} }}")
+    for place, node in enumerate(parameters):
+        points = points.set_dim_name(isl.dim_type.param, place, isl_name(node))
+    return points, {isl_name(node): node for node in parameters}, not unknowns
+
+
+@memoized
+def _parsed(text: str) -> Any:
+    """Reading is most of isl's time, and many conditions differ only in their variables."""
+    return isl.Set(text)
 
 
 @memoized
@@ -211,7 +220,6 @@ def _intersection(conditions: Iterable[Expr]) -> Any:
 
 @memoized
 def _where_true(condition: Expr) -> Any:
-    # The same bounds come up in question after question, and reading them is most of isl's time.
     # These sets are only tested for emptiness and never become code, so they can say more.
     return as_set([_in_one_piece(condition)], limits_unknowns=True)[0]
 

@@ -27,7 +27,7 @@ from loopfold.adt import (
 from loopfold.adt.memo import memoized
 from loopfold.adt.nesting import bodies_of, with_bodies
 
-_RECENT_SITES = 256  # Few, since one answer may be as long as the program.
+RECENT_SITES = 256  # Few, since one answer may be as long as the program.
 
 
 class Loop(NamedTuple):
@@ -164,7 +164,7 @@ def framed_bodies(statement: Stmt) -> list[tuple[Sequence[Stmt], Frame]]:
     assert_never(statement)
 
 
-@lru_cache(maxsize=_RECENT_SITES)
+@lru_cache(maxsize=RECENT_SITES)
 def inside(site: Site) -> Sequence[Site]:
     """The sites directly below one."""
     bodies = framed_bodies(site.statement)
