@@ -143,6 +143,7 @@ _ROWS = (
     Operator("fma", scalar_functions.fma, {(f, f, f): f for f in _FLOATS}),
     Operator("ordered", scalar_functions.ordered, _ROUNDED),
     Operator("unordered", scalar_functions.unordered, _ROUNDED),
+    Operator("libm", scalar_functions.libm, {(f,): f for f in _FLOATS}),
     Operator("real", np.real, {(c,): c.real for c in _COMPLEX}),
     Operator("imag", np.imag, {(c,): c.real for c in _COMPLEX}),
     Operator("from_parts", complex_functions.from_parts, {(c.real, c.real): c for c in _COMPLEX}),

@@ -79,6 +79,6 @@ PULLBACKS: Mapping[str, Pullback] = {
     **dict.fromkeys(
         ("where", "select"), lambda m, g, y, c, a, b: (None, m.where(c, g, 0), m.where(c, 0, g))
     ),
-    **dict.fromkeys(("ordered", "unordered", "f16", "f32", "f64"), lambda m, g, y, x: (g,)),
+    **dict.fromkeys(("ordered", "unordered", "libm", "f16", "f32", "f64"), lambda m, g, y, x: (g,)),
     **dict.fromkeys(("sign", "floor", "ceil", "trunc", "rint", "floor_divide"), _flat),
 }

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,25 @@ def ordered(x: Any) -> Any:
 def unordered(x: Any) -> Any:
     """`x` itself. `S[()] = unordered(fma(A[i], B[i], S[()]))` is a sum, and may be regrouped."""
     return x
+
+
+def libm(x: Any) -> Any:
+    """`x` itself. `floor(log10(libm(x)))` takes the C library's `log10`, as `math` does."""
+    return x
+
+
+def as_for_scalars(function: Callable[..., Any], *operands: Any) -> Any:
+    """One of NumPy's elementary functions, with the bits that `math` or a scalar's `**` gives."""
+    exact = getattr(math, function.__name__.replace("arc", "a"), operator.pow)
+
+    def of(*numbers: Any) -> Any:
+        try:
+            return exact(*numbers)
+        except (ValueError, OverflowError):
+            return function(*numbers)
+
+    each = np.broadcast(*operands)
+    return np.fromiter(starmap(of, each), operands[0].dtype).reshape(each.shape)[()]
 
 
 def checked_range(x: Any, low: Any, high: Any) -> Any:

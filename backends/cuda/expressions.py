@@ -152,7 +152,7 @@ def operation(call: OpCall, parts: Sequence[Code], *, fits: bool = False) -> Cod
         # Through a wider integer, a float that does not fit wraps as it does on a CPU.
         narrows = dtype.kind == "f" and call.dtype.kind in "iu" and call.dtype.itemsize < 4
         return Code(f"{op}(i32({listed}))" if narrows else f"{op}({listed})")
-    if op in ("ordered", "unordered"):
+    if op in ("ordered", "unordered", "libm"):
         return a
     if op in _COMPARISONS:
         return Code(f"{a.at(SUM)} {symbol} {b.at(SUM)}", COMPARISON)

@@ -14,11 +14,13 @@ from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Refused, V
 from loopfold.adt.complex_functions import unfused_multiply
 from loopfold.adt.memo import memoized
 from loopfold.adt.operators import CASTS
+from loopfold.adt.scalar_functions import as_for_scalars
 from loopfold.backends.evaluator import affine
 from loopfold.backends.evaluator.lanes import Lanes, Value, is_array
 from loopfold.backends.evaluator.memory import largest, locate
 from loopfold.backends.evaluator.single_lane import evaluate_one
 from loopfold.translators.analyses.checked_integers import OUTGROWN, is_checked, value_and_failure
+from loopfold.translators.lowering.roundings import is_by_libm
 
 
 def evaluate(roots: tuple[Expr, ...], lanes: Lanes) -> list[Value]:
@@ -46,6 +48,8 @@ def evaluate(roots: tuple[Expr, ...], lanes: Lanes) -> list[Value]:
                 value = operate("power", [base, exponent * (exponent >= 0)], lanes)
             case OpCall("multiply") if node.dtype.kind == "c":
                 value = unfused_multiply(*operands)
+            case OpCall(op) if lanes.machine.xp is np and is_by_libm(node):
+                value = as_for_scalars(OPERATORS[op].function, *operands)
             case OpCall() if is_checked(node):
                 value, failing = _checked(node.op, operands, lanes)
             case OpCall():

@@ -2,13 +2,16 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
 from loopfold.adt import OPERATORS, Const, Expr, Load, OpCall, Tensor, Var, postorder
 from loopfold.adt.memo import memoized
+from loopfold.adt.scalar_functions import as_for_scalars
 from loopfold.backends.evaluator.lanes import Lanes, Value
+from loopfold.translators.lowering.roundings import is_by_libm
 
 
 def _choose(holds: Any, a: Any, b: Any) -> Any:
@@ -60,6 +63,8 @@ def _tape(roots: tuple[Expr, ...]) -> _Tape:
             case Load(tensor, indices):
                 tape.tensors.append(tensor)
                 tape.calls.append((node, _load, (tensor, *indices)))
+            case OpCall(op, args) if is_by_libm(node):
+                tape.calls.append((node, partial(as_for_scalars, OPERATORS[op].function), args))
             case OpCall(op, args):
                 is_alike = args[0].dtype.kind != "c" or op == "multiply"  # They compare otherwise.
                 quicker = _QUICKER.get(op) if is_alike else None

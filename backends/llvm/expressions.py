@@ -8,9 +8,11 @@ from loopfold.backends.llvm import accesses
 from loopfold.backends.llvm.accesses import SCALAR, Buffer, Lanes
 from loopfold.backends.llvm.builder import Function, Value, constant
 from loopfold.backends.llvm.interleaving import load_pairs
+from loopfold.backends.llvm.library import call_library
 from loopfold.backends.llvm.linear import ZERO, Linear, Operand, apply_linear, as_linear
 from loopfold.backends.llvm.operators import apply
 from loopfold.translators.lowering.lazy_branches import Plan, as_guarded_load, plan_evaluation
+from loopfold.translators.lowering.roundings import is_by_libm
 from loopfold.translators.lowering.work import LIBRARY_FUNCTIONS
 
 
@@ -90,6 +92,9 @@ class Scope(NamedTuple):
             match node:
                 case OpCall("select") if guarded := as_guarded_load(node):
                     known[node] = self._guarded_load(*guarded, known)
+                case OpCall(op, args) if is_by_libm(node):
+                    operands = [self.value(known[arg]) for arg in args]
+                    known[node] = call_library(self.f, op, operands, in_c=True)
                 case OpCall(op, args):
                     for position in range(1, len(args)) if plan.arms else ():
                         if (node, position) in plan.arms:

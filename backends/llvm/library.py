@@ -31,20 +31,20 @@ done:
 }}"""
 
 
-def call_library(f: Function, op: str, args: Sequence[Value]) -> Value:
-    """Apply an operator whose operands and result all have one type."""
-    dtype, lanes = args[0].dtype, args[0].lanes
+def call_library(f: Function, op: str, operands: Sequence[Value], in_c: bool = False) -> Value:
+    """Apply an operator whose operands and result all have one type, by NumPy's loop or `in_c`."""
+    dtype, lanes = operands[0].dtype, max(operand.lanes for operand in operands)
+    args = [f.spread(operand, lanes) for operand in operands]
+    in_numpy = dtype.kind == "f" and isinstance(OPERATORS[op].function, np.ufunc) and not in_c
+    loop = _numpy_loop if in_numpy and f.module.target.has_numpy else _scalar_loop
     # The lanes pass through memory, so one small function serves every width. The gaps keep NumPy
     # from taking two operands to overlap, for which it has other code.
     slots = [f.shared_local(f"[2 x {arg.type}]", f"lanes{n}") for n, arg in enumerate(args)]
     for arg, slot in zip(args, slots, strict=True):
         f.do(f"store {arg}, ptr {slot}, align 64")
-    name, arrays = f"{op}.{dtype}.each", [f"ptr %a{n}" for n in range(len(args))]
+    name, arrays = f"{op}.{dtype}.{loop.__name__}", [f"ptr %a{n}" for n in range(len(args))]
     if name not in f.module.definitions:  # It leaves the results in its first array.
-        each = Function(f.module)
-        in_numpy = dtype.kind == "f" and isinstance(OPERATORS[op].function, np.ufunc)
-        loop = _numpy_loop if in_numpy and f.module.target.has_numpy else _scalar_loop
-        loop(each, op, dtype, arrays)
+        loop(each := Function(f.module), op, dtype, arrays)
         each.do("ret void")
         each.define(name, f"internal void @{name}(i64 %lanes, {', '.join(arrays)}) noinline")
     f.call("void", name, f"i64 {lanes}", *(f"ptr {slot}" for slot in slots))

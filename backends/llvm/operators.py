@@ -67,7 +67,7 @@ def apply(f: Function, op: str, operands: Sequence[Value]) -> Value:
             return _binary(f, "sub", _like(a, 0), a)
         case "absolute", "i":
             return _intrinsic(f, "abs", a, constant(False, _BOOL))
-        case "absolute" | "ordered" | "unordered", _:
+        case "absolute" | "ordered" | "unordered" | "libm", _:
             return a
         case "invert" | "logical_not", _:
             return _binary(f, "xor", a, _like(a, -1))

@@ -20,7 +20,8 @@ from loopfold.tracing import (  # noqa: F401  Importing these enters their rules
 )
 from loopfold.tracing.array_indexing import update_at
 from loopfold.tracing.basic_indexing import set_view
-from loopfold.tracing.elementwise import as_exponent, call_ufunc, elementwise
+from loopfold.tracing.elementwise import as_exponent, call_ufunc, elementwise, is_scalar
+from loopfold.tracing.libm_calls import power_of_scalars
 from loopfold.tracing.operations import LibraryCall
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
@@ -28,7 +29,6 @@ from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
 from loopfold.tracing.scans import accumulate_ufunc
 from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
 from loopfold.tracing.views import Selection, View
-from loopfold.translators.promotion import apply_ufunc
 
 
 def _first_of(fused: Rule | None, called: Rule, /, *args: Any, **options: Any) -> Any:
@@ -164,12 +164,13 @@ def _on_selections(recording: Recording, ufunc: np.ufunc, /, *args: Any, **optio
 def power_operator(recording: Recording, base: Any, exponent: Any, out: Any = None) -> Any:
     """`base ** exponent`, which is not quite `numpy.power`."""
     exponent, array = as_exponent(base, exponent), base.view if type(base) is Selection else base
+    operands = base, exponent
+    has_float = any(isinstance(x, View | np.generic) and x.dtype.kind == "f" for x in operands)
+    if has_float and all(map(is_scalar, operands)):
+        return scalar_if_0d(elementwise(recording, power_of_scalars, *operands))
     if isinstance(array, View) and type(exponent) in (int, float):
         if array.dtype == DType.BOOL:
             raise Refused("the type of a power of booleans depends on NumPy's version")
-        if array.scalar and exponent == 0.5:  # A scalar's power differs from sqrt at -inf and -0.
-            root = elementwise(recording, lambda x: apply_ufunc(np.power, [x, 0.5]), array)
-            return scalar_if_0d(root)
         shortcuts = {(int, 2): np.square, (float, 0.5): np.sqrt, (int, -1): np.reciprocal}
         shortcut = shortcuts.get((type(exponent), exponent))
         if shortcut and array.dtype.kind == "c" and not array.scalar:

@@ -132,7 +132,7 @@ def call_ufunc(
     if ufunc in COMPARISONS and any(type(x) is View and x.dtype.kind in "iu" for x in inputs):
         # Integers are compared by their values, so a Python int need not fit the other's type.
         inputs = tuple(as_view(recording, x) if varies(x) else x for x in inputs)
-    on_scalars = out is None and all(map(_is_scalar, inputs))
+    on_scalars = out is None and all(map(is_scalar, inputs))
     formula = _ufunc_formula(ufunc, dtype, casting, on_scalars)
     if out is None and where is True:
         result = elementwise(recording, formula, *inputs)
@@ -176,7 +176,8 @@ def _contents(operand: Any) -> Hashable:
     return (type(operand), np.asarray(operand).tobytes(), operand) if number else object()
 
 
-def _is_scalar(value: Any) -> bool:
+def is_scalar(value: Any) -> bool:
+    """Whether a value is a number, and no array of any rank."""
     return value.scalar if type(value) is View else isinstance(value, np.generic | numbers.Number)
 
 

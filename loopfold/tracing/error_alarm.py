@@ -34,7 +34,7 @@ from loopfold.tracing.sizes import Shape
 from loopfold.tracing.views import Indices, View
 from loopfold.translators.python_complex import parts
 
-_MOVES = ("where", "real", "imag", "from_parts", "negative", "conjugate")
+_MOVES = ("where", "real", "imag", "from_parts", "negative", "conjugate", "libm")
 _SILENT = (
     *_MOVES,
     *("maximum", "minimum", "fmax", "fmin", "absolute", "sign", "copysign"),

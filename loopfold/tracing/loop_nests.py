@@ -23,6 +23,7 @@ from loopfold.adt import (
 from loopfold.adt.index import TRUE, all_of, in_range, product
 from loopfold.adt.nesting import holds_while
 from loopfold.tracing.layouts import moving_axes, order_of
+from loopfold.tracing.libm_calls import with_needed_marks
 from loopfold.tracing.operations import (
     Assign,
     Block,
@@ -132,6 +133,10 @@ class Nests:
         """The statements that come with a schedule of their own."""
         self._nests: list[tuple[Operation, list[Stmt]]] = []
 
+    def whole(self, block: Block) -> list[Stmt]:
+        """The statements of a block that becomes a program."""
+        return with_needed_marks(self.statements(block), self.scheduled)
+
     def statements(self, block: Block, first: int = 0) -> list[Stmt]:
         """Those of a block, from one of its operations on."""
         found: list[Stmt] = []
@@ -217,7 +222,7 @@ class Nests:
             case Repeat():
                 return self._repeat(operation)
             case Translated(block, translate=translate):
-                return translate(self.statements(block), self._nests)
+                return translate(self.whole(block), self._nests)
             case Let():
                 return []
         assert_never(operation)

@@ -7,6 +7,7 @@ from loopfold.adt import Const, DType, Expr, OpCall, Refused, index
 from loopfold.adt.index import FALSE, TRUE
 from loopfold.adt.intervals import Interval, whole_range
 from loopfold.tracing.formulas import op
+from loopfold.tracing.libm_calls import by_libm
 from loopfold.tracing.sizes import Symbols
 from loopfold.translators import python_complex
 from loopfold.translators.analyses.checked_integers import value_and_failure
@@ -128,7 +129,7 @@ def binary(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
                 raise Refused("an integer that no float holds meets a float")
     a, b = as_type(a, DType.F64), as_type(b, DType.F64)
     if name == "pow":
-        return finite(symbols, a * a if b is Const(2, DType.F64) else op("power", a, b))
+        return finite(symbols, by_libm(op("power", a, b)))
     if name in _BITWISE or name in _SHIFTS:
         raise TypeError("unsupported operand type for a bitwise operator: 'float'")
     return op(_UFUNCS[name], a, b)

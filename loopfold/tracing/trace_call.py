@@ -295,7 +295,7 @@ class _Attempt:
             params.append(Param(_parameter(buffer, recording.name(hint)), "out"))
             sources.append(buffer.order)
         nests = Nests(recording, (param.tensor for param in params))
-        body: Any = nests.statements(recording.root)
+        body: Any = nests.whole(recording.root)
         for notice in recording.notices.found:
             if notice.kind in watched:
                 raise FloatingPointError(notice.message)

@@ -5,8 +5,9 @@
 
 from collections import defaultdict
 
-from loopfold.adt import Call, Expr, Load, OpCall, Program, Store, Tensor, postorder
+from loopfold.adt import Body, Call, Expr, Load, OpCall, Program, Store, Tensor, postorder
 from loopfold.adt.operators import CASTS
+from loopfold.translators.lowering.elementary import EXPANDED
 
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod")
 _ROUNDING_CALLS = (
@@ -15,7 +16,15 @@ _ROUNDING_CALLS = (
 )
 
 
-def later_rounded(program: Program) -> frozenset[Expr]:
+def is_by_libm(node: object) -> bool:
+    """Whether a node is an elementary function that asks for the C library's bits, not NumPy's."""
+    match node:
+        case OpCall(op, (OpCall("libm"), *_)):
+            return op in EXPANDED
+    return False
+
+
+def later_rounded(program: Program | Body) -> frozenset[Expr]:
     """Every expression from which some rounded value is computed, through tensors too."""
     sources: dict[Tensor, list[Expr | Tensor]] = defaultdict(list)
     roundings: list[Expr | Tensor] = []

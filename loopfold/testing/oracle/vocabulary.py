@@ -44,7 +44,7 @@ def where(cond: Any, then: Any, otherwise: Any) -> Any:
 
 
 def ordered(value: Any) -> Any:
-    """The value itself. It only tells a compiler about an accumulation's order."""
+    """The value itself. It only tells a compiler about an order, or about a last bit."""
     return value
 
 
@@ -144,7 +144,7 @@ FUNCTIONS: dict[str, Any] = {
     **{function.__name__: function for function in (where, ordered, erf, erfc, fma)},
     **{function.__name__: function for function in (to_bits, from_bits)},
     **{function.__name__: function for function in (np.real, np.imag, from_parts, fused_multiply)},
-    "unordered": ordered,
+    **dict.fromkeys(["unordered", "libm"], ordered),
     "checked_range": checked_range,
     "checked_add": _exactly(int.__add__),
     "checked_subtract": _exactly(int.__sub__),

@@ -14,6 +14,7 @@ from loopfold.adt import DType, Expr, Refused, cast
 from loopfold.tracing.control.either import cases_of
 from loopfold.tracing.control.growing import Growing
 from loopfold.tracing.formulas import op
+from loopfold.tracing.libm_calls import by_libm
 from loopfold.tracing.python_arithmetic import as_type, finite, whole
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.sizes import Uncapturable
@@ -27,6 +28,7 @@ _REAL = {
     "pow": "power",
 }
 _TOTAL = {"fabs": "absolute", **{name: name for name in ("copysign", "isnan", "isinf", "isfinite")}}
+_NATURAL = object()
 _SUMS_WITH_CARE = bool(sum([1e100, 1.0, -1e100]))
 """From version 3.12 on, Python sums its own floats more carefully than it adds them."""
 
@@ -42,12 +44,12 @@ def _value(recording: Recording, x: Any) -> Expr:
 def _of_floats(
     formula: Callable[..., Expr], checked: bool, recording: Recording, *args: Any
 ) -> Any:
-    result = formula(*(as_type(_value(recording, x), DType.F64) for x in args))
+    result = by_libm(formula(*(as_type(_value(recording, x), DType.F64) for x in args)))
     return number(recording.symbols, finite(recording.symbols, result) if checked else result)
 
 
 def _of_complex(formula: Callable[[Expr], Expr], recording: Recording, z: Any, /) -> Any:
-    result = formula(as_type(_value(recording, z), DType.C128))
+    result = by_libm(formula(as_type(_value(recording, z), DType.C128)))
     return number(recording.symbols, finite(recording.symbols, result))
 
 
@@ -81,9 +83,11 @@ def _round(recording: Recording, x: Any, digits: Any = None, /) -> Any:
     return x.round(digits) if type(x) is Tracer else round(x, digits)
 
 
-def _log(recording: Recording, x: Any, *base: Any) -> Any:
-    logs = [_of_floats(partial(op, "log"), True, recording, each) for each in (x, *base)]
-    return logs[0] if not base else logs[0] / logs[1]
+def _log(recording: Recording, x: Any, base: Any = _NATURAL, /) -> Any:
+    if base is _NATURAL:
+        return _of_floats(partial(op, "log"), True, recording, x)
+    log = recording.flow.callee(math.log)
+    return log(x) / log(base)
 
 
 def _better(is_max: bool, recording: Recording, a: Any, b: Any) -> Any:

@@ -11,10 +11,11 @@ from loopfold.testing import run_as_python
 from loopfold.translators.analyses.verify import verify
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
-TEXT, TEXT_2, TEXT_3 = ((FIXTURES / f"text_form_v{n}.txt").read_text() for n in (1, 2, 3))
+TEXTS = [(FIXTURES / f"text_form_v{n}.txt").read_text() for n in (1, 2, 3, 4)]
+TEXT, TEXT_2, TEXT_3, TEXT_4 = TEXTS
 
 
-@pytest.mark.parametrize("text", [TEXT, TEXT_2, TEXT_3], ids=["1", "2", "3"])
+@pytest.mark.parametrize("text", TEXTS, ids=["1", "2", "3", "4"])
 def test_each_version_opens_and_prints_as_it_was_stored(text):
     program = lf.parse(text).unwrap()
     assert verify(program) == Success(program)
@@ -68,4 +69,12 @@ def test_version_3_computes_what_it_did():
     }
     program = lf.parse(TEXT_3).unwrap()
     for outputs in (run_as_python(TEXT_3, arguments), lf.run(program, arguments).unwrap()):
+        np.testing.assert_equal(dict(outputs), expected)
+
+
+def test_version_4_computes_what_it_did():
+    arguments = {"X": np.array([1.0, 99, 100, 1024])}
+    expected = {"digits": [1, 2, 3, 4], "roots": [1, 9, 10, 32]}
+    program = lf.parse(TEXT_4).unwrap()
+    for outputs in (run_as_python(TEXT_4, arguments), lf.run(program, arguments).unwrap()):
         np.testing.assert_equal(dict(outputs), expected)

@@ -33,8 +33,8 @@ _CHEAP_POWERS: Mapping[float, Callable[[Term], Term]] = {
     -2: lambda x: 1 / x / x,
     -3: lambda x: 1 / x / x / x,
     0.5: sqrt,  # As NumPy has it for a scalar exponent, though `pow` differs at -inf.
-    -0.5: lambda x: 1 / _pow_root(x),
-    1.5: lambda x: abs(x) * _pow_root(x),
+    -0.5: lambda x: 1 / pow_root(x),
+    1.5: lambda x: abs(x) * pow_root(x),
 }
 
 
@@ -63,7 +63,7 @@ def constant_power(x: Term, y: Term) -> Term | None:
     return formula(x) if formula else None
 
 
-def _pow_root(x: Term) -> Term:
+def pow_root(x: Term) -> Term:
     """The square root as `pow` has it, which is positive at -0 and at -inf."""
     return where(x.equals(-math.inf), math.inf, abs(sqrt(x)))
 
