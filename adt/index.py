@@ -184,7 +184,7 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
     return chained("and", needed) if needed else TRUE
 
 
-def is_small_sum(index: Expr) -> bool:
+def _is_small_sum(index: Expr) -> bool:
     """Whether an index is a sum of multiples of variables that no sizes bring near to wrapping."""
     return all(isinstance(part, Var | Const) for part in terms(index)) and is_moderate(index)
 
@@ -196,7 +196,7 @@ def tidy(node: Expr) -> Expr:
         case OpCall(op) if op in POLYNOMIAL and node.dtype is DType.I64:
             return _with_remainders(from_terms(terms(node)))
         case OpCall("floor_divide" | "remainder" as op, (x, Const(int(n), DType.I64))) if n > 0:
-            if is_small_sum(x):
+            if _is_small_sum(x):
                 return floor_divide(x, n) if op == "floor_divide" else remainder(x, n)
     return node
 

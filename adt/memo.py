@@ -10,10 +10,15 @@ _ANSWERS_EACH = 2**15  # Enough for one very long program.
 _memoized: list[Any] = []
 
 
-def memoized(function: F) -> F:
+def memoized(function: F, answers: int = _ANSWERS_EACH) -> F:
     """Remember a function's latest answers. No caller can tell, but by the time that it takes."""
-    _memoized.append(remembering := lru_cache(_ANSWERS_EACH)(function))
+    _memoized.append(remembering := lru_cache(answers)(function))
     return cast(F, remembering)
+
+
+def briefly_memoized(function: F) -> F:
+    """The same, where one answer may be as long as the program."""
+    return memoized(function, 256)
 
 
 def forget_answers() -> None:

@@ -161,3 +161,4 @@ OPERATORS: Mapping[str, Operator] = MappingProxyType(
 )
 """Every operator, by the name that an OpCall holds."""
 CASTS = frozenset(dtype.value for dtype in DType)
+COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")

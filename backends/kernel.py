@@ -44,8 +44,9 @@ class Kernel:
         *,
         on_device: bool = False,
         backend: str | None = None,
+        export: Callable[[Path, str, str | None], tuple[Path, Path]] | None = None,
     ) -> None:
-        self._bind = Binder(program, on_device=on_device)
+        self._bind, self._export = Binder(program, on_device=on_device), export
         self.program = program
         self.backend = backend
         """The name of the backend that built it."""
@@ -74,13 +75,11 @@ class Kernel:
         The name is the program's and the processor is this one, unless others are given. A kernel
         of another backend than "llvm", or with a library call, raises Refused.
         """
-        if self.backend != "llvm":
+        if self._export is None:
             raise Refused(
                 f'only a kernel that is built for "llvm" exports, not for "{self.backend}"'
             )
-        from loopfold.backends.llvm.export import export  # Its package imports this module.
-
-        return export(self.program, Path(folder), self.program.name if name is None else name, cpu)
+        return self._export(Path(folder), self.program.name if name is None else name, cpu)
 
     def __repr__(self) -> str:
         names = ", ".join(param.tensor.name for param in self.program.params)

@@ -14,7 +14,7 @@ import numpy as np
 
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Tensor, Var, postorder
 from loopfold.adt.intervals import moderate_parts
-from loopfold.adt.operators import CASTS
+from loopfold.adt.operators import CASTS, COMPARISONS
 from loopfold.backends.c_names import math_function
 from loopfold.backends.cuda.names import Identifiers
 from loopfold.translators.lowering.gpu.vector_accesses import offset_of
@@ -25,7 +25,6 @@ ATOM, UNARY, PRODUCT, SUM, COMPARISON, OTHER = range(6)
 _LONGEST_PART = 72
 
 _ARITHMETIC = {"add": SUM, "subtract": SUM, "multiply": PRODUCT, "divide": PRODUCT}
-_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _ON_BOOLS = {
     **dict.fromkeys(["and", "logical_and", "bitwise_and", "multiply", "minimum"], "&&"),
     **dict.fromkeys(["or", "logical_or", "bitwise_or", "add", "maximum"], "||"),
@@ -154,7 +153,7 @@ def operation(call: OpCall, parts: Sequence[Code], *, fits: bool = False) -> Cod
         return Code(f"{op}(i32({listed}))" if narrows else f"{op}({listed})")
     if op in ("ordered", "unordered", "libm"):
         return a
-    if op in _COMPARISONS:
+    if op in COMPARISONS:
         return Code(f"{a.at(SUM)} {symbol} {b.at(SUM)}", COMPARISON)
     if op in ("to_bits", "from_bits"):
         return Code(f"{_BITS[dtype]}({listed})")

@@ -10,6 +10,7 @@ from loopfold.backends.calls import ready_call
 from loopfold.backends.devices import array_at
 from loopfold.backends.kernel import Kernel
 from loopfold.backends.llvm.blas import share_cores_with
+from loopfold.backends.llvm.export import export
 from loopfold.backends.llvm.generator import ENTRY, generate
 from loopfold.backends.llvm.library import ufuncs_named_in
 from loopfold.backends.llvm.native import link, object_code
@@ -63,7 +64,7 @@ def linked(program: Program, code: MachineCode) -> Kernel:
         fail=partial(_fail, program.name, faults),
         owned=(library, run_calls),
     )
-    return Kernel(program, source, unchecked, backend="llvm")
+    return Kernel(program, source, unchecked, backend="llvm", export=partial(export, program))
 
 
 def _fail(name: str, faults: Sequence[Fault], status: int) -> NoReturn:

@@ -1,7 +1,6 @@
 """What statements read and write: as sets of tensors, and access by access."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
@@ -26,10 +25,10 @@ from loopfold.adt import (
     postorder,
 )
 from loopfold.adt.index import all_of
-from loopfold.adt.memo import memoized
+from loopfold.adt.memo import briefly_memoized, memoized
 from loopfold.adt.nesting import own_expressions
 from loopfold.translators.analyses.reductions import as_reduction
-from loopfold.translators.analyses.sites import RECENT_SITES, Frames, Site, inside, negation, retest
+from loopfold.translators.analyses.sites import Frames, Site, inside, negation, retest
 from loopfold.translators.analyses.variables import loads_in
 
 Part = Program | Body | Stmt | Expr
@@ -94,7 +93,7 @@ def accesses(*sites: Site) -> list[Access]:
     return [access for site in sites for access in _at(site)]
 
 
-@lru_cache(maxsize=RECENT_SITES)
+@briefly_memoized
 def _at(site: Site) -> tuple[Access, ...]:
     return tuple(_within(site, {}))
 
@@ -156,7 +155,7 @@ def guarded_loads(roots: tuple[Expr, ...]) -> tuple[tuple[Load, tuple[Expr, ...]
     nodes = list(postorder(*roots))
     guards: dict[Expr, tuple[Expr, ...]] = dict.fromkeys(roots, ())
     for node in reversed(nodes):
-        for child, conditions in _operands_with_guards(node):
+        for child, conditions in operands_with_guards(node):
             here = guards[node] + conditions
             known = guards.setdefault(child, here)
             if known != here:
@@ -164,7 +163,8 @@ def guarded_loads(roots: tuple[Expr, ...]) -> tuple[tuple[Load, tuple[Expr, ...]
     return tuple((node, guards[node]) for node in nodes if isinstance(node, Load))
 
 
-def _operands_with_guards(node: Expr) -> Sequence[tuple[Expr, tuple[Expr, ...]]]:
+def operands_with_guards(node: Expr) -> Sequence[tuple[Expr, tuple[Expr, ...]]]:
+    """Each operand, with the conditions under which the node evaluates it."""
     if not (isinstance(node, OpCall) and OPERATORS[node.op].lazy):
         return [(child, ()) for child in node.children()]
     first, *others = node.args

@@ -1,6 +1,6 @@
 """The smallest dense buffer that can stand in for a tensor in some accesses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -33,6 +33,11 @@ class Box(NamedTuple):
     def shape(self) -> tuple[Expr, ...]:
         """The shape of a buffer that holds just the box."""
         return tuple(span.extent for span in self.spans if span.extent is not None)
+
+    def element(self, position: Iterable[Expr]) -> tuple[Expr, ...]:
+        """The inverse of `locate`."""
+        own = iter(position)
+        return tuple(start if n is None else index.add(start, next(own)) for start, n in self.spans)
 
     def locate(self, indices: Sequence[Expr]) -> tuple[Expr, ...]:
         """Where in that buffer an element of the tensor lies."""

@@ -11,6 +11,7 @@ from loopfold.adt import Const, DType, Expr, OpCall, Var, postorder
 from loopfold.adt.index import ONE, all_of, in_range, terms
 from loopfold.adt.intervals import is_moderate
 from loopfold.adt.memo import memoized
+from loopfold.adt.notation import m
 from loopfold.translators.analyses.variables import loads_in
 
 _MOST_DIVISIONS = 8  # Each pair of them multiplies isl's work.
@@ -45,7 +46,7 @@ def facts_of_divisions(conditions: Sequence[Expr]) -> Iterator[Fact]:
     divisions = divisions[:_MOST_DIVISIONS]
     products = dict.fromkeys(each for c in conditions for each in _operations(c, "multiply"))
     for x, n in divisions:
-        positive = _less(_ZERO, n)
+        positive = m.less(_ZERO, n)
         for rows, width in [(ONE, n), *products, *(pair[::-1] for pair in products)]:
             if isinstance(rows, Const):
                 width = n
@@ -53,20 +54,20 @@ def facts_of_divisions(conditions: Sequence[Expr]) -> Iterator[Fact]:
             count = width * rows if (width, rows) in products else rows * width
             natural = (OpCall("less_equal", (_ZERO, side)) for side in (rows, width))
             counted = all_of([*natural, *in_range(x, 0, count)])
-            yield Fact(counted, _less(_ZERO, width))
-            yield Fact(all_of([counted, _equal(width, n)]), all_of(in_range(x // n, 0, rows)))
+            yield Fact(counted, m.less(_ZERO, width))
+            yield Fact(all_of([counted, m.equal(width, n)]), all_of(in_range(x // n, 0, rows)))
         yield Fact(positive, all_of(in_range(x % n, 0, n)))
-    for (x, n), (y, m) in combinations(divisions, 2):
-        if n is m:
-            same = all_of([_equal(x, y), _equal(x // n, y // n), _equal(x % n, y % n)])
+    for (x, n), (y, other) in combinations(divisions, 2):
+        if n is other:
+            same = all_of([m.equal(x, y), m.equal(x // n, y // n), m.equal(x % n, y % n)])
             apart = OpCall("or", (_in_order(x, y, n), _in_order(y, x, n)))
-            yield Fact(_less(_ZERO, n), OpCall("or", (same, apart)))
+            yield Fact(m.less(_ZERO, n), OpCall("or", (same, apart)))
 
 
 def _in_order(x: Expr, y: Expr, n: Expr) -> Expr:
     """x < y, and so x lies in an earlier row or earlier in the same."""
-    in_row = all_of([_equal(x // n, y // n), _less(x % n, y % n)])
-    return all_of([_less(x, y), OpCall("or", (_less(x // n, y // n), in_row))])
+    in_row = all_of([m.equal(x // n, y // n), m.less(x % n, y % n)])
+    return all_of([m.less(x, y), OpCall("or", (m.less(x // n, y // n), in_row))])
 
 
 @memoized
@@ -78,11 +79,3 @@ def _divisions(condition: Expr) -> tuple[tuple[Expr, ...], ...]:
 def _operations(condition: Expr, *ops: str) -> list[tuple[Expr, ...]]:
     calls = (node for node in postorder(condition) if isinstance(node, OpCall))
     return [c.args for c in calls if c.op in ops and c.dtype is DType.I64 and not loads_in(c)]
-
-
-def _less(a: Expr, b: Expr) -> Expr:
-    return OpCall("less", (a, b))
-
-
-def _equal(a: Expr, b: Expr) -> Expr:
-    return OpCall("equal", (a, b))

@@ -6,10 +6,11 @@ from loopfold.adt import Const, Expr, If, Map, Stmt, Var
 from loopfold.translators.analyses.sites import Frame, Loop
 
 
-def nested(frames: Sequence[Frame], body: Iterable[Stmt]) -> list[Stmt]:
-    """Statements inside serial loops and guards, the first outermost."""
+def nested(frames: Sequence[Frame | Map], body: Iterable[Stmt]) -> list[Stmt]:
+    """Statements inside serial loops, guards and the headers of Maps, the first outermost."""
     for frame in reversed(frames):
-        body = [Map(*frame, "serial", body) if isinstance(frame, Loop) else If(frame, body)]
+        frame = Map(*frame, "serial", ()) if isinstance(frame, Loop) else frame
+        body = [frame.with_body(body) if isinstance(frame, Map) else If(frame, body)]
     return list(body)
 
 

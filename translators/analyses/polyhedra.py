@@ -21,18 +21,12 @@ from loopfold.adt.intervals import (
     whole_range,
 )
 from loopfold.adt.memo import memoized
+from loopfold.adt.operators import COMPARISONS, OPERATORS
 from loopfold.translators.analyses.divisions import divides, facts_of_divisions
 from loopfold.translators.analyses.sites import Frames, Loop, negation
 from loopfold.translators.analyses.variables import loads_in
 
-_RELATIONS = {
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-    "equal": "=",
-    "not_equal": "!=",
-}
+_RELATIONS = {op: OPERATORS[op].symbol for op in COMPARISONS} | {"equal": "="}
 _CONNECTIVES = {
     **dict.fromkeys(["and", "logical_and", "bitwise_and"], "and"),
     **dict.fromkeys(["or", "logical_or", "bitwise_or"], "or"),

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, partial, singledispatch
+from functools import partial, singledispatch
 from typing import NamedTuple, assert_never
 
 from loopfold.adt import (
@@ -24,10 +24,8 @@ from loopfold.adt import (
     Var,
     While,
 )
-from loopfold.adt.memo import memoized
+from loopfold.adt.memo import briefly_memoized, memoized
 from loopfold.adt.nesting import bodies_of, with_bodies
-
-RECENT_SITES = 256  # Few, since one answer may be as long as the program.
 
 
 class Loop(NamedTuple):
@@ -164,7 +162,7 @@ def framed_bodies(statement: Stmt) -> list[tuple[Sequence[Stmt], Frame]]:
     assert_never(statement)
 
 
-@lru_cache(maxsize=RECENT_SITES)
+@briefly_memoized
 def inside(site: Site) -> Sequence[Site]:
     """The sites directly below one."""
     bodies = framed_bodies(site.statement)

@@ -2,7 +2,6 @@
 
 import keyword
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import assert_never
 
 from loopfold.adt import (
@@ -26,7 +25,7 @@ from loopfold.adt import (
     While,
     postorder,
 )
-from loopfold.adt.memo import memoized
+from loopfold.adt.memo import briefly_memoized, memoized
 from loopfold.adt.nesting import bodies_of, own_expressions
 from loopfold.adt.printer import is_usable_name
 from loopfold.adt.refusal import refusing
@@ -55,7 +54,7 @@ def verify(program: Program) -> Program:
     return program
 
 
-@lru_cache(maxsize=16)
+@briefly_memoized
 def _check_program(program: Program) -> None:
     scope = _check_signature(program)
     facts = known_facts(program)

@@ -23,10 +23,11 @@ from loopfold.adt import (
 )
 from loopfold.adt.index import ONE
 from loopfold.adt.library import TAKE_A_LIST, call_arguments
+from loopfold.adt.notation import m
 from loopfold.translators.analyses.accesses import reads
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.derivatives.activity import NoDerivative
-from loopfold.translators.derivatives.chain_rule import m, nothing_from_zero
+from loopfold.translators.derivatives.chain_rule import nothing_from_zero
 from loopfold.translators.derivatives.nests import Builder, Indices, add_to
 from loopfold.translators.rewrites.loops.calls import AS_LOOPS
 

@@ -1,13 +1,14 @@
 """The chain rule inside one expression."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from loopfold.adt import OPERATORS, Const, Expr, If, Load, OpCall, Stmt, Tensor, cast, fold
-from loopfold.adt.index import FALSE, TRUE, all_of, chained, operands_of
-from loopfold.translators.analyses.sites import negation
+from loopfold.adt.index import TRUE, all_of, chained, operands_of
+from loopfold.adt.notation import m
+from loopfold.translators.analyses.accesses import operands_with_guards
 from loopfold.translators.derivatives.activity import varying
 from loopfold.translators.derivatives.nests import Indices, add_to
 
@@ -42,18 +43,12 @@ def pulled_back(
             found[node] = total
         elif isinstance(node, OpCall) and (pullback := OPERATORS[node.op].pullback):
             amounts = pullback(m, g, y if node is root else node, *node.args)
-            for place, (operand, amount) in enumerate(zip(node.args, amounts, strict=True)):
+            for (operand, guards), amount in zip(operands_with_guards(node), amounts, strict=True):
                 if amount is not None and operand in wanted:
                     amount = nothing_from_zero(g, amount) if may_be_idle else amount
                     amount = cast(amount, operand.dtype)
-                    gains[operand].append(Gain(_evaluated(node, place, when), amount))
+                    gains[operand].append(Gain(all_of([when, *guards]), amount))
     return dict(reversed(found.items()))
-
-
-def _evaluated(node: OpCall, place: int, when: Expr) -> Expr:
-    if node.op != "select":
-        return when
-    return all_of([when, node.args[0] if place == 1 else negation(node.args[0])])
 
 
 def _sum(gains: list[Gain]) -> Gain:
@@ -75,32 +70,3 @@ def nothing_from_zero(g: Expr, amount: Expr) -> Expr:
         return amount
     # To test `g == 0` alone would lose the second derivative there.
     return m.where(m.isnan(amount), m.where(m.equal(g, 0), 0, amount), amount)
-
-
-class _Operators:
-    """`m.cos(x)` builds an OpCall, in which a Python number takes the type of its neighbour."""
-
-    def __getattr__(self, op: str) -> Callable[..., Expr]:
-        def build(*args: Any) -> Expr:
-            typed = [x for x in args[op in ("where", "select") :] if isinstance(x, Expr)]
-            operands = (x if isinstance(x, Expr) else Const(x, typed[0].dtype) for x in args)
-            return _shortened(OpCall(op, tuple(operands)))
-
-        return build
-
-
-def _shortened(node: OpCall) -> Expr:
-    """What a constant exponent leaves of the formula for a power."""
-    match node:
-        case OpCall("equal", (Const(a), Const(b))):
-            return TRUE if a == b else FALSE
-        case OpCall("logical_and", (first, _)) if first is FALSE:
-            return FALSE
-        case OpCall("where", (Const(truth), a, b)):
-            return a if truth else b
-        case OpCall("power", (base, OpCall("subtract", (Const(a), Const(b))))):
-            return base if a - b == 1 else OpCall("power", (base, Const(a - b, node.dtype)))
-    return node
-
-
-m = _Operators()

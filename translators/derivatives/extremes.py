@@ -21,6 +21,7 @@ from loopfold.adt import (
     cast,
 )
 from loopfold.adt.nesting import over_bodies
+from loopfold.adt.notation import m
 from loopfold.adt.tree import transform
 from loopfold.translators.analyses.accesses import writes
 from loopfold.translators.analyses.nests import nest
@@ -28,7 +29,7 @@ from loopfold.translators.analyses.reductions import Reduction, as_any_reduction
 from loopfold.translators.analyses.sites import Frames, Loop, framed_bodies
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.derivatives import memory
-from loopfold.translators.derivatives.chain_rule import m, pulled_back
+from loopfold.translators.derivatives.chain_rule import pulled_back
 from loopfold.translators.derivatives.nests import Builder, Indices, add_to, perfect_nest
 
 Element = Callable[[Indices, Indices], Expr]
@@ -56,20 +57,22 @@ def shared_among_ties(
     best, adjoint = store.tensor, adjoints[store.tensor]
     [slab] = memory.slabs_of([loop], {best}, frames)
     counts = DType.F64 if best.dtype is DType.F64 else DType.F32
-    first = build.tensor(f"{best.name}_first", best.dtype, slab.shape)
-    ties = build.tensor(f"{best.name}_ties", counts, slab.shape)
-    share = build.tensor(f"{best.name}_share", best.dtype, slab.shape)
+    first = build.tensor(f"{best.name}_first", best.dtype, slab.box.shape)
+    ties = build.tensor(f"{best.name}_ties", counts, slab.box.shape)
+    share = build.tensor(f"{best.name}_share", best.dtype, slab.box.shape)
 
     def if_tied(value: Expr, at: Indices, amount: Expr) -> Expr:
         return m.where(_LOSES[extreme.op](value, best[at]), 0, amount)
 
     def each(tensor: Tensor, element: Element) -> Stmt:
-        return slab.guarded(build.fill(tensor, lambda own: element(own, slab.place(own))))
+        return slab.guarded(build.fill(tensor, lambda own: element(own, slab.box.element(own))))
 
     def to_first(own: Indices) -> Stmt:
-        return Store(adjoint, slab.place(own), if_tied(first[own], slab.place(own), share[own]))
+        return Store(
+            adjoint, slab.box.element(own), if_tied(first[own], slab.box.element(own), share[own])
+        )
 
-    at, own, one = store.indices, slab.within(store.indices), Const(1, counts)
+    at, own, one = store.indices, slab.box.locate(store.indices), Const(1, counts)
     backward = [
         *(Alloc(ties), each(ties, lambda own, at: if_tied(first[own], at, one))),
         nest(loops, add_to(ties, own, if_tied(extreme.term, at, one))),
@@ -78,7 +81,7 @@ def shared_among_ties(
     g = if_tied(extreme.term, at, share[own])
     for load, gain in pulled_back(extreme.term, extreme.term, g, adjoints, True).items():
         backward.append(nest(loops, gain.added_to(adjoints[load.tensor], load.indices)))
-    backward.append(slab.guarded(build.over(slab.shape, to_first)))
+    backward.append(slab.guarded(build.over(slab.box.shape, to_first)))
     return [Alloc(first), each(first, lambda _, at: best[at]), loop], backward
 
 
@@ -124,13 +127,13 @@ def _counting_ties(loop: Stmt, best: Tensor, build: Builder, frames: Frames) -> 
         return [loop]
     slab, *others = memory.slabs_of([loop], {best}, frames)
     slab = memory.whole(best) if others else slab
-    ties = build.tensor(f"{best.name}_ties", DType.I64, slab.shape)
+    ties = build.tensor(f"{best.name}_ties", DType.I64, slab.box.shape)
 
     def counted(store: Any) -> Body | None:
         if store not in extremes:
             return None
         op, term, _ = extremes[store]
-        old, own = best[store.indices], slab.within(store.indices)
+        old, own = best[store.indices], slab.box.locate(store.indices)
         is_tie = m.logical_and(m.equal(term, old), m.isfinite(old))
         count = m.where(_LOSES[op](old, term), 1, ties[own] + cast(is_tie, DType.I64))
         mean = old + (term - old) / cast(ties[own], best.dtype)

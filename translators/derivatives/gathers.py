@@ -9,6 +9,7 @@ from functools import reduce
 
 from loopfold.adt import Alloc, Body, Const, Expr, Map, Stmt, Store, Tensor, Var, index
 from loopfold.adt.nesting import with_bodies
+from loopfold.adt.notation import m
 from loopfold.translators.analyses.accesses import reads, touches, writes
 from loopfold.translators.analyses.dependences import is_earlier, may_conflict, shared_by_tensor
 from loopfold.translators.analyses.nests import nest
@@ -19,7 +20,7 @@ from loopfold.translators.analyses.variables import (
     replaced_and_tidied,
     respell,
 )
-from loopfold.translators.derivatives.chain_rule import Gain, m
+from loopfold.translators.derivatives.chain_rule import Gain
 from loopfold.translators.derivatives.nests import Builder, add_to, added_term, perfect_nest
 
 

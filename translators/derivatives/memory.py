@@ -20,7 +20,9 @@ from loopfold.adt import (
     index,
 )
 from loopfold.adt import cast as cast_to
+from loopfold.adt.notation import m
 from loopfold.translators.analyses.accesses import Access, outside_accesses, reads, writes
+from loopfold.translators.analyses.bounding_boxes import Box, Span
 from loopfold.translators.analyses.dataflow import exposed
 from loopfold.translators.analyses.dependences import is_earlier, may_conflict, primed
 from loopfold.translators.analyses.index_checks import unproved_limits
@@ -28,8 +30,7 @@ from loopfold.translators.analyses.nests import over_ranges
 from loopfold.translators.analyses.sites import Frames, Loop, Site, loops_of
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import defined_in, free_variables, loads_in
-from loopfold.translators.derivatives.chain_rule import m
-from loopfold.translators.derivatives.nests import Builder, Indices
+from loopfold.translators.derivatives.nests import Builder
 
 FEW_STEPS = 32
 """Up to here, a loop keeps the state of every step."""
@@ -83,18 +84,10 @@ class Slab(NamedTuple):
     """False where a place lies outside the tensor, as that of a guarded store may."""
 
     @property
-    def shape(self) -> tuple[Expr, ...]:
-        """The sizes of the axes that it has whole."""
-        return tuple(n for n, at in zip(self.tensor.shape, self.places, strict=True) if at is None)
-
-    def place(self, at: Indices) -> Indices:
-        """The tensor's indices for its own."""
-        own = iter(at)
-        return tuple(next(own) if place is None else place for place in self.places)
-
-    def within(self, at: Indices) -> Indices:
-        """Its own indices for the tensor's."""
-        return tuple(i for i, place in zip(at, self.places, strict=True) if place is None)
+    def box(self) -> Box:
+        """The same, as the stretch of each axis."""
+        axes = zip(self.places, self.tensor.shape, strict=True)
+        return Box(tuple(Span(at, None) if at else Span(Const(0), n) for at, n in axes))
 
     def holds(self, other: "Slab") -> bool:
         """Whether another slab is plainly a part of it."""
@@ -152,13 +145,15 @@ def copies(slabs: Iterable[Slab], build: Builder, *tape: Loop) -> Copies:
     step = tuple(index.subtract(loop.var, loop.start) for loop in tape)
     found = Copies([], [], [])
     for slab in slabs:
-        original, at = slab.tensor, build.axes(len(slab.shape))
-        kept = build.tensor(f"{original.name}_kept", original.dtype, (*length, *slab.shape))
-        here, there = Load(original, slab.place(at)), Load(kept, (*step, *at))
+        original, at = slab.tensor, build.axes(len(slab.box.shape))
+        kept = build.tensor(f"{original.name}_kept", original.dtype, (*length, *slab.box.shape))
+        here, there = Load(original, slab.box.element(at)), Load(kept, (*step, *at))
         found.allocs.append(Alloc(kept))
         for statements, source, target in ((found.save, here, there), (found.restore, there, here)):
             move = Store(target.tensor, target.indices, source)
-            statements += map(slab.guarded, over_ranges(zip(at, slab.shape, strict=True), [move]))
+            statements += map(
+                slab.guarded, over_ranges(zip(at, slab.box.shape, strict=True), [move])
+            )
     return found
 
 
@@ -174,11 +169,11 @@ def walks(slab: Slab, var: Var) -> bool:
 
 def is_time_loop(loop: Map, slabs: Sequence[Slab], frames: Frames) -> bool:
     """Whether to keep every step's state would take many times the memory that the loop has."""
-    rows = [Counter(slab.shape) for slab in slabs if walks(slab, loop.var)]
-    larger = [slab for slab in slabs if not any(Counter(slab.shape) <= row for row in rows)]
+    rows = [Counter(slab.box.shape) for slab in slabs if walks(slab, loop.var)]
+    larger = [slab for slab in slabs if not any(Counter(slab.box.shape) <= row for row in rows)]
     count = trip_count(loop)
     # A row of numbers costs little.
-    is_large = any(slab.shape or not loops_of(frames) for slab in larger)
+    is_large = any(slab.box.shape or not loops_of(frames) for slab in larger)
     return is_large and (count is None or count > FEW_STEPS)
 
 

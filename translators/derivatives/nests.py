@@ -23,9 +23,6 @@ class Builder(Names):
         """A new tensor of another's type and shape."""
         return self.tensor(hint, tensor.dtype, tensor.shape)
 
-    def renamed(self, tensor: Tensor) -> Tensor:
-        return self.like(tensor, tensor.name)
-
     def axis(self, stem: str, place: int) -> Var:
         """A loop variable that many nests share."""
         if (stem, place) not in self._axes:

@@ -7,6 +7,7 @@ from loopfold.adt import Alloc, Const, Expr, If, Load, Map, OpCall, Stmt, Store,
 from loopfold.adt.index import add, maximum, subtract
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.accesses import Access
+from loopfold.translators.analyses.bounding_boxes import Box, Span
 from loopfold.translators.analyses.dependences import only_reduction, shared_by_tensor, stays_put
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Loop, Site
@@ -23,27 +24,14 @@ class Window(NamedTuple):
     tensor: Tensor
     op: str
     identity: Const
-    corner: Indices
-    extents: tuple[Expr | None, ...]
-    """None for an axis along which the loop does not move."""
+    box: Box
     certain: bool
     """Whether every element is sure to be updated."""
 
     @property
     def shape(self) -> Indices:
         """The shape of a private copy."""
-        return tuple(extent for extent in self.extents if extent is not None)
-
-    def position(self, indices: Indices) -> Indices:
-        """Where an element of the tensor lies in a private copy."""
-        axes = zip(indices, self.corner, self.extents, strict=True)
-        return tuple(subtract(index, first) for index, first, extent in axes if extent is not None)
-
-    def element(self, position: Indices) -> Indices:
-        """The inverse of `position`."""
-        offsets = iter(position)
-        axes = zip(self.corner, self.extents, strict=True)
-        return tuple(first if n is None else add(first, next(offsets)) for first, n in axes)
+        return self.box.shape
 
     def update(self, tensor: Tensor, indices: Indices, term: Expr) -> Store:
         """The statement that folds a term into an element."""
@@ -55,7 +43,7 @@ class Window(NamedTuple):
         An element that the loop never updated may lie outside the tensor or belong to another
         thread. Its total is still the identity, and it is left alone.
         """
-        update = self.update(self.tensor, self.element(position), total)
+        update = self.update(self.tensor, self.box.element(position), total)
         if self.certain:
             return update
         pair: Indices = (total, self.identity)
@@ -132,9 +120,9 @@ def _windows(loop: Map, stores: list[Access]) -> Iterator[tuple[Access, Window]]
         for index, size in zip(access.indices, access.tensor.shape, strict=True):
             options = {_span(index, size, place.site.loops) for place in places}
             spans.append(options.pop() if len(options) == 1 else (Const(0), size))
-        corner, extents = tuple(first for first, _ in spans), tuple(n for _, n in spans)
+        box = Box(tuple(Span(*span) for span in spans))
         certain = bool(trip_count(loop)) and len(access.frames) == 1
-        window = Window(access.tensor, reduction.op, reduction.identity, corner, extents, certain)
+        window = Window(access.tensor, reduction.op, reduction.identity, box, certain)
         yield access, window
 
 
@@ -158,7 +146,7 @@ def redirected(
 ) -> list[Stmt]:
     """The statements, with each reduction that has a copy going there, at a `placed` position."""
     targets = {
-        store: Load(copies[window].tensor, placed(window.position(store.indices)))
+        store: Load(copies[window].tensor, placed(window.box.locate(store.indices)))
         for store, window in windows.items()
         if window in copies and isinstance(store, Store)
     }

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from loopfold.adt import If, Load, Map, OpCall, Stmt, Store
+from loopfold.adt import Load, Map, OpCall, Stmt, Store
 from loopfold.adt.index import add
 from loopfold.adt.nesting import statements_in
+from loopfold.translators.analyses.nests import nested
+from loopfold.translators.analyses.sites import Loop
 from loopfold.translators.analyses.variables import loads_in
 from loopfold.translators.rewrites.editing.scopes import Names
 
@@ -26,9 +28,6 @@ def with_steady_bounds(loop: Map, names: Names, split: Callable[[Map], list[Stmt
     if not loads_in(loop.start) and not loads_in(loop.stop):
         return split(loop)
     start, stop = names.var(f"{loop.var.name}_start"), names.var(f"{loop.var.name}_stop")
-    nest: Stmt = If(
-        OpCall("less", (start, stop)), split(Map(loop.var, start, stop, loop.kind, loop.body))
-    )
-    for var, bound in ((stop, loop.stop), (start, loop.start)):
-        nest = Map(var, bound, add(bound, 1), "serial", [nest])
-    return [nest]
+    lets = [Loop(var, x, add(x, 1)) for var, x in ((start, loop.start), (stop, loop.stop))]
+    named = Map(loop.var, start, stop, loop.kind, loop.body)
+    return nested([*lets, OpCall("less", (start, stop))], split(named))

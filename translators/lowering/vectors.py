@@ -19,7 +19,6 @@ from typing import NamedTuple
 from loopfold.adt import (
     Alloc,
     Const,
-    DType,
     Expr,
     If,
     Load,
@@ -37,10 +36,8 @@ from loopfold.adt.index import (
     all_of,
     ceil_divide,
     floor_divide,
-    is_small_sum,
     multiply,
     subtract,
-    terms,
 )
 from loopfold.adt.nesting import allocated
 from loopfold.translators.analyses.accesses import reads, writes
@@ -57,7 +54,7 @@ from loopfold.translators.lowering.loop_kinds import constant_bytes
 from loopfold.translators.lowering.nests import elements_used, with_steady_bounds
 from loopfold.translators.lowering.streams import LONGEST_SHUFFLED_STRIDE
 from loopfold.translators.lowering.work import code_size
-from loopfold.translators.rewrites.cleanup.guards import conjuncts
+from loopfold.translators.rewrites.cleanup.guards import conjuncts, narrowed
 from loopfold.translators.rewrites.context import rewritten
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.strategies import bottom_up, rule
@@ -206,28 +203,13 @@ def _with_guard_as_bounds(loop: Map) -> Map:
     """`for i in vector(n): if a + i < b: ...` need not test each lane: it stops at `b - a`."""
     if len(loop.body) != 1 or not isinstance(guard := loop.body[0], If) or guard.otherwise:
         return loop
-    start, stop, kept = loop.start, loop.stop, []
+    narrower, kept = loop, []
     for condition in conjuncts(guard.cond):
-        slack = _slack(condition)
-        match slack and terms(slack).get(loop.var):
-            case -1 if slack:
-                stop = index.minimum(stop, add(slack, loop.var, 1))
-            case 1 if slack:
-                start = index.maximum(start, subtract(loop.var, slack))
-            case _:
-                kept.append(condition)
-    if start is loop.start and stop is loop.stop:
+        if found := narrowed(narrower, condition, ()):
+            narrower = found
+        else:
+            kept.append(condition)
+    if narrower is loop:
         return loop
     body = [If(all_of(kept), guard.then)] if kept else guard.then
-    return _with_guard_as_bounds(Map(loop.var, start, stop, loop.kind, body))
-
-
-def _slack(condition: Expr) -> Expr | None:
-    """A sum of variables, too small to wrap, that is at least zero just where a condition holds."""
-    match condition:
-        case OpCall("less" | "less_equal" as op, (low, high)) | OpCall(
-            "greater" | "greater_equal" as op, (high, low)
-        ) if low.dtype is DType.I64:
-            slack = subtract(high, low if op.endswith("equal") else add(low, 1))
-            return slack if all(map(is_small_sum, (low, high, slack))) else None
-    return None
+    return _with_guard_as_bounds(narrower.with_body(body))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from loopfold.adt import Const, DType, Expr, OpCall, Refused, Var, index
+from loopfold.translators.analyses.loop_bounds import largest, smallest
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.analyses.variables import loads_in
@@ -16,7 +17,6 @@ from loopfold.translators.composition import (
     is_never_negative,
     multiplied_out,
 )
-from loopfold.translators.rewrites.editing.loop_bounds import largest, smallest
 from loopfold.translators.text.expressions import ExpressionReader, listed
 from loopfold.translators.text.source import Mistake
 

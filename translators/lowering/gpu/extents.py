@@ -4,9 +4,9 @@ from itertools import product
 
 from loopfold.adt import Const, DType, Expr, OpCall, fold, index
 from loopfold.adt.intervals import POLYNOMIAL
+from loopfold.translators.analyses.loop_bounds import largest, smallest, upper_limit
 from loopfold.translators.analyses.sites import Loop
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.rewrites.editing.loop_bounds import largest, smallest, upper_limit
 
 Ends = tuple[Expr | None, Expr | None]
 """The least and the greatest value throughout some loops, where they are known."""

@@ -17,6 +17,7 @@ from math import prod
 from loopfold.adt import Alloc, Const, Expr, If, Map, OpCall, Refused, Stmt, Store, Tensor, Var
 from loopfold.adt.index import add, ceil_divide, constant, minimum, remainder, subtract
 from loopfold.translators.analyses.dependences import carried_reductions
+from loopfold.translators.analyses.nests import nested
 from loopfold.translators.analyses.reductions import as_reduction
 from loopfold.translators.analyses.sites import Frames, Site, inside
 from loopfold.translators.analyses.variables import free_variables, loads_in, respell
@@ -55,9 +56,7 @@ def grid_loops(loop: Map, report: Tensor | None) -> tuple[list[Map], list[Stmt]]
                 guards, rest = [*guards, cond], list(then)
             case Map() as inner if _joins(inner, loops, report):
                 loops.append(inner)
-                body = rest = list(inner.body)
-                for guard in reversed(guards):
-                    body = [If(guard, body)]
+                body = nested(guards, rest := list(inner.body))
             case _:
                 break
     return loops, body
@@ -70,13 +69,6 @@ def _joins(inner: Map, loops: Sequence[Map], report: Tensor | None) -> bool:
     if any(loads_in(b) or any(loop.var in free_variables(b) for loop in loops) for b in bounds):
         return False
     return sum(bool(shared_windows(loop, report)) for loop in (*loops, inner)) <= 1
-
-
-def nested(loops: Sequence[Map], body: Sequence[Stmt]) -> list[Stmt]:
-    """The headers of some loops around another body."""
-    for loop in reversed(loops):
-        body = [loop.with_body(body)]
-    return list(body)
 
 
 def in_two_stages(

@@ -10,13 +10,14 @@ from contextlib import suppress
 from loopfold.adt import Alloc, Barrier, Body, Call, Const, If, Map, Program, Stmt, Tensor, While
 from loopfold.adt.index import subtract
 from loopfold.adt.nesting import statements_in
+from loopfold.translators.analyses.nests import nested
 from loopfold.translators.analyses.sites import Frames, Loop, framed_bodies, known_facts
 from loopfold.translators.analyses.variables import defined_in, loads_in
 from loopfold.translators.lowering.arithmetic import expand_arithmetic
 from loopfold.translators.lowering.checks import insert_checks
 from loopfold.translators.lowering.elementary import expand_constant_powers
 from loopfold.translators.lowering.gpu.barriers import place_barriers
-from loopfold.translators.lowering.gpu.grids import grid_loops, in_two_stages, nested
+from loopfold.translators.lowering.gpu.grids import grid_loops, in_two_stages
 from loopfold.translators.lowering.gpu.plan import Launch, OnHost, Plan, Step, as_statements
 from loopfold.translators.lowering.gpu.storage import place_temporaries
 from loopfold.translators.lowering.gpu.thread_groups import (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from loopfold.adt import Alloc, Call, Expr, If, Map, Program, Stmt, Tensor, While
 from loopfold.adt.nesting import over_bodies
@@ -86,5 +86,7 @@ def as_statements(steps: Iterable[Step]) -> Iterator[Stmt]:
                 yield from step.body
             case OnHost(header, bodies):
                 yield over_bodies(header, map(as_statements, bodies))
-            case _:
+            case Alloc() | Call():
                 yield step
+            case _:
+                assert_never(step)

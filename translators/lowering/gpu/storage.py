@@ -85,7 +85,7 @@ def place_temporaries(
             if size <= EXCHANGE_BYTES or size <= min(_LARGEST_PRIVATE, left):
                 private.add(tensor)
                 left -= size
-        elif found := _shares(tensor, temporary.team, uses[tensor]):
+        elif found := _shares(temporary.team, uses[tensor]):
             size = constant_bytes(_part_of(tensor, found)) or 0
             if size <= min(_LARGEST_PRIVATE, left):
                 shares[tensor] = found
@@ -207,7 +207,7 @@ def _with_rows_apart(tensor: Tensor, uses: Sequence[Use]) -> Tensor:
     return tensor
 
 
-def _shares(tensor: Tensor, home: Team, uses: Sequence[Use]) -> tuple[_Share, ...] | None:
+def _shares(home: Team, uses: Sequence[Use]) -> tuple[_Share, ...] | None:
     """How a tensor is dealt out, if every access finds its own thread's part."""
     found = set()
     for piece, access in uses:

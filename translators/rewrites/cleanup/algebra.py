@@ -10,15 +10,14 @@ import numpy as np
 from loopfold.adt import OPERATORS, Const, DType, Expr, Load, OpCall, Var, index
 from loopfold.adt.index import FALSE, TRUE
 from loopfold.adt.intervals import POLYNOMIAL
-from loopfold.adt.operators import CASTS
+from loopfold.adt.operators import CASTS, COMPARISONS
+from loopfold.translators.analyses.loop_bounds import at_most, limits_of_value
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import Frames, negation
 from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.context import LoopContext
-from loopfold.translators.rewrites.editing.loop_bounds import at_most, limits_of_value
 from loopfold.translators.strategies import rule
 
-COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _EXACT = frozenset(
     [
         *(name for name, row in OPERATORS.items() if row.symbol or row.identity),

@@ -7,6 +7,7 @@ from loopfold.adt import Alloc, Expr, If, Map, OpCall, Program, Stmt, Tensor, in
 from loopfold.adt.nesting import allocated, bodies_of, over_bodies
 from loopfold.translators.analyses.accesses import accesses, reads, writes
 from loopfold.translators.analyses.dependences import may_conflict
+from loopfold.translators.analyses.loop_bounds import largest, limits_of, smallest
 from loopfold.translators.analyses.nests import nest, nested
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames, Loop, Site, framed_bodies
@@ -15,7 +16,6 @@ from loopfold.translators.analyses.variables import free_variables
 from loopfold.translators.rewrites.cleanup.algebra import is_index
 from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.edits import does_nothing
-from loopfold.translators.rewrites.editing.loop_bounds import largest, limits_of, smallest
 from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, initialised
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.rewrite import primitive
@@ -166,7 +166,7 @@ def _without_conjuncts(
             needs = _exit_guards(part, loop, known, safe, is_first=not kept and not staying)
             if needs is not None:
                 outside += [*needs, part]
-            elif narrower := _narrowed(loop, part, known):
+            elif narrower := narrowed(loop, part, known):
                 loop = narrower
             else:
                 staying.append(part)
@@ -194,7 +194,7 @@ def _exit_guards(
     return [] if proves(frames, runs) else [runs]
 
 
-def _narrowed(loop: Map, cond: Expr, frames: Frames) -> Map | None:
+def narrowed(loop: Map, cond: Expr, frames: Frames) -> Map | None:
     """The loop over just the iterations at which a condition holds, if they are a range."""
     var = loop.var
     if var not in free_variables(cond) or not is_index(cond) or not can_evaluate(cond, frames):

@@ -6,13 +6,13 @@ from loopfold.adt import Const, Expr, If, Load, Map, Program, Stmt, Store, While
 from loopfold.adt.index import FALSE
 from loopfold.adt.statements import GPU_AXES
 from loopfold.translators.analyses.dependences import carried_reductions
+from loopfold.translators.analyses.loop_bounds import at_most
 from loopfold.translators.analyses.sites import Site, negation
 from loopfold.translators.analyses.trip_counts import trip_count
 from loopfold.translators.analyses.variables import free_variables, loads_in, respell
 from loopfold.translators.rewrites.cleanup.algebra import IDENTITIES
 from loopfold.translators.rewrites.context import LoopContext, rewritten
 from loopfold.translators.rewrites.editing.edits import does_nothing
-from loopfold.translators.rewrites.editing.loop_bounds import at_most
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.rewrite import primitive
 from loopfold.translators.strategies import choice, innermost, rule

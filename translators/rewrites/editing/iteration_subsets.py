@@ -24,11 +24,11 @@ from loopfold.adt import (
 )
 from loopfold.adt.index import ONE
 from loopfold.adt.nesting import bodies_of
+from loopfold.translators.analyses.loop_bounds import unrolled_if_fixed
 from loopfold.translators.analyses.regions import Region, ranges_of, stand_ins, union, where
 from loopfold.translators.analyses.sites import Path, Site, inside, negation, variables_of
 from loopfold.translators.analyses.variables import free_variables, loads_in, replaced_and_tidied
 from loopfold.translators.rewrites.editing.edits import does_nothing
-from loopfold.translators.rewrites.editing.loop_bounds import unrolled_if_fixed
 from loopfold.translators.rewrites.editing.reevaluation import header_reads
 from loopfold.translators.rewrites.editing.scopes import Names
 

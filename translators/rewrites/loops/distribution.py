@@ -25,6 +25,7 @@ from loopfold.adt import (
 from loopfold.adt.nesting import statements_in
 from loopfold.translators.analyses.accesses import Access, touches
 from loopfold.translators.analyses.dependences import find_conflict, is_earlier, shared_accesses
+from loopfold.translators.analyses.loop_bounds import at_most, largest, upper_limit
 from loopfold.translators.analyses.sites import (
     Frames,
     Loop,
@@ -41,7 +42,6 @@ from loopfold.translators.analyses.trip_counts import length_of
 from loopfold.translators.analyses.variables import free_variables, loads_in, replace_tensor
 from loopfold.translators.rewrites.cleanup.simplification import branches
 from loopfold.translators.rewrites.editing.edits import does_nothing
-from loopfold.translators.rewrites.editing.loop_bounds import at_most, largest, upper_limit
 from loopfold.translators.rewrites.editing.reevaluation import describe, require_steady
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.rewrite import primitive

@@ -3,9 +3,17 @@
 from collections.abc import Sequence, Set
 from itertools import pairwise
 
-from loopfold.adt import If, Map, Program, Refused, Stmt, Tensor, Var, index
+from loopfold.adt import Map, Program, Refused, Stmt, Tensor, Var, index
+from loopfold.translators.analyses import nests
 from loopfold.translators.analyses.accesses import outside_accesses
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
+from loopfold.translators.analyses.loop_bounds import (
+    at_most,
+    largest,
+    limits_of,
+    smallest,
+    unrolled_if_fixed,
+)
 from loopfold.translators.analyses.polyhedra import conditions_of, proves
 from loopfold.translators.analyses.sites import (
     Frames,
@@ -17,13 +25,6 @@ from loopfold.translators.analyses.sites import (
     splice,
 )
 from loopfold.translators.analyses.variables import free_variables, loads_in
-from loopfold.translators.rewrites.editing.loop_bounds import (
-    at_most,
-    largest,
-    limits_of,
-    smallest,
-    unrolled_if_fixed,
-)
 from loopfold.translators.rewrites.editing.reevaluation import (
     can_evaluate,
     initialised,
@@ -136,13 +137,11 @@ def _rebuilt(chain: Sequence[Site], order: Sequence[Var], safe: Set[Tensor]) -> 
             elif frame in entangled:
                 frames = (*frames, *(c for c in conditions_of((frame,)) if not proves(frames, c)))
     kinds = {s.statement.var: s.statement.kind for s in chain if isinstance(s.statement, Map)}
-    body: Sequence[Stmt] = innermost.body
-    for frame in reversed(frames[len(outside) :]):
-        if isinstance(frame, Loop):
-            body = [unrolled_if_fixed(Map(*frame, kinds[frame.var], body))]
-        else:
-            body = [If(frame, body)]
-    return body[0]
+    headers = [
+        unrolled_if_fixed(Map(*each, kinds[each.var], ())) if isinstance(each, Loop) else each
+        for each in frames[len(outside) :]
+    ]
+    return nests.nested(headers, innermost.body)[0]
 
 
 def _entangled(loops: Sequence[Loop], order: Sequence[Var]) -> tuple[Loop, ...]:

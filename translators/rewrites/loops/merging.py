@@ -11,6 +11,12 @@ from loopfold.translators.analyses.accesses import (
     writes,
 )
 from loopfold.translators.analyses.dependences import comes_before, find_conflict, primed
+from loopfold.translators.analyses.loop_bounds import (
+    at_most,
+    largest,
+    smallest,
+    unrolled_if_fixed,
+)
 from loopfold.translators.analyses.sites import (
     Frames,
     Loop,
@@ -19,12 +25,6 @@ from loopfold.translators.analyses.sites import (
     known_facts,
     onwards,
     splice,
-)
-from loopfold.translators.rewrites.editing.loop_bounds import (
-    at_most,
-    largest,
-    smallest,
-    unrolled_if_fixed,
 )
 from loopfold.translators.rewrites.editing.reevaluation import describe, require_steady
 from loopfold.translators.rewrites.editing.scopes import Names

@@ -19,6 +19,13 @@ from loopfold.adt import (
     transform,
 )
 from loopfold.adt.nesting import own_expressions
+from loopfold.adt.operators import COMPARISONS
+from loopfold.translators.analyses.loop_bounds import (
+    largest,
+    limits_of,
+    smallest,
+    unrolled_if_fixed,
+)
 from loopfold.translators.analyses.polyhedra import conditions_of
 from loopfold.translators.analyses.sites import (
     Loop,
@@ -33,7 +40,6 @@ from loopfold.translators.analyses.sites import (
 from loopfold.translators.analyses.trip_counts import typical_value
 from loopfold.translators.analyses.variables import free_variables, respell
 from loopfold.translators.rewrites.cleanup.algebra import (
-    COMPARISONS,
     ON_INDICES,
     fold_constants,
     is_index,
@@ -41,12 +47,6 @@ from loopfold.translators.rewrites.cleanup.algebra import (
 from loopfold.translators.rewrites.cleanup.guards import conjuncts
 from loopfold.translators.rewrites.cleanup.simplification import on_statements
 from loopfold.translators.rewrites.context import rewritten
-from loopfold.translators.rewrites.editing.loop_bounds import (
-    largest,
-    limits_of,
-    smallest,
-    unrolled_if_fixed,
-)
 from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, require_steady
 from loopfold.translators.rewrites.editing.scopes import Names, new_variable
 from loopfold.translators.rewrites.rewrite import primitive

@@ -21,9 +21,9 @@ from loopfold.adt import (
     index,
 )
 from loopfold.adt.index import ONE
+from loopfold.translators.analyses.loop_bounds import at_most
 from loopfold.translators.analyses.nests import over_ranges
 from loopfold.translators.analyses.sites import Frames
-from loopfold.translators.rewrites.editing.loop_bounds import at_most
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.loops.shapes import are_equal
 from loopfold.translators.rewrites.loops.subscripts import (

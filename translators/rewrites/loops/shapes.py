@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from loopfold.adt import Const, Expr, OpCall, Refused, Tensor, index
+from loopfold.translators.analyses.loop_bounds import at_most
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import Frames, Site
 from loopfold.translators.analyses.trip_counts import length_of
-from loopfold.translators.rewrites.editing.loop_bounds import at_most
 
 
 def are_equal(a: Expr, b: Expr, frames: Frames) -> bool:

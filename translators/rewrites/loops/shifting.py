@@ -1,9 +1,9 @@
 """Counting a loop's iterations from somewhere else. Their order stays as it is."""
 
 from loopfold.adt import Expr, Map, Program, Refused, index
+from loopfold.translators.analyses.loop_bounds import is_far_from_wrapping
 from loopfold.translators.analyses.sites import Site, find_loop, splice
 from loopfold.translators.analyses.variables import respell
-from loopfold.translators.rewrites.editing.loop_bounds import is_far_from_wrapping
 from loopfold.translators.rewrites.loops.tiling import LARGEST_FACTOR, nested_loops
 from loopfold.translators.rewrites.rewrite import primitive
 

@@ -17,6 +17,7 @@ from loopfold.adt import (
     cast,
     index,
 )
+from loopfold.adt.notation import m
 from loopfold.translators.analyses.nests import over_ranges
 from loopfold.translators.analyses.sites import Frames
 from loopfold.translators.rewrites.editing.scopes import Names
@@ -114,16 +115,16 @@ def _solved(
         return [Alloc(held), Store(held, (), t[k, column]), up, down]
 
     def subtract(t: Tensor, target: Expr, factor: Expr, source: Expr) -> Stmt:
-        return Store(t, (target, column), _ordered(t[target, column] - factor * t[source, column]))
+        return Store(t, (target, column), m.ordered(t[target, column] - factor * t[source, column]))
 
-    largest = OpCall("maximum", (scale[k], _size(left[row, k])))
+    largest = m.maximum(scale[k], m.absolute(left[row, k]))
     measure = [Store(scale, (k,), _ZERO), *over_ranges([(row, n)], [Store(scale, (k,), largest)])]
-    is_larger = OpCall("greater", (_size(left[row, k]), _size(left[k, k])))
-    is_moderate = OpCall("logical_and", (_above(scale[k], _SMALLEST), _above(_LARGEST, scale[k])))
-    share = OpCall("where", (is_moderate, _size(left[k, k]) / scale[k], _ZERO))
+    is_larger = m.greater(m.absolute(left[row, k]), m.absolute(left[k, k]))
+    is_moderate = m.logical_and(m.greater(scale[k], _SMALLEST), m.greater(_LARGEST, scale[k]))
+    share = m.where(is_moderate, m.absolute(left[k, k]) / scale[k], 0)
     eliminate = [
         below(k, If(is_larger, [across(k, n, *swap(left)), across(0, width, *swap(right))])),
-        Store(volume, (), _ordered(volume[()] * share)),
+        Store(volume, (), m.ordered(volume[()] * share)),
         below(
             k,
             Store(left, (row, k), left[row, k] / left[k, k]),
@@ -139,23 +140,9 @@ def _solved(
     return [
         *(Alloc(scale), Alloc(volume), Store(volume, (), _ONE)),
         *(Map(k, 0, n, "serial", phase) for phase in (measure, eliminate, substitute)),
-        _doubt_unless(doubt, _above(volume[()], _LEAST_VOLUME)),
+        _doubt_unless(doubt, m.greater(volume[()], _LEAST_VOLUME)),
     ]
 
 
 def _doubt_unless(doubt: Tensor, condition: Expr) -> Stmt:
     return Store(doubt, (), OpCall("logical_or", (doubt[()], OpCall("logical_not", (condition,)))))
-
-
-def _size(number: Expr) -> Expr:
-    return OpCall("absolute", (number,))
-
-
-def _above(*pair: Expr | float) -> Expr:
-    return OpCall(
-        "greater", tuple(Const(x, DType.F64) if isinstance(x, float) else x for x in pair)
-    )
-
-
-def _ordered(number: Expr) -> Expr:
-    return OpCall("ordered", (number,))

@@ -17,6 +17,11 @@ from loopfold.adt import (
     index,
 )
 from loopfold.adt.intervals import is_moderate
+from loopfold.translators.analyses.loop_bounds import (
+    is_far_from_wrapping,
+    largest,
+    unrolled_if_fixed,
+)
 from loopfold.translators.analyses.nests import nested
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import (
@@ -35,11 +40,6 @@ from loopfold.translators.analyses.trip_counts import length_of, trip_count
 from loopfold.translators.analyses.variables import free_variables, respell, substitute
 from loopfold.translators.rewrites.cleanup.algebra import fold_constants
 from loopfold.translators.rewrites.context import rewritten
-from loopfold.translators.rewrites.editing.loop_bounds import (
-    is_far_from_wrapping,
-    largest,
-    unrolled_if_fixed,
-)
 from loopfold.translators.rewrites.editing.reevaluation import can_evaluate, require_steady
 from loopfold.translators.rewrites.editing.scopes import new_variable
 from loopfold.translators.rewrites.loops.interchange import reordered, solved_range

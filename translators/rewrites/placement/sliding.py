@@ -11,6 +11,12 @@ from loopfold.translators.analyses.dataflow import around
 from loopfold.translators.analyses.dependences import carried_conflict
 from loopfold.translators.analyses.footprints import element
 from loopfold.translators.analyses.lifetimes import Lifetime, declared_at, find_tensor
+from loopfold.translators.analyses.loop_bounds import (
+    at_most,
+    is_far_from_wrapping,
+    largest,
+    unrolled_if_fixed,
+)
 from loopfold.translators.analyses.regions import Region, where, within
 from loopfold.translators.analyses.sites import Site, find_loop, inside, site_at, splice
 from loopfold.translators.analyses.variables import (
@@ -18,12 +24,6 @@ from loopfold.translators.analyses.variables import (
     loads_in,
     replace_tensor,
     substitute,
-)
-from loopfold.translators.rewrites.editing.loop_bounds import (
-    at_most,
-    is_far_from_wrapping,
-    largest,
-    unrolled_if_fixed,
 )
 from loopfold.translators.rewrites.placement.compute_at import (
     is_carried,

@@ -66,10 +66,7 @@ def sweep(
         for axis, span in enumerate(box.spans)
         if span.extent is not None
     }
-    indices = tuple(
-        index.add(span.start, loops[axis][0]) if axis in loops else span.start
-        for axis, span in enumerate(box.spans)
-    )
+    indices = box.element(var for var, _ in loops.values())
     (nest,) = over_ranges(loops.values(), [store(indices)])
     if only is None:
         return [nest]

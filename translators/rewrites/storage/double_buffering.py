@@ -23,6 +23,7 @@ from loopfold.adt.index import add, all_of, remainder, subtract
 from loopfold.translators.analyses.accesses import Access, accesses, require_no_call, touches
 from loopfold.translators.analyses.dataflow import exposed
 from loopfold.translators.analyses.lifetimes import lifetime
+from loopfold.translators.analyses.loop_bounds import largest
 from loopfold.translators.analyses.nests import nested
 from loopfold.translators.analyses.polyhedra import proves
 from loopfold.translators.analyses.sites import (
@@ -42,7 +43,6 @@ from loopfold.translators.analyses.variables import (
     loads_in,
     replace_tensor,
 )
-from loopfold.translators.rewrites.editing.loop_bounds import largest
 from loopfold.translators.rewrites.editing.reevaluation import header_reads, initialised
 from loopfold.translators.rewrites.editing.scopes import Names
 from loopfold.translators.rewrites.rewrite import primitive

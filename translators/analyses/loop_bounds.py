@@ -1,4 +1,4 @@
-"""New bounds for loops."""
+"""Limits on loops and values, as simple as what is known allows."""
 
 from collections.abc import Iterable, Set
 from dataclasses import replace
