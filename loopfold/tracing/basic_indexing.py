@@ -38,8 +38,8 @@ def from_the_start(symbols: Symbols, place: Expr, size: Expr) -> Expr:
 def _bound(recording: Recording, given: Any, size: Expr, low: Expr, high: Expr) -> Expr:
     """One end of a slice, counted from the start and clamped as Python does."""
     symbols = recording.symbols
-    place = as_size(given if type(given) is Number else max(-_FAR, min(given, _FAR)))
-    place = from_the_start(symbols, place, size)
+    near = given if type(given) is Number else max(-_FAR, min(operator.index(given), _FAR))
+    place = from_the_start(symbols, as_size(near), size)
     return recording.let(symbols.smaller(symbols.larger(place, low), high), low, high)
 
 

@@ -132,6 +132,8 @@ def call_ufunc(
     if ufunc in COMPARISONS and any(type(x) is View and x.dtype.kind in "iu" for x in inputs):
         # Integers are compared by their values, so a Python int need not fit the other's type.
         inputs = tuple(as_view(recording, x) if varies(x) else x for x in inputs)
+    elif ufunc in COMPARISONS and any(type(x) is View and x.dtype == "bool" for x in inputs):
+        np.array([x for x in inputs if type(x) is int], np.int64)  # Beside a bool, an int must fit.
     on_scalars = out is None and all(map(is_scalar, inputs))
     formula = _ufunc_formula(ufunc, dtype, casting, on_scalars)
     if out is None and where is True:

@@ -45,6 +45,7 @@ from loopfold.tracing.recording import Recording
 from loopfold.tracing.sameness import fingerprint, is_numpy_number
 from loopfold.tracing.symbolic_numbers import pinned
 from loopfold.tracing.tracer import Tracer, apply, refuse
+from loopfold.tracing.views import View
 
 _MOST_READINGS = 5000
 _PLAIN_DESCRIPTORS = (FunctionType, staticmethod, classmethod, MemberDescriptorType, Transparent)
@@ -291,6 +292,9 @@ class Outside:
         """Refuse if running on stand-ins may have meant something else than on the real values."""
         if self.habits >= {"compares identity", "reads .type"}:
             raise Refused("`is` may compare a dtype's class, which tracing replaces")
+        scalars = (x for x in self.recording.stand_ins if type(x) is View and x.scalar)
+        if "compares identity" in self.habits and any(x.dtype == "bool" for x in scalars):
+            raise Refused("`is` may meet a NumPy bool, of which there are just two")
         tells_types = self.habits & {"compares identity", "inspects types"}
         if tells_types and any(is_long_long(found.value) for found in self.inputs.found):
             raise Refused("it could tell a longlong from the int64 that tracing takes it for")

@@ -155,9 +155,11 @@ def _of_complex(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
 
 
 def _of_integers(symbols: Symbols, name: str, a: Expr, b: Expr) -> Expr:
-    result = OpCall(_UFUNCS[name], (a, b))
     if (name == "pow" or name in _SHIFTS) and not symbols.expect_at_least(b, 0):
         raise Refused("a shift or a power of integers has a negative count")
+    if name == "pow":  # It may be computed outside its branch, or after a doubt, and must not fail.
+        b = index.maximum(b, 0)
+    result = OpCall(_UFUNCS[name], (a, b))
     if name == "floordiv" and not symbols.stays_within(result, whole_range(DType.I64)):
         symbols.require(op("not_equal", a, -(2**63)))
     grows = name in _GROWING or name == "lshift"

@@ -196,7 +196,7 @@ class Results:
     def _rows(self, growing: Growing, part: Any) -> Returned:
         if type(part) is not Rows:
             return self._recipe([part])
-        if part.form == "nested":
+        if not part.are_items or self._outside.meets_long_long:
             growing.refuse()
         return Converted(_numbers if part.form == "python" else list, (self._recipe(part.array),))
 

@@ -340,6 +340,8 @@ def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
             refuse(self._recording, "a NumPy scalar meets a list")  # `*` may repeat the list.
         if form == "r" and _is_taken_as_a_float(self, *others) and ufunc in _OF_PYTHON_COMPLEX:
             return _OF_PYTHON_COMPLEX[ufunc](*others, self.item())
+        if ufunc in (np.equal, np.not_equal) and _is_taken_as_a_float(self, *others):
+            refuse(self._recording, "the type of this comparison depends on its operands' order")
         options = {"out": self} if form == "i" and not scalar else {}
         if ufunc is np.power:
             return apply(self._recording, dispatch.power_operator, *operands, **options)

@@ -28,7 +28,7 @@ _REAL = {
     "pow": "power",
 }
 _TOTAL = {"fabs": "absolute", **{name: name for name in ("copysign", "isnan", "isinf", "isfinite")}}
-_NATURAL = object()
+_NATURAL, NO_ITEM = object(), object()
 _SUMS_WITH_CARE = bool(sum([1e100, 1.0, -1e100]))
 """From version 3.12 on, Python sums its own floats more carefully than it adds them."""
 
@@ -56,6 +56,8 @@ def _of_complex(formula: Callable[[Expr], Expr], recording: Recording, z: Any, /
 def _complex(recording: Recording, x: Any, *y: Any) -> Any:
     if not y:
         return number(recording.symbols, as_type(_value(recording, x), DType.C128))
+    if type(x) is Tracer and not view_of(x).scalar:
+        raise Refused("Python would take the real part of `complex` as a complex number")
     return _of_floats(partial(op, "from_parts"), False, recording, x, *y)
 
 
@@ -108,7 +110,7 @@ def _extreme(is_max: bool, recording: Recording, *args: Any) -> Any:
 def _sum(recording: Recording, items: Any, /, start: Any = 0) -> Any:
     if type(items) in (Tracer, Growing):
         return recording.flow.fold(partial(feed, recording, sum), items, start)
-    items = [start, *items]
+    items = [sum((), start), *items]  # It raises for a string.
     if _SUMS_WITH_CARE and any(x.__class__ is float for x in items[1:]):
         return sum(map(pinned, items[1:]), pinned(start))
     return reduce(lambda a, b: a + b, items)
@@ -131,8 +133,8 @@ def feed(recording: Recording, function: Any, total: Any, item: Any) -> Any:
         return recording.flow.truth(item)
     if function is not sum:
         flow, better = recording.flow, partial(_better, function is max, recording)
-        is_first = flow.is_same(total, None)
-        return flow.choose(is_first, lambda: item, lambda: better(flow.bound(total, None), item))
+        is_first = flow.is_same(total, NO_ITEM)
+        return flow.choose(is_first, lambda: item, lambda: better(flow.bound(total, NO_ITEM), item))
     if _SUMS_WITH_CARE and any(
         type(x) is not Tracer and isinstance(x, float) for _, x in cases_of(item)
     ):

@@ -7,7 +7,7 @@ from typing import Any
 
 from loopfold.adt import Const, Refused
 from loopfold.tracing.control.branches import Branches
-from loopfold.tracing.control.builtins import feed
+from loopfold.tracing.control.builtins import NO_ITEM, feed
 from loopfold.tracing.control.iterables import (
     FOREVER,
     ITERABLES,
@@ -193,14 +193,14 @@ class Flow(Branches):
         self, function: Any, each: Callable[[list[Any]], None], items: Callable[[], Any]
     ) -> Any:
         """`function(items())` for a generator expression, which `each` runs as a loop."""
-        starts = {sum: 0, any: False, all: True, max: None, min: None}
+        starts = {sum: 0, any: False, all: True, max: NO_ITEM, min: NO_ITEM}
         builtin = sum if function is summed else function
         if not any(builtin is known for known in starts):
             return function(items())
         each(state := [starts[builtin], builtin])
-        if state[0] is None:
+        if state[0] is NO_ITEM:
             return builtin(())
-        return self.bound(state[0], None)
+        return self.bound(state[0], NO_ITEM)
 
     def feed(self, state: list[Any], item: Any) -> Any:
         """Take one more item into a total, and say whether that settles it."""

@@ -33,11 +33,18 @@ class Rows(NamedTuple):
     """The items that one loop appended."""
 
     array: Any
-    form: Literal["numpy", "python", "nested"]
-    """Whether they are NumPy's own, Python's numbers, or lists and tuples of numbers."""
+    form: Literal["numpy", "python", "nested", "unlike a row"]
+    """NumPy's own, Python's numbers, lists and tuples of numbers, or 0-d or read-only arrays."""
+
+    @property
+    def are_items(self) -> bool:
+        """Whether a row can stand for its item."""
+        return self.form in ("numpy", "python")
 
 
 def _form(item: Any) -> Any:
+    if type(item) is Tracer and not (view := view_of(item)).scalar:
+        return "numpy" if view.ndim and view.writeable else "unlike a row"
     is_nested = type(item) in (tuple, list, Growing)
     return "nested" if is_nested else "python" if is_python_number(item) else "numpy"
 
@@ -45,7 +52,7 @@ def _form(item: Any) -> Any:
 def _is_of_numbers(item: Any, kept: Container[int]) -> bool:
     """Whether nothing can change a nest of lists and tuples, given the objects that are kept."""
     if type(item) is Rows:
-        return item.form == "nested" or item.array.ndim == 1
+        return item.form == "nested" or (item.are_items and item.array.ndim == 1)
     if _form(item) != "nested":
         return scalar_type(item) is not None
     parts = item.parts if type(item) is Growing else item
@@ -179,8 +186,8 @@ class Growing(Holder):
             return backwards
         if [*map(type, self.parts)] != [Rows] or self.appending or not is_integer(place):
             self.refuse()
-        array, form = self.parts[0]
-        if form == "nested":
+        array, form = rows = self.parts[0]
+        if not rows.are_items:
             self.refuse()
         return array[place].item() if form == "python" else array[place]
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopfold.adt import Const, Expr, index
-from loopfold.tracing.containers import leaves
 from loopfold.tracing.control.growing import Growing
 from loopfold.tracing.known_functions import unwrapped
 from loopfold.tracing.recording import Recording
@@ -83,7 +82,8 @@ def steps_of(recording: Recording, iterable: Any) -> Steps | None:
     if function is range and 1 <= len(args) <= 3 and not options:
         return _range(recording, *((0, *args) if len(args) == 1 else args))
     if function is np.ndindex and not options:
-        sizes = [recording.flow.integer(size) for size in leaves(args)]
+        shape = args[0] if [*map(type, args)] == [tuple] else args
+        sizes = [recording.flow.integer(size) for size in shape]
         fits = sizes and all(
             isinstance(n, int) and symbols.expect_at_least(as_size(n), 0) for n in sizes
         )

@@ -579,3 +579,19 @@ def _through(function, value):
 def helpers_with_no_branch_of_their_own(x):
     for i in range(len(x)):
         x[i] = x[i] * _weight(i) + _is_marked(i) + _through(math.floor, x[i])
+
+
+@called(*((np.full(9, -1), k) for k in (2, 3, 0, 12)))
+def a_power_whose_exponent_is_negative_only_in_the_other_arm(out, k):
+    for i in range(len(out)):
+        out[i] = 2 ** (i - k) if i >= k else 0
+
+
+@called(counts(9) - 2, counts(30))
+def powers_of_data_under_a_test_and_under_none(x):
+    guarded = total = 0
+    for each in x:
+        j = int(each)
+        guarded += j >= 0 and (-3) ** j
+        total += 2 ** (j + 1)
+    return guarded, total
