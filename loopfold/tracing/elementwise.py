@@ -15,7 +15,7 @@ from loopfold.tracing.operations import Element
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import as_view, scalar_if_0d, traces
 from loopfold.tracing.scipy_formulas import scipy_formula
-from loopfold.tracing.sizes import ONE, Shape
+from loopfold.tracing.sizes import ONE, Shape, Uncapturable
 from loopfold.tracing.symbolic_numbers import (
     Number,
     expression,
@@ -47,9 +47,10 @@ def broadcast(recording: Recording, shapes: Sequence[Shape]) -> Shape:
         sizes = [s[axis] for s in shapes if len(s) >= -axis and s[axis] is not ONE] or [ONE]
         widest = max(sizes, key=lambda size: symbols.value(size) != 1)
         for size in sizes:
-            is_unit = symbols.value(size) == 1 != symbols.value(widest)
-            if is_unit or not symbols.expect_equal(size, widest):
-                symbols.equal(size, ONE)  # It broadcasts only because it is 1 in this call.
+            if symbols.value(size) == 1 != symbols.value(widest):
+                symbols.pin(size)  # It is 1 only in this call, and only a constant 1 broadcasts.
+            elif not symbols.expect_equal(size, widest):
+                raise Uncapturable("two lengths that differ in every step of a loop must broadcast")
         result.append(widest)
     return tuple(result)
 
