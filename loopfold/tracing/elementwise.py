@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, DType, Expr, Load, OpCall, Refused, Tensor, cast
+from loopfold.adt import Const, DType, Expr, Load, Refused, Tensor, cast
 from loopfold.adt.dtypes import from_numpy
 from loopfold.tracing.formulas import FORMULAS, Formula, as_for_arrays, loop_types, op
 from loopfold.tracing.operations import Element
@@ -27,7 +27,6 @@ from loopfold.tracing.symbolic_numbers import (
     varies,
 )
 from loopfold.tracing.views import Indices, View
-from loopfold.translators import python_complex
 from loopfold.translators.promotion import COMPARISONS, Weak, apply_ufunc, common_type, convert
 
 _INTEGERS = np.arange(2)
@@ -186,11 +185,8 @@ def is_scalar(value: Any) -> bool:
 
 def _ufunc_formula(ufunc: np.ufunc, dtype: Any, casting: Any, on_scalars: bool) -> Formula:
     def by_its_row(*operands: Any) -> Expr:
-        match apply_ufunc(ufunc, operands):
-            case OpCall("absolute", (z,)) if on_scalars and z.dtype.kind == "c":
-                return python_complex.size(z)
-            case result:
-                return result if on_scalars and ufunc is np.multiply else as_for_arrays(result)
+        result = apply_ufunc(ufunc, operands)
+        return result if on_scalars and ufunc is np.multiply else as_for_arrays(result)
 
     plain = FORMULAS.get(ufunc) or scipy_formula(ufunc) or by_its_row
     if dtype is None:

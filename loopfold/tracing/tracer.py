@@ -342,6 +342,8 @@ def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
             return _OF_PYTHON_COMPLEX[ufunc](*others, self.item())
         if ufunc in (np.equal, np.not_equal) and _is_taken_as_a_float(self, *others):
             refuse(self._recording, "the type of this comparison depends on its operands' order")
+        if scalar and ufunc is np.absolute and self._view.dtype.kind == "c":  # Unlike `numpy.abs`.
+            return np.hypot(self.real, self.imag)
         options = {"out": self} if form == "i" and not scalar else {}
         if ufunc is np.power:
             return apply(self._recording, dispatch.power_operator, *operands, **options)

@@ -24,7 +24,9 @@ class Log:
         self.count, self.events, self.rng = 0, [], np.random.default_rng(0)
 
     def write(self, *values):
-        self.events.append(repr([np.asarray(value).tolist() for value in values]))
+        # All of a large array, at each step of a long loop, would keep plain Python for minutes.
+        samples = (np.ravel(value)[:: np.size(value) // 1000 + 1].tolist() for value in values)
+        self.events.append(repr([*map(np.shape, values), *samples]))
 
     def draw(self, tag):
         self.events.append(tag)
