@@ -198,7 +198,7 @@ def in_own_loop(ufunc: np.ufunc, formula: Formula, kinds: str = "f") -> Formula:
 
 
 _ON_FLOATS: dict[np.ufunc, Formula] = {
-    np.float_power: lambda x, y: op("power", x, y),
+    np.float_power: lambda x, y: op("power", op("libm", x), y),
     np.logaddexp: _log_of_sum("exp", math.log(2)),
     np.logaddexp2: _log_of_sum("exp2", 1.0),
     np.heaviside: _heaviside,

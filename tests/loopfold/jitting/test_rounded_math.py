@@ -25,6 +25,7 @@ FUNCTIONS = {
     "a scalar's reciprocal": lambda x: x**-1,
     "a scalar's power": lambda x: 0.7**x,
     "a float32's square": lambda x: np.float32(x) ** 2,
+    "float_power": lambda x: np.float_power(x, 0.5),
     "abs of a complex scalar": lambda x: abs(x + 0.7j),
     "NumPy's abs of one": lambda x: np.abs(x + 0.7j),
     "NumPy's beside it": lambda x: np.tanh(x) - math.tanh(x),
