@@ -5,10 +5,12 @@ and names from the user's code reach that function as constants, and never as so
 Each check makes the next one safe, so it catches nothing that a signal handler might raise.
 """
 
+import sys
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
+from traceback import walk_tb
 from typing import Any, NoReturn
 
 import numpy as np
@@ -112,6 +114,13 @@ def _finished(code: "_Code", traced: Traced) -> Entry:
         code.result(effect)
     code.lines += [f"{code.constant(notice.give)}()" for notice in traced.notices]
     return code.returning(code.result(traced.returned))
+
+
+def _is_from_a_signal_handler(error: Exception) -> bool:
+    """No other code of the user's runs inside a kernel."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
+    packages = {name.partition(".")[0] for name in modules}
+    return not packages <= {"loopfold", "numpy", "scipy", "cupy", *sys.stdlib_module_names}
 
 
 def _tuple(items: Sequence[str]) -> str:
@@ -335,8 +344,10 @@ class _Code:
         # NumPy may meet another error first, or make other writes before this one.
         # It runs outside the handler, or its error would be chained to the kernel's.
         again, errors = f"{undo}plain(*args, **kwargs)", self.local("[]")
-        doubt = "False" if alarm is None else self.outputs[alarm]
+        # The schedule may have moved an alarm past the error that its doubt leads to.
+        doubt = "False" if alarm is None else f"{errors} or {self.outputs[alarm]}"
         self.lines += [f"try: {launch}", "except (IndexError, ValueError, MemoryError) as error:"]
+        self.lines.append(f"    if {self.constant(_is_from_a_signal_handler)}(error): raise")
         self.lines.append(f"    {errors}.append(error.with_traceback(None))")
         self.lines.append(f"if {doubt}: {undo}return plain(*args, **kwargs)")
         self.lines.append(f"if {errors}: {again}; raise {errors}.pop()")

@@ -11,13 +11,13 @@ from loopfold.adt.complex_functions import NUMPY_FUSES
 from loopfold.adt.index import product
 from loopfold.tracing.elementwise import converted
 from loopfold.tracing.formulas import op
-from loopfold.tracing.layouts import elementwise_order, moving_axes
+from loopfold.tracing.layouts import elementwise_order
 from loopfold.tracing.operations import Reduce
 from loopfold.tracing.recording import Recording, element_type
 from loopfold.tracing.rules import RULES, as_view, scalar_if_0d
-from loopfold.tracing.sizes import ONE
+from loopfold.tracing.sizes import ONE, Shape
 from loopfold.tracing.symbolic_numbers import pinned
-from loopfold.tracing.views import Indices, View
+from loopfold.tracing.views import Indices, Order, View
 from loopfold.tracing.views import axis as own_axis
 from loopfold.translators.promotion import convert
 
@@ -86,9 +86,8 @@ def reduce_ufunc(
 
     kept = [a for a in range(view.ndim) if a not in reduced]
     order = elementwise_order(recording.symbols, view.shape, [view, *masks])
-    # Along memory NumPy keeps a total in a register. Across it, it updates the result row by row.
-    by_rows = any(a in kept for a in moving_axes(view.shape, order)[-1:])
-    rounds_each = result is DType.F16 and by_rows and row.name in ("add", "multiply")
+    by_rows = partial(_goes_by_rows, recording, view.shape, order, reduced)
+    rounds_each = result is DType.F16 and row.name in ("add", "multiply") and by_rows()
     wide = DType.F32 if result is DType.F16 and not rounds_each else result
     unit_shape = tuple(ONE if a in reduced else size for a, size in enumerate(view.shape))
     if keepdims:
@@ -107,13 +106,26 @@ def reduce_ufunc(
         return op("where", masks[0].at(at), term, neutral) if masks else term
 
     in_order, first = by == "multiply" or rounds_each, Const(first.value, wide)
-    if by == "multiply" and result.kind == "c" and by_rows and NUMPY_FUSES:
+    if by == "multiply" and result.kind == "c" and NUMPY_FUSES and by_rows():
         by = "fused_multiply"
     reads = (view, *masks)
     recording.record(
         Reduce(target, reads, element, view.shape, order, reduced, by, first, in_order)
     )
     return scalar_if_0d(total if wide is result else converted(recording, total, result))
+
+
+def _goes_by_rows(
+    recording: Recording, shape: Shape, order: Order, reduced: tuple[int, ...]
+) -> bool:
+    """Along memory NumPy keeps a total in a register. Across it, it updates the result row by row.
+
+    An axis of one element does not count, so the program will assume which is the innermost.
+    """
+    for axis in reversed(order) if len(reduced) < len(shape) else ():
+        if reduced == (axis,) or recording.symbols.at_least(shape[axis], 2):
+            return axis not in reduced
+    return False
 
 
 def _total(

@@ -4,7 +4,7 @@ import inspect
 import math
 import sys
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import Const, Refused
+from loopfold.adt import Const, Expr, Refused
+from loopfold.adt.index import constant
 from loopfold.adt.library import (
     SHAPED_BY_OPERANDS,
     TAKE_A_LIST,
@@ -114,6 +115,12 @@ class _Operands:
         model.flags.writeable = False
         return model
 
+    def sized(self, sizes: Mapping[Expr, int]) -> list[Any]:
+        """A model of each array, with these values for some sizes. The others become constants."""
+        pin = self._recording.symbols.pin
+        shapes = ([sizes[n] if n in sizes else pin(n) for n in view.shape] for view in self.views)
+        return list(map(self.of_shape, self.views, shapes))
+
     def of_shape(self, view: View, shape: Sequence[int], fill: int = 1) -> Any:
         """An array of the view's type and order."""
         symbols = self._recording.symbols
@@ -192,14 +199,11 @@ def _by_miniature(name: str, recording: Recording, operands: _Operands, must_mat
     for a, b in combinations(large, 2) if must_match else ():
         if symbols.value(a) == symbols.value(b) and symbols.expect_equal(a, b):
             ranks[b] = ranks[a]
-    trials = [{n: first + rank for n, rank in ranks.items()} for first in (_SMALL, _SMALL + 3)]
+    # They grow at unlike rates, so that no sum or difference of sizes passes for another size.
+    trials = [{n: _SMALL + rank + (3 + 2 * rank) * k for n, rank in ranks.items()} for k in (0, 1)]
     examples = []
     for trial in trials:
-        models = [
-            operands.of_shape(view, [trial.get(n) or symbols.pin(n) for n in view.shape])
-            for view in operands.views
-        ]
-        examples.append(parts := leaves(example := operands.run(models)))
+        examples.append(parts := leaves(example := operands.run(models := operands.sized(trial))))
         if any(_base_of(part, operands.views, models) for part in parts) or not all(
             isinstance(part, np.ndarray | np.generic) and _has_no_gaps(part) for part in parts
         ):
@@ -212,8 +216,23 @@ def _by_miniature(name: str, recording: Recording, operands: _Operands, must_mat
         result = recording.empty(element_type(one.dtype), shape, order_of(one.strides))
         result.buffer.owned = one.flags.owndata
         results.append(replace(result, scalar=isinstance(one, np.generic)))
+    for size in filter(symbols.varies, large):
+        for small in reversed(range(_SMALL)):
+            trial = {n: small if ranks[n] == ranks[size] else trials[0][n] for n in large}
+            if not _may_give(results, operands, trial):
+                symbols.expect_at_least(size, small + 1)
     recording.call(name, operands.views, results, **operands.attrs())
     return rebuilt(example, results) if isinstance(example, tuple | list) else results[0]
+
+
+def _may_give(results: list[View], operands: _Operands, sizes: Mapping[Expr, int]) -> bool:
+    """Whether the results have these types and shapes at some sizes, unless NumPy raises there."""
+    try:
+        parts = leaves(operands.run(operands.sized(sizes)))
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return True
+    wanted = [(x.dtype.numpy, [sizes.get(n, constant(n)) for n in x.shape]) for x in results]
+    return wanted == [(np.result_type(part), [*np.shape(part)]) for part in parts]
 
 
 def _has_no_gaps(part: Any) -> bool:

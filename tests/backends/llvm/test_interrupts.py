@@ -1,5 +1,6 @@
 """Signal handlers run during one long kernel. The endless ones would take years to finish."""
 
+import math
 import os
 import signal
 import threading
@@ -124,6 +125,22 @@ def test_a_handler_that_raises_stops_a_jitted_function():
     with pytest.raises(TimeIsUp), signalled(give_up):
         jitted(np.broadcast_to(1.0, 2**42))
     assert jitted(np.broadcast_to(1.0, 10**6)) == pytest.approx(10**6 * np.sin(1))
+
+
+def test_a_handlers_value_error_is_not_taken_for_the_kernels_own():
+    def object_to_it(*_):
+        raise ValueError("from the handler")
+
+    def roots(x):
+        total = 0.0
+        for each in x:
+            total += math.sqrt(each)
+        return total
+
+    jitted = lf.jit(roots, strict=True)
+    jitted(np.broadcast_to(1.0, 10_000))
+    with pytest.raises(ValueError, match="from the handler"), signalled(object_to_it):
+        jitted(np.broadcast_to(1.0, 2**39))
 
 
 COUNT = """
