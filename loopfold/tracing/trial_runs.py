@@ -189,7 +189,7 @@ def by_example(name: str, recording: Recording, /, *args: Any, **options: Any) -
 
 
 def _by_miniature(name: str, recording: Recording, operands: _Operands, must_match: bool) -> Any:
-    """A Call that serves any sizes, if two small runs show which of them its results have."""
+    """A Call that serves any sizes, if small runs show which of them its results have."""
     symbols = recording.symbols
     sizes = dict.fromkeys(size for view in operands.views for size in view.shape)
     if symbols.varies(*sizes) and name in _TELL_UNIT_AXES:
@@ -199,8 +199,7 @@ def _by_miniature(name: str, recording: Recording, operands: _Operands, must_mat
     for a, b in combinations(large, 2) if must_match else ():
         if symbols.value(a) == symbols.value(b) and symbols.expect_equal(a, b):
             ranks[b] = ranks[a]
-    # They grow at unlike rates, so that no sum or difference of sizes passes for another size.
-    trials = [{n: _SMALL + rank + (3 + 2 * rank) * k for n, rank in ranks.items()} for k in (0, 1)]
+    trials = [{n: first + rank for n, rank in ranks.items()} for first in (_SMALL, _SMALL + 3)]
     examples = []
     for trial in trials:
         examples.append(parts := leaves(example := operands.run(models := operands.sized(trial))))
@@ -216,6 +215,9 @@ def _by_miniature(name: str, recording: Recording, operands: _Operands, must_mat
         result = recording.empty(element_type(one.dtype), shape, order_of(one.strides))
         result.buffer.owned = one.flags.owndata
         results.append(replace(result, scalar=isinstance(one, np.generic)))
+    # Both runs would take one more than a size for the next size, so a third has them apart.
+    if not _may_give(results, operands, {n: _SMALL + 1 + 2 * rank for n, rank in ranks.items()}):
+        raise Refused(f"a size of the result of {name} is none of its operands'")
     for size in filter(symbols.varies, large):
         for small in reversed(range(_SMALL)):
             trial = {n: small if ranks[n] == ranks[size] else trials[0][n] for n in large}

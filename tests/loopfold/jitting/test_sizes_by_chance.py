@@ -31,6 +31,12 @@ def test_a_result_one_larger_than_an_operand(function, rows):
     assert_same(jitted(x[1:], x[0]), function(x[1:], x[0]) * 2, 1e-12)
 
 
+@pytest.mark.parametrize("shape", [(8, 10), (8, 9, 10), (4, 9, 5, 12), (4, 5, 6, 7, 8)])
+def test_a_result_half_as_long_as_an_operand(shape):
+    x = np.ones(shape)
+    assert_same(lf.jit(lambda a: np.fft.rfft(a) * 2, backend="numpy")(x), np.fft.rfft(x) * 2, 1e-12)
+
+
 @pytest.mark.parametrize("first", [0, 1])
 @pytest.mark.parametrize(
     "summary",
