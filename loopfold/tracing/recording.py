@@ -17,12 +17,14 @@ from loopfold.tracing.layouts import elementwise_order, moving_axes, numpy_order
 from loopfold.tracing.operations import Assign, Block, Element, Let, LibraryCall, Operation, Scatter
 from loopfold.tracing.sizes import ZERO, Shape, Symbols, Uncapturable, Varying
 from loopfold.tracing.views import Buffer, Indices, Order, View
-from loopfold.translators.analyses.sites import Loop
+from loopfold.translators.analyses.sites import Loop, loops_of
 from loopfold.translators.analyses.variables import fresh_name, loads_in
 
 MOST_OPERATIONS = 5000
 _MOST_EFFORT = 1500
 """About 700 operations, since both a rule and what it records count."""
+_MOST_LETS = 16
+"""All that follows a Let lies inside it, and each proof pays for every one around it."""
 
 
 class TooLong(Refused):
@@ -207,6 +209,8 @@ class Recording:
         """
 
         def bind() -> Expr:
+            if self.flow.is_making_do and len(loops_of(self.symbols.frames)) >= _MOST_LETS:
+                raise TooLong("it unrolls into too many slices whose lengths the kernel computes")
             var, value = self.variable("n"), self._in_a_cell(size)
             limits = OpCall("greater_equal", (var, low)), OpCall("less_equal", (var, high))
             self.record(Let(var, value, index.all_of(limits)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from returns.pipeline import is_successful
 
 import loopfold as lf
 from tests.loopfold.jitting.agreement import assert_same, quietly
@@ -68,3 +69,16 @@ def test_and_where_the_schedule_puts_the_call_before_the_check():
 
     a = np.arange(20.0)
     assert_same(lf.jit(bands, strict=True)(a), bands(a))
+
+
+def test_a_loop_that_must_be_unrolled_stops_at_a_few_slices_from_data():
+    def tails(x, starts):
+        seen = {}
+        for i in range(len(x)):
+            seen[i] = x[starts[i] :].sum()
+        return list(seen.values())
+
+    x, starts = np.arange(20.0), np.arange(20) // 2
+    assert is_successful(lf.trace(tails, x[:6], starts[:6]))
+    assert not is_successful(lf.trace(tails, x, starts))
+    assert_same(quietly(lf.jit(tails), x, starts), tails(x, starts))
