@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loopfold.adt import DType, Refused
+from loopfold.adt import DType, Expr, Refused, cast
 from loopfold.tracing import (  # noqa: F401  Importing these enters their rules.
     complex_arrays,
     composite_functions,
@@ -21,14 +21,17 @@ from loopfold.tracing import (  # noqa: F401  Importing these enters their rules
 from loopfold.tracing.array_indexing import update_at
 from loopfold.tracing.basic_indexing import set_view
 from loopfold.tracing.elementwise import as_exponent, call_ufunc, elementwise, is_scalar
-from loopfold.tracing.libm_calls import power_of_scalars
+from loopfold.tracing.formulas import op
+from loopfold.tracing.libm_calls import by_libm
 from loopfold.tracing.operations import LibraryCall
+from loopfold.tracing.python_arithmetic import as_type
 from loopfold.tracing.recording import Recording
 from loopfold.tracing.reductions import reduce_ufunc
 from loopfold.tracing.rules import RULES, Rule, as_view, scalar_if_0d
 from loopfold.tracing.scans import accumulate_ufunc
 from loopfold.tracing.trial_runs import CALLED, by_element, by_example, name_of, parameter_names
 from loopfold.tracing.views import Selection, View
+from loopfold.translators.promotion import apply_ufunc
 
 
 def _first_of(fused: Rule | None, called: Rule, /, *args: Any, **options: Any) -> Any:
@@ -167,7 +170,7 @@ def power_operator(recording: Recording, base: Any, exponent: Any, out: Any = No
     operands = base, exponent
     has_float = any(isinstance(x, View | np.generic) and x.dtype.kind == "f" for x in operands)
     if has_float and all(map(is_scalar, operands)):
-        return scalar_if_0d(elementwise(recording, power_of_scalars, *operands))
+        return scalar_if_0d(elementwise(recording, _power_of_scalars, *operands))
     if isinstance(array, View) and type(exponent) in (int, float):
         if array.dtype == DType.BOOL:
             raise Refused("the type of a power of booleans depends on NumPy's version")
@@ -176,3 +179,12 @@ def power_operator(recording: Recording, base: Any, exponent: Any, out: Any = No
         if shortcut and array.dtype.kind == "c" and not array.scalar:
             return trace_ufunc(recording, shortcut, "__call__", base, out=out)
     return trace_ufunc(recording, np.power, "__call__", base, exponent, out=out)
+
+
+def _power_of_scalars(*operands: Any) -> Expr:
+    """`a ** b`, which NumPy leaves to its loop only where the result has a third type."""
+    power = apply_ufunc(np.power, operands)
+    if not any(isinstance(x, Expr) and x.dtype is power.dtype for x in operands):
+        return power
+    wide = DType.F32 if power.dtype is DType.F16 else power.dtype
+    return cast(by_libm(op("power", *(as_type(x, wide) for x in power.children()))), power.dtype)

@@ -7,16 +7,13 @@ number, as in `int(n ** (1 / 3))`. Each such call is traced with a mark, and kee
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from loopfold.adt import Body, Const, DType, Expr, OpCall, Stmt, cast, fold, postorder
+from loopfold.adt import Body, Const, Expr, OpCall, Stmt, fold, postorder
 from loopfold.adt.tree import with_children
 from loopfold.tracing.formulas import op
 from loopfold.translators.lowering.elementary import EXPANDED
 from loopfold.translators.lowering.elementary.notation import Term
 from loopfold.translators.lowering.elementary.power import pow_root
 from loopfold.translators.lowering.roundings import is_by_libm, later_rounded
-from loopfold.translators.promotion import apply_ufunc
 
 _FAR_FROM_UNDERFLOW = 1e-140
 
@@ -27,18 +24,6 @@ def by_libm(call: Expr) -> Expr:
         case OpCall(name, (first, *others)) if name in EXPANDED and first.dtype in ("f32", "f64"):
             return op(name, op("libm", first), *others)
     return call
-
-
-def power_of_scalars(*operands: Any) -> Expr:
-    """`a ** b`, which NumPy leaves to its loop only where the result has a third type."""
-    power = apply_ufunc(np.power, operands)
-    if not any(isinstance(x, Expr) and x.dtype is power.dtype for x in operands):
-        return power
-    wide = DType.F32 if power.dtype is DType.F16 else power.dtype
-    args = (
-        Const(x.value, wide) if isinstance(x, Const) else cast(x, wide) for x in power.children()
-    )
-    return cast(by_libm(op("power", *args)), power.dtype)
 
 
 def with_needed_marks(statements: list[Stmt], untouched: Sequence[Stmt]) -> list[Stmt]:
